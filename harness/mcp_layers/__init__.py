@@ -1,0 +1,1 @@
+"""Test any MCP server in three layers, and name the one that fails."""

@@ -1,0 +1,1 @@
+"""The FastMCP client and the LangChain agent. Importing the modules that use them takes seconds, so it happens late."""

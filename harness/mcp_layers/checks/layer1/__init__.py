@@ -1,0 +1,1 @@
+"""Layer 1: the server's own tests."""

@@ -1,0 +1,1 @@
+"""Layer 2: a direct client, with no model."""

@@ -1,0 +1,1 @@
+"""Layer 3: a LangChain agent, through the MCP adapter."""

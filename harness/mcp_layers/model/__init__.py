@@ -1,0 +1,1 @@
+"""Plain data and the rules on it. Nothing here does I/O."""

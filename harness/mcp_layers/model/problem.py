@@ -1,0 +1,54 @@
+"""What a check says when a rule is broken."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_layers.model.result import Evidence
+from mcp_layers.model.settings import Severity
+
+HEADLINE_LIMIT = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    message: str = ""
+    """What is wrong, naming the tool and any diagnosis. Left out, it is the rule's sentence."""
+    subject: str = ""
+    """The tool, URI or pointer. A baseline keys on it, so it must be the same in every run."""
+    expected: str = ""
+    actual: str = ""
+    hint: str = ""
+    evidence: Evidence = field(default_factory=Evidence)
+    """Without exchanges, it is given the last one that the check made."""
+    severity: Severity | None = None
+    """Overrides the rule's own."""
+    check: str | None = None
+    """The id of another rule than the running check's, which then decides the layer."""
+
+
+class NotApplicable(Exception):
+    """The check has nothing to judge on this server."""
+
+
+class Blocked(Exception):
+    """The check cannot run, because of a fault that has been reported."""
+
+
+class Found(Exception):
+    """A problem that ends the running check."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+def clip(text: str, limit: int = HEADLINE_LIMIT) -> str:
+    """Text of at most `limit` characters, without the lone surrogates that no file or terminal takes."""
+    cut = text if len(text) <= limit else text[: limit - 1] + "…"
+    return cut.encode("utf-8", "replace").decode()
+
+
+def show(value: Any, limit: int = 300) -> str:
+    """A value as short JSON, for a message."""
+    return clip(json.dumps(value, ensure_ascii=False, default=str), limit)

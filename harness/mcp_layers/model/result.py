@@ -1,0 +1,233 @@
+"""The result of a run. Every report is made from it, and it is what result.json holds."""
+
+from enum import IntEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from mcp_layers.model.settings import Gate, Layer, Severity
+
+FORMAT = 1
+
+Stage = Literal["setup", "layer1", "layer2", "layer3"]
+STAGES: tuple[Stage, ...] = ("setup", "layer1", "layer2", "layer3")
+LAYERS: tuple[Layer, ...] = ("layer1", "layer2", "layer3")
+
+Verdict = Literal["passed", "failed", "error", "incomplete", "not_run"]
+Status = Literal["passed", "failed", "error", "blocked", "not_run", "not_configured"]
+Outcome = Literal["passed", "failed", "error", "skipped", "blocked", "deselected", "missing"]
+Effect = Literal["fails", "stops", "incomplete", "accepted", "none"]
+ToolUse = Literal["offered", "callable", "called", "verified", "adapter", "model"]
+
+
+class Rank(IntEnum):
+    """Within a layer, the finding with the lowest rank is the cause: the later kinds follow from the earlier ones."""
+
+    BYTES = 10
+    ENVELOPE = 20
+    CONNECTION = 30
+    SHAPE = 40
+    LISTING = 50
+    SURVIVAL = 60
+    RULE = 70
+    CALL = 80
+    CONSEQUENCE = 90
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+
+
+class HttpRecord(Record):
+    method: str
+    url: str
+    headers: dict[str, str] = {}
+    status: int | None = None
+    reply_headers: dict[str, str] = {}
+
+
+class ExchangeRecord(Record):
+    """One message that a client sent, and what came back, as it was on the wire. Long texts are cut."""
+
+    client: str = "wire"
+    """`wire` is our own client, and `sdk` is the FastMCP client, also under the adapter."""
+    transport: str = "stdio"
+    revision: str = ""
+    sent: str = ""
+    received: list[str] = []
+    http: HttpRecord | None = None
+    seconds: float = 0
+
+
+class ToolCallRecord(Record):
+    id: str = ""
+    name: str
+    arguments: Any = None
+
+
+class Turn(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: list[ToolCallRecord] = []
+    call_id: str = ""
+    is_error: bool = False
+
+
+class Trial(Record):
+    passed: bool
+    check: str = ""
+    """The check that it failed."""
+    message: str = ""
+    conversation: list[Turn] = []
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+
+
+class ScenarioRun(Record):
+    prompt: str
+    trials: list[Trial]
+    required_rate: float = 1.0
+    rate: float
+    interval: tuple[float, float]
+    """The 95% Wilson interval of the rate."""
+
+
+class UnitTest(Record):
+    suite: str = ""
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    seconds: float = 0
+
+
+class Evidence(Record):
+    opening: list[ExchangeRecord] = []
+    """What opened the session: the event stream and the handshake."""
+    exchanges: list[ExchangeRecord] = []
+    log: str = ""
+    """What the server, the build or the test runner wrote at that moment."""
+    detail: str = ""
+    """A stack trace, or other text too long for `actual`."""
+    revisions: list[str] = []
+    conversation: list[Turn] = []
+
+
+class Finding(Record):
+    check: str
+    layer: Stage
+    severity: Severity
+    subject: str = ""
+    """The tool, URI or pointer, if any."""
+    message: str
+    expected: str = ""
+    actual: str = ""
+    hint: str = ""
+    rerun: str = ""
+    evidence: Evidence = Field(default_factory=Evidence)
+    requirement: str = ""
+    """The rule, in a sentence."""
+    spec: str = ""
+    """A link to the rule's source."""
+    effect: Effect = "none"
+    """`fails` blames the server, `stops` says that something else stopped the judgement, `accepted` is in the baseline."""
+    rank: int = Rank.RULE
+    item: str = ""
+    """The id of the item that found it. Empty for what the verdict itself adds."""
+
+
+class Item(Record):
+    """A planned test, and how it went."""
+
+    id: str
+    """Its pytest node id. The steps of setup have ids of the same form."""
+    check: str
+    layer: Stage
+    outcome: Outcome = "missing"
+    """`missing`: it was planned and never reported. `skipped`: it does not apply to this server."""
+    reason: str = ""
+    seconds: float = 0
+
+
+class Facts(Record):
+    """What was learned about a target, other than faults."""
+
+    server: dict[str, str] = {}
+    """Any of name, version, framework, transport and url."""
+    revisions: dict[str, str | None] = {}
+    """For each revision asked for, the one agreed, or null if the server refused."""
+    tools: dict[ToolUse, list[str]] = {}
+    """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`."""
+    unit_tests: list[UnitTest] = []
+    model: Literal["live", "replayed", "scripted"] | None = None
+    model_name: str = ""
+    scenarios: dict[str, ScenarioRun] = {}
+    """By item id."""
+    unavailable: str = ""
+    """Why an optional target did not run, and what to install."""
+
+    def used(self, use: ToolUse, *names: str) -> None:
+        self.tools[use] = list(dict.fromkeys([*self.tools.get(use, []), *names]))
+
+    def absorb(self, other: "Facts") -> None:
+        self.server.update(other.server)
+        self.revisions.update(other.revisions)
+        self.scenarios.update(other.scenarios)
+        for use, names in other.tools.items():
+            self.used(use, *names)
+        self.unit_tests = other.unit_tests or self.unit_tests
+        self.unavailable = other.unavailable or self.unavailable
+        if other.model and (self.model is None or other.model != "scripted"):
+            self.model, self.model_name = other.model, other.model_name
+
+
+class Accepted(Record):
+    """An entry of a baseline."""
+
+    target: str
+    check: str
+    subject: str = ""
+    layer: Stage = "layer2"
+
+    def covers(self, finding: Finding) -> bool:
+        return (self.check, self.subject) == (finding.check, finding.subject)
+
+
+class TargetResult(Record):
+    name: str
+    verdict: Verdict = "not_run"
+    layer: Stage | None = None
+    cause: Finding | None = None
+    layers: dict[Stage, Status] = {}
+    findings: list[Finding] = []
+    items: list[Item] = []
+    facts: Facts = Field(default_factory=Facts)
+    baseline: list[Accepted] = []
+
+
+class Shard(Record):
+    index: int
+    count: int
+
+
+class Result(Record):
+    format: int = FORMAT
+    partial: bool = False
+    """The run was narrowed, so some of its checks were not planned."""
+    targets: list[TargetResult] = []
+    started: str = ""
+    """In ISO 8601."""
+    seconds: float = 0
+    versions: dict[str, str] = {}
+    config: str = ""
+    """The configuration file, relative to where the run was started. Empty for a run without one."""
+    gate: Gate | None = None
+    """What the configuration requires. It is kept so that merged results are held to it."""
+    shard: Shard | None = None
+    all_targets: list[str] = []
+    """Every configured target, including those of other shards."""
+
+    @property
+    def passed(self) -> bool:
+        verdicts = {target.verdict for target in self.targets}
+        return "passed" in verdicts and verdicts <= {"passed", "not_run"}

@@ -1,0 +1,321 @@
+"""What mcp-layers.toml can say. The docstrings of the fields become the schema that editors show."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+Transport = Literal["stdio", "http", "sse"]
+Severity = Literal["error", "warning", "note"]
+Layer = Literal["layer1", "layer2", "layer3"]
+Provider = Literal["openai", "anthropic", "gemini", "bedrock", "openai-strict", "anthropic-strict"]
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+def _is_http(url: str) -> str:
+    if "${" not in url:
+        parts = urlsplit(url.replace("{port}", "1"))
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must start with http:// or https:// and name a host")
+    return url
+
+
+def _fits_a_header(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[\t -~]*", value.strip()):
+            raise ValueError(f"{name} cannot be sent: a header is one line of ASCII")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Command = Annotated[list[str], Field(min_length=1)]
+Headers = Annotated[dict[str, str], AfterValidator(_fits_a_header)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Text = Annotated[str, Field(min_length=1)]
+Texts = Text | Annotated[list[Text], Field(min_length=1)]
+Url = Annotated[str, AfterValidator(_is_http)]
+
+
+def as_list(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True, use_attribute_docstrings=True)
+
+
+class Expectation(Table):
+    equals: Any = None
+    """The result is this value. 126 equals the text "126.0", and a JSON-quoted string equals its contents."""
+    contains: Texts | None = None
+    """The text contains this, or each of these."""
+    not_contains: Texts | None = None
+    """The text contains none of these."""
+    matches: Pattern | None = None
+    """This regular expression is found in the text."""
+    json_subset: Any = Field(None, alias="json")
+    """A subset of the structured content, or of the JSON in the text."""
+    error: Text | Literal[True] | None = None
+    """The request fails, with this in the message. `true` takes any message."""
+
+    @property
+    def expects_something(self) -> bool:
+        return any(getattr(self, name) is not None for name in Expectation.model_fields)
+
+
+class Answers(Table):
+    elicitation: dict[str, Any] | Literal["decline", "cancel"] | None = None
+    """What the user fills in, or "decline" or "cancel"."""
+    sampling: str | None = None
+    """What the client's model replies."""
+    roots: list[str] | None = None
+    """The client's roots, as file: URIs."""
+
+
+class Call(Expectation):
+    tool: Text
+    arguments: dict[str, Any] = {}
+    once: bool = False
+    """The call changes something, so it is never repeated."""
+    timeout: Seconds | None = None
+    """Seconds for this call, if it needs more than the target's `timeout`."""
+
+
+class Read(Expectation):
+    uri: Text
+
+
+class Prompt(Expectation):
+    name: Text
+    arguments: dict[str, str] = {}
+
+
+class Step(Table):
+    tool: Text
+    arguments: dict[str, Any] | None = None
+
+
+class Scenario(Table):
+    prompt: Text
+    name: Text | None = None
+    """Names the scenario in test ids and reports."""
+    tool: Text | None = None
+    """The one tool that the model must call."""
+    arguments: dict[str, Any] | None = None
+    sequence: list[Text | Step] | None = None
+    """The tools that the model must call, in order. `[]` means that it must call none."""
+    forbid: list[Text] = []
+    """Tools that the model must not pick. Patterns such as "delete_*" work."""
+    answer: Texts | None = None
+    """The final answer contains this, or each of these."""
+    system: str | None = None
+    """The system prompt."""
+    max_steps: Annotated[int, Field(ge=1, le=100)] = 6
+    """How many times the model may reply."""
+    trials: Annotated[int, Field(ge=1, le=100)] = 1
+    pass_rate: Share = 1.0
+    """The share of trials that must pass."""
+
+    @model_validator(mode="after")
+    def _expects_one_thing(self) -> Self:
+        if (self.tool is None) == (self.sequence is None):
+            raise ValueError("needs either `tool` or `sequence` (`sequence = []` expects no call)")
+        if self.arguments is not None and self.tool is None:
+            raise ValueError("has `arguments` without `tool`")
+        return self
+
+    @property
+    def steps(self) -> list[Step]:
+        if self.tool:
+            return [Step(tool=self.tool, arguments=self.arguments)]
+        return [Step(tool=step) if isinstance(step, str) else step for step in self.sequence or []]
+
+
+class Unit(Table):
+    command: Command | None = None
+    """Runs the server's own tests. A Maven target needs none."""
+    junit: Texts | None = None
+    """The JUnit XML that it writes, as patterns. With no command: XML that an earlier job wrote."""
+    env: dict[str, str] = {}
+    timeout: Seconds = 900
+
+
+class Container(Table):
+    image: Text | None = None
+    network: Text | None = None
+    """The engine's network mode, such as "host"."""
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The port that the image listens on, if it cannot be told `{port}`."""
+
+
+class Target(Table):
+    extends: Text | None = None
+    """Another target, whose settings this one starts from."""
+    optional: Annotated[bool, Field(strict=False)] = False
+    """Without its JDK, engine, program or variables, the target is reported as not run instead of as an error."""
+    fixture: Text | None = None
+    """A pytest fixture that runs before the server starts, and yields values for ${NAME}."""
+
+    command: Command | None = None
+    """Starts the server. {port}, {tmp} and {python} are filled in."""
+    args: list[str] = []
+    """More arguments for the command, the jar or the image."""
+    cwd: str = "."
+    """The working folder, relative to this file."""
+    env: dict[str, str] = {}
+    """Added to the environment that the server inherits."""
+    build: Command | list[Command] | None = None
+    """A command that builds the server, or several."""
+    build_inputs: list[Text] = []
+    """Patterns of the files that `build` reads. While they do not change, it is skipped."""
+    maven: Text | None = None
+    """The folder of a Maven project. Build, unit tests, jar, port and endpoint follow from it."""
+    module: Text | None = None
+    """The server's module in a larger Maven build."""
+    maven_args: list[str] = []
+    jar: Text | None = None
+    """A ready Spring Boot jar."""
+    container: bool | Container = False
+    """Build and run `maven` or `jar` in a container. With neither, `image` is the server."""
+
+    url: Url | None = None
+    """The MCP endpoint. With nothing to start, a server that is already running."""
+    transport: Transport | None = None
+    headers: Headers = {}
+    timeout: Seconds = 10
+    """Seconds for one request."""
+    startup_timeout: Seconds = 60
+    build_timeout: Seconds = 900
+
+    tools: list[Text] | None = None
+    """Tools that it must offer. `[]` says that it has none."""
+    allow: list[Text] = []
+    """Tools that may be called with any arguments."""
+    deny: list[Text] = []
+    """Tools that are called only as declared, whatever `allow` and their own hints say."""
+    ignore: list[Text] = []
+    """Check ids to leave out. Patterns such as "http.*" work."""
+    severity: dict[str, Severity] = {}
+    """Another severity for a check id."""
+    error_pattern: Pattern | None = None
+    """A result whose text matches is an error, for a server that never sets isError."""
+    contract: Literal["compatible", "exact"] | None = None
+    """Which changes to the saved contract fail: breaking ones, or any. When set, the contract must exist."""
+    providers: dict[Provider, Severity | Literal["off"]] = {}
+    """How much each provider's refusal of a tool matters."""
+    tool_prefix: str = ""
+    """What your client puts before each tool's name, which counts towards the providers' limits."""
+
+    unit: Unit | None = None
+    answers: Answers = Field(default_factory=Answers)
+    """What to say when the server asks the client for input."""
+    calls: list[Call] = []
+    reads: list[Read] = []
+    prompts: list[Prompt] = []
+    scenarios: list[Scenario] = []
+
+    @model_validator(mode="after")
+    def _says_how_to_reach_it(self) -> Self:
+        sources = [key for key in ("command", "maven", "jar") if getattr(self, key)]
+        if len(sources) > 1:
+            raise ValueError(f"has both `{sources[0]}` and `{sources[1]}`; keep one")
+        if not (self.launched or self.url):
+            raise ValueError("needs `command`, `maven`, `jar`, `container.image` or `url`")
+        if self.container and not (self.maven or self.jar or self.image):
+            raise ValueError("has `container` without `maven`, `jar` or an `image`")
+        if (self.module or self.maven_args) and not self.maven:
+            raise ValueError("has `module` or `maven_args` without `maven`")
+        if self.url and self.transport == "stdio":
+            raise ValueError('has a `url` and `transport = "stdio"`')
+        if self.transport in ("http", "sse") and not (self.url or self.maven or self.jar):
+            raise ValueError(f'has `transport = "{self.transport}"` and no `url`')
+        if self.url and "{port}" in self.url and not self.launched:
+            raise ValueError("has {port} in its `url`, but nothing to start on that port")
+        if self.unit and not (self.unit.command or self.unit.junit or self.maven):
+            raise ValueError("has a `unit` table with neither `command` nor `junit`")
+        return self
+
+    @property
+    def image(self) -> str | None:
+        return self.container.image if isinstance(self.container, Container) else None
+
+    @property
+    def launched(self) -> bool:
+        """Whether we start it, as opposed to finding it running."""
+        return bool(self.command or self.maven or self.jar or self.image)
+
+    @property
+    def has_unit_tests(self) -> bool:
+        return bool(self.unit or self.maven)
+
+    @property
+    def stated_transport(self) -> Transport | None:
+        """None when only the Spring project's own properties can tell."""
+        if self.transport:
+            return self.transport
+        if self.url:
+            return None if "${" in self.url else "sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http"
+        return None if self.maven or self.jar else "stdio"
+
+
+class Model(Table):
+    name: Text | None = None
+    base_url: Url | None = None
+    """Any OpenAI-compatible endpoint."""
+    api_key: str | None = None
+    headers: Headers = {}
+    fixture: Text | None = None
+    """A pytest fixture that returns any LangChain chat model, instead of `name` and `base_url`."""
+    recording: Text | None = None
+    """A file of recorded replies. It is replayed unless the run has --mcp-model=live or --mcp-model=record."""
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    extra_body: dict[str, Any] = {}
+    """More fields for each request."""
+    timeout: Seconds = 120
+    retries: Annotated[int, Field(ge=0, le=10)] = 2
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if not (self.fixture or self.recording or (self.name and self.base_url)):
+            raise ValueError("needs `name` and `base_url`, or `fixture`, or `recording`")
+        return self
+
+
+class Gate(Table):
+    layers: list[Layer] = []
+    """Layers that must have run in full, for every target."""
+    model: Literal["live", "replayed"] | None = None
+    """The scenarios must have run with a real model. "replayed" admits a live one too."""
+    verified: Share | None = None
+    """The share of each target's tools for which a declared expectation must have held."""
+
+
+class Settings(Table):
+    targets: Annotated[dict[str, Target], Field(min_length=1)]
+    model: Model | None = None
+    gate: Gate = Field(default_factory=Gate)
+
+
+class RunOptions(Table):
+    """What the command line adds to the file."""
+
+    folder: Path
+    """The configuration's folder, which its paths are relative to."""
+    examples: int = 0
+    """How many more inputs to search for each tool."""
+    seed: int = 0
+    model: Literal["live", "record", "replay", "scripted"] | None = None
+    """None: replay if [model] names a recording, live if it does not, scripted without [model]."""
+    snapshot: bool = False
+    """Save the contracts instead of comparing with them."""

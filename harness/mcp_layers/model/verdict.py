@@ -1,0 +1,114 @@
+"""The verdict rule: it compares a target's plan with what was reported. "Nothing was red" is not a pass."""
+
+from collections.abc import Iterator
+
+from mcp_layers.model.result import LAYERS, STAGES, Effect, Finding, Rank, Stage, Status, TargetResult, Verdict
+from mcp_layers.model.settings import Gate
+
+_PRECEDENCE: dict[Effect, Verdict] = {"fails": "failed", "stops": "error", "incomplete": "incomplete"}
+
+
+def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
+    """The target with its verdict, from its items, findings and facts. Judging it again gives the same."""
+    reported = [finding for finding in target.findings if finding.item]
+    target = target.model_copy(update={"findings": reported})
+    findings = [*reported, *_unreported(target), *_stale(target), *(_unmet(target, gate) if gate else ())]
+    target = target.model_copy(update={"findings": findings})
+    layers = {stage: _status(target, stage) for stage in STAGES}
+    for effect, verdict in _PRECEDENCE.items():
+        if causes := [finding for finding in findings if finding.effect == effect]:
+            cause = min(causes, key=lambda finding: (not finding.item, _position(finding), finding.rank))
+            return target.model_copy(update={"verdict": verdict, "layer": cause.layer, "cause": cause, "layers": layers})
+    ran = any(layers[layer] == "passed" for layer in LAYERS) and not target.facts.unavailable
+    return target.model_copy(update={"verdict": "passed" if ran else "not_run", "layer": None, "cause": None, "layers": layers})
+
+
+def _position(finding: Finding) -> float:
+    # The order is build, layer 1, start, layer 2, layer 3.
+    return 1.5 if finding.check.startswith("start.") else STAGES.index(finding.layer)
+
+
+def _status(target: TargetResult, stage: Stage) -> Status:
+    items = [item for item in target.items if item.layer == stage]
+    outcomes = {item.outcome for item in items}
+    effects = {finding.effect for finding in target.findings if finding.layer == stage}
+    ids = {item.id for item in items}
+    if stage == "layer3" and any(f.layer == "layer2" and f.effect == "fails" and f.item in ids for f in target.findings):
+        return "blocked"
+    if "fails" in effects:
+        return "failed"
+    if "stops" in effects:
+        return "error"
+    if not items:
+        return "not_run" if stage == "setup" else "not_configured"
+    if "blocked" in outcomes:
+        return "blocked"
+    return "passed" if "passed" in outcomes and "missing" not in outcomes else "not_run"
+
+
+def _own(check: str, layer: Stage, effect: Effect, message: str, **texts: str) -> Finding:
+    finding = Finding(check=check, layer=layer, severity="error", effect=effect, message=message, rank=Rank.CONSEQUENCE)
+    return finding.model_copy(update=texts)
+
+
+def _unreported(target: TargetResult) -> Iterator[Finding]:
+    # An item that did not pass is explained only by a finding that already denies the pass.
+    explained = any(finding.effect in _PRECEDENCE for finding in target.findings)
+    unjudged = ("missing",) if explained else ("missing", "blocked", "failed", "error")
+    if lost := [item for item in target.items if item.outcome in unjudged]:
+        first = min(lost, key=lambda item: STAGES.index(item.layer))
+        yield _own(
+            "run.complete",
+            first.layer,
+            "incomplete",
+            f"{len(lost)} of the planned checks never reported, from {first.id} on",
+            actual=first.reason or "the run was interrupted, or its process died",
+        )
+
+
+def _stale(target: TargetResult) -> Iterator[Finding]:
+    for entry in target.baseline:
+        if any(entry.covers(finding) for finding in target.findings):
+            continue
+        # A finding can depend on the traffic of any item, so only a layer that ran in full shows that it is gone.
+        layer = [item for item in target.items if item.layer == entry.layer]
+        outcomes = {item.outcome for item in layer}
+        own = {item.outcome for item in layer if item.check == entry.check}
+        if "passed" in outcomes and outcomes <= {"passed", "failed", "skipped"} and own != {"skipped"}:
+            named = f"{entry.check} for {entry.subject}" if entry.subject else entry.check
+            yield _own(
+                "baseline.current",
+                entry.layer,
+                "fails",
+                f"the baseline is stale: it accepts {named}, which is no longer found",
+                subject=named,
+                hint="Remove the entry, so that the fault cannot come back unnoticed.",
+            )
+
+
+def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
+    if any(finding.effect in _PRECEDENCE for finding in target.findings):
+        return
+    hint = "To run layers as separate jobs, give each --mcp-no-gate and let `mcp-layers merge` apply the gate."
+    for layer in gate.layers:
+        status = _status(target, layer)
+        if status != "passed" or any(item.outcome == "deselected" for item in target.items if item.layer == layer):
+            state = "ran only in part" if status == "passed" else "is " + status.replace("_", " ")
+            message = f"the gate requires layer {layer[-1]}, which {state}"
+            yield _own("gate.layers", layer, "incomplete", message, actual=target.facts.unavailable, hint=hint)
+    facts = target.facts
+    if gate.model and not (facts.scenarios and facts.model in ("live", gate.model)):
+        actual = f"the model was {facts.model}" if facts.model not in (None, "live", gate.model) else "no scenario ran"
+        yield _own("gate.model", "layer3", "incomplete", f"the gate requires a {gate.model} model", actual=actual)
+    if gate.verified:
+        offered = facts.tools.get("offered", [])
+        unverified = sorted(set(offered) - set(facts.tools.get("verified", [])))
+        if not offered or (len(offered) - len(unverified)) / len(offered) < gate.verified:
+            yield _own(
+                "gate.verified",
+                "layer2",
+                "incomplete",
+                f"the gate requires {gate.verified:.0%} of the tools verified, and {len(offered) - len(unverified)} of {len(offered)} are",
+                actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
+                hint="Declare a call with an expectation for each of them.",
+            )

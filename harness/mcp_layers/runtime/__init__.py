@@ -1,0 +1,1 @@
+"""Builds, starts and stops servers, on the host or in a container."""

@@ -1,0 +1,98 @@
+"""What every kind of target offers to the layers: a build, its unit tests, and servers to talk to."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mcp_layers.model.settings import Transport
+from mcp_layers.runtime.log import Log
+
+
+class Unavailable(Exception):
+    """This machine lacks something: a JDK, an engine, a program, the port. The server is not to blame."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class BuildFailed(Exception):
+    def __init__(self, message: str, actual: str = "", log: str = "", hint: str = "") -> None:
+        super().__init__(message)
+        self.actual, self.log, self.hint = actual, log, hint
+
+
+@dataclass
+class Workspace:
+    """What the targets of one pytest process have in common."""
+
+    folder: Path
+    """The configuration's folder."""
+    progress: Callable[[str], None] = lambda line: None
+    """Shows what a long build is doing."""
+    shared: dict[Any, Any] = field(default_factory=dict)
+    """Builds and unit runs, by their settings, so that targets which agree on them do them once."""
+
+
+@dataclass(frozen=True)
+class UnitRun:
+    command: str
+    """Empty when the XML comes from an earlier job."""
+    status: int | None
+    """None when the command ran out of time."""
+    log: str
+    patterns: list[str]
+    """Where XML was expected. With none, the status decides."""
+    reports: list[Path]
+    """The XML that this run wrote."""
+    stale: list[Path]
+    """XML that matches, but is left from before."""
+
+
+class Server(ABC):
+    """One started server: it has either a URL or the two streams."""
+
+    log: Log
+    url: str | None = None
+    stdin: asyncio.StreamWriter | None = None
+    stdout: asyncio.StreamReader | None = None
+
+    @property
+    @abstractmethod
+    def status(self) -> int | None:
+        """Its exit status, negative for a signal. None while it runs."""
+
+    @abstractmethod
+    async def wait(self) -> int:
+        """Return when it has ended and its log is complete. For a server that we did not start, never."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """End it and all that it started. It may be called again, and it leaves alone a server that we did not start."""
+
+    def children(self) -> list[str]:
+        """The command lines of the processes that it has started, as far as we can see them."""
+        return []
+
+
+class Backend(ABC):
+    transport: Transport
+
+    @abstractmethod
+    async def build(self) -> None:
+        """Raise Unavailable or BuildFailed. It comes before everything else, and does nothing if there is nothing to build."""
+
+    @abstractmethod
+    async def unit_tests(self) -> UnitRun:
+        """Raise Unavailable if the runner is not installed."""
+
+    @abstractmethod
+    async def launch(self) -> Server:
+        """Start a fresh server, on a fresh {port}, without waiting for it to answer. Raise Unavailable."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Stop every server that it launched, and remove {tmp}."""
