@@ -3,9 +3,7 @@ import pytest
 from logic import calculate, city_info
 
 
-@pytest.mark.parametrize(
-    ("operation", "expected"), [("add", 24), ("subtract", 12), ("multiply", 108), ("divide", 3)]
-)
+@pytest.mark.parametrize(("operation", "expected"), [("add", 24), ("subtract", 12), ("multiply", 108), ("divide", 3)])
 def test_calculates(operation, expected):
     assert calculate(18, 6, operation) == expected
 
@@ -17,7 +15,7 @@ def test_refuses_to_divide_by_zero():
 
 def test_refuses_to_overflow():
     with pytest.raises(ArithmeticError, match="too large"):
-        calculate(1e308, 10, "multiply")
+        calculate(1e308, 1e308, "add")
 
 
 @pytest.mark.parametrize(

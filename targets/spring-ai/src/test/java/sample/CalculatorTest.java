@@ -53,7 +53,7 @@ class CalculatorTest {
 
     @Test
     void refusesToOverflow() {
-        assertThatThrownBy(() -> calculator.calculate(1e308, 10, Operation.multiply))
+        assertThatThrownBy(() -> calculator.calculate(1e308, 1e308, Operation.add))
                 .isInstanceOf(ArithmeticException.class)
                 .hasMessageContaining("too large");
     }
