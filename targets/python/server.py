@@ -4,9 +4,8 @@ import argparse
 from typing import Annotated
 
 import fastmcp
-from fastmcp.exceptions import ToolError
-
 import logic
+from fastmcp.exceptions import ToolError
 
 READ_ONLY = {"readOnlyHint": True, "openWorldHint": False}
 

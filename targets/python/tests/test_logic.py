@@ -1,5 +1,4 @@
 import pytest
-
 from logic import calculate, city_info
 
 
