@@ -226,8 +226,10 @@ class Result(Record):
     shard: Shard | None = None
     all_targets: list[str] = []
     """Every configured target, including those of other shards."""
+    missing_shards: list[Shard] = []
+    """The shards that a merge was not given."""
 
     @property
     def passed(self) -> bool:
         verdicts = {target.verdict for target in self.targets}
-        return "passed" in verdicts and verdicts <= {"passed", "not_run"}
+        return "passed" in verdicts and verdicts <= {"passed", "not_run"} and not self.missing_shards

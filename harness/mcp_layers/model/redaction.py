@@ -1,0 +1,191 @@
+"""Keeps secrets out of everything that a run prints or saves, in whatever form a server echoes them."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+from mcp_layers.model.result import Facts, Finding, HttpRecord, Record, ToolCallRecord
+
+MASK = "[redacted]"
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = re.compile(
+    r"\w*(token|secrets?|password|passwd|passphrase|credentials?|(api|access|secret|private|app)keys?)"
+    r"|keys?|pass|pwd|pat|jwt|o?auth|authorization|authentication|bearer|cookies?|sig|signature|creds"
+)
+# AUTH_MODE and TOKEN_URL are about a secret, and hold none.
+_ABOUT_A_SECRET = re.compile(
+    r"path|file|dir|sock|socket|ur[il]|endpoint|host|port|name|user|username|type|mode|method|scheme|provider|enabled|ttl"
+)
+_ORDINARY = re.compile(
+    r"(?s).{0,3}|\d{1,5}|[A-Za-z]{1,5}"
+    r"|(?i:enabled|disabled|required|optional|default|bearer|secret|password|unused|localhost|127\.0\.0\.1)"
+    r"|(~|\.\.?|/[a-z]{3,}|/Users)(/[\w .@-]+)+/?"
+)
+_SCHEME = re.compile(r"(bearer|basic|token|apikey|api-key|bot|dpop) +(\S+)", re.IGNORECASE)
+_USER_INFO = re.compile(r"://([^\s/?#]+)@")
+_URL_PASSWORD = re.compile(r"(?<=://)[^\s/?#@:\"'\\]*:[^\s/?#\"\\]+(?=@)")
+_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s&;#]+)")
+
+# Marks where we or a library cut a text, and how much of a secret beside one is taken for the secret.
+_CUTS = {"…": 4, "...": 8}
+# These fields hold our own words, on which the verdict and the reports depend.
+_STRUCTURE = {"check", "layer", "severity", "effect", "item", "role", "outcome", "client", "transport", "method", "model", "spec"}
+
+_ECHOES: tuple[Callable[[str], str], ...] = (
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),  # PHP
+    lambda text: _unicode_escaped(text, "<>&"),  # Go
+    lambda text: _unicode_escaped(text, "<>&='"),  # Gson
+    lambda text: repr(text)[1:-1],
+    lambda text: repr(f'{text}"')[1:-2],
+    lambda text: repr(text.encode())[2:-1],
+    lambda text: text.replace("'", "'\"'\"'"),  # shlex
+    lambda text: quote(text, safe=""),
+    lambda text: quote(text, safe="!*'()"),  # JavaScript
+    lambda text: re.sub("%..", lambda match: match[0].lower(), quote(text, safe="")),
+    quote,
+    quote_plus,
+    html.escape,
+)
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def names_a_secret(name: str) -> bool:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    if not words or name == "PWD" or _ABOUT_A_SECRET.fullmatch(words[-1]):
+        return False
+    return any(map(_SECRET_WORD.fullmatch, words))
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+        self._forms: frozenset[str] = frozenset()
+
+    def add(self, secret: str) -> None:
+        """Mask this from now on, unless it is so short or ordinary that masking it would garble the report."""
+        secret = secret.strip().encode("utf-8", "replace").decode()
+        if secret in self._secrets or secret in MASK or _ORDINARY.fullmatch(secret):
+            return
+        self._secrets.add(secret)
+        if scheme := _SCHEME.fullmatch(secret):
+            self.add(scheme[2])
+            if scheme[1].lower() == "basic":
+                with suppress(ValueError):
+                    self._learn_login(base64.b64decode(scheme[2]).decode())
+            return
+        once = {secret, *(echo(secret) for echo in _ECHOES)}
+        twice = {echo(form) for form in once for echo in _ECHOES}
+        self._forms |= once | twice | {json.dumps(form)[1:-1] for form in twice}
+        for line in secret.splitlines():
+            if len(line) >= 16:
+                self.add(line)
+
+    def learn(self, values: Mapping[str, str]) -> None:
+        """Learn from headers or an environment."""
+        for name, value in values.items():
+            if names_a_secret(name) or _SCHEME.fullmatch(value):
+                self.add(value)
+            if "cookie" in name.lower():
+                for cookie in value.split(";"):
+                    self.add(cookie.partition("=")[2].strip('" '))
+            self.learn_url(value)
+
+    def learn_url(self, url: str) -> None:
+        """Learn the user info and secret-named values in a URL, a connection string or a line of options."""
+        for login in _USER_INFO.findall(url):
+            self._learn_login(login)
+            self._learn_login(unquote(login))
+        for name, value in _ASSIGNMENT.findall(url):
+            if names_a_secret(name):
+                for form in (value, unquote(value), unquote_plus(value)):
+                    self.add(form.strip("\"'"))
+
+    def learn_arguments(self, command: list[str]) -> None:
+        for before, argument in zip(["", *command], command, strict=False):
+            self.learn_url(argument)
+            if re.fullmatch(r"--?[\w.-]+", before) and not argument.startswith("--"):
+                self.learn({before: argument})
+            if named := re.fullmatch(r"(?s)([\w.-]+)(?:=|:(?!//) *)(.+)", argument):
+                self.learn({named[1]: named[2]})
+
+    def text(self, text: str) -> str:
+        pieces, done = [], 0
+        for start, end in sorted(self._spans(text)):
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join([*pieces, text[done:]])
+
+    def data(self, value: Any) -> Any:
+        """JSON-like data, with its keys and values masked."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, Mapping):
+            return {self.data(key): self.data(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(inner) for inner in value]
+        return MASK if isinstance(value, int) and str(value) in self._secrets else value
+
+    def finding(self, finding: Finding) -> Finding:
+        return self._record(finding)
+
+    def facts(self, facts: Facts) -> Facts:
+        return self._record(facts)
+
+    def _learn_login(self, login: str) -> None:
+        user, _, password = login.partition(":")
+        # With no password worth the name, the user is the token.
+        self.add(password)
+        if not password or len(user) >= 20:
+            self.add(user)
+        self.add(base64.b64encode(f"{user}:{password}".encode("utf-8", "replace")).decode())
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        yield from (match.span() for match in _URL_PASSWORD.finditer(text))
+        cuts = [(at, at + len(mark), least) for mark, least in _CUTS.items() for at in _places(mark, text)]
+        for form in self._forms:
+            yield from ((at, at + len(form)) for at in _places(form, text))
+            for before, after, least in cuts:
+                head = text[max(before - len(form), 0) : before]
+                yield from ((before - len(head) + at, before) for at in _places(form[:least], head) if form.startswith(head[at:]))
+                tail = text[after : after + len(form)]
+                ends = (at + len(form[-least:]) for at in _places(form[-least:], tail))
+                yield from ((after, after + end) for end in ends if form.endswith(tail[:end]))
+
+    def _record(self, record: AnyRecord) -> AnyRecord:
+        masked = {name: self._field(value) for name, value in record if name not in _STRUCTURE}
+        if isinstance(record, ToolCallRecord):
+            masked["arguments"] = self.data(record.arguments)
+        if isinstance(record, HttpRecord):
+            for name in ("headers", "reply_headers"):
+                masked[name] = {self.text(key): MASK if names_a_secret(key) else value for key, value in masked[name].items()}
+        return record.model_copy(update=masked)
+
+    def _field(self, value: Any) -> Any:
+        if isinstance(value, Record):
+            return self._record(value)
+        if isinstance(value, dict):
+            return {key: self._field(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._field(inner) for inner in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def _places(part: str, text: str) -> Iterator[int]:
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + 1)
+
+
+def _unicode_escaped(text: str, characters: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1].translate({ord(c): f"\\u{ord(c):04x}" for c in characters})

@@ -1,0 +1,153 @@
+"""Writes the reports, each whole or not at all, and reads stored files back."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from mcp_layers.model.result import FORMAT, Result
+from mcp_layers.report import junit, markdown, page
+from mcp_layers.report.text import plain
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class CannotWrite(Exception):
+    """A report could not be written or removed. The message is one line for the user."""
+
+
+class BadFile(Exception):
+    """A stored file could not be used. The message is one line for the user."""
+
+
+@dataclass(frozen=True)
+class Destinations:
+    json: Path
+    html: Path
+    junit: Path
+    markdown: Path | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.json, self.html, self.junit, self.markdown) if path]
+
+
+def remove(destinations: Destinations, *, keep: tuple[Path, ...] = ()) -> None:
+    """Remove an earlier run's reports, so that none outlives a run that dies."""
+    kept = {path.resolve() for path in keep}
+    _each([(path, _remove) for path in destinations.paths if path.resolve() not in kept])
+
+
+def write(result: Result, destinations: Destinations) -> None:
+    def writer(render: Callable[[Result], str]) -> Callable[[Path], None]:
+        return lambda path: save(path, render(result))
+
+    def append_summary(path: Path) -> None:
+        with path.open("ab") as stream:
+            stream.write(_encoded(f"\n{markdown.render(result)}"))
+
+    step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    _each(
+        [
+            (destinations.json, writer(_json)),
+            (destinations.junit, writer(junit.render)),
+            (destinations.html, writer(page.render)),
+            (destinations.markdown, writer(markdown.render)),
+            (Path(step_summary) if step_summary else None, append_summary),
+        ]
+    )
+
+
+def save(path: Path, text: str) -> None:
+    """Write one file, whole or not at all."""
+    try:
+        if _is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(_encoded(text))
+            return
+        final = path.resolve()
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft = final.with_name(f".mcp-layers-{os.getpid()}.tmp")
+        try:
+            draft.write_bytes(_encoded(text))
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _cannot_write(path, error) from None
+
+
+def read(path: Path) -> Result:
+    return load(path, Result, "result", holds="targets")
+
+
+def load(path: Path, shape: type[Stored], kind: str, *, holds: str) -> Stored:
+    """A JSON file of ours, which has a format number and the key `holds`."""
+    try:
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise BadFile(plain(f"cannot read the {kind} {path}: {error.strerror}")) from None
+    except (ValueError, RecursionError) as error:
+        raise BadFile(plain(f"the {kind} {path} is not JSON: {error}")) from None
+    version = data.get("format") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise BadFile(
+            plain(f"the {kind} {path} has format {version}, and this version reads {FORMAT}: upgrade pytest-mcp-layers")
+        )
+    if version != FORMAT or holds not in data:
+        raise BadFile(plain(f'{path} is not a {kind} of mcp-layers: it needs "format": {FORMAT} and "{holds}"'))
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadFile(plain(f"the {kind} {path} is wrong at {'.'.join(map(str, first['loc']))}: {first['msg']}")) from None
+
+
+def _json(result: Result) -> str:
+    # A server can send lone surrogates, which pydantic refuses to write, and NaN, which is not JSON.
+    loose = _encoded(json.dumps(result.model_dump(), ensure_ascii=False, default=str))
+    return to_json(json.loads(loose, parse_constant=str), indent=2).decode() + "\n"
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def _is_stream(path: Path) -> bool:
+    """/dev/null, /dev/stdout and pipes are written to, and never replaced."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
+
+
+def _remove(path: Path) -> None:
+    if path.exists() and not _is_stream(path):
+        try:
+            path.resolve().unlink()
+        except PermissionError:
+            # In a read-only folder the file may still be emptied.
+            path.write_bytes(b"")
+            raise
+
+
+def _cannot_write(path: Path, error: OSError) -> CannotWrite:
+    reason = "a file stands where its folder should be" if isinstance(error, FileExistsError) else error.strerror
+    return CannotWrite(plain(f"cannot write {path}: {reason}"))
+
+
+def _each(steps: list[tuple[Path | None, Callable[[Path], None]]]) -> None:
+    """One file's failure does not cost the others."""
+    failures = []
+    for path, step in steps:
+        try:
+            if path:
+                step(path)
+        except CannotWrite as failure:
+            failures.append(failure)
+        except OSError as error:
+            failures.append(_cannot_write(path or Path(), error))
+    if failures:
+        raise failures[0]

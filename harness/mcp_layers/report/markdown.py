@@ -1,0 +1,75 @@
+"""The summary for a CI job's page or a pull request."""
+
+import re
+from collections.abc import Iterator
+
+from mcp_layers.model.problem import clip
+from mcp_layers.model.result import STAGES, Finding, Result, TargetResult
+from mcp_layers.report import wording
+from mcp_layers.report.text import lines, plain
+
+# GitHub drops a step's summary that is over 1 MiB.
+_LIMIT = 900_000
+_WARNINGS_SHOWN = 10
+_MARKS = {"passed": "✅", "failed": "❌", "error": "⚠️", "incomplete": "⚠️", "not_run": "➖"}
+
+
+def render(result: Result) -> str:
+    blocks = [
+        f"## {_MARKS['passed' if result.passed else 'failed']} mcp-layers, {wording.outcome(result)}",
+        *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
+        *(["\n".join(_table(result))] if result.targets else []),
+        *wording.run_notes(result),
+        *(_cause(target, target.cause) for target in result.targets if target.cause),
+        *filter(None, map(_about, result.targets)),
+    ]
+    size = 0
+    for number, block in enumerate(blocks):
+        size += len(block.encode()) + 2
+        if size > _LIMIT:
+            blocks[number:] = ["The rest is in the HTML report."]
+            break
+    return "\n\n".join(blocks) + "\n"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    """Only code is safe from links, mentions and HTML in every renderer."""
+    text = plain(text)
+    fence = _fence(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+
+
+def _code_block(rows: list[str]) -> str:
+    text = "\n".join(rows)
+    fence = _fence(text, 3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _table(result: Result) -> Iterator[str]:
+    yield f"| target | {' | '.join(wording.COLUMNS.values())} |"
+    yield "|---" * (len(STAGES) + 1) + "|"
+    for target in result.targets:
+        name = _code(target.name).replace("|", r"\|")
+        cells = (f"**{text}**" if (text := wording.cell(target, stage)).isupper() else text for stage in STAGES)
+        yield f"| {_MARKS[target.verdict]} {name} | {' | '.join(cells)} |"
+
+
+def _cause(target: TargetResult, cause: Finding) -> str:
+    verdict, advice = wording.headline(target)
+    rows = [plain(f"{cause.check}: {cause.message}")]
+    for label, text in wording.fields(cause).items():
+        rows += (f"{'' if number else label:<10}{row}" for number, row in enumerate(lines(text)))
+    return f"### {_code(target.name)}{verdict.removeprefix(target.name).rstrip('.')}\n\n{advice}\n\n{_code_block(rows)}"
+
+
+def _about(target: TargetResult) -> str:
+    warnings = wording.warnings(target)
+    rows = [f"{label:<10}{plain(text)}" for label, text in wording.about(target).items()]
+    rows += (f"warning   {clip(plain(f'{finding.check}: {finding.message}'), 300)}" for finding in warnings[:_WARNINGS_SHOWN])
+    if len(warnings) > _WARNINGS_SHOWN:
+        rows.append(f"warning   and {len(warnings) - _WARNINGS_SHOWN} more in the HTML report")
+    return f"{_code(target.name)}\n\n{_code_block(rows)}" if rows else ""

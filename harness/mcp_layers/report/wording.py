@@ -1,0 +1,178 @@
+"""What every report says about a result, so that they all say the same."""
+
+from collections import Counter
+
+from mcp_layers.model.result import Facts, Finding, Result, Stage, TargetResult, Verdict
+
+STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
+COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
+
+_LOOK_AT_LAYER: dict[Stage, str] = {
+    "setup": "how it is built and started",
+    "layer1": "the logic of its tools, and its own tests",
+    "layer2": "its registration, endpoint and protocol",
+    "layer3": "the schema, the prompt, the model and the adapter",
+}
+_LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
+    ("setup", "build"): "the output of its build",
+    ("setup", "start"): "how it is started, and its log",
+    ("layer2", "tools"): "how its tools are registered",
+    ("layer2", "calls"): "the tool's code, and how it is registered",
+    ("layer2", "contract"): "what changed since its contract was saved",
+    ("layer3", "schema"): "the schemas of its tools",
+    ("layer3", "adapter"): "what the adapter makes of its schemas and results",
+    ("layer3", "selection"): "its tools' descriptions, the prompt and the model",
+    ("layer3", "arguments"): "the tool's schema, the prompt and the model",
+    ("layer3", "answer"): "the tool's result, the prompt and the model",
+}
+
+
+def area(finding: Finding) -> str:
+    return finding.check.partition(".")[0]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def denies(finding: Finding) -> bool:
+    """Whether the finding keeps its target from passing."""
+    return finding.effect in ("fails", "stops", "incomplete")
+
+
+def warnings(target: TargetResult) -> list[Finding]:
+    return [finding for finding in target.findings if finding.effect == "none" and finding.severity != "note"]
+
+
+def fields(finding: Finding) -> dict[str, str]:
+    return {name: text for name in ("expected", "actual", "hint", "rerun") if (text := getattr(finding, name))}
+
+
+def cell(target: TargetResult, stage: Stage) -> str:
+    """A cell of the table of targets by layers."""
+    status = target.layers.get(stage, "not_run")
+    if status in ("failed", "error"):
+        return status.upper()
+    if target.verdict == "incomplete" and target.layer == stage:
+        return "INCOMPLETE"
+    if status != "passed":
+        return status.replace("_", " ")
+    if stage == "setup":
+        return "ok"
+    if stage == "layer1" and target.facts.unit_tests:
+        tests = Counter(test.outcome for test in target.facts.unit_tests)
+        return ", ".join(f"{tests[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped") if tests[outcome])
+    return f"{sum(item.layer == stage and item.outcome == 'passed' for item in target.items)} passed"
+
+
+def headline(target: TargetResult) -> tuple[str, str]:
+    """The verdict of a target that has a cause, and where to look."""
+    cause = target.cause
+    assert cause is not None
+    stage = STAGE_NAMES[cause.layer]
+    if target.verdict == "error":
+        reason = "this is a bug in mcp-layers" if area(cause) == "harness" else "something else stopped the run"
+        return f"{target.name} could not be judged at {stage}.", f"The server is not blamed: {reason}."
+    if target.verdict == "incomplete":
+        reason = "What the gate requires did not run" if area(cause) == "gate" else "Planned checks never reported"
+        return f"{target.name} is incomplete at {stage}.", f"{reason}, so this is not a pass."
+    if area(cause) == "baseline":
+        return f"{target.name} fails at {stage}.", "An accepted fault is gone, so look at the baseline."
+    place = _LOOK_AT_AREA.get((cause.layer, area(cause)), _LOOK_AT_LAYER[cause.layer])
+    return f"{target.name} fails at {stage}.", f"{_ruled_out(target, cause.layer)} at {place}."
+
+
+def _ruled_out(target: TargetResult, stage: Stage) -> str:
+    def clean(layer: Stage) -> bool:
+        accepted = any(finding.layer == layer and finding.effect == "accepted" for finding in target.findings)
+        return target.layers.get(layer) == "passed" and not accepted
+
+    if stage == "layer2" and clean("layer1"):
+        return "Its unit tests pass, so look"
+    if stage == "layer3" and clean("layer2"):
+        return "A direct client finds no fault, so look"
+    return "Look"
+
+
+def outcome(result: Result) -> str:
+    """The whole run, in a few words."""
+    verdicts = Counter(target.verdict for target in result.targets)
+    words: dict[Verdict, str] = {
+        "failed": "failed",
+        "error": "could not be judged",
+        "incomplete": "incomplete",
+        "passed": "passed",
+        "not_run": "not run",
+    }
+    counts = ", ".join(f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdict in verdicts)
+    return f"{counted(len(result.targets), 'target')}: {counts}" if counts else "no targets"
+
+
+def run_fault(result: Result) -> str:
+    """Why the run does not pass, when that is no single target's doing."""
+    if result.missing_shards:
+        shards = ", ".join(f"{shard.index}/{shard.count}" for shard in result.missing_shards)
+        return f"The run is incomplete: there is no result from shard {shards}."
+    if all(target.verdict == "not_run" for target in result.targets):
+        return "No target was judged, so this is not a pass."
+    return ""
+
+
+def run_notes(result: Result) -> list[str]:
+    """What a pass does not cover."""
+    notes = []
+    if result.shard:
+        notes.append(f"This is shard {result.shard.index}/{result.shard.count}. `mcp-layers merge` gives the whole verdict.")
+    if result.partial:
+        notes.append("The run was partial: only the selected checks ran.")
+    if any(target.facts.model == "scripted" for target in result.targets):
+        notes.append("A scripted model made the declared calls at layer 3, so no model's choice was tested.")
+    return notes
+
+
+def revisions(facts: Facts) -> str:
+    """The revisions asked for and agreed."""
+    asked = sorted(facts.revisions.items())
+    same = ", ".join(revision for revision, agreed in asked if agreed == revision)
+    other = [
+        f"asked {revision}, {f'agreed {agreed}' if agreed else 'refused'}" for revision, agreed in asked if agreed != revision
+    ]
+    return "; ".join([f"asked and agreed {same}", *other] if same else other)
+
+
+def tool_coverage(facts: Facts) -> dict[str, list[str]]:
+    """The tools on offer, by how far they were tested."""
+    verified = set(facts.tools.get("verified", []))
+    called = {name for use in ("called", "adapter", "model") for name in facts.tools.get(use, [])}
+    groups: dict[str, list[str]] = {"verified": [], "only called": [], "never called": []}
+    for name in facts.tools.get("offered", []):
+        groups["verified" if name in verified else "only called" if name in called else "never called"].append(name)
+    return groups
+
+
+def tools(facts: Facts) -> str:
+    groups = tool_coverage(facts)
+    if not any(groups.values()):
+        return ""
+    counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items())
+    return f"{counts} (`allow` or a declared call reaches them)" if groups["never called"] else counts
+
+
+def model(facts: Facts) -> str:
+    if facts.model == "scripted":
+        return "scripted, so no model's choice was tested"
+    return f"{facts.model_name} ({facts.model})".strip() if facts.model else ""
+
+
+def about(target: TargetResult) -> dict[str, str]:
+    """What was tested, by label."""
+    facts = target.facts
+    accepted = sum(finding.effect == "accepted" for finding in target.findings)
+    rows = {
+        "not run": facts.unavailable,
+        "protocol": revisions(facts),
+        "tools": tools(facts),
+        "model": model(facts) if facts.model != "scripted" else "",
+        "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
+    }
+    return {label: text for label, text in rows.items() if text}
