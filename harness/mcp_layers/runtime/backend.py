@@ -10,6 +10,9 @@ from typing import Any
 from mcp_layers.model.settings import Transport
 from mcp_layers.runtime.log import Log
 
+XML_LIMIT = 64 << 20
+"""Bytes of JUnit XML from one unit run."""
+
 
 class Unavailable(Exception):
     """This machine lacks something: a JDK, an engine, a program, the port. The server is not to blame."""
@@ -46,8 +49,8 @@ class UnitRun:
     log: str
     patterns: list[str]
     """Where XML was expected. With none, the status decides."""
-    reports: list[Path]
-    """The XML that this run wrote."""
+    reports: dict[Path, bytes]
+    """The XML that this run wrote, read at once because another run may overwrite it. Reading stops just past XML_LIMIT."""
     stale: list[Path]
     """XML that matches, but is left from before."""
 

@@ -1,19 +1,116 @@
 """What a process writes for people to read, and the line in it that tells what went wrong."""
 
+import re
+
+KEPT_BYTES = 1 << 20
+_LONGEST_LINE = 2000
+
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_MAVEN_PREFIX = re.compile(r"^\[(?:ERROR|FATAL)\] +")
+_COMPILER = re.compile(
+    r"^(?:e: )?\S.*?\.(?:java|kt|scala|groovy):\[?\d+[,:](?!\d*\]? *warning)"  # javac under Maven or Gradle, Kotlin
+    r"|\berror (?:TS|CS)\d+:"
+    r"|^\S+:\d+(?::\d+)?: (?:fatal )?error\b"
+    r"|^\S+\.go:\d+:\d+: "
+    r"|^error\[E\d+\]"
+)
+_EXCEPTION = re.compile(
+    r'^(?:[|+] +|E {3,}|Caused by: |Exception in thread ".*?" |Uncaught |Unhandled exception\. )?'
+    r"((?:[\w$]+\.)*(?:[A-Z][\w$]*)?(?:Error|Exception)(?: \[\w+\])?(?::.*)?)$"
+)
+_PANIC = re.compile(r"^panic: |^fatal error: |^thread '.*' .*panicked at ")
+_COMPLAINT = re.compile(
+    r"\b(?:error|fatal|severe|critical|failed|cannot|can't|could not|unable to|not found|no such file|denied|no module named)\b",
+    re.IGNORECASE,
+)
+_NOT_A_COMPLAINT = re.compile(
+    r"^at |\b(?:INFO|DEBUG|TRACE|WARN|WARNING)\b|Warning: |\b(?:0|no) (?:errors?|failed)\b"
+    # What build tools add to every failure.
+    r"|\[Help \d\]$(?<!\S -> \[Help \d\])|^\[ERROR\] *(?:$|-> \[Help|\[Help|To see the full|Re-run Maven|For more information|After corr|mvn )"
+    r"|^npm (?:error|ERR!) *(?:$|A complete log|code |path |errno |syscall |command |Lifecycle|workspace|location)"
+)
+
 
 class Log:
     """Keeps the end of a stream. A mark is a position in it, which stays valid when older text is dropped."""
 
-    def write(self, data: bytes) -> None: ...
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._written = 0
 
-    def mark(self) -> int: ...
+    def write(self, data: bytes) -> None:
+        self._written += len(data)
+        self._kept += data
+        del self._kept[:-KEPT_BYTES]
 
-    def since(self, mark: int = 0) -> str: ...
+    def mark(self) -> int:
+        return self._written
+
+    def since(self, mark: int = 0) -> str:
+        start = max(0, len(self._kept) - (self._written - mark))
+        return plain(self._kept[start:].decode("utf-8", "replace"))
+
+
+def plain(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\r\n", "\n")
+
+
+def last_line(log: str) -> str:
+    return log.rstrip().rpartition("\n")[2].strip()[:_LONGEST_LINE]
 
 
 def telling_line(log: str) -> str:
     """The root cause in a log: the innermost exception or the compiler's error, or else its last line."""
+    return error_line(log) or last_line(plain(log))
 
 
 def error_line(log: str) -> str:
     """Like telling_line, but empty if nothing in the log looks like an error."""
+    lines = [line[:_LONGEST_LINE].strip() for line in plain(log).splitlines()[-5000:]]
+    lines = [line for line in lines if line]
+    for find in (_spring_diagnosis, _compiler_error, _panic, _root_exception, _complaint):
+        if found := find(lines):
+            return _MAVEN_PREFIX.sub("", found).removesuffix(" -> [Help 1]")
+    return ""
+
+
+def _spring_diagnosis(lines: list[str]) -> str:
+    if "APPLICATION FAILED TO START" not in lines:
+        return ""
+    report = lines[lines.index("APPLICATION FAILED TO START") + 3 :][:8]
+    return " ".join(report[: report.index("Action:")] if "Action:" in report else report[:1])
+
+
+def _compiler_error(lines: list[str]) -> str:
+    for number, line in enumerate(lines):
+        if _COMPILER.search(line) and not line.startswith(("[WARN", "[INFO", "at ", "w: ")) and not _EXCEPTION.match(line):
+            symbols = [" ".join(after.split()) for after in lines[number + 1 : number + 4] if "symbol:" in after]
+            return f"{line} ({_MAVEN_PREFIX.sub('', symbols[0])})" if symbols else line
+    return ""
+
+
+def _panic(lines: list[str]) -> str:
+    for number, line in enumerate(lines):
+        if _PANIC.match(line):
+            return " ".join(lines[number : number + 2]) if line.endswith(":") else line
+    return ""
+
+
+def _root_exception(lines: list[str]) -> str:
+    """That of the last trace. Java prints the root cause last, and Python prints it first."""
+    found, chained = "", False
+    for number, line in enumerate(lines):
+        if line.startswith("The above exception was the direct cause"):
+            chained = True
+        elif match := _EXCEPTION.match(line):
+            if not (chained and found):
+                found = " ".join([match[1], *lines[number + 1 : number + 2]]) if line.endswith(":") else match[1]
+            chained = False
+    return found
+
+
+def _complaint(lines: list[str]) -> str:
+    complaints = [line for line in lines if _COMPLAINT.search(line) and not _NOT_A_COMPLAINT.search(line)]
+    # Build tools go from the cause to advice; other programs stop at their worst news.
+    from_tool = [line for line in complaints if line.startswith(("[ERROR]", "[FATAL]", "npm "))]
+    return next((line for line in [*from_tool, *reversed(complaints)] if not line.endswith(":")), "")

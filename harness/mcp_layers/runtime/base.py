@@ -1,0 +1,138 @@
+"""What all kinds of target share: placeholders, `build` commands, the unit command, and the port of each launch."""
+
+import asyncio
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from mcp_layers.model.settings import Target, Unit, as_list
+from mcp_layers.runtime import ports, reports, steps
+from mcp_layers.runtime.backend import Backend, Server, UnitRun, Workspace
+from mcp_layers.runtime.fingerprint import Stamp, files_under, fingerprint, matching
+from mcp_layers.runtime.job import host_job, inherited
+from mcp_layers.runtime.process import Process
+
+
+class BaseBackend(Backend):
+    def __init__(self, target: Target, workspace: Workspace) -> None:
+        self.target, self.workspace = target, workspace
+        self.transport = target.stated_transport or "http"
+        self.url = target.url
+        """With its {port} still in it."""
+        self.cwd = (workspace.folder / target.cwd).resolve()
+        self.unit = target.unit or Unit()
+        self._servers: list[Process] = []
+
+    @abstractmethod
+    async def start(self, port: int) -> Process: ...
+
+    @cached_property
+    def tmp(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
+
+    def fill(self, words: Iterable[str], port: int) -> list[str]:
+        def value(match: re.Match[str]) -> str:
+            return str(port if match[1] == "port" else self.tmp if match[1] == "tmp" else sys.executable)
+
+        return [re.sub(r"\{(port|tmp|python)\}", value, word) for word in words]
+
+    def fill_values(self, env: Mapping[str, str], port: int) -> dict[str, str]:
+        return dict(zip(env, self.fill(env.values(), port), strict=True))
+
+    async def launch(self) -> Server:
+        fixed = ports.local_port(self.url) if self.url and "{port}" not in self.url else None
+        if self.url and fixed:
+            ours = any(server.status is None for server in self._servers)
+            claim = await ports.fixed_port(self.url, fixed, patience=0 if ours else self.target.startup_timeout)
+        else:
+            claim = ports.free_port()
+        port = claim.port if claim else fixed or 0
+        release = claim.release if claim else lambda: None
+        try:
+            server = await self.start(port)
+        except BaseException:
+            release()
+            raise
+        server.after_stop = release
+        server.url = self.fill([self.url], port)[0] if self.url else None
+        self._servers.append(server)
+        return server
+
+    async def close(self) -> None:
+        await asyncio.gather(*(server.stop() for server in self._servers))
+        self._servers.clear()
+        if tmp := self.__dict__.pop("tmp", None):
+            shutil.rmtree(tmp, ignore_errors=True)
+
+    @cached_property
+    def _build_commands(self) -> list[list[str]]:
+        build = self.target.build or []
+        words = [word for word in build if isinstance(word, str)]
+        return [words] if words else [command for command in build if isinstance(command, list)]
+
+    @cached_property
+    def _builds_into_tmp(self) -> bool:
+        return any("{tmp}" in word for command in self._build_commands for word in command)
+
+    @property
+    def build_key(self) -> Hashable:
+        return "build", self.cwd, repr(self._build_commands), self._builds_into_tmp and self.tmp
+
+    async def build(self) -> None:
+        if self._build_commands:
+            await steps.once(self.workspace, self.build_key, self._build_if_changed)
+
+    async def _build_if_changed(self) -> None:
+        # One stamp for a folder and its inputs: another build of the same sources may overwrite this one's output.
+        stamp = Stamp(self.workspace.folder, self.cwd, self.target.build_inputs)
+        inputs = await asyncio.to_thread(self._build_inputs)
+        if stamp.holds(inputs) and self._outputs_exist():
+            return
+        stamp.set(None)
+        for command in self._build_commands:
+            finished = await self._run("building", command, inherited(), self.target.build_timeout)
+            steps.require_built(finished, shlex.join(command), self.target.build_timeout)
+        stamp.set(inputs)
+
+    def _build_inputs(self) -> str | None:
+        found = [matching([pattern], self.cwd) for pattern in self.target.build_inputs]
+        if not found or not all(found) or self._builds_into_tmp:
+            return None
+        files = (file for paths in found for path in paths for file in (files_under(path) if path.is_dir() else [path]))
+        return fingerprint(files, self._build_commands, sys.executable)
+
+    def _outputs_exist(self) -> bool:
+        """We are not told what a build writes, but the paths that start the server are likely among it."""
+        paths = [
+            word for word in [*(self.target.command or ()), *self.target.args] if re.fullmatch(r"[^-@{][^:={]*[/\\.].+", word)
+        ]
+        jar = [self.target.jar] if self.target.jar else []
+        return all(matching([name], self.workspace.folder) for name in jar) and all((self.cwd / p).exists() for p in paths)
+
+    async def _run(self, doing: str, command: list[str], env: Mapping[str, str], seconds: float) -> steps.Finished:
+        claim = ports.free_port()
+        try:
+            job = host_job(self.fill(command, claim.port), self.cwd, env)
+            return await steps.run(job, f"{doing}: {shlex.join(command)}", seconds, self.workspace)
+        finally:
+            claim.release()
+
+    async def unit_tests(self) -> UnitRun:
+        command = self.unit.command or []
+
+        async def run() -> steps.Finished:
+            env = {**inherited("PYTEST_ADDOPTS"), **self.fill_values(self.unit.env, 0)}
+            return await self._run("unit tests", command, env, self.unit.timeout)
+
+        patterns = self.fill(as_list(self.unit.junit), 0)
+        return await steps.once(
+            self.workspace,
+            ("unit", self.build_key, self.unit.model_dump_json()),
+            lambda: reports.gather(shlex.join(command), patterns, self.cwd, run if command else None),
+        )

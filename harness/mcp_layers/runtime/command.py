@@ -1,0 +1,34 @@
+"""A server that a command starts on this machine, and one that is already running."""
+
+import asyncio
+
+from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.base import BaseBackend
+from mcp_layers.runtime.job import host_job, inherited
+from mcp_layers.runtime.log import Log
+from mcp_layers.runtime.process import Process, start
+
+
+class CommandBackend(BaseBackend):
+    async def start(self, port: int) -> Process:
+        command = self.fill([*(self.target.command or ()), *self.target.args], port)
+        env = {**inherited(), **self.fill_values(self.target.env, port)}
+        return await start(host_job(command, self.cwd, env, stdio=self.transport == "stdio"))
+
+    async def launch(self) -> Server:
+        return await super().launch() if self.target.launched else RunningServer(self.url)
+
+
+class RunningServer(Server):
+    def __init__(self, url: str | None) -> None:
+        self.url, self.log = url, Log()
+
+    @property
+    def status(self) -> None:
+        return None
+
+    async def wait(self) -> int:
+        return await asyncio.Future[int]()
+
+    async def stop(self) -> None:
+        """It is not ours to stop."""

@@ -1,0 +1,62 @@
+"""Remembers what a build read, so that it can be skipped. Whatever is in doubt counts as changed."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def matching(patterns: Iterable[str], folder: Path) -> list[Path]:
+    found = (name for pattern in patterns for name in glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True))
+    return sorted({folder / name for name in found})
+
+
+def files_under(folder: Path, skip: Iterable[str] = ()) -> Iterator[Path]:
+    skipped = {".git", ".mcp-layers", "__pycache__", *skip}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if name not in skipped]
+        yield from (Path(parent, name) for name in names)
+
+
+def fingerprint(files: Iterable[Path], *settings: object) -> str | None:
+    """None if a file cannot be read."""
+    digest = hashlib.sha256(ascii(settings).encode())
+    try:
+        for path in sorted(set(files)):
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+    except OSError:
+        return None
+    return digest.hexdigest()
+
+
+def version_of(path: Path) -> tuple[int, int, int] | None:
+    """Differs whenever the file is written again, even with the same content."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_mtime_ns, status.st_size, status.st_ino
+    return None
+
+
+class Stamp:
+    """A line kept between runs. Where it cannot be written, builds are just never skipped."""
+
+    def __init__(self, folder: Path, *key: object) -> None:
+        self._path = folder / ".mcp-layers" / "cache" / hashlib.sha256(ascii(key).encode()).hexdigest()[:24]
+
+    def holds(self, value: str | None) -> bool:
+        with suppress(OSError):
+            # One that we cannot erase would outlive a failed build.
+            return value is not None and os.access(self._path, os.W_OK) and self._path.read_bytes() == value.encode()
+        return False
+
+    def set(self, value: str | None) -> None:
+        with suppress(OSError):
+            self._path.unlink(missing_ok=True)
+            if value is not None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._path.with_name(".gitignore").write_bytes(b"*\n")
+                self._path.write_bytes(value.encode())

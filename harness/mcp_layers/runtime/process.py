@@ -1,0 +1,83 @@
+"""A running process with all that it starts. posix.py and windows.py supply the part that differs."""
+
+import asyncio
+import shlex
+import sys
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.job import Job
+from mcp_layers.runtime.log import Log
+
+_LAST_WORDS_SECONDS = 0.2
+
+
+class Process(Server):
+    def __init__(self) -> None:
+        self.log = Log()
+        self.spoke = asyncio.Event()
+        """Set whenever the log grows, and when it ends."""
+        self.after_stop: Callable[[], None] = lambda: None
+        self._stopping: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def _end_tree(self) -> None: ...
+
+    @abstractmethod
+    def _root(self) -> tuple[int, int]:
+        """Its pid, and that of the process under which its descendants are found."""
+
+    def _watch(self, log: asyncio.StreamReader, ended: asyncio.Future[int]) -> None:
+        self._ended = ended
+        self._draining = asyncio.create_task(self._drain(log))
+
+    async def _drain(self, log: asyncio.StreamReader) -> None:
+        while data := await log.read(1 << 18):
+            self.log.write(data)
+            self.spoke.set()
+        self.spoke.set()
+
+    @property
+    def status(self) -> int | None:
+        return self._ended.result() if self._ended.done() else None
+
+    async def wait(self) -> int:
+        status = await asyncio.shield(self._ended)
+        # A process that it left behind can hold the pipe open for ever.
+        await asyncio.wait([self._draining], timeout=_LAST_WORDS_SECONDS)
+        return status
+
+    async def stop(self) -> None:
+        self._stopping = self._stopping or asyncio.create_task(self._stop())
+        await asyncio.shield(self._stopping)
+
+    async def _stop(self) -> None:
+        try:
+            await self._end_tree()
+        finally:
+            self.after_stop()
+
+    def children(self) -> list[str]:
+        import psutil
+
+        own, root = self._root()
+        lines = []
+        with suppress(psutil.Error):
+            for child in [] if self._stopping else psutil.Process(root).children(recursive=True):
+                with suppress(psutil.Error):
+                    if child.pid != own and (words := child.cmdline()):
+                        lines.append(shlex.join(words))
+        return lines
+
+
+async def start(job: Job) -> Process:
+    """Raise Unavailable if the system refuses to run it."""
+    if sys.platform == "win32":
+        from mcp_layers.runtime.windows import WindowsProcess as Native
+    else:
+        from mcp_layers.runtime.posix import PosixProcess as Native
+    process = Native()
+    await process.start(job)
+    return process

@@ -1,0 +1,81 @@
+"""Commands that run to their end, such as builds and unit tests, and sharing them between targets."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
+from mcp_layers.runtime.job import Job
+from mcp_layers.runtime.log import last_line, telling_line
+from mcp_layers.runtime.process import Process, start
+
+T = TypeVar("T")
+
+PROGRESS_SECONDS = 5
+_NETWORK = re.compile(
+    r"Could not transfer (?:artifact|metadata)|was not resolved.*(?:cached|failed to transfer)|failed to transfer from"
+    r"|in offline mode and the artifact|Could not (?:GET|HEAD) '|(?:wget|curl): Failed to fetch"
+    r"|npm (?:error|ERR!) (?:code|errno) (?:ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENETUNREACH)"
+    r"|Failed to establish a new connection|error sending request for url|: dial tcp"
+)
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None
+    """None when it ran out of time."""
+    log: str
+
+
+async def finish(process: Process, label: str, seconds: float, workspace: Workspace) -> Finished:
+    began = time.monotonic()
+    ended = asyncio.create_task(process.wait())
+    try:
+        while (left := began + seconds - time.monotonic()) > 0:
+            if (await asyncio.wait([ended], timeout=min(left, PROGRESS_SECONDS)))[0]:
+                break
+            latest = last_line(process.log.since(process.log.mark() - 2000))[:100]
+            workspace.progress(f"{label} ({time.monotonic() - began:.0f} s) {latest}".rstrip())
+        status = process.status
+    finally:
+        ended.cancel()
+        await process.stop()
+    return Finished(status, process.log.since())
+
+
+async def run(job: Job, label: str, seconds: float, workspace: Workspace) -> Finished:
+    workspace.progress(label)
+    return await finish(await start(job), label, seconds, workspace)
+
+
+def network_failure(log: str) -> Unavailable | None:
+    lines = (line[:2000] for line in log.splitlines() if not line.startswith(("[WARN", "[INFO")))
+    if line := next(filter(_NETWORK.search, lines), None):
+        hint = "Check the network, and the proxy and mirror settings of the build tool."
+        return Unavailable(f"the build could not download its dependencies: {line.removeprefix('[ERROR]').strip()}", hint)
+    return None
+
+
+def require_built(finished: Finished, command: str, seconds: float) -> None:
+    if finished.status is None:
+        hint = "Raise `build_timeout` if it needs longer."
+        raise BuildFailed(f"`{command}` did not finish within {seconds:g} s", last_line(finished.log), finished.log, hint)
+    if finished.status:
+        failed = BuildFailed(f"`{command}` failed with status {finished.status}", telling_line(finished.log), finished.log)
+        raise network_failure(finished.log) or failed
+
+
+async def once(workspace: Workspace, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
+    """Do the work for the first target that asks. The others get the same result, or the same failure."""
+    async with workspace.shared.setdefault(("lock", key), asyncio.Lock()):
+        if key not in workspace.shared:
+            try:
+                workspace.shared[key] = await work()
+            except (Unavailable, BuildFailed) as failure:
+                workspace.shared[key] = failure
+    if isinstance(outcome := workspace.shared[key], Exception):
+        raise outcome
+    return cast(T, outcome)
