@@ -1,6 +1,7 @@
 """Servers' own schemas: whether they are valid, and whether a value fits them. No reference is ever fetched."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -57,15 +58,11 @@ class Compiled:
         """An equivalent whose references are all plain pointers into itself."""
         self.references = References(self.schema)
         self._validator: Validator | None = None
-        try:
-            self._validator = jsonschema_rs.validator_for(
-                self.schema if isinstance(self.schema, dict | bool) else [],  # type: ignore[arg-type]
-                offline=True,
-                validate_formats=False,
-                pattern_options=pattern_options(),
-            )
-        except ValueError:
-            return
+        if isinstance(self.schema, dict | bool):
+            with suppress(ValueError):
+                self._validator = jsonschema_rs.validator_for(
+                    self.schema, offline=True, validate_formats=False, pattern_options=pattern_options()
+                )
 
     @property
     def usable(self) -> bool:
@@ -74,10 +71,15 @@ class Compiled:
     def violations(self, value: Any) -> list[Violation]:
         if self._validator is None:
             return []
-        limit_size(value, "the value")
+        size = limit_size(value, "the value")
         value = tamed(value)
-        Effort(self.references).limit(self.schema, value)
-        return [] if self._validator.is_valid(value) else explain(self._validator, self.schema, value, "the value")
+        steps = Effort(self.references).limit(self.schema, value)
+        if self._validator.is_valid(value):
+            return []
+        # Explaining builds an error for every branch that fails, which costs far more than the verdict did.
+        if steps > 10_000 + 10 * size:
+            return [Violation("", "the value fits none of the schema's many alternatives", value)]
+        return explain(self._validator, self.schema, value, "the value")
 
 
 def _read(schema: Any) -> References:

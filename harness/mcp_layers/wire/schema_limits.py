@@ -25,7 +25,8 @@ class TooComplex(Exception):
     """A schema or value is past one of our limits, which the message names. That does not make it invalid."""
 
 
-def limit_size(value: Any, what: str) -> None:
+def limit_size(value: Any, what: str) -> int:
+    """The number of values in it."""
     level, count = [value], 0
     for _ in range(DEPTH_LIMIT):
         count += len(level)
@@ -33,7 +34,7 @@ def limit_size(value: Any, what: str) -> None:
             raise TooComplex(f"{what} holds more values than the limit of {VALUE_LIMIT:,}")
         holders = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
         if not (level := [item for holder in holders for item in holder]):
-            return
+            return count
     raise TooComplex(f"{what} is nested deeper than the limit of {DEPTH_LIMIT} levels")
 
 
@@ -93,8 +94,8 @@ class Effort:
             return 1
         key = id(node), id(value)
         if key not in self._steps:
-            _limit_depth(depth)
-            steps = self._steps[key] = 1 + self._match(node, value)
+            _limit_depth(depth)  # which also ends references that go round in a circle
+            steps = 1 + self._match(node, value)
             # These keywords make a validator go through their neighbours again.
             passes = 2 if "unevaluatedProperties" in node or "unevaluatedItems" in node else 1
             for child, part in self._next(node, value):
