@@ -95,11 +95,15 @@ def _alternatives(done: tuple[Schema, ...], pending: tuple[Any, ...], references
     if not isinstance(node, dict):
         yield from [(*done, {"enum": []})] if node is False else _alternatives((*done, {}), rest, references)
         return
-    every, one, some = (node[word] if isinstance(node.get(word), list) else [] for word in ("allOf", "oneOf", "anyOf"))
+    every, one, some = (_listed(node.get(word)) for word in ("allOf", "oneOf", "anyOf"))
     rest = (*([references.target(node)] if "$ref" in node else []), *every, *rest)
     for first in [(branch,) for branch in one] or [()]:
         for second in [(branch,) for branch in some] or [()]:
             yield from _alternatives((*done, node), (*first, *second, *rest), references)
+
+
+def _listed(branches: Any) -> list[Any]:
+    return branches if isinstance(branches, list) else []
 
 
 def _by_type(parts: tuple[Schema, ...]) -> Iterator[Form]:

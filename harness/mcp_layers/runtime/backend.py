@@ -53,6 +53,8 @@ class UnitRun:
     """The XML that this run wrote, read at once because another run may overwrite it. Reading stops just past XML_LIMIT."""
     stale: list[Path]
     """XML that matches, but is left from before."""
+    unmet: list[str]
+    """The patterns that match none of `reports`."""
 
 
 class Server(ABC):

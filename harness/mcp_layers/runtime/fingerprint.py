@@ -3,20 +3,27 @@
 import glob
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+_NEVER_READ = (".git", ".mcp-layers", "__pycache__")
+
 
 def matching(patterns: Iterable[str], folder: Path) -> list[Path]:
-    found = (name for pattern in patterns for name in glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True))
-    return sorted({folder / name for name in found})
+    # A name such as out[1].xml is also taken as it stands.
+    forms = {form for pattern in patterns for form in (pattern, glob.escape(pattern))}
+    return sorted({folder / name for form in forms for name in glob.glob(form, root_dir=folder, recursive=True)})
 
 
-def files_under(folder: Path, skip: Iterable[str] = ()) -> Iterator[Path]:
-    skipped = {".git", ".mcp-layers", "__pycache__", *skip}
+def files_under(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
+    seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if name not in skipped]
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name not in _NEVER_READ and not skip(Path(parent, name)))
         yield from (Path(parent, name) for name in names)
 
 

@@ -26,7 +26,7 @@ _COMPLAINT = re.compile(
 _NOT_A_COMPLAINT = re.compile(
     r"^at |\b(?:INFO|DEBUG|TRACE|WARN|WARNING)\b|Warning: |\b(?:0|no) (?:errors?|failed)\b"
     # What build tools add to every failure.
-    r"|\[Help \d\]$(?<!\S -> \[Help \d\])|^\[ERROR\] *(?:$|-> \[Help|\[Help|To see the full|Re-run Maven|For more information|After corr|mvn )"
+    r"|^\[ERROR\] *(?:$|-> \[Help|\[Help|To see the full|Re-run Maven|For more information|After corr|mvn |\[ERROR\] Some)"
     r"|^npm (?:error|ERR!) *(?:$|A complete log|code |path |errno |syscall |command |Lifecycle|workspace|location)"
 )
 

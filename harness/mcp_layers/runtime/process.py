@@ -17,8 +17,7 @@ _LAST_WORDS_SECONDS = 0.2
 class Process(Server):
     def __init__(self) -> None:
         self.log = Log()
-        self.spoke = asyncio.Event()
-        """Set whenever the log grows, and when it ends."""
+        self._spoke = asyncio.Event()
         self.after_stop: Callable[[], None] = lambda: None
         self._stopping: asyncio.Task[None] | None = None
 
@@ -36,8 +35,17 @@ class Process(Server):
     async def _drain(self, log: asyncio.StreamReader) -> None:
         while data := await log.read(1 << 18):
             self.log.write(data)
-            self.spoke.set()
-        self.spoke.set()
+            self._spoke.set()
+        self._spoke.set()
+
+    async def logs(self, text: str) -> bool:
+        """Wait until the log holds the text. False if it ends first."""
+        while text not in self.log.since():
+            if self._draining.done():
+                return False
+            self._spoke.clear()
+            await self._spoke.wait()
+        return True
 
     @property
     def status(self) -> int | None:

@@ -28,4 +28,5 @@ async def gather(command: str, patterns: list[str], folder: Path, run: Callable[
         except OSError as error:
             raise Unavailable(f"{path} cannot be read: {error.strerror}") from None
         room -= len(reports[path])
-    return UnitRun(command, finished.status, finished.log, patterns, reports, stale)
+    unmet = [pattern for pattern in patterns if reports.keys().isdisjoint(xml_files([pattern], folder))]
+    return UnitRun(command, finished.status, finished.log, patterns, reports, stale, unmet)

@@ -92,7 +92,7 @@ class Sampler:
 
     def _array(self, form: Form, depth: int) -> list[Any]:
         least, most = form.sizes("Items")
-        leading = next(iter(form.each("prefixItems", list) + form.each("items", list)), [])
+        leading: list[Any] = next(iter(form.each("prefixItems", list) + form.each("items", list)), [])
         unique = True in form.each("uniqueItems")
         wanted = 0 if self._style == "low" or depth > _OPTIONAL_DEPTH else 1
         count = most if self._style == "high" and most <= _MODEST_ITEMS else min(max(least, len(leading), wanted), most)

@@ -73,7 +73,10 @@ def _explain(error: "ValidationError", schema: Any, whole: str) -> Iterator[Viol
         for name in detail:
             field = f"{pointer}/{escape(name)}"
             yield Violation(
-                field, f"{clip(field[1:], 200)} is not a field that the schema allows", error.instance.get(name), keyword
+                field,
+                f"{clip(field[1:], 200)} is not a field that the schema allows",
+                follow(error.instance, f"/{escape(name)}"),
+                keyword,
             )
     elif keyword in ("anyOf", "oneOf") and all(branches := error.kind.as_dict()["context"]):
         yield from _explain_union(error, branches, schema, whole)

@@ -28,7 +28,7 @@ def results(parts: Parts) -> dict[str, Fields]:
     introduction = {"capabilities!": _capabilities(parts), "instructions": str}
     meta = parts.since(JUL_2026, {SERVER_INFO: parts.implementation})
 
-    lasting = {
+    lasting: dict[str, Fields] = {
         "tools/list": page | {"tools!": [parts.tool]},
         "tools/call": parts.tool_result,
         "resources/list": page | {"resources!": [parts.resource]},

@@ -1,0 +1,127 @@
+"""Reads JUnit XML, in the dialects of Surefire, Gradle, pytest, Jest, Vitest, Node and Go."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from mcp_layers.model.problem import clip
+from mcp_layers.model.result import UnitTest
+from mcp_layers.runtime.log import error_line, plain
+
+_SAYS_NOTHING = ("", "failed", "error", "collection failure", "test failure", "no test result found", "build error")
+
+
+class Unreadable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Case:
+    test: UnitTest
+    trace: str = ""
+    flaky: bool = False
+    """It failed, and passed when the runner tried again."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.test.suite}.{self.test.name}" if self.test.suite else self.test.name
+
+
+@dataclass(frozen=True)
+class Report:
+    cases: list[Case]
+    admits_failure: bool
+    """A suite counts a failure, or holds one outside its cases."""
+
+
+def read(xml: bytes) -> Report:
+    try:
+        root = fromstring(xml.lstrip(), forbid_entities=True, forbid_external=True)
+    except DefusedXmlException:
+        raise Unreadable("it declares entities, which are never expanded") from None
+    except (ParseError, ValueError, LookupError) as error:
+        raise Unreadable(str(error)) from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag not in ("testsuites", "testsuite"):
+        raise Unreadable(f"its root is <{root.tag}>, not <testsuites> or <testsuite>")
+    suites = [*root.iter("testsuites"), *root.iter("testsuite")]
+    admits = any(
+        _number(suite.get(f"{kind}s")) or suite.find(kind) is not None for suite in suites for kind in ("failure", "error")
+    )
+    return Report(list(_cases(root)), admits)
+
+
+def merged(cases: Iterable[Case]) -> list[Case]:
+    """One case for each name, with its worst outcome. Surefire can file a test twice, and Jest lets two share a title."""
+    worst: dict[str, Case] = {}
+    for case in cases:
+        worst[case.name] = max(worst.get(case.name, case), case, key=_badness)
+    return list(worst.values())
+
+
+def _badness(case: Case) -> tuple[int, bool]:
+    return ("skipped", "passed", "failed").index(case.test.outcome), case.flaky
+
+
+def _cases(root: Element) -> Iterator[Case]:
+    pending: list[tuple[Element, tuple[str, ...]]] = [(root, ())]
+    while pending:
+        element, suites = pending.pop()
+        if element.tag == "testcase":
+            yield _case(element, suites)
+        else:
+            inner = (*suites[-9:], element.get("name", "")) if element.tag == "testsuite" else suites
+            pending += [(child, inner) for child in reversed(element)]
+
+
+def _case(element: Element, suites: tuple[str, ...]) -> Case:
+    name, suite = element.get("name", "").strip(), element.get("classname", "").strip()
+    # Node calls every class "test", and jest-junit repeats the name.
+    if suite in ("test", name):
+        suite = " > ".join(part for part in suites if part != "undefined" and not name.startswith(part))
+    tags = {child.tag: child for child in reversed(element)}
+    failure, skip = tags.get("failure", tags.get("error")), tags.get("skipped")
+    outcome: Literal["passed", "failed", "skipped"] = "passed"
+    message = trace = ""
+    # Node reports a failing "todo" test as both, and does not count it as failed.
+    if failure is not None and (skip is None or skip.get("type") != "todo"):
+        trace = plain(failure.text or "").strip()
+        outcome, message = "failed", _telling(plain(failure.get("message", "")), trace)
+    elif skip is not None or element.get("status") in ("notrun", "skipped", "disabled"):
+        outcome, message = "skipped", "" if skip is None else skip.get("message") or skip.text or ""
+    elif element.get("status") in ("fail", "failed"):
+        outcome = "failed"
+    test = UnitTest(
+        suite=suite,
+        name=name or "(unnamed)",
+        outcome=outcome,
+        message=clip(message.strip()),
+        seconds=_number(element.get("time")),
+    )
+    return Case(test, trace, flaky=outcome == "passed" and not tags.keys().isdisjoint(("flakyFailure", "flakyError")))
+
+
+def _telling(message: str, trace: str) -> str:
+    lines = [line.strip() for line in trace.splitlines() if line.strip() and not line.strip().startswith(("=== ", "--- ", "at "))]
+    if "\nCaused by: " in trace:
+        return error_line(trace)
+    if message.strip().lower() not in _SAYS_NOTHING:
+        return " ".join(message.split())
+    # Jest puts the values on the lines after the error.
+    values = [line for line in lines[:8] if line.startswith(("Expected", "Received"))]
+    return " ".join([error_line(trace) or next(iter(lines), message), *values])
+
+
+def _number(text: str | None) -> float:
+    with suppress(ValueError):
+        # Old Surefire groups thousands.
+        if math.isfinite(number := float((text or "0").replace(",", ""))):
+            return number
+    return 0

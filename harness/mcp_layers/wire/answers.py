@@ -1,0 +1,24 @@
+"""What our client says when the server asks it for something."""
+
+from typing import Any
+
+from mcp_layers.model.settings import Answers
+
+
+def capabilities(answers: Answers) -> dict[str, Any]:
+    """We declare only what we can answer."""
+    return {name: {} for name in ("elicitation", "sampling", "roots") if getattr(answers, name) is not None}
+
+
+def result_for(method: Any, answers: Answers) -> dict[str, Any] | None:
+    if method == "ping":
+        return {}
+    if method == "elicitation/create" and answers.elicitation is not None:
+        filled = isinstance(answers.elicitation, dict)
+        return {"action": "accept", "content": answers.elicitation} if filled else {"action": answers.elicitation}
+    if method == "sampling/createMessage" and answers.sampling is not None:
+        content = {"type": "text", "text": answers.sampling}
+        return {"role": "assistant", "content": content, "model": "mcp-layers", "stopReason": "endTurn"}
+    if method == "roots/list" and answers.roots is not None:
+        return {"roots": [{"uri": uri} for uri in answers.roots]}
+    return None
