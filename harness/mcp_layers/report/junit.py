@@ -10,7 +10,6 @@ from mcp_layers.report.terminal import finding_text
 from mcp_layers.report.text import visible
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
-_NOT_RUN = {"skipped": "does not apply", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
 def render(result: Result) -> str:
@@ -63,7 +62,7 @@ def _unit_tests(target: TargetResult) -> Iterator[Element]:
     # A failed test that the baseline accepts, or that is ignored, must not turn a passing run red.
     counts = target.layers.get("layer1") != "passed"
     for test in target.facts.unit_tests:
-        name = f"{test.suite}.{test.name}" if test.suite else test.name
+        name = wording.test_name(test)
         if test.outcome == "failed" and counts:
             yield _case(name, test.seconds, "failure", test.message.strip().partition("\n")[0], test.message)
         elif test.outcome == "failed":
@@ -73,12 +72,10 @@ def _unit_tests(target: TargetResult) -> Iterator[Element]:
 
 
 def _item(item: Item, findings: list[Finding], target: TargetResult) -> Element:
-    name = item.id.partition(f"::{item.layer}::")[2] or item.id
+    name = wording.item_name(item)
     if item.outcome == "passed" or any(map(wording.denies, findings)):
         return _judged(name, item.seconds, findings)
-    reason = item.reason or target.facts.unavailable
-    state = _NOT_RUN.get(item.outcome, "stopped by a fault that is reported at another check")
-    return _case(name, item.seconds, "skipped", f"{state}: {reason}" if reason else state)
+    return _case(name, item.seconds, "skipped", wording.why_not_run(item, target))
 
 
 def _judged(name: str, seconds: float, findings: list[Finding]) -> Element:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mcp_layers.model.result import Facts, Finding, Result, Stage, TargetResult, Verdict
+from mcp_layers.model.result import Facts, Finding, Item, Result, Stage, TargetResult, UnitTest, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -25,6 +25,7 @@ _LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
     ("layer3", "arguments"): "the tool's schema, the prompt and the model",
     ("layer3", "answer"): "the tool's result, the prompt and the model",
 }
+_NOT_RUN = {"skipped": "does not apply", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
 def area(finding: Finding) -> str:
@@ -46,6 +47,19 @@ def warnings(target: TargetResult) -> list[Finding]:
 
 def fields(finding: Finding) -> dict[str, str]:
     return {name: text for name in ("expected", "actual", "hint", "rerun") if (text := getattr(finding, name))}
+
+
+def item_name(item: Item) -> str:
+    return item.id.partition(f"::{item.layer}::")[2] or item.id
+
+
+def test_name(test: UnitTest) -> str:
+    return f"{test.suite}.{test.name}" if test.suite else test.name
+
+
+def why_not_run(item: Item, target: TargetResult) -> str:
+    state = _NOT_RUN.get(item.outcome, "stopped by a fault that is reported at another check")
+    return f"{state}: {reason}" if (reason := item.reason or target.facts.unavailable) else state
 
 
 def cell(target: TargetResult, stage: Stage) -> str:
@@ -92,6 +106,16 @@ def _ruled_out(target: TargetResult, stage: Stage) -> str:
     if stage == "layer3" and clean("layer2"):
         return "A direct client finds no fault, so look"
     return "Look"
+
+
+def title(result: Result) -> str:
+    """The whole run's verdict, in a word or two."""
+    verdicts = {target.verdict for target in result.targets}
+    if result.passed:
+        return "Passed in part" if result.partial or result.shard else "Passed"
+    if "failed" in verdicts:
+        return "Failed"
+    return "Incomplete" if "error" not in verdicts and ("incomplete" in verdicts or result.missing_shards) else "Not judged"
 
 
 def outcome(result: Result) -> str:

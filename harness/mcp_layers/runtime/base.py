@@ -8,6 +8,7 @@ import sys
 import tempfile
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mcp_layers.runtime.backend import Backend, Server, UnitRun, Workspace
 from mcp_layers.runtime.fingerprint import Stamp, files_under, fingerprint, matching
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.process import Process
+from mcp_layers.runtime.turns import turn
 
 
 class BaseBackend(Backend):
@@ -82,6 +84,8 @@ class BaseBackend(Backend):
 
     @property
     def build_key(self) -> Hashable:
+        if not self._build_commands:
+            return None
         return "build", self.cwd, repr(self._build_commands), self._builds_into_tmp and self.tmp
 
     async def build(self) -> None:
@@ -90,15 +94,16 @@ class BaseBackend(Backend):
 
     async def _build_if_changed(self) -> None:
         # One stamp for a folder and its inputs: another build of the same sources may overwrite this one's output.
-        stamp = Stamp(self.workspace.folder, self.cwd, self.target.build_inputs)
-        inputs = await asyncio.to_thread(self._build_inputs)
-        if stamp.holds(inputs) and self._outputs_exist():
-            return
-        stamp.set(None)
-        for command in self._build_commands:
-            finished = await self._run("building", command, inherited(), self.target.build_timeout)
-            steps.require_built(finished, shlex.join(command), self.target.build_timeout)
-        stamp.set(inputs)
+        stamp = Stamp(self.cwd, self.target.build_inputs)
+        async with turn(self.cwd, self.workspace):
+            inputs = await asyncio.to_thread(self._build_inputs)
+            if stamp.holds(inputs) and self._outputs_exist():
+                return
+            stamp.set(None)
+            for command in self._build_commands:
+                finished = await self._run("building", command, inherited(), self.target.build_timeout)
+                steps.require_built(finished, shlex.join(command), self.target.build_timeout)
+            stamp.set(inputs)
 
     def _build_inputs(self) -> str | None:
         found = [matching([pattern], self.cwd) for pattern in self.target.build_inputs]
@@ -124,6 +129,10 @@ class BaseBackend(Backend):
             claim.release()
 
     async def unit_tests(self) -> UnitRun:
+        key = "unit", self.cwd, self.build_key, self.unit.model_dump_json()
+        return await steps.once(self.workspace, key, self._run_unit_command)
+
+    async def _run_unit_command(self) -> UnitRun:
         command = self.unit.command or []
 
         async def run() -> steps.Finished:
@@ -131,8 +140,6 @@ class BaseBackend(Backend):
             return await self._run("unit tests", command, env, self.unit.timeout)
 
         patterns = self.fill(as_list(self.unit.junit), 0)
-        return await steps.once(
-            self.workspace,
-            ("unit", self.build_key, self.unit.model_dump_json()),
-            lambda: reports.gather(shlex.join(command), patterns, self.cwd, run if command else None),
-        )
+        # Or one worker could read the XML that another's run wrote.
+        async with turn(self.cwd / patterns[0], self.workspace) if patterns else nullcontext():
+            return await reports.gather(shlex.join(command), patterns, self.cwd, run if command else None)

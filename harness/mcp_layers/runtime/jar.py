@@ -119,6 +119,7 @@ class JarBackend(BaseBackend):
         if self._boots:
             # A published port arrives on the container's own interface, not on its loopback.
             options += [f"-Dserver.port={port}", f"-Dserver.address={'0.0.0.0' if published else '127.0.0.1'}"]
+            options += ["-Dserver.shutdown=immediate"]  # A graceful one waits for event streams, which never end.
         if not self.image:
             env = {**inherited(), **env}
             command = [find_java(self.cwd, env), *options, "-jar", str(self.jar), *args]

@@ -18,6 +18,7 @@ from mcp_layers.runtime.jar import QUICK_START, JarBackend, default_image, find_
 from mcp_layers.runtime.job import find_program, host_job, inherited
 from mcp_layers.runtime.pom import MavenProject, text_of, variables_in
 from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.turns import turn
 
 _SUREFIRE = "**/target/surefire-reports/TEST-*.xml"
 _NO_JDK = re.compile(
@@ -49,7 +50,7 @@ class MavenBackend(JarBackend):
         if self.target.container:
             self.image = Image(self.target, self.workspace, default_image(self.project.java_release))
             await self.image.fetch()
-        async with self._turn():
+        async with turn(self.folder, self.workspace):
             jar, version = await steps.once(self.workspace, self._key, self._package_if_changed)
             if version_of(jar) != version:
                 del self.workspace.shared[self._key]
@@ -57,12 +58,8 @@ class MavenBackend(JarBackend):
             # A copy, since a build with other settings writes to the same place. A thin jar needs what lies beside it.
             return jar if "Class-Path" in manifest(jar) else Path(shutil.copy(jar, self.tmp))
 
-    def _turn(self) -> asyncio.Lock:
-        lock: asyncio.Lock = self.workspace.shared.setdefault(("turn", self.folder), asyncio.Lock())
-        return lock
-
     async def _package_if_changed(self) -> tuple[Path, object]:
-        stamp = Stamp(self.workspace.folder, self.folder, self.target.module)
+        stamp = Stamp(self.folder / "target", self.target.module)
         inputs = await asyncio.to_thread(self._inputs)
         # Modules can depend on each other's test classes.
         skip = "-DskipTests" if self._with_unit_tests or "<modules>" in self.project.text else "-Dmaven.test.skip=true"
@@ -96,7 +93,7 @@ class MavenBackend(JarBackend):
         async def run() -> steps.Finished:
             return await self._maven("unit tests", ["test"], self.unit.env, self.unit.timeout)
 
-        async with self._turn():
+        async with turn(self.folder, self.workspace):
             ran = await reports.gather(shlex.join(["mvn", "test", *self._arguments]), [_SUREFIRE], self.folder, run)
         # Surefire downloads its providers only now.
         if ran.status and not ran.reports and (offline := steps.network_failure(ran.log)):

@@ -1,0 +1,130 @@
+// One finding in full: its fields, and the exchange, log, conversation or curl script that shows it.
+
+const JSON_TOKEN = /"(?:[^"\\]|\\.)*"(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],]+/g;
+const NO_ROOM = "This report had no room for the rest of this entry. The JSON result has all of it.";
+
+/** Indents JSON token by token. Printing a parsed value would turn 126.0 into 126, and hide a repeated key. */
+function wireText(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return h("pre.text", text);
+  }
+  const parts = [];
+  let depth = 0;
+  const newline = () => "\n" + "  ".repeat(Math.min(depth, 20));
+  for (const token of text.match(JSON_TOKEN)) {
+    if (token === "{" || token === "[") parts.push(token, (depth++, newline()));
+    else if (token === "}" || token === "]") parts.push((depth--, newline()), token);
+    else if (token === ",") parts.push(token, newline());
+    else if (token.endsWith(":")) parts.push(h("span.key", token), " ");
+    else parts.push(h(token.startsWith('"') ? "span.string" : "span.literal", token));
+  }
+  return h("pre.text", parts);
+}
+
+function headerList(headers) {
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}`);
+  return lines.length > 0 && folded(".headers", counted(lines.length, "header"), () => h("pre.text", lines.join("\n")));
+}
+
+function exchangeView({ client, transport, revision, sent, received, http, seconds }) {
+  const how = [client === "sdk" && "FastMCP client", transport, revision].filter(Boolean).join(" · ");
+  const status = http && (http.status ? `HTTP ${http.status}` : "no HTTP response");
+  return h(".exchange",
+    h(".side",
+      h(".caption", h("b", "→ Sent"), http && h("code", `${http.method} ${http.url}`), h("span.quiet", how)),
+      http && headerList(http.headers),
+      sent ? wireText(sent) : h("p.quiet", http ? "No body." : "Nothing: the server spoke unasked.")),
+    h(".side",
+      h(".caption", h("b", "← Received"), status && h("code", status), h("span.quiet", duration(seconds))),
+      http && headerList(http.reply_headers),
+      received.length ? received.map(wireText) : h("p.quiet", http?.status ? "No body." : "Nothing.")));
+}
+
+function exchangesView({ opening, exchanges }) {
+  const label = `The session's opening: ${counted(opening.length, "message")}`;
+  return [opening.length > 0 && folded(".opening", label, () => opening.map(exchangeView)), exchanges.map(exchangeView)];
+}
+
+function curlView({ serve, script, variables }) {
+  const names = Object.entries(variables).map(([name, meaning], at) => [at > 0 && ", and ", h("code", name), ` to ${meaning}`]);
+  return h("ol.steps",
+    h("li", serve ? ["Start the server. It prints its URL.", command(serve)] : "Start the server."),
+    h("li", "In another terminal, set ", names, ". Then run:", command(script)));
+}
+
+function conversationView(turns) {
+  return h("ol.conversation", turns.map((turn) =>
+    h(`li.${turn.role}${turn.is_error ? ".is-error" : ""}`,
+      h("span.role", turn.is_error ? "tool error" : turn.role === "assistant" ? "model" : turn.role),
+      h("",
+        turn.text && h("pre.said", turn.text),
+        turn.calls.map((call) => h("pre.call", h("b", call.name), `(${JSON.stringify(call.arguments)})`)),
+        !turn.text && !turn.calls.length && h("span.quiet", "nothing")))));
+}
+
+function trialsView(trials) {
+  const telling = trials.find((trial) => !trial.passed) ?? trials[0];
+  return trials.map((trial, at) => {
+    const tokens = trial.input_tokens + trial.output_tokens > 0 && `${trial.input_tokens} tokens in, ${trial.output_tokens} out`;
+    const summary = [
+      mark(trial.passed ? "passed" : "failed"),
+      h("span.what", h("b", `Trial ${at + 1}`), trial.check && h("code", trial.check), trial.message),
+      h("span.where", [tokens, duration(trial.seconds)].filter(Boolean).join(" · ")),
+    ];
+    return folded(".row", summary, () => conversationView(trial.conversation), trial === telling);
+  });
+}
+
+async function evidenceView(finding) {
+  const scenario = finding.target.scenarios.find((scenario) => scenario.item === finding.item);
+  const trials = scenario && (await detail(scenario.trials));
+  const evidence = finding.evidence === undefined ? {} : await detail(finding.evidence);
+  if (!evidence) return h("p.quiet", NO_ROOM);
+  const pages = [
+    trials && ["Conversation", () => h(".rows", trialsView(trials))],
+    !trials && evidence.conversation?.length && ["Conversation", () => conversationView(evidence.conversation)],
+    evidence.exchanges?.length && ["Exchange", () => exchangesView(evidence)],
+    evidence.detail && [finding.layer === "layer1" ? "Failure" : "Detail", () => h("pre.text", evidence.detail)],
+    evidence.log?.trim() && ["Log", () => h("pre.text.log", evidence.log)],
+    evidence.curl && ["curl", () => curlView(evidence.curl)],
+  ].filter(Boolean);
+  return [
+    evidence.revisions?.length > 0 && h("dl.fields", field("seen on", evidence.revisions.join(", "))),
+    pages.length > 0 && tabs(pages),
+  ];
+}
+
+/** Marks where `text` departs from `other`, if the two are mostly alike. */
+function difference(text, other = "") {
+  const [mine, theirs] = [[...text], [...other]];
+  const shorter = Math.min(mine.length, theirs.length);
+  let head = 0;
+  let tail = 0;
+  while (head < shorter && mine[head] === theirs[head]) head++;
+  while (head + tail < shorter && mine.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
+  if (head + tail < Math.max(8, mine.length / 2, theirs.length / 2)) return text;
+  const end = mine.length - tail;
+  return [mine.slice(0, head).join(""), end > head && h("mark", mine.slice(head, end).join("")), mine.slice(end).join("")];
+}
+
+function field(label, value) {
+  return [h("dt", label), h("dd", value)];
+}
+
+function fieldsView({ expected, actual, hint, rerun, requirement, spec }) {
+  const source = /^https:\/\//.test(spec) && h("a", { href: spec, target: "_blank", rel: "noreferrer" }, "Source ↗");
+  return h("dl.fields",
+    expected && field("expected", h("pre.expected", difference(expected, actual))),
+    actual && field("actual", h("pre.actual", difference(actual, expected))),
+    hint && field("hint", prose(hint)),
+    rerun && field("rerun", command(rerun)),
+    (requirement || source) && field("rule", [h("span.quiet", prose(requirement)), " ", source]));
+}
+
+async function findingView(finding) {
+  const fields = await detail(finding.fields);
+  if (!fields) return h("p.quiet", NO_ROOM);
+  return [fields.message !== finding.message && h("p.message", fields.message), fieldsView(fields), await evidenceView(finding)];
+}

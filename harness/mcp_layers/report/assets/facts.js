@@ -1,0 +1,91 @@
+// What was tested: scenarios, tools, revisions, contract changes, time and versions.
+
+const TOOL_USES = {
+  callable: ["any arguments", "allowed"],
+  called: ["called", "layer 2"],
+  verified: ["verified", "layer 2"],
+  adapter: ["through the adapter", "layer 3"],
+  model: ["picked by a model", "layer 3"],
+};
+
+function scenarioRow(target, scenario) {
+  const { prompt, passes, rate, interval } = scenario;
+  const passed = rate >= scenario.required_rate;
+  const score = `${passes.filter(Boolean).length} of ${counted(passes.length, "trial")} passed`;
+  const summary = [mark(passed ? "passed" : "failed"), h("span.what", prompt), h("span.where", `${target.name} · ${score}`)];
+  return folded(".row", summary, async () => {
+    const trials = await detail(scenario.trials);
+    const rates = `${percent(rate)} passed, with a 95% interval of ${interval.map(percent).join(" to ")}. ` +
+      `It needs ${percent(scenario.required_rate)}. Model: ${target.model}.`;
+    return [h("p.quiet", rates), trials ? h(".rows", trialsView(trials)) : h("p.quiet", NO_ROOM)];
+  });
+}
+
+function scenariosView() {
+  const rows = run.targets.flatMap((target) => target.scenarios.map((scenario) => scenarioRow(target, scenario)));
+  return rows.length > 0 && section("scenarios", "Scenarios", h(".box.rows", rows));
+}
+
+function toolTable({ tools }) {
+  const uses = Object.keys(TOOL_USES).map((use) => new Set(tools[use]));
+  const body = h("tbody");
+  const more = paged(body, tools.offered, (name) => h("tr",
+    h("th", { scope: "row" }, h("code", name)),
+    uses.map((used) => h("td", used.has(name) ? mark("passed", "yes") : mark("not_run", "no")))));
+  return [table(["tool", ...Object.values(TOOL_USES).map(([use, layer]) => [use, h("small", layer)])], body), more];
+}
+
+function toolsView() {
+  const targets = run.targets.filter((target) => target.tools.offered?.length);
+  const rows = targets.map((target) =>
+    folded(".row", h("span.what", h("b", target.name), " ", prose(target.coverage)), () => toolTable(target), targets.length === 1));
+  return rows.length > 0 && section("tools", "Tools", h(".box.rows", rows));
+}
+
+function revisionCell({ revisions }, revision) {
+  const agreed = revisions[revision];
+  if (agreed === revision) return h("td", mark("passed", "agreed"));
+  return h("td.quiet", agreed ? `→ ${agreed}` : agreed === null ? "refused" : mark("not_run", "not asked"));
+}
+
+function protocolView() {
+  const rows = run.targets.filter((target) => Object.keys(target.revisions).length).map((target) => {
+    const { name, version, framework, transport } = target.server;
+    return h("tr",
+      h("th", { scope: "row" }, target.name, h("small", [name, version, framework && `(${framework})`].filter(Boolean).join(" "))),
+      h("td", transport),
+      run.revisions.map((revision) => revisionCell(target, revision)));
+  });
+  return rows.length > 0 && section("protocol", "Protocol", h(".box", table(["target", "transport", ...run.revisions], rows)));
+}
+
+function contractView() {
+  const changes = entries.filter((entry) => "id" in entry && entry.check.startsWith("contract."));
+  const rows = h(".rows");
+  const more = paged(rows, changes, (entry) => entryRow(entry));
+  return changes.length > 0 && section("contract", "Contract", h(".box", rows, more));
+}
+
+function timeView() {
+  const total = (target) => Object.values(target.seconds).reduce((sum, seconds) => sum + seconds);
+  const longest = Math.max(0, ...run.targets.map(total));
+  const rows = run.targets.filter(total).map((target) => {
+    const bars = Object.entries(target.seconds).map(([stage, seconds]) => {
+      const bar = h(`span.${stage}`, { title: `${run.stages[stage]}: ${duration(seconds)}` });
+      bar.style.width = `${(100 * seconds) / longest}%`;
+      return bar;
+    });
+    const byLayer = Object.entries(target.seconds).map(([stage, seconds]) => `${layerName(stage)}: ${duration(seconds)}`);
+    const slowest = target.slowest.map(([name, stage, seconds]) =>
+      h("tr", h("td", h("code", name)), h("td", layerName(stage)), h("td", duration(seconds))));
+    return folded(".row.timing", [h("b", target.name), h("span.bar", bars), h("span.where", duration(total(target)))],
+      () => [h("p.quiet", byLayer.join(" · ")), table(["slowest", "layer", "time"], slowest)]);
+  });
+  const legend = Object.entries(run.stages).map(([stage, name]) => h("span", h(`i.${stage}`), name));
+  return rows.length > 0 && section("time", "Time", h("p.legend", legend), h(".box.rows", rows));
+}
+
+function versionsView() {
+  const versions = Object.entries(run.versions).map(([name, version]) => h("li", `${name} `, h("code", version)));
+  return versions.length > 0 && section("versions", "Versions", h("ul.versions", versions));
+}

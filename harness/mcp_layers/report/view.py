@@ -1,0 +1,191 @@
+"""What the HTML report's script is given: an outline that it shows at once, and compressed details that it opens on demand."""
+
+import base64
+import json
+import shlex
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mcp_layers.model.problem import clip
+from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
+from mcp_layers.model.revisions import ALL
+from mcp_layers.report import chain, curl, wording
+from mcp_layers.report.text import visible
+
+Data = dict[str, Any]
+
+# With the script and the styles, the page stays under 10 MB.
+_PAGE_BYTES = 9_300_000
+# What the browser has to unpack before it can show any evidence.
+_UNPACKED_BYTES = 40_000_000
+_ROW_CHARACTERS = 240
+_URGENCY = ("failed", "error", "incomplete", "passed", "not_run")
+
+
+def data(result: Result) -> tuple[str, str]:
+    """The outline as JSON, and the details as gzipped JSON lines in base64. The outline refers to them by line number."""
+    targets = sorted(result.targets, key=lambda target: _URGENCY.index(target.verdict))
+    shown = [_target(target) for target in targets]
+    outline = _run(result) | {"targets": shown}
+    rows = [
+        (target, finding, row)
+        for target, seen in zip(targets, shown, strict=True)
+        for finding, row in zip(target.findings, seen["findings"], strict=True)
+    ]
+    details = _Details(_PAGE_BYTES - len(_embeddable(outline).encode()) - 40 * len(rows))
+    rows = _by_importance(rows)
+    for _, finding, row in rows:
+        row["fields"] = details.add(_fields(finding))
+    for target, seen in zip(targets, shown, strict=True):
+        for run, scenario in zip(target.facts.scenarios.values(), seen["scenarios"], strict=True):
+            scenario["trials"] = details.add([trial.model_dump() for trial in run.trials])
+    for target, finding, row in rows:
+        if finding.evidence.model_dump(exclude_defaults=True):
+            row["evidence"] = None if details.full else details.add(_evidence(finding, target, result))
+    return _embeddable(outline), details.packed()
+
+
+class _Details:
+    def __init__(self, room: int) -> None:
+        self._room = room * 3 // 4
+        self._packer = zlib.compressobj(4, wbits=31)
+        self._packed = bytearray()
+        self._count = self._unpacked = 0
+
+    @property
+    def full(self) -> bool:
+        return self._count > 0 and (len(self._packed) > self._room or self._unpacked > _UNPACKED_BYTES)
+
+    def add(self, value: Any) -> int | None:
+        """The value's line, or None if there is no room left."""
+        if self.full:
+            return None
+        line = f"{_json(value)}\n".encode()
+        self._packed += self._packer.compress(line)
+        self._unpacked += len(line)
+        self._count += 1
+        return self._count - 1
+
+    def packed(self) -> str:
+        return base64.b64encode(self._packed + self._packer.flush()).decode()
+
+
+def _by_importance(rows: list[tuple[TargetResult, Finding, Data]]) -> list[tuple[TargetResult, Finding, Data]]:
+    """Causes, then the first finding of every check, then the second: one noisy check must not use up the room."""
+    seen: Counter[tuple[str, str]] = Counter()
+
+    def place(entry: tuple[TargetResult, Finding, Data]) -> tuple[bool, int, bool]:
+        target, finding, row = entry
+        seen[target.name, finding.check] += 1
+        return not row.get("cause"), seen[target.name, finding.check], not wording.denies(finding)
+
+    return sorted(rows, key=place)
+
+
+def _run(result: Result) -> Data:
+    return {
+        "passed": result.passed,
+        "title": wording.title(result),
+        "outcome": wording.outcome(result),
+        "fault": wording.run_fault(result),
+        "notes": wording.run_notes(result),
+        "stages": wording.COLUMNS,
+        "revisions": sorted({*ALL, *(revision for target in result.targets for revision in target.facts.revisions)}),
+        **result.model_dump(include={"started", "seconds", "versions", "config"}),
+    }
+
+
+def _target(target: TargetResult) -> Data:
+    facts = target.facts
+    findings = [_row(finding) for finding in target.findings]
+    cause = None
+    if target.cause in target.findings and target.cause:
+        findings[target.findings.index(target.cause)]["cause"] = True
+        verdict, advice = wording.headline(target)
+        cause = {"headline": verdict, "advice": advice, "chain": chain.links(target), **_fields(target.cause)}
+    seconds = {stage: sum(item.seconds for item in target.items if item.layer == stage) for stage in STAGES}
+    return {
+        "name": target.name,
+        "verdict": target.verdict,
+        "cells": {stage: [_cell_state(target, stage), wording.cell(target, stage)] for stage in STAGES},
+        "cause": cause,
+        "findings": findings,
+        "checks": list(_checks(target)),
+        "scenarios": [
+            {"item": item, "passes": [trial.passed for trial in run.trials], **run.model_dump(exclude={"trials"})}
+            for item, run in facts.scenarios.items()
+        ],
+        "seconds": seconds,
+        "slowest": [
+            [wording.item_name(item), item.layer, item.seconds]
+            for item in sorted(target.items, key=lambda item: -item.seconds)[:10]
+        ],
+        "coverage": wording.tools(facts),
+        "model": wording.model(facts),
+        **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
+    }
+
+
+def _cell_state(target: TargetResult, stage: Stage) -> str:
+    return "incomplete" if wording.cell(target, stage) == "INCOMPLETE" else target.layers.get(stage, "not_run")
+
+
+def _row(finding: Finding) -> Data:
+    kind = "failed" if wording.denies(finding) else "accepted" if finding.effect == "accepted" else finding.severity
+    row = {
+        "kind": "warning" if kind == "error" else kind,
+        "layer": finding.layer,
+        "check": finding.check,
+        "subject": clip(finding.subject, 100),
+        "message": clip(finding.message, _ROW_CHARACTERS),
+    }
+    return row | ({"item": finding.item} if finding.layer == "layer3" else {})
+
+
+def _fields(finding: Finding) -> Data:
+    return {"message": finding.message, "requirement": finding.requirement, "spec": finding.spec, **wording.fields(finding)}
+
+
+def _evidence(finding: Finding, target: TargetResult, result: Result) -> Data:
+    evidence = finding.evidence.model_dump()
+    if script := curl.script(finding.evidence, target.facts.server.get("url", "")):
+        config = [] if result.config == "mcp-layers.toml" else ["--config", result.config]
+        serve = shlex.join(["mcp-layers", "serve", target.name, *config]) if result.config else ""
+        evidence["curl"] = {"serve": serve, "script": script.text, "variables": script.variables}
+    return evidence
+
+
+def _checks(target: TargetResult) -> Iterator[list[str]]:
+    """What gave no failure, as kind, layer, name and remark."""
+    for test in target.facts.unit_tests:
+        if test.outcome != "failed":
+            kind = "passed" if test.outcome == "passed" else "not_run"
+            yield [kind, "layer1", clip(wording.test_name(test), _ROW_CHARACTERS), "" if kind == "passed" else "skipped"]
+    failing = {finding.item for finding in target.findings if wording.denies(finding)}
+    for item in target.items:
+        if item.outcome == "passed":
+            yield ["passed", item.layer, wording.item_name(item), ""]
+        elif item.id not in failing:
+            yield ["not_run", item.layer, wording.item_name(item), clip(wording.why_not_run(item, target), _ROW_CHARACTERS)]
+
+
+def _harmless(value: Any) -> Any:
+    if isinstance(value, str):
+        return visible(value)
+    if isinstance(value, dict):
+        return {_harmless(key): _harmless(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_harmless(inner) for inner in value]
+    # NaN and the infinities are not JSON.
+    return str(value) if isinstance(value, float) and value - value else value
+
+
+def _json(value: Any) -> str:
+    return json.dumps(_harmless(value), ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _embeddable(value: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    return _json(value).replace("<", "\\u003c")
