@@ -93,8 +93,8 @@ class BaseBackend(Backend):
             await steps.once(self.workspace, self.build_key, self._build_if_changed)
 
     async def _build_if_changed(self) -> None:
-        # One stamp for a folder and its inputs: another build of the same sources may overwrite this one's output.
-        stamp = Stamp(self.cwd, self.target.build_inputs)
+        # One stamp for a folder, because any other build in it may overwrite this one's output.
+        stamp = Stamp(self.cwd, "build")
         async with turn(self.cwd, self.workspace):
             inputs = await asyncio.to_thread(self._build_inputs)
             if stamp.holds(inputs) and self._outputs_exist():

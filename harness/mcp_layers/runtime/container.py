@@ -74,6 +74,7 @@ class Image:
             if isinstance(failure, TimeoutError):
                 raise Unavailable(f"the container engine did not start {self.name} within {_ENGINE_SECONDS} s") from None
             raise
+        process.log.forget_through(relay.STARTED)
         return process
 
     def _job(self, request: dict[str, object], stdio: bool = False) -> Job:

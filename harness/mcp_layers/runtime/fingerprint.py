@@ -49,16 +49,19 @@ def version_of(path: Path) -> tuple[int, int, int] | None:
 
 
 class Stamp:
-    """A line kept between runs. Where it cannot be written, builds are just never skipped."""
+    """Text kept between runs. Where it cannot be written, builds are just never skipped."""
 
     def __init__(self, folder: Path, *key: object) -> None:
         self._path = folder / ".mcp-layers" / "cache" / hashlib.sha256(ascii(key).encode()).hexdigest()[:24]
 
-    def holds(self, value: str | None) -> bool:
+    def get(self) -> str | None:
         with suppress(OSError):
             # One that we cannot erase would outlive a failed build.
-            return value is not None and os.access(self._path, os.W_OK) and self._path.read_bytes() == value.encode()
-        return False
+            return os.fsdecode(self._path.read_bytes()) if os.access(self._path, os.W_OK) else None
+        return None
+
+    def holds(self, value: str | None) -> bool:
+        return value is not None and self.get() == value
 
     def set(self, value: str | None) -> None:
         with suppress(OSError):
@@ -66,4 +69,4 @@ class Stamp:
             if value is not None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.with_name(".gitignore").write_bytes(b"*\n")
-                self._path.write_bytes(value.encode())
+                self._path.write_bytes(os.fsencode(value))

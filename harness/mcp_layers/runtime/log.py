@@ -46,6 +46,10 @@ class Log:
     def mark(self) -> int:
         return self._written
 
+    def forget_through(self, text: str) -> None:
+        """Drop the text and all that came before it."""
+        self._kept = self._kept.partition(text.encode())[2] if text.encode() in self._kept else self._kept
+
     def since(self, mark: int = 0) -> str:
         start = max(0, len(self._kept) - (self._written - mark))
         return plain(self._kept[start:].decode("utf-8", "replace"))

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from mcp_layers.model.settings import Target
@@ -38,7 +39,12 @@ class MavenBackend(JarBackend):
         self.folder = (workspace.folder / (target.maven or "")).resolve()
         self.project = MavenProject(self.folder, reports=workspace.folder.resolve() / "reports")
         self._with_unit_tests = with_unit_tests
-        self._arguments = [*(("-pl", target.module, "-am") if target.module else ()), *target.maven_args]
+        self._module, self._arguments = target.module, list(target.maven_args)
+        if not target.module and (larger := self.project.larger_build()):
+            self.project, self._module = larger, self.folder.relative_to(larger.folder).as_posix()
+            self._arguments += ["-f", Path(os.path.relpath(larger.folder / "pom.xml", self.folder)).as_posix()]
+        if self._module:
+            self._arguments += ["-pl", self._module, "-am"]
 
     @property
     def _key(self) -> tuple[object, ...]:
@@ -50,7 +56,7 @@ class MavenBackend(JarBackend):
         if self.target.container:
             self.image = Image(self.target, self.workspace, default_image(self.project.java_release))
             await self.image.fetch()
-        async with turn(self.folder, self.workspace):
+        async with turn(self.project.folder, self.workspace):
             jar, version = await steps.once(self.workspace, self._key, self._package_if_changed)
             if version_of(jar) != version:
                 del self.workspace.shared[self._key]
@@ -59,24 +65,33 @@ class MavenBackend(JarBackend):
             return jar if "Class-Path" in manifest(jar) else Path(shutil.copy(jar, self.tmp))
 
     async def _package_if_changed(self) -> tuple[Path, object]:
-        stamp = Stamp(self.folder / "target", self.target.module)
+        stamp = Stamp(self.project.folder / "target", self._module)
         inputs = await asyncio.to_thread(self._inputs)
         # Modules can depend on each other's test classes.
         skip = "-DskipTests" if self._with_unit_tests or "<modules>" in self.project.text else "-Dmaven.test.skip=true"
-        before = {jar: version_of(jar) for jar in self.project.archives(self.target.module)}
+        before = {jar: version_of(jar) for jar in self.project.archives(self._module)}
         for jar, version in before.items():
             if inputs and any(stamp.holds(ascii((inputs, way, jar.name, version))) for way in ("-DskipTests", skip)):
                 return jar, version
         stamp.set(None)
+        self._drop_deleted_resources()
         # Left to itself, Maven keeps a jar whose sibling modules have changed.
         goal = ["package", skip, "-Dmaven.jar.forceCreation=true"]
         finished = await self._maven("building", goal, {}, self.target.build_timeout)
         steps.require_built(finished, "mvn package", self.target.build_timeout)
-        found = runnable(self.project.archives(self.target.module))
+        found = runnable(self.project.archives(self._module))
         jar = _the_server([jar for jar in found if version_of(jar) != before.get(jar)], finished.log)
         if not self.project.reads_elsewhere(jar):
             stamp.set(inputs and ascii((inputs, skip, jar.name, version_of(jar))))
         return jar, version_of(jar)
+
+    def _drop_deleted_resources(self) -> None:
+        """Maven leaves their copies in place, and would package and test with them."""
+        stamp, copies = Stamp(self.project.folder / "target", "resources"), set(self.project.resource_copies())
+        for copy in {self.project.folder / name for name in (stamp.get() or "").splitlines()} - copies:
+            with suppress(OSError):
+                copy.unlink()
+        stamp.set("\n".join(str(copy.relative_to(self.project.folder)) for copy in copies))
 
     def _inputs(self) -> str | None:
         settings = self._settings()
@@ -93,8 +108,8 @@ class MavenBackend(JarBackend):
         async def run() -> steps.Finished:
             return await self._maven("unit tests", ["test"], self.unit.env, self.unit.timeout)
 
-        async with turn(self.folder, self.workspace):
-            ran = await reports.gather(shlex.join(["mvn", "test", *self._arguments]), [_SUREFIRE], self.folder, run)
+        async with turn(self.project.folder, self.workspace):
+            ran = await reports.gather(shlex.join(["mvn", "test", *self._arguments]), [_SUREFIRE], self.project.folder, run)
         # Surefire downloads its providers only now.
         if ran.status and not ran.reports and (offline := steps.network_failure(ran.log)):
             raise offline

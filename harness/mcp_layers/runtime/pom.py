@@ -18,6 +18,19 @@ def variables_in(text: str) -> list[str]:
     return sorted(set(re.findall(r"(?:\$\{|<name>)env\.(\w+)", text)))
 
 
+def artifact_of(pom: str) -> str:
+    found = re.search(r"<artifactId>\s*([^<\s]+)", re.sub(r"(?s)<parent>.*?</parent>", "", pom))
+    return found[1] if found else ""
+
+
+def _modules_under(folder: Path, found: dict[Path, str]) -> dict[Path, str]:
+    found[folder] = text_of(folder / "pom.xml")
+    for name in re.findall(r"<module>\s*([^<]+?)\s*<", found[folder]):
+        if (module := (folder / name).resolve()) not in found:
+            _modules_under(module, found)
+    return found
+
+
 class MavenProject:
     def __init__(self, folder: Path, reports: Path) -> None:
         self.folder, self._reports = folder, reports
@@ -29,6 +42,15 @@ class MavenProject:
         while (above := folders[-1].parent) != folders[-1] and (above / "pom.xml").is_file():
             folders.append(above)
         return folders
+
+    def larger_build(self) -> "MavenProject | None":
+        """The build that this is a module of, if it needs another module. Alone, Maven would take an old copy from its cache."""
+        for root in reversed(self.lineage[1:]):
+            modules = _modules_under(root, {})
+            needed = re.findall(r"(?s)<dependency>.*?<artifactId>\s*([^<\s]+)", modules.pop(self.folder, ""))
+            if not set(needed).isdisjoint(map(artifact_of, modules.values())):
+                return MavenProject(root, self._reports)
+        return None
 
     @cached_property
     def files(self) -> list[Path]:
@@ -55,22 +77,24 @@ class MavenProject:
         found = re.findall(r"<(?:java\.version|maven\.compiler\.(?:release|target)|release)>\s*(\d+)", self.text)
         return max(map(int, found), default=None)
 
+    def resource_copies(self) -> Iterator[Path]:
+        """Where Maven puts each resource."""
+        for folder in self.poms:
+            for source, output in (("src/main/resources", "target/classes"), ("src/test/resources", "target/test-classes")):
+                yield from (folder / output / file.relative_to(folder / source) for file in files_under(folder / source))
+
     def archives(self, module: str | None) -> Iterator[Path]:
         """`module` is a folder or [group]:artifact, as for Maven's -pl."""
-        for folder in self.poms:
-            if not module or folder == (self.folder / module).resolve() or module.endswith(f":{self._artifact(folder)}"):
+        for folder, pom in self.poms.items():
+            if not module or folder == (self.folder / module).resolve() or module.endswith(f":{artifact_of(pom)}"):
                 yield from folder.glob("target/*.[jw]ar")
-
-    def _artifact(self, folder: Path) -> str:
-        found = re.search(r"<artifactId>\s*([^<\s]+)", re.sub(r"(?s)<parent>.*?</parent>", "", self.poms[folder]))
-        return found[1] if found else ""
 
     def reads_elsewhere(self, jar: Path) -> bool:
         """Whether the jar can change while `files` do not: by a path that leads out, or by someone else's snapshot."""
         own = re.sub(r"<relativePath>\s*\.\.(?:/|/pom\.xml)?\s*<", "", self.text)
         if re.search(r"[>/]\.\.[/<\\]|<systemPath>", own):
             return True
-        ours = tuple(f"{self._artifact(folder)}-" for folder in self.poms)
+        ours = tuple(f"{artifact_of(pom)}-" for pom in self.poms.values())
         with ZipFile(jar) as archive:
             libraries = [name.rpartition("/")[2] for name in archive.namelist() if name.endswith(".jar")]
         snapshots = [name for name in libraries if re.search(r"-SNAPSHOT|-\d{8}\.\d{6}-\d", name)]

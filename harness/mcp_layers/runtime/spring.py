@@ -1,6 +1,7 @@
 """Reads a Spring Boot application's settings as Boot would, as far as is needed to find its MCP endpoint."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from mcp_layers.model.settings import Transport
 Properties = dict[str, str]
 
 _MCP = "spring.ai.mcp.server."
+_LOCATION = re.compile(r"(?:optional:)?(classpath:|file:)?([^:]+\.(?:properties|ya?ml))")
 _PLACEHOLDER = re.compile(r"\$\{([^${}:]+)(?::([^${}]*))?\}")
 
 
@@ -21,8 +23,11 @@ def _relaxed(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
+_ON_PROFILE = _relaxed("spring.config.activate.on-profile")
+
+
 class SpringSettings:
-    def __init__(self, jar: ZipFile, cwd: Path | None, env: Mapping[str, str], args: Sequence[str]) -> None:
+    def __init__(self, jar: ZipFile, cwd: Path, env: Mapping[str, str], args: Sequence[str]) -> None:
         self._jar, self._cwd = jar, cwd
         self._overrides = _overrides(env, args)
         self._documents = list(self._read(""))
@@ -68,7 +73,7 @@ class SpringSettings:
     def _merged(self, profiles: list[str]) -> Properties:
         merged: Properties = {}
         for document in self._documents:
-            condition = document.get(_relaxed("spring.config.activate.on-profile"))
+            condition = document.get(_ON_PROFILE)
             if not condition or (profiles and _holds(condition, profiles)):
                 merged |= document
         return merged | self._overrides
@@ -82,12 +87,32 @@ class SpringSettings:
             for folder in ("", "config/")
             for extension in ("yaml", "yml", "properties")
         ]
-        for name in (f"{root}/classes/{name}" for root in ("BOOT-INF", "WEB-INF") for name in names):
-            with suppress(KeyError):
-                yield from _documents(name, self._jar.read(name))
-        for path in (self._cwd / name for name in names if self._cwd):
+        for place in ("classpath:", "file:"):
+            for name in names:
+                yield from self._load(place, name, seen=set())
+
+    def _load(self, place: str, name: str, seen: set[str]) -> Iterator[Properties]:
+        """The documents of a file, each followed by those that it imports."""
+        if (known := place + posixpath.normpath(name)) in seen:
+            return
+        seen.add(known)
+        for document in _documents(name, self._content(place, name)):
+            yield document
+            condition = {key: value for key, value in document.items() if key == _ON_PROFILE}
+            for location in _words(document.get(_relaxed("spring.config.import"), "")):
+                if found := _LOCATION.fullmatch(location):
+                    path = found[2] if found[1] else posixpath.join(posixpath.dirname(name), found[2])
+                    yield from (condition | imported for imported in self._load(found[1] or place, path, seen))
+
+    def _content(self, place: str, name: str) -> bytes:
+        if place == "file:":
             with suppress(OSError):
-                yield from _documents(path.name, path.read_bytes())
+                return (self._cwd / name).read_bytes()
+            return b""
+        for root in ("BOOT-INF", "WEB-INF"):
+            with suppress(KeyError):
+                return self._jar.read(posixpath.normpath(f"{root}/classes/{name}"))
+        return b""
 
 
 def _overrides(env: Mapping[str, str], args: Sequence[str]) -> Properties:

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.job import Job
-from mcp_layers.runtime.log import last_line, telling_line
+from mcp_layers.runtime.log import error_line, last_line, telling_line
 from mcp_layers.runtime.process import Process, start
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def network_failure(log: str) -> Unavailable | None:
     lines = (line[:2000] for line in log.splitlines() if not line.startswith(("[WARN", "[INFO")))
     if line := next(filter(_NETWORK.search, lines), None):
         hint = "Check the network, and the proxy and mirror settings of the build tool."
-        return Unavailable(f"the build could not download its dependencies: {line.removeprefix('[ERROR]').strip()}", hint)
+        return Unavailable(f"the build could not download its dependencies: {error_line(line) or line}", hint)
     return None
 
 

@@ -1,0 +1,143 @@
+import asyncio
+import os
+import shutil
+import sys
+
+import pytest
+from backends import first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
+from mcp_layers.runtime.backend import BuildFailed, Unavailable
+
+pytestmark = [pytest.mark.asyncio, needs_maven]
+
+COUNTS_ITS_RUNS = 'try (var file = new java.io.FileWriter("target/runs", true)) { file.write("x"); }'
+
+
+def builds(progress):
+    return sum(line.startswith("building: mvn package") and "(" not in line for line in progress)
+
+
+async def says(target):
+    await target.build()
+    return await first_line(await target.launch())
+
+
+async def test_the_tests_run_once_and_targets_share_them_and_the_build(backend, tmp_path, progress):
+    project = small_project(tmp_path / "my 项目", COUNTS_ITS_RUNS)
+    first = backend(maven="my 项目")
+    second = backend(maven="my 项目", env={"OTHER": "1"}, workspace=first.workspace)
+    assert [await says(first), await says(second)] == ["hello", "hello"]
+    assert not (project / "target/runs").exists()
+
+    ran = await first.unit_tests()
+    assert (ran.status, [path.name for path in ran.reports]) == (0, ["TEST-app.AppTest.xml"])
+    assert await second.unit_tests() is ran
+    assert ((project / "target/runs").read_text(), builds(progress)) == ("x", 1)
+
+
+async def test_a_build_is_skipped_until_a_source_changes(backend, tmp_path, progress):
+    small_project(tmp_path)
+    await asyncio.gather(backend(maven=".").build(), backend(maven=".").build())
+    write(tmp_path, {"reports/result.json": "{}", "mcp-layers.toml": "", ".pytest_cache/x": ""})
+    assert (await says(backend(maven=".")), builds(progress)) == ("hello", 1)
+
+    write(tmp_path, {"src/main/java/app/App.java": main_class('"howdy"')})
+    assert (await says(backend(maven=".")), builds(progress)) == ("howdy", 2)
+
+    write(tmp_path, {"src/main/java/app/App.java": main_class("missing")})
+    with pytest.raises(BuildFailed) as failure:
+        await backend(maven=".").build()
+    assert "App.java" in failure.value.actual
+    assert "cannot find symbol (symbol: variable missing)" in failure.value.actual
+
+
+async def test_a_deleted_resource_is_not_in_the_next_jar(backend, tmp_path):
+    small_project(tmp_path)
+    reads = main_class('App.class.getResource("/old.txt") != null')
+    write(tmp_path, {"src/main/java/app/App.java": reads, "src/main/resources/old.txt": ""})
+    assert await says(backend(maven=".")) == "true"
+    (tmp_path / "src/main/resources/old.txt").unlink()
+    assert await says(backend(maven=".")) == "false"
+
+
+async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_path):
+    def core(word):
+        return {
+            "core/src/main/java/core/Core.java": f'package core; public class Core {{ public static String WORD = "{word}"; }}'
+        }
+
+    modules = "<packaging>pom</packaging><modules><module>core</module><module>app</module><module>other</module></modules>"
+    files = {
+        "pom.xml": pom("all", runnable=False, more=modules),
+        "core/pom.xml": pom("core", runnable=False),
+        "app/pom.xml": pom("app", uses="core"),
+        "app/src/main/java/app/App.java": main_class("core.Core.WORD"),
+        "app/src/test/java/app/AppTest.java": junit_class(),
+        "other/pom.xml": pom("other"),
+        "other/src/main/java/Broken.java": "does not compile",
+    }
+    write(tmp_path, files | core("one"))
+    target = backend(maven=".", module="app")
+    assert await says(target) == "one"
+    assert [path.relative_to(tmp_path).parts[0] for path in (await target.unit_tests()).reports] == ["app"]
+    write(tmp_path, core("two"))
+    assert await says(backend(maven=".", module=":app")) == "two"
+    write(tmp_path, core("three"))
+    assert await says(backend(maven="app")) == "three"
+
+
+async def test_without_layer_1_a_test_that_does_not_compile_is_no_obstacle(backend, tmp_path):
+    small_project(tmp_path, test="does not compile")
+    assert await says(backend(maven=".", with_unit_tests=False)) == "hello"
+    with pytest.raises(BuildFailed) as failure:
+        await backend(maven=".").build()
+    assert "AppTest.java" in failure.value.actual
+
+
+async def test_a_jar_that_cannot_be_run_names_the_plugin(backend, tmp_path):
+    write(tmp_path, {"pom.xml": pom("app", runnable=False)})
+    with pytest.raises(BuildFailed, match="no jar that can be run") as failure:
+        await backend(maven=".").build()
+    assert "spring-boot-maven-plugin" in failure.value.hint
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrapper there is mvnw.cmd")
+@pytest.mark.parametrize("mode", [0o755, 0o644], ids=["executable", "not executable"])
+async def test_the_wrapper_comes_before_the_installed_maven(backend, tmp_path, mode):
+    write(small_project(tmp_path), {"mvnw": '#!/bin/sh\necho "the wrapper got $2"; exit 3\n'})
+    (tmp_path / "mvnw").chmod(mode)
+    with pytest.raises(BuildFailed) as failure:
+        await backend(maven=".").build()
+    assert failure.value.actual == "the wrapper got package"
+
+
+async def test_a_repository_that_cannot_be_reached_does_not_blame_the_server(backend, tmp_path):
+    with refusing_port() as port:
+        mirror = f"<mirror><id>mine</id><mirrorOf>*</mirrorOf><url>http://127.0.0.1:{port}/</url></mirror>"
+        settings = f"<settings><localRepository>{tmp_path}/empty</localRepository><mirrors>{mirror}</mirrors></settings>"
+        write(small_project(tmp_path / "app"), {"../settings.xml": settings})
+        with pytest.raises(Unavailable, match="could not download"):
+            await backend(maven="app", maven_args=["-s", "../settings.xml"]).build()
+
+
+async def test_a_jdk_that_is_too_old_does_not_blame_the_server(backend, tmp_path):
+    write(small_project(tmp_path), {"pom.xml": pom("app", more="<properties><java.version>99</java.version></properties>")})
+    with pytest.raises(Unavailable, match="release version 99 not supported") as missing:
+        await backend(maven=".").build()
+    assert "JDK 99" in missing.value.hint
+
+
+async def test_a_missing_jdk_or_maven_says_what_to_install(backend, tmp_path, monkeypatch):
+    small_project(tmp_path)
+    monkeypatch.setenv("JAVA_HOME", os.path.dirname(os.path.dirname(os.path.realpath(shutil.which("java")))))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Unavailable, match="Maven was not found"):
+        await backend(maven=".").build()
+    monkeypatch.delenv("JAVA_HOME")
+    with pytest.raises(Unavailable, match="no JDK was found") as missing:
+        await backend(maven=".").build()
+    assert "container = true" in missing.value.hint
+
+
+async def test_a_folder_without_a_pom_is_named(backend):
+    with pytest.raises(BuildFailed, match=r"no pom\.xml in .*elsewhere"):
+        await backend(maven="elsewhere").build()
