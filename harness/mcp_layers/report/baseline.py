@@ -1,28 +1,38 @@
 """The baseline file: the findings that a project has accepted for now."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_layers.model.result import FORMAT, Accepted, Finding, Record, Result, TargetResult
+from mcp_layers.model.verdict import judge
 from mcp_layers.report import files
 from mcp_layers.report.files import BadFile
+from mcp_layers.report.wording import STAGE_NAMES, area, denies
 
-__all__ = ["BadFile", "acceptable", "entries", "read", "write"]
+__all__ = ["BadFile", "acceptable", "caveats", "entries", "key", "read", "write"]
+
+
+class _Entry(Accepted, extra="forbid"):
+    """People edit this file, and a misspelt key would quietly change what an entry accepts."""
 
 
 class _Baseline(Record):
-    accepted: list[Accepted]
+    accepted: list[_Entry]
+
+
+def key(entry: Accepted) -> tuple[str, str, str]:
+    return entry.target, entry.check, entry.subject
 
 
 def read(path: Path) -> list[Accepted]:
-    return files.load(path, _Baseline, "baseline", holds="accepted").accepted
+    return [Accepted(**dict(entry)) for entry in files.load(path, _Baseline, "baseline", holds="accepted").accepted]
 
 
 def write(path: Path, accepted: Iterable[Accepted]) -> None:
     """Sorted, and an entry a line, so that a change reads well in a review."""
-    unique = {(entry.target, entry.check, entry.subject): entry for entry in accepted}
-    rows = ",".join(f"\n    {json.dumps(unique[key].model_dump(), ensure_ascii=False)}" for key in sorted(unique))
+    unique = {key(entry): entry for entry in accepted}
+    rows = ",".join(f"\n    {json.dumps(unique[name].model_dump(), ensure_ascii=False)}" for name in sorted(unique))
     files.save(path, f'{{\n  "format": {FORMAT},\n  "accepted": [{rows}\n  ]\n}}\n')
 
 
@@ -33,11 +43,13 @@ def acceptable(finding: Finding) -> bool:
     return finding.effect in ("fails", "accepted") or (finding.effect == "none" and finding.severity != "note")
 
 
-def entries(result: Result) -> list[Accepted]:
-    """What the run found, and what its own baseline held that the run could not show to be gone."""
-    accepted = []
+def entries(result: Result, earlier: Sequence[Accepted] = ()) -> list[Accepted]:
+    """What the run found, and what was accepted before that the run could not show to be gone."""
+    elsewhere = set(result.all_targets) - {target.name for target in result.targets}
+    accepted = [entry for entry in earlier if entry.target in elsewhere]
     for target in result.targets:
-        accepted += [entry for entry in target.baseline if not _stale(entry, target)]
+        held = [*target.baseline, *(entry for entry in earlier if entry.target == target.name)]
+        accepted += _not_stale(held, target)
         accepted += [
             Accepted(target=target.name, check=finding.check, subject=finding.subject, layer=finding.layer)
             for finding in target.findings
@@ -46,6 +58,16 @@ def entries(result: Result) -> list[Accepted]:
     return accepted
 
 
-def _stale(entry: Accepted, target: TargetResult) -> bool:
-    named = f"{entry.check} for {entry.subject}" if entry.subject else entry.check
-    return any((finding.check, finding.subject) == ("baseline.current", named) for finding in target.findings)
+def caveats(result: Result) -> Iterator[str]:
+    """Why a run with this result's baseline may still not pass."""
+    for target in result.targets:
+        if lasting := [f for f in target.findings if denies(f) and not acceptable(f) and area(f) not in ("baseline", "gate")]:
+            yield f"{target.name}: {lasting[0].check} cannot be accepted: {lasting[0].message}"
+        elif blocked := [STAGE_NAMES[stage] for stage, status in target.layers.items() if status == "blocked"]:
+            yield f"{target.name}: {blocked[0]} was blocked, so its findings are unknown. A run with --keep-going has them all."
+
+
+def _not_stale(held: list[Accepted], target: TargetResult) -> list[Accepted]:
+    judged = judge(target.model_copy(update={"baseline": held}))
+    stale = {finding.subject for finding in judged.findings if finding.check == "baseline.current"}
+    return [entry for entry in held if (f"{entry.check} for {entry.subject}" if entry.subject else entry.check) not in stale]

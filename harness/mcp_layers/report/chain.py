@@ -41,14 +41,16 @@ def links(target: TargetResult) -> list[Link]:
         return []
     facts = target.facts
     direct = target.layers.get("layer2") == "passed"
+    # A fault in what a server said shows that its words arrived, and a fault in a tool's result that the call did.
+    rank = target.cause.rank if target.cause.layer == "layer2" and target.verdict == "failed" else 0
     faulty = {broken_link(finding) for finding in target.findings if finding.effect != "none"}
     adapted = bool(facts.tools.get("adapter"))
     evidence = {
         "question": (False, ""),
         "model": (broken == "answer" and facts.model in ("live", "replayed"), facts.model_name or facts.model or ""),
         "adapter": (adapted, "LangChain"),
-        "transport": (direct, facts.server.get("transport", "")),
-        "server": (direct, facts.server.get("name", "")),
+        "transport": (direct or Rank.SHAPE <= rank < Rank.CONSEQUENCE, facts.server.get("transport", "")),
+        "server": (direct or rank == Rank.CALL, facts.server.get("name", "")),
         "tool": (target.layers.get("layer1") == "passed" or (direct and bool(facts.tools.get("verified"))), _tool(target)),
         "answer": (False, ""),
     }

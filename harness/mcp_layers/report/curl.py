@@ -57,7 +57,8 @@ def _in_order(evidence: Evidence) -> list[ExchangeRecord]:
     """A step of the handshake that is itself evidence is missing from the opening, and goes back to its place."""
     if not evidence.opening:
         return evidence.exchanges
-    opening, rest = list(evidence.opening), []
+    opening = list(evidence.opening)
+    rest: list[ExchangeRecord] = []
     for record in evidence.exchanges:
         (opening if _step(record) not in ("", *map(_step, opening)) else rest).append(record)
     return [*sorted(opening, key=lambda record: (*_STEPS, "").index(_step(record))), *rest]

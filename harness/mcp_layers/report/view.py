@@ -18,14 +18,13 @@ Data = dict[str, Any]
 
 # With the script and the styles, the page stays under 10 MB.
 _PAGE_BYTES = 9_300_000
-# What the browser has to unpack before it can show any evidence.
-_UNPACKED_BYTES = 40_000_000
+_BLOCK_BYTES = 250_000
 _ROW_CHARACTERS = 240
 _URGENCY = ("failed", "error", "incomplete", "passed", "not_run")
 
 
 def data(result: Result) -> tuple[str, str]:
-    """The outline as JSON, and the details as gzipped JSON lines in base64. The outline refers to them by line number."""
+    """The outline as JSON, and the details as a line of base64 for each block."""
     targets = sorted(result.targets, key=lambda target: _URGENCY.index(target.verdict))
     shown = [_target(target) for target in targets]
     outline = _run(result) | {"targets": shown}
@@ -34,42 +33,56 @@ def data(result: Result) -> tuple[str, str]:
         for target, seen in zip(targets, shown, strict=True)
         for finding, row in zip(target.findings, seen["findings"], strict=True)
     ]
-    details = _Details(_PAGE_BYTES - len(_embeddable(outline).encode()) - 40 * len(rows))
+    details = _Details(_PAGE_BYTES - len(_embeddable(outline).encode()) - 50 * len(rows))
     rows = _by_importance(rows)
+    # The causes' evidence comes first, since the first screen shows it.
+    for target, finding, row in rows:
+        if row.get("cause"):
+            row["evidence"] = details.add(_evidence(finding, target, result))
     for _, finding, row in rows:
         row["fields"] = details.add(_fields(finding))
     for target, seen in zip(targets, shown, strict=True):
         for run, scenario in zip(target.facts.scenarios.values(), seen["scenarios"], strict=True):
             scenario["trials"] = details.add([trial.model_dump() for trial in run.trials])
     for target, finding, row in rows:
-        if finding.evidence.model_dump(exclude_defaults=True):
+        if "evidence" not in row and finding.evidence.model_dump(exclude_defaults=True):
             row["evidence"] = None if details.full else details.add(_evidence(finding, target, result))
     return _embeddable(outline), details.packed()
 
 
 class _Details:
+    """JSON lines, gzipped in blocks so that the browser unpacks only what the reader opens."""
+
     def __init__(self, room: int) -> None:
         self._room = room * 3 // 4
-        self._packer = zlib.compressobj(4, wbits=31)
-        self._packed = bytearray()
-        self._count = self._unpacked = 0
+        self._blocks: list[bytes] = []
+        self._lines: list[bytes] = []
+        self._unpacked = 0
 
     @property
     def full(self) -> bool:
-        return self._count > 0 and (len(self._packed) > self._room or self._unpacked > _UNPACKED_BYTES)
+        return self._room < _BLOCK_BYTES // 10
 
-    def add(self, value: Any) -> int | None:
-        """The value's line, or None if there is no room left."""
-        if self.full:
+    def add(self, value: Any) -> tuple[int, int] | None:
+        """The value's block and line, or None if there is no room left."""
+        line = _json(value).encode()
+        if self._unpacked + len(line) > min(_BLOCK_BYTES, self._room):
+            self._pack()
+        if len(line) > self._room:
             return None
-        line = f"{_json(value)}\n".encode()
-        self._packed += self._packer.compress(line)
-        self._unpacked += len(line)
-        self._count += 1
-        return self._count - 1
+        self._lines.append(line)
+        self._unpacked += len(line) + 1
+        return len(self._blocks), len(self._lines) - 1
 
     def packed(self) -> str:
-        return base64.b64encode(self._packed + self._packer.flush()).decode()
+        self._pack()
+        return "\n".join(base64.b64encode(block).decode() for block in self._blocks)
+
+    def _pack(self) -> None:
+        if self._lines:
+            self._blocks.append(zlib.compress(b"\n".join(self._lines), 4, wbits=31))
+            self._room -= len(self._blocks[-1])
+            self._lines, self._unpacked = [], 0
 
 
 def _by_importance(rows: list[tuple[TargetResult, Finding, Data]]) -> list[tuple[TargetResult, Finding, Data]]:
@@ -134,14 +147,16 @@ def _cell_state(target: TargetResult, stage: Stage) -> str:
 
 def _row(finding: Finding) -> Data:
     kind = "failed" if wording.denies(finding) else "accepted" if finding.effect == "accepted" else finding.severity
-    row = {
+    row: Data = {
         "kind": "warning" if kind == "error" else kind,
         "layer": finding.layer,
         "check": finding.check,
         "subject": clip(finding.subject, 100),
         "message": clip(finding.message, _ROW_CHARACTERS),
     }
-    return row | ({"item": finding.item} if finding.layer == "layer3" else {})
+    if finding.layer == "layer3":
+        row["item"] = finding.item
+    return row | ({"revisions": finding.evidence.revisions} if finding.evidence.revisions else {})
 
 
 def _fields(finding: Finding) -> Data:

@@ -3,17 +3,23 @@
 
 const run = JSON.parse(document.getElementById("outline").textContent);
 
-const detailLines = (async () => {
-  const binary = atob(document.getElementById("details").textContent);
+let packedBlocks;
+const blocks = [];
+
+async function unpack(block) {
+  packedBlocks ??= document.getElementById("details").textContent.split("\n");
+  const binary = atob(packedBlocks[block]);
   const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
   const unpacked = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
   return (await new Response(unpacked).text()).split("\n");
-})();
+}
 
-/** The detail on a line. Null stands for one that the page had no room for. */
-async function detail(line) {
-  return line === null ? null : JSON.parse((await detailLines)[line]);
+/** The detail at a block and a line. Null stands for one that the page had no room for. */
+async function detail(place) {
+  if (!place) return null;
+  const [block, line] = place;
+  return JSON.parse((await (blocks[block] ??= unpack(block)))[line]);
 }
 
 const MARKS = {
@@ -64,22 +70,26 @@ function layerName(stage) {
   return run.stages[stage].split(" ").slice(0, 2).join(" ");
 }
 
-/** A command with a button that copies it. */
-function command(text) {
-  const code = h("pre", text);
-  const button = h("button.copy", { type: "button", "aria-live": "polite", onclick: copy }, "Copy");
+/** A button that copies what `makeText` gives. */
+function copyButton(label, makeText) {
+  const button = h("button.copy", { type: "button", "aria-live": "polite", onclick: copy }, label);
   async function copy() {
+    const text = await makeText();
     try {
       await navigator.clipboard.writeText(text);
       button.textContent = "Copied";
     } catch {
       // A page served over plain HTTP has no clipboard API.
-      getSelection().selectAllChildren(code);
-      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+      addEventListener("copy", (event) => (event.clipboardData.setData("text/plain", text), event.preventDefault()), { once: true });
+      button.textContent = document.execCommand("copy") ? "Copied" : "Not allowed";
     }
-    setTimeout(() => (button.textContent = "Copy"), 2000);
+    setTimeout(() => (button.textContent = label), 2000);
   }
-  return h(".command", code, button);
+  return button;
+}
+
+function command(text) {
+  return h(".command", h("pre", text), copyButton("Copy", () => text));
 }
 
 /** A details element whose body is made when it is first opened. */
@@ -113,15 +123,17 @@ function table(headings, body) {
   return h(".scroll", h("table", head, body.tagName ? body : h("tbody", body)));
 }
 
-/** Tabs, from pairs of a label and a function that makes its panel. */
-function tabs(pages) {
+/** Tabs, from pairs of a label and a function that makes its panel. Unless `open`, none is selected at first. */
+function tabs(pages, open) {
   const panel = h(".panel", { role: "tabpanel" });
   const buttons = pages.map(([label], at) => h("button", { type: "button", role: "tab", onclick: () => select(at) }, label));
   function select(chosen) {
     buttons.forEach((button, at) => {
       button.setAttribute("aria-selected", at === chosen);
-      button.tabIndex = at === chosen ? 0 : -1;
+      button.tabIndex = at === (chosen ?? 0) ? 0 : -1;
     });
+    panel.hidden = chosen === null;
+    if (panel.hidden) return;
     panel.setAttribute("aria-label", pages[chosen][0]);
     panel.replaceChildren(h("", pages[chosen][1]()));
     // A log ends with its point.
@@ -134,7 +146,7 @@ function tabs(pages) {
     select(next);
     buttons[next].focus();
   }
-  select(0);
+  select(open ? 0 : null);
   return h(".tabs", h(".tablist", { role: "tablist", onkeydown: step }, buttons), panel);
 }
 

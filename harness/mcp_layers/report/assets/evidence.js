@@ -1,6 +1,7 @@
 // One finding in full: its fields, and the exchange, log, conversation or curl script that shows it.
 
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],]+/g;
+const INLINE_CHARACTERS = 42;
 const NO_ROOM = "This report had no room for the rest of this entry. The JSON result has all of it.";
 
 /** Indents JSON token by token. Printing a parsed value would turn 126.0 into 126, and hide a repeated key. */
@@ -10,17 +11,28 @@ function wireText(text) {
   } catch {
     return h("pre.text", text);
   }
+  const tokens = text.match(JSON_TOKEN);
   const parts = [];
-  let depth = 0;
-  const newline = () => "\n" + "  ".repeat(Math.min(depth, 20));
-  for (const token of text.match(JSON_TOKEN)) {
-    if (token === "{" || token === "[") parts.push(token, (depth++, newline()));
-    else if (token === "}" || token === "]") parts.push((depth--, newline()), token);
-    else if (token === ",") parts.push(token, newline());
+  const inline = [];
+  const gap = (space) => (inline.at(-1) ? space : "\n" + "  ".repeat(Math.min(inline.length, 20)));
+  tokens.forEach((token, at) => {
+    if (token === "{" || token === "[") parts.push(token, (inline.push(inline.at(-1) || isShort(tokens, at)), gap("")));
+    else if (token === "}" || token === "]") parts.push(inline.pop() ? "" : gap(""), token);
+    else if (token === ",") parts.push(token, gap(" "));
     else if (token.endsWith(":")) parts.push(h("span.key", token), " ");
     else parts.push(h(token.startsWith('"') ? "span.string" : "span.literal", token));
-  }
+  });
   return h("pre.text", parts);
+}
+
+/** Whether the object or array that opens at this token fits on one line. */
+function isShort(tokens, at) {
+  for (let depth = 0, length = 0; length <= INLINE_CHARACTERS; at++) {
+    depth += { "{": 1, "[": 1, "}": -1, "]": -1 }[tokens[at]] ?? 0;
+    if (!depth) return true;
+    length += tokens[at].length;
+  }
+  return false;
 }
 
 function headerList(headers) {
@@ -77,7 +89,7 @@ function trialsView(trials) {
   });
 }
 
-async function evidenceView(finding) {
+async function evidenceView(finding, open = true) {
   const scenario = finding.target.scenarios.find((scenario) => scenario.item === finding.item);
   const trials = scenario && (await detail(scenario.trials));
   const evidence = finding.evidence === undefined ? {} : await detail(finding.evidence);
@@ -92,7 +104,7 @@ async function evidenceView(finding) {
   ].filter(Boolean);
   return [
     evidence.revisions?.length > 0 && h("dl.fields", field("seen on", evidence.revisions.join(", "))),
-    pages.length > 0 && tabs(pages),
+    pages.length > 0 && tabs(pages, open),
   ];
 }
 
@@ -121,6 +133,22 @@ function fieldsView({ expected, actual, hint, rerun, requirement, spec }) {
     hint && field("hint", prose(hint)),
     rerun && field("rerun", command(rerun)),
     (requirement || source) && field("rule", [h("span.quiet", prose(requirement)), " ", source]));
+}
+
+/** The finding as plain text, to paste into an issue or a chat. */
+async function findingText(finding) {
+  const { message = finding.message, requirement, spec, ...fields } = (await detail(finding.fields)) ?? {};
+  const { exchanges = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
+  const labelled = [
+    ...Object.entries(fields),
+    ["rule", [requirement, spec].filter(Boolean).join(" ")],
+    ...exchanges.flatMap(({ sent, received, http }) =>
+      [["sent", sent], ["HTTP", http && `${http.method} ${http.status ?? "unanswered"}`], ["received", received.join("\n")]]),
+    ["detail", more],
+    ["log", log?.trim()],
+  ];
+  const rows = labelled.filter(([, text]) => text).map(([label, text]) => label.padEnd(10) + text.replaceAll("\n", "\n".padEnd(11)));
+  return [`${finding.target.name}, ${layerName(finding.layer)}, ${finding.check}: ${message}`, ...rows].join("\n");
 }
 
 async function findingView(finding) {

@@ -38,14 +38,17 @@ function toolTable({ tools }) {
 function toolsView() {
   const targets = run.targets.filter((target) => target.tools.offered?.length);
   const rows = targets.map((target) =>
-    folded(".row", h("span.what", h("b", target.name), " ", prose(target.coverage)), () => toolTable(target), targets.length === 1));
+    folded(".row", h("span.what", h("b", target.name), " ", h("span", prose(target.coverage))), () => toolTable(target), targets.length === 1));
   return rows.length > 0 && section("tools", "Tools", h(".box.rows", rows));
 }
 
-function revisionCell({ revisions }, revision) {
+function revisionCell({ revisions, findings }, revision) {
   const agreed = revisions[revision];
-  if (agreed === revision) return h("td", mark("passed", "agreed"));
-  return h("td.quiet", agreed ? `→ ${agreed}` : agreed === null ? "refused" : mark("not_run", "not asked"));
+  const seen = (kind) => findings.filter((finding) => finding.kind === kind && finding.revisions?.includes(revision)).length;
+  const [failures, warnings] = [seen("failed"), seen("warning")];
+  if (failures) return h("td", mark("failed"), " ", counted(failures, "failure"));
+  if (agreed === revision) return h("td", mark("passed", "agreed"), warnings > 0 && h("span.quiet", ` ${counted(warnings, "warning")}`));
+  return h("td.quiet", agreed ? `agreed ${agreed}` : agreed === null ? "refused" : "not asked");
 }
 
 function protocolView() {

@@ -36,6 +36,10 @@ function linkTo(finding) {
   return "#" + encodeURIComponent(finding.id).replaceAll("%2F", "/");
 }
 
+function sharing(finding) {
+  return h(".sharing", copyButton("Copy as text", () => findingText(finding)), h("a", { href: linkTo(finding) }, "Link"));
+}
+
 function choice(label, everything, options) {
   return h("select", { "aria-label": label, onchange: refilter },
     [["", everything], ...options].map(([value, text]) => h("option", { value }, text)));
@@ -45,12 +49,15 @@ function isOfKind(entry, kind) {
   return kind === "all" || entry.kind === kind || (kind === "findings" && "id" in entry);
 }
 
+let indexed;
+
+async function index(entry) {
+  const fields = Object.values((await detail(entry.fields)) ?? {});
+  entry.text = [entry.target.name, entry.check, entry.subject, entry.message, ...fields].join("\n").toLowerCase();
+}
+
 async function refilter() {
-  const lines = await detailLines;
-  for (const entry of entries) {
-    const fields = entry.text || entry.fields == null ? [] : Object.values(JSON.parse(lines[entry.fields]));
-    entry.text ??= [entry.target.name, entry.check, entry.subject, entry.message, ...fields].join("\n").toLowerCase();
-  }
+  if (controls.search.value) await (indexed ??= Promise.all(entries.map(index)));
   for (const [name, control] of Object.entries(controls)) filter[name] = control.value;
   listEntries();
 }
@@ -62,8 +69,7 @@ function entryRow(entry, open = false) {
     h("span.where", run.targets.length > 1 && `${entry.target.name} · `, layerName(entry.layer)),
   ];
   if (!("id" in entry)) return h(".row", h(".line", summary));
-  const link = h("a.permalink", { href: linkTo(entry) }, "Link to this finding");
-  return folded(".row", summary, async () => [await findingView(entry), link], open);
+  return folded(".row", summary, async () => [await findingView(entry), sharing(entry)], open);
 }
 
 /** Lists what the filter lets through. `wanted` comes first and open, so that it is in reach in a list of any length. */

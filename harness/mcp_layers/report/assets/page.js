@@ -25,4 +25,4 @@ addEventListener("keydown", (event) => {
   }
 });
 // After the evidence above the finding has taken up its room.
-detailLines.then(() => setTimeout(followLink));
+Promise.all(loadingEvidence).then(() => setTimeout(followLink));

@@ -1,6 +1,7 @@
 // The first screen: targets by layers, and each target's cause.
 
 const TARGETS_SHOWN = 6;
+const loadingEvidence = [];
 const LINK_STATES = { broken: "broken", stopped: "could not run", sound: "tested", unjudged: "" };
 
 function causeOf(target) {
@@ -44,18 +45,19 @@ function chainView(links) {
       caption && h("small", caption)))));
 }
 
-function causeView(target) {
+function causeView(target, at) {
   const { cause } = target;
   const finding = causeOf(target);
   const others = target.findings.filter((other) => other.kind === "failed").length - 1;
   const showOthers = () => showFindings({ kind: "failed", target: target.name });
   const card = h(`article.cause.box.${target.verdict}`, { id: finding.id, tabindex: -1 },
-    h("header", h("h3", cause.headline), " ", h("p", cause.advice)),
+    h("header", h("", h("h3", cause.headline), " ", h("p", cause.advice)), sharing(finding)),
     chainView(cause.chain),
-    h("p.message", h("a.check", { href: linkTo(finding), title: "Link to this finding" }, finding.check), " ", cause.message),
+    h("p.message", h("code.check", finding.check), " ", cause.message),
     fieldsView(cause));
-  evidenceView(finding).then((evidence) => card.append(h("", evidence,
-    others > 0 && h("button.more", { type: "button", onclick: showOthers }, `${counted(others, "more failure")} of this target`))));
+  // Only the first cause opens its evidence, so that the next ones stay near.
+  loadingEvidence.push(evidenceView(finding, at === 0).then((evidence) => card.append(h("", evidence,
+    others > 0 && h("button.more", { type: "button", onclick: showOthers }, `${counted(others, "more failure")} of this target`)))));
   return card;
 }
 

@@ -1,0 +1,99 @@
+name: mcp-layers
+description: Test an MCP server in three layers (unit, protocol, agent), and name the one that fails.
+branding:
+  icon: layers
+  color: blue
+
+inputs:
+  config:
+    description: The configuration file. Left out, mcp-layers.toml.
+    default: ""
+  baseline:
+    description: A file of accepted findings, from `mcp-layers baseline`.
+    default: ""
+  shard:
+    description: The part of the targets to test, such as 2/4.
+    default: ""
+  args:
+    description: More arguments for the command, quoted as in a shell. Nothing in them is expanded.
+    default: ""
+  merge:
+    description: A pattern of artifact names, such as mcp-layers-job-*. Their results are merged, and nothing is tested.
+    default: ""
+  artifact:
+    description: The name of the artifact that keeps the reports. Each job needs its own. Empty uploads nothing.
+    default: mcp-layers
+  python:
+    description: The Python, 3.11 or newer, to install into and to run with. It is what {python} means in the configuration.
+    default: python
+  install:
+    description: Whether to install this version of pytest-mcp-layers. Say false if an earlier step installs it.
+    default: "true"
+  working-directory:
+    description: The folder to run in.
+    default: .
+
+outputs:
+  reports:
+    description: The folder that holds result.json, report.html and junit.xml.
+    value: ${{ steps.run.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    # Inputs reach the scripts as variables, so that no input is ever read as shell code.
+    - name: Install
+      if: inputs.install == 'true'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_PYTHON: ${{ inputs.python }}
+      run: |
+        "$INPUT_PYTHON" -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    - name: Download the jobs' results
+      if: inputs.merge != ''
+      uses: actions/download-artifact@v7
+      with:
+        pattern: ${{ inputs.merge }}
+        path: ${{ runner.temp }}/mcp-layers-jobs
+
+    - name: Run
+      id: run
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_PYTHON: ${{ inputs.python }}
+        INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_MERGE: ${{ inputs.merge }}
+      run: |
+        reports=$(mktemp -d "$RUNNER_TEMP/mcp-layers.XXXXXX")
+        echo "reports=$reports" >> "$GITHUB_OUTPUT"
+        if [ -n "$INPUT_MERGE" ]; then
+          # One artifact alone is unpacked without a folder of its own.
+          shopt -s nullglob
+          set -- "$RUNNER_TEMP"/mcp-layers-jobs/{.,*}/result.jso[n]
+          if [ $# = 0 ]; then
+            echo "::error::No artifact that matches the merge pattern holds a result.json."
+            exit 1
+          fi
+          set -- merge "$@"
+        else
+          set -- check ${INPUT_CONFIG:+"--config=$INPUT_CONFIG"} ${INPUT_BASELINE:+"--baseline=$INPUT_BASELINE"} \
+            ${INPUT_SHARD:+"--shard=$INPUT_SHARD"}
+        fi
+        "$INPUT_PYTHON" -c 'import os, shlex, sys
+        from mcp_layers.cli import main
+        sys.argv += shlex.split(os.environ["INPUT_ARGS"])
+        sys.exit(main())' "$@" --json "$reports/result.json" --html "$reports/report.html" --junit "$reports/junit.xml"
+
+    - name: Keep the reports
+      if: always() && inputs.artifact != '' && steps.run.outputs.reports != ''
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.run.outputs.reports }}
+        overwrite: true

@@ -1,0 +1,30 @@
+# .gitlab-ci.yml, with two shards. For one job, keep only `check`, without `parallel` and `--shard`, and give it the
+# artifacts of `verdict` and no `--json`.
+stages: [test, report]
+
+default:
+  image: python:3.12
+  before_script:
+    # Install what your server needs here too.
+    - pip install pytest-mcp-layers
+
+check:
+  stage: test
+  parallel: 2
+  script:
+    - mcp-layers check --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --json "shards/$CI_NODE_INDEX.json"
+  artifacts:
+    when: always
+    paths: [shards/]
+
+verdict:
+  stage: report
+  when: always
+  script:
+    - mcp-layers merge shards/*.json
+  artifacts:
+    when: always
+    expose_as: MCP report
+    paths: [reports/report.html]
+    reports:
+      junit: reports/junit.xml

@@ -1,0 +1,43 @@
+"""Join the results of shards, or of layers run as separate jobs, into one verdict and report."""
+
+import os
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("results", nargs="+", type=Path, metavar="RESULT.json", help="the JSON result of each job")
+    for name, default in (("json", "result.json"), ("html", "report.html"), ("junit", "junit.xml")):
+        parser.add_argument(f"--{name}", type=Path, default=Path("reports", default), metavar="FILE", help="default: %(default)s")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write a Markdown summary")
+
+
+def run(arguments: Namespace) -> int:
+    from mcp_layers.model.merge import Mismatch, merge
+    from mcp_layers.report import files, terminal
+
+    def refuse(reason: object, status: int) -> int:
+        print(f"mcp-layers merge: {terminal.plain(str(reason))}", file=sys.stderr)
+        return status
+
+    destinations = files.Destinations(arguments.json, arguments.html, arguments.junit, arguments.markdown)
+    given = {path.resolve() for path in arguments.results}
+    if both := [path for path in destinations.paths if path.resolve() in given]:
+        return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", 4)
+    try:
+        files.remove(destinations)
+        result = merge({str(path): files.read(path) for path in arguments.results})
+        print(terminal.summary(result, colour=_wants_colour(), width=shutil.get_terminal_size().columns))
+        files.write(result, destinations)
+    except (files.BadFile, Mismatch) as error:
+        return refuse(error, 4)
+    except files.CannotWrite as error:
+        return refuse(error, 1)
+    print(f"\nreport: {terminal.plain(str(destinations.html))}")
+    return 0 if result.passed else 1
+
+
+def _wants_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())

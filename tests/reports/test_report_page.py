@@ -1,0 +1,237 @@
+"""The HTML report, in headless Chromium."""
+
+import base64
+import random
+
+import pytest
+from made_results import HOSTILE, finding, http_exchange, item_id, result, saying, target, warning
+from mcp_layers.model.result import Evidence, Facts, Rank, ScenarioRun, Shard, ToolCallRecord, Trial, Turn
+from mcp_layers.report import chain, files, page, view
+from playwright.sync_api import expect
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+def show(browse, tmp_path):
+    def show(run, *arguments, **options):
+        files.save(tmp_path / "report.html", page.render(run))
+        return browse(tmp_path / "report.html", *arguments, **options)
+
+    return show
+
+
+def failing():
+    exchange = http_exchange(
+        '{"id":1,"method":"tools/call"}', '{"id":1,"result":{"value":25.0,"value":1,"more":["a long text"]}}'
+    )
+    evidence = Evidence(exchanges=[exchange], log="ERROR adding instead", revisions=["2025-06-18"])
+    cause = finding("spring", evidence=evidence, requirement="A call gives what is declared.", spec="https://example.com/rule")
+    return result(target("calc", warning(hint="Write a docstring.")), target("spring", cause, warning("spring")))
+
+
+def clipboard(tab):
+    return tab.evaluate("navigator.clipboard.readText()")
+
+
+def rows(tab):
+    return tab.locator("#findings .row")
+
+
+def test_the_first_screen_names_the_layer_the_cause_and_the_next_step(show):
+    tab = show(failing())
+    expect(tab).to_have_title("Failed · mcp-layers")
+    expect(tab.locator(".matrix tbody tr").first.locator(".cell")).to_have_text(["ok", "1 passed", "failed", "blocked"])
+    for selector, text in {
+        "h3": "spring fails at layer 2.",
+        ".chain li.broken": "tool",
+        ".message": "calculate gave the wrong value",
+        ".expected": "126",
+        ".actual": "25",
+        "dd:nth-of-type(3)": "The tool's code is at fault.",
+        ".command": "pytest",
+    }.items():
+        expect(tab.locator(f".cause {selector}")).to_contain_text(text)
+        expect(tab.locator(f".cause {selector}")).to_be_in_viewport(ratio=1)
+
+
+def test_the_evidence_is_shown_as_it_was_on_the_wire(show):
+    tab = show(failing())
+    assert tab.locator(".exchange .side:last-child > .text").inner_text().splitlines() == [
+        "{",
+        '  "id": 1,',
+        '  "result": {',
+        '    "value": 25.0,',
+        '    "value": 1,',
+        '    "more": ["a long text"]',
+        "  }",
+        "}",
+    ]
+    expect(tab.get_by_role("link", name="Source")).to_have_attribute("href", "https://example.com/rule")
+    tab.get_by_role("tab", name="Exchange").press("ArrowRight")
+    expect(tab.get_by_role("tabpanel")).to_have_text("ERROR adding instead")
+    tab.keyboard.press("ArrowRight")
+    expect(tab.get_by_role("tabpanel").locator("pre")).to_contain_text(["mcp-layers serve spring", '"$URL"'])
+
+
+@pytest.mark.parametrize("api", [True, False], ids=["secure page", "plain HTTP"])
+def test_the_copy_button_copies_the_command(show, api):
+    tab = show(failing())
+    if not api:
+        tab.evaluate("navigator.clipboard.writeText('before').then(() => { navigator.clipboard.writeText = undefined })")
+    tab.locator(".cause .command button").click()
+    expect(tab.locator(".cause .command button")).to_have_text("Copied")
+    assert clipboard(tab) == 'pytest "mcp-layers.toml::spring::layer2::calls.as-declared"'
+
+
+def test_a_finding_is_copied_as_text_with_its_evidence(show):
+    tab = show(failing())
+    tab.get_by_role("button", name="Copy as text").click()
+    expect(tab.get_by_role("button", name="Copied")).to_be_visible()
+    text = clipboard(tab)
+    assert text.startswith("spring, layer 2, calls.as-declared: calculate gave the wrong value\nexpected  126\nactual    25\n")
+    assert 'sent      {"id":1,"method":"tools/call"}' in text
+    assert text.endswith("log       ERROR adding instead")
+
+
+def test_filter_and_search(show):
+    tab = show(failing())
+    expect(rows(tab)).to_have_count(3)
+    tab.get_by_role("button", name="Warnings 2").click()
+    expect(rows(tab)).to_have_count(2)
+    tab.keyboard.press("/")
+    tab.keyboard.type("DOCSTRING")
+    expect(rows(tab)).to_contain_text(["calc · layer 2"])
+    expect(rows(tab)).to_have_count(1)
+    tab.get_by_label("Target", exact=True).select_option("spring")
+    expect(tab.get_by_role("status")).to_have_text("Nothing matches.")
+    tab.get_by_role("button", name="spring, layer 3 agent: blocked").click()
+    expect(rows(tab).locator(".what")).to_have_text(["schema.accepted blocked", "selection.right-tool blocked"])
+
+
+def test_failures_are_open_and_the_rest_is_folded(show):
+    tab = show(result(target("calc", finding(), finding(subject="divide", message="divide is wrong too"), warning())))
+    expect(tab.locator("#findings .row[open] > summary")).to_contain_text(["divide is wrong too"])
+    expect(tab.locator("#findings .row[open]")).to_have_count(1)
+
+
+def test_a_link_opens_its_finding_in_a_list_of_any_length(show):
+    many = [warning(subject=f"file:///a b/{number}", message=f"warning {number}") for number in range(400)]
+    tab = show(result(target("calc", *many)), "#calc/tools.described/file%3A///a%20b/399")
+    expect(rows(tab).first.locator("summary")).to_be_focused()
+    expect(rows(tab).first).to_contain_text("warning 399")
+    expect(rows(tab).first.locator(".expected")).to_be_in_viewport()
+    tab.get_by_role("button", name="Show more (300 left)").click()
+    expect(rows(tab)).to_have_count(400)
+
+
+def test_a_scenario_shows_its_trials_and_opens_the_one_that_failed(show):
+    def trial(tool):
+        turns = [Turn(role="user", text="18 times 7?"), Turn(role="assistant", calls=[ToolCallRecord(name=tool, arguments={})])]
+        return Trial(passed=tool == "calculate", conversation=turns)
+
+    run = ScenarioRun(prompt="18 times 7?", trials=[trial("calculate"), trial("getCityInfo")], rate=0.5, interval=(0.09, 0.91))
+    facts = Facts(model="live", model_name="qwen3", scenarios={item_id("calc", "layer3", "selection.right-tool"): run})
+    tab = show(result(target("calc", finding(layer="layer3"), facts=facts)))
+    expect(tab.locator(".chain li.broken")).to_contain_text("qwen3")
+    expect(tab.locator(".cause .call")).to_have_text(["getCityInfo({})"])
+    tab.locator("#scenarios summary").press("Enter")
+    expect(tab.locator("#scenarios")).to_contain_text("50% passed, with a 95% interval of 9% to 91%")
+
+
+def test_what_was_tested(show):
+    run = failing()
+    run.targets[0].findings.append(warning(check="contract.compatible", message="calculate lost an argument"))
+    tab = show(run)
+    expect(tab.locator("#protocol tbody tr").first.locator("td")).to_contain_text(
+        ["stdio", "agreed 2025-06-18", "not asked", "1 failure", "not asked", "refused"]
+    )
+    expect(tab.locator("#contract")).to_contain_text("calculate lost an argument")
+    tab.locator("#tools summary").first.click()
+    expect(tab.locator("#tools tr", has_text="calculate").get_by_label("yes")).to_have_count(2)
+    expect(tab.locator("#tools tr", has_text="getCityInfo").get_by_label("yes")).to_have_count(0)
+    expect(tab.locator("#time summary").first).to_contain_text("1.5 s")
+    expect(tab.locator("#versions li")).to_have_text(["pytest 9"])
+
+
+@pytest.mark.parametrize(
+    ("run", "title"),
+    [
+        (result(target()), "Passed"),
+        (result(target(only=["layer2"]), partial=True), "Passed in part"),
+        (result(target(), missing_shards=[Shard(index=2, count=2)]), "Incomplete"),
+        (result(), "Not judged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_only_a_whole_pass_is_called_one(show, run, title):
+    heading = show(run).locator("h1")
+    expect(heading).to_have_text(f"{'✓' if run.passed else '!'}{title}")
+
+
+def test_a_servers_text_stays_text_with_everything_open(show):
+    # Without the page's security policy, so that it is the page's code that is tested.
+    tab = show(saying(HOSTILE), bypass_csp=True)
+    expect(tab.locator(".cause .tabs")).to_be_visible()
+    for button in tab.get_by_role("tab").all():
+        button.click()
+        expect(tab.get_by_role("tabpanel")).to_contain_text("<script>window.ran=1</script>")
+    tab.get_by_role("button", name="All").click()
+    while (closed := tab.locator("details:not([open]) > summary")).count():
+        closed.first.press("Enter")
+    assert tab.evaluate("window.ran") is None
+    assert tab.locator("main :is(script, img), main a:not([href^='#'])").count() == 0
+    assert "\u202e" not in tab.locator("main").inner_text()
+
+
+@pytest.mark.parametrize("run", [failing(), saying("long" * 200)], ids=["usual", "long words"])
+def test_nothing_overflows_a_phone(show, run):
+    tab = show(run, width=360)
+    expect(tab.locator(".cause .tabs")).to_be_visible()
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_theme_follows_the_system_and_the_switch(show):
+    tab = show(failing(), color_scheme="dark")
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
+    tab.get_by_role("button", name="Switch between light and dark").click()
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_a_viewer_without_scripts_still_shows_the_cause(show):
+    assert "spring fails at layer 2." in show(failing(), java_script_enabled=False).locator("#summary").inner_text()
+
+
+def test_a_full_page_gives_up_repeats_before_causes_and_rare_findings(show, monkeypatch):
+    monkeypatch.setattr(view, "_PAGE_BYTES", 400_000)
+    noise = random.Random(0)
+
+    def long():
+        return Evidence(log=base64.b64encode(noise.randbytes(15_000)).decode())
+
+    repeats = [warning(subject=str(number), evidence=long()) for number in range(50)]
+    run = result(target("calc", *repeats, warning(check="http.rare", evidence=long()), finding(evidence=long())))
+    assert len(page.render(run).encode()) < 500_000
+    tab = show(run)
+    expect(tab.locator(".cause .log")).to_be_visible()
+    for place, text in ((-1, "Log"), (-2, "had no room")):
+        rows(tab).nth(place).locator("summary").click()
+        expect(rows(tab).nth(place)).to_contain_text(text)
+
+
+@pytest.mark.parametrize(
+    ("fault", "broken", "sound"),
+    [
+        ({"layer": "setup"}, "server", []),
+        ({"layer": "layer1"}, "tool", []),
+        ({"check": "stdio.stdout-is-protocol", "rank": Rank.BYTES}, "transport", ["tool"]),
+        ({"check": "tools.some-offered", "rank": Rank.LISTING}, "server", ["transport", "tool"]),
+        ({"rank": Rank.CALL}, "tool", ["transport", "server"]),
+        ({"layer": "layer3", "check": "adapter.loads"}, "adapter", ["transport", "server", "tool"]),
+        ({"layer": "layer3"}, "model", ["transport", "server", "tool"]),
+    ],
+)
+def test_the_chain_marks_the_broken_link_and_only_tested_ones_as_sound(fault, broken, sound):
+    links = chain.links(target("calc", finding(**fault)))
+    assert [link["name"] for link in links if link["state"] == "broken"] == [broken]
+    assert [link["name"] for link in links if link["state"] == "sound"] == sound

@@ -1,0 +1,140 @@
+"""The terminal's summary, JUnit XML and Markdown."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+from made_results import HOSTILE, finding, result, saying, target, warning
+from markdown_it import MarkdownIt
+from mcp_layers.model.result import Facts, Shard, UnitTest
+from mcp_layers.model.settings import Gate
+from mcp_layers.model.verdict import judge
+from mcp_layers.report import junit, markdown, terminal
+
+
+def shown(run, colour=False):
+    return terminal.summary(run, colour=colour, width=100)
+
+
+def interrupted():
+    made = target()
+    made.items[-1].outcome = "missing"
+    return result(judge(made))
+
+
+NOT_PASSING = {
+    "failed": lambda: result(target("calc", finding())),
+    "stopped": lambda: result(target("calc", finding(layer="layer3", check="endpoint.answers", effect="stops"))),
+    "interrupted": interrupted,
+    "gate": lambda: result(target(only=["layer2"], gate=Gate(layers=["layer3"]))),
+    "nothing ran": lambda: result(target(only=[])),
+    "no targets": result,
+    "missing shard": lambda: result(target(), missing_shards=[Shard(index=2, count=2)]),
+    "found by a later layer": lambda: result(target("calc", finding(item="mcp-layers.toml::calc::layer3::schema.accepted"))),
+}
+
+
+def test_the_terminal_shows_the_table_and_one_cause():
+    later = finding("spring", message="a consequence", rank=90)
+    text = shown(result(target("calc"), target("spring", later, finding("spring"))))
+    assert text.startswith(
+        "target   setup   layer 1 unit   layer 2 protocol   layer 3 agent\n"
+        "calc     ok      1 passed       2 passed           2 passed\n"
+        "spring   ok      1 passed       FAILED             blocked\n"
+    )
+    assert text.endswith(
+        "spring fails at layer 2. Its unit tests pass, so look at the tool's code, and how it is registered.\n"
+        "  calls.as-declared: calculate gave the wrong value\n"
+        "  expected  126\n"
+        "  actual    25\n"
+        "  hint      The tool's code is at fault.\n"
+        '  rerun     pytest "mcp-layers.toml::spring::layer2::calls.as-declared"\n'
+        "  The report has 1 more finding."
+    )
+    assert "a consequence" not in text
+
+
+def test_colour_changes_nothing_else():
+    run = result(target("计算器", finding("计算器")), target("calc", warning()))
+    assert "\x1b[" in shown(run, colour=True)
+    assert re.sub(r"\x1b\[[0-9;]*m", "", shown(run, colour=True)) == shown(run)
+
+
+def test_unit_tests_that_did_not_run_are_not_said_to_pass():
+    assert "unit tests pass" not in shown(result(target("calc", finding(), only=["layer2"])))
+
+
+def test_a_noisy_check_does_not_hide_the_other_warnings():
+    noise = [warning(subject=str(number)) for number in range(50)]
+    text = shown(result(target("calc", *noise, warning(check="http.origin-checked"))))
+    assert "(and 49 like it)" in text
+    assert "http.origin-checked" in text
+
+
+@pytest.mark.parametrize("render", [shown, lambda run: terminal.finding_text(run.targets[0].cause)], ids=["summary", "item"])
+def test_a_servers_text_commands_neither_the_terminal_nor_the_ci_runner(render):
+    text = render(saying(HOSTILE))
+    assert "from the server" in text
+    assert all(character.isprintable() or character == "\n" for character in text)
+    assert not re.search(r"(?m)^\s*::|##\w*\[", text)
+
+
+def test_junit_has_a_suite_for_each_target_and_layer():
+    tests = [UnitTest(suite="logic", name="adds", outcome="passed")]
+    run = result(target("calc", warning(), facts=Facts(unit_tests=tests)), target("spring", finding("spring")))
+    root = ElementTree.fromstring(junit.render(run))
+    suites = {suite.get("name"): suite for suite in root}
+    assert list(suites) == [f"{name}.{stage}" for name in ("calc", "spring") for stage in ("setup", "layer1", "layer2", "layer3")]
+    assert [root.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["13", "1", "0", "2"]
+    assert suites["calc.layer1"][0].get("name") == "logic.adds"
+    assert "warning: tools.described" in suites["calc.layer2"].findtext(".//system-out")
+    failure = suites["spring.layer2"].find(".//failure")
+    assert failure.attrib == {"message": "calculate gave the wrong value", "type": "calls.as-declared"}
+    assert "expected  126" in failure.text
+    assert suites["spring.layer3"].find(".//skipped").get("message") == "blocked"
+
+
+@pytest.mark.parametrize("case", NOT_PASSING)
+def test_no_format_looks_green_when_the_run_did_not_pass(case):
+    run = NOT_PASSING[case]()
+    root = ElementTree.fromstring(junit.render(run))
+    assert not run.passed
+    assert int(root.get("failures")) + int(root.get("errors")) > 0
+    assert markdown.render(run).startswith("## ❌")
+    assert re.search("fails at|could not be judged|is incomplete|not a pass", shown(run))
+
+
+def test_junit_is_green_when_a_failed_unit_test_is_accepted():
+    facts = Facts(unit_tests=[UnitTest(name="adds", outcome="failed")])
+    run = result(target("calc", finding(layer="layer1", subject="adds", effect="accepted"), facts=facts))
+    assert run.passed
+    assert ElementTree.fromstring(junit.render(run)).get("failures") == "0"
+
+
+def test_a_servers_text_stays_text_in_junit():
+    xml = junit.render(saying(HOSTILE))
+    root = ElementTree.fromstring(xml.encode())
+    assert {node.tag for node in root.iter()} <= {"testsuites", "testsuite", "testcase", "failure", "skipped", "system-out"}
+    assert "<script>window.ran=1</script>" in root.find(".//failure").get("message")
+    assert not any("[[ATTACHMENT|" in output.text for output in root.iter("system-out"))
+
+
+def test_a_servers_text_stays_code_in_markdown():
+    tokens = MarkdownIt("commonmark").enable("table").parse(markdown.render(saying(HOSTILE)))
+    tokens += [child for token in tokens for child in token.children or []]
+    assert any("window.ran" in token.content for token in tokens if token.type == "fence")
+    assert not {token.type for token in tokens} & {"html_block", "html_inline", "link_open", "image"}
+    assert not any(re.search("window|heading|someone|example", token.content) for token in tokens if token.type == "text")
+
+
+def test_markdown_has_the_table_and_the_cause():
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(result(target("a|`b", finding("a|`b")))))
+    assert "<td>❌ <code>a|`b</code></td>" in page
+    assert "<td><strong>FAILED</strong></td>" in page
+    assert "<h3><code>a|`b</code> fails at layer 2</h3>" in page
+
+
+def test_markdown_stays_within_what_github_shows():
+    text = markdown.render(result(*(target(f"t{n}", finding(f"t{n}", actual="界" * 5000)) for n in range(100))))
+    assert len(text.encode()) < 2**20
+    assert text.endswith("The rest is in the HTML report.\n")
