@@ -17,8 +17,13 @@ from mcp_layers.runtime import ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, UnitRun, Workspace
 from mcp_layers.runtime.fingerprint import Stamp, files_under, fingerprint, matching
 from mcp_layers.runtime.job import host_job, inherited
+from mcp_layers.runtime.log import last_line
 from mcp_layers.runtime.process import Process
 from mcp_layers.runtime.turns import turn
+
+_NO_RUNNER = re.compile(
+    r".*python[\w.]*: No module named (?:pytest|nose2|tox)|sh: (?:.*: )?(?:jest|vitest|mocha): (?:command )?not found"
+)
 
 
 class BaseBackend(Backend):
@@ -137,9 +142,13 @@ class BaseBackend(Backend):
 
         async def run() -> steps.Finished:
             env = {**inherited("PYTEST_ADDOPTS"), **self.fill_values(self.unit.env, 0)}
-            return await self._run("unit tests", command, env, self.unit.timeout)
+            finished = await self._run("unit tests", command, env, self.unit.timeout)
+            if finished.status and (missing := _NO_RUNNER.fullmatch(last_line(finished.log))):
+                raise Unavailable(f"the test runner is not installed: {missing[0]}", "Install it in the server's environment.")
+            return finished
 
         patterns = self.fill(as_list(self.unit.junit), 0)
         # Or one worker could read the XML that another's run wrote.
-        async with turn(self.cwd / patterns[0], self.workspace) if patterns else nullcontext():
+        shared = [pattern for pattern in as_list(self.unit.junit) if "{tmp}" not in pattern]
+        async with turn(self.cwd / shared[0], self.workspace) if shared else nullcontext():
             return await reports.gather(shlex.join(command), patterns, self.cwd, run if command else None)

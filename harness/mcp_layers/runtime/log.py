@@ -15,9 +15,10 @@ _COMPILER = re.compile(
     r"|^error\[E\d+\]"
 )
 _EXCEPTION = re.compile(
-    r'^(?:[|+] +|E {3,}|Caused by: |Exception in thread ".*?" |Uncaught |Unhandled exception\. )?'
-    r"((?:[\w$]+\.)*(?:[A-Z][\w$]*)?(?:Error|Exception)(?: \[\w+\])?(?::.*)?)$"
+    r'^(?:[|+] +|E {3,}|Caused by: |Exception in thread ".*?" |Uncaught |\[cause\]: |Unhandled exception\. )?'
+    r"((?:(?:[\w$]+\.)*(?:[A-Z][\w$]*)?(?:Error|Exception)|(?<=Uncaught )[\w.]+)(?: \[\w+\])?(?::.*)?)$"
 )
+_TRACEBACK = re.compile(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)+")
 _PANIC = re.compile(r"^panic: |^fatal error: |^thread '.*' .*panicked at ")
 _COMPLAINT = re.compile(
     r"\b(?:error|fatal|severe|critical|failed|cannot|can't|could not|unable to|not found|no such file|denied|no module named)\b",
@@ -70,7 +71,9 @@ def telling_line(log: str) -> str:
 
 def error_line(log: str) -> str:
     """Like telling_line, but empty if nothing in the log looks like an error."""
-    lines = [line[:_LONGEST_LINE].strip() for line in plain(log).splitlines()[-5000:]]
+    # What follows Python's frames is an exception, whatever its name.
+    marked = _TRACEBACK.sub(r"\g<0>Uncaught ", plain(log))
+    lines = [line[:_LONGEST_LINE].strip() for line in marked.splitlines()[-5000:]]
     lines = [line for line in lines if line]
     for find in (_spring_diagnosis, _compiler_error, _panic, _root_exception, _complaint):
         if found := find(lines):

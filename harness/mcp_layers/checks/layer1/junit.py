@@ -1,6 +1,7 @@
 """Reads JUnit XML, in the dialects of Surefire, Gradle, pytest, Jest, Vitest, Node and Go."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from mcp_layers.model.problem import clip
 from mcp_layers.model.result import UnitTest
 from mcp_layers.runtime.log import error_line, plain
 
+# XML forbids these, but Node writes them.
+_CONTROL = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SAYS_NOTHING = ("", "failed", "error", "collection failure", "test failure", "no test result found", "build error")
 
 
@@ -41,6 +44,8 @@ class Report:
 
 
 def read(xml: bytes) -> Report:
+    if b"\0" not in xml[:4]:  # In UTF-16 these bytes are parts of other characters.
+        xml = _CONTROL.sub(b"", xml)
     try:
         root = fromstring(xml.lstrip(), forbid_entities=True, forbid_external=True)
     except DefusedXmlException:
@@ -95,7 +100,7 @@ def _case(element: Element, suites: tuple[str, ...]) -> Case:
         trace = plain(failure.text or "").strip()
         outcome, message = "failed", _telling(plain(failure.get("message", "")), trace)
     elif skip is not None or element.get("status") in ("notrun", "skipped", "disabled"):
-        outcome, message = "skipped", "" if skip is None else skip.get("message") or skip.text or ""
+        outcome, message = "skipped", "" if skip is None else _reason(skip)
     elif element.get("status") in ("fail", "failed"):
         outcome = "failed"
     test = UnitTest(
@@ -108,6 +113,11 @@ def _case(element: Element, suites: tuple[str, ...]) -> Case:
     return Case(test, trace, flaky=outcome == "passed" and not tags.keys().isdisjoint(("flakyFailure", "flakyError")))
 
 
+def _reason(skip: Element) -> str:
+    message = skip.get("message", "")
+    return _telling("", (skip.text or "") if message.lower() in ("", "skipped", "true") else message)
+
+
 def _telling(message: str, trace: str) -> str:
     lines = [line.strip() for line in trace.splitlines() if line.strip() and not line.strip().startswith(("=== ", "--- ", "at "))]
     if "\nCaused by: " in trace:
@@ -116,7 +126,9 @@ def _telling(message: str, trace: str) -> str:
         return " ".join(message.split())
     # Jest puts the values on the lines after the error.
     values = [line for line in lines[:8] if line.startswith(("Expected", "Received"))]
-    return " ".join([error_line(trace) or next(iter(lines), message), *values])
+    # Go mixes a test's errors with what it logged before them.
+    said = [line for line in reversed(lines) if re.match(r"\S+\.go:\d+: ", line)]
+    return " ".join([error_line(trace) or next(iter([*said, *lines]), message), *values])
 
 
 def _number(text: str | None) -> float:

@@ -32,6 +32,10 @@ _SOME_RAN = re.compile(
     r"(?m)\b[1-9]\d* (?:passed|passing|xfailed|examples)\b|[#ℹ] pass [1-9]|^ok\s(?!.*\[no tests to run\]|.*# SKIP)|^--- PASS"
     r"|\bTests run: ([1-9]\d*),(?!.*Skipped: \1\b)|\bRan ([1-9]\d*) tests?\b(?![^\n]*\s+OK \(skipped=\2\))|:test$"
 )
+_FAILED_TEST = re.compile(
+    r"(?m)^(?:(?:FAILED|ERROR) \S+\.py\b.*| *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*| *(?:not ok \d+|FAIL:?|●(?! Console)|✖) .+|.+ > .+ FAILED)$"
+)
+_PYTEST_BEGAN, _PYTEST_ENDED = re.compile(r"(?m)^=+ test session starts =+$"), re.compile(r" in \d+\.\d+s")
 
 
 @check("unit.tests-pass", layer="layer1", when=lambda target: target.has_unit_tests)
@@ -88,7 +92,11 @@ def _doubt(unit: UnitRun, cases: list[junit.Case], unreadable: str, admitted: bo
     # Some runners say with their status that they found no test, but an error in the log is a better clue.
     if unit.status and not (none_ran and none_ran[0].strip() == telling_line(unit.log)):
         how = f"was killed by signal {-unit.status}" if unit.status < 0 else f"ended with status {unit.status}"
-        return problem(RUNNER, f"`{unit.command}` {how}{', though no test failed' if cases else ''}", telling_line(unit.log))
+        failed = _FAILED_TEST.search(unit.log)
+        actual = " ".join(failed[0].split()) if failed else telling_line(unit.log)
+        return problem(RUNNER, f"`{unit.command}` {how}{', though no test failed' if cases else ''}", actual)
+    if not cases and _PYTEST_BEGAN.search(unit.log) and not _PYTEST_ENDED.search(unit.log):
+        return problem(RUNNER, f"`{unit.command}` ended before pytest had finished", last_line(unit.log))
     if none_ran:
         return problem(SOME_RAN, "no unit test ran", none_ran[0].strip(" ="))
     if unreadable:

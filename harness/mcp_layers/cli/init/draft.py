@@ -1,0 +1,84 @@
+"""A target that is about to be written, and its TOML."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+_MOST_EXAMPLES = 10
+_LONGEST_EXAMPLE = 400
+
+
+class Refused(Exception):
+    """Nothing is written, and the message says why."""
+
+
+@dataclass
+class Draft:
+    name: str
+    settings: dict[str, Any]
+    unit: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
+    variables: dict[str, str | None] = field(default_factory=dict)
+    """The ${NAME}s that stand for secrets, with the values that were taken out, where known."""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+
+
+def uniquely_named(drafts: list[Draft]) -> list[Draft]:
+    taken = set()
+    for draft in drafts:
+        stem = draft.name = re.sub(r"[^\w-]+", "-", draft.name).strip("-_") or "server"
+        for number in range(2, len(drafts) + 1):
+            if draft.name in taken:
+                draft.name = f"{stem}-{number}"
+        taken.add(draft.name)
+    return drafts
+
+
+def render(drafts: list[Draft]) -> str:
+    return "\n".join(line for draft in drafts for line in ("", *_lines(draft)))[1:] + "\n"
+
+
+def _lines(draft: Draft) -> Iterator[str]:
+    table = f"targets.{_key(draft.name)}"
+    tools = {tool["name"]: tool for tool in draft.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
+    # A name that the file cannot spell is left for the checks to report.
+    tools = {name: tool for name, tool in tools.items() if name and name.isprintable() and "${" not in name}
+    yield from (f"# {note}" for note in draft.notes)
+    yield f"[{table}]"
+    # With no tools, `tools = []` would hide the fault.
+    yield from _pairs({**draft.settings, "tools": list(tools)})
+    if draft.unit:
+        yield from ("", f"[{table}.unit]", *_pairs(draft.unit))
+    if tools:
+        yield from ("", "# To verify a tool, uncomment its call, give it real arguments, and say what the result contains.")
+    for position, (name, tool) in enumerate(list(tools.items())[:_MOST_EXAMPLES]):
+        yield from [""] if position else []
+        yield f"# [[{table}.calls]]"
+        yield from (f"# {line}" for line in _pairs({"tool": name, "arguments": _example(tool), "contains": "..."}))
+
+
+def _example(tool: dict[str, Any]) -> dict[str, Any]:
+    from mcp_layers.wire.arguments import sample_arguments
+
+    arguments = sample_arguments(tool.get("inputSchema")) or {}
+    return arguments if len(_value(arguments)) <= _LONGEST_EXAMPLE else dict.fromkeys(arguments, "...")
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [f"{_key(key)} = {_value(value)}" for key, value in table.items() if value not in (None, [], {})]
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items() if inner is not None)
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(_value(inner) for inner in value if inner is not None)}]"
+    text = json.dumps(value, ensure_ascii=False).encode("utf-8", "replace").decode()
+    return "".join(character if character.isprintable() else f"\\U{ord(character):08X}" for character in text)

@@ -1,0 +1,77 @@
+"""Node projects, in JavaScript or TypeScript."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mcp_layers.cli.init.draft import Draft
+from mcp_layers.cli.init.sources import files_in, likeliest, read, read_json
+
+_SDK = re.compile(r"modelcontextprotocol|fastmcp|mcp-framework")
+_STDIO = re.compile(r"StdioServerTransport|serveStdio|transportType: *['\"]stdio")
+_MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+
+
+def drafts(folder: Path) -> Iterator[Draft]:
+    if not _SDK.search(read(folder / "package.json")):
+        return
+    package = read_json(folder / "package.json")
+    scripts = package.get("scripts") or {}
+    manager = next((manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()), "npm")
+    files = (file.relative_to(folder).as_posix() for file in files_in(folder, ".ts", ".mts", ".js", ".mjs", ".cjs"))
+    sources = {name: read(folder / name) for name in files if not re.search(r"\.(test|spec|d)\.|\btests?/", name)}
+    on_stdio = [name for name, text in sources.items() if _STDIO.search(text)]
+    listening = [] if on_stdio else [name for name, text in sources.items() if ".listen(" in text]
+    if not (entry := _declared_entry(folder, package) or likeliest(on_stdio or listening)):
+        return
+    build = [["npm", "install", "--no-save", "--no-audit", "--no-fund"] if manager == "npm" else [manager, "install"]]
+    if "build" in scripts:
+        build.append([manager, "run", "build"])
+        entry = _compiled(entry, folder)
+    runner = ["bun"] if manager == "bun" else ["npx", "--yes", "tsx"] if entry.endswith("ts") else ["node"]
+    settings = {"build": build, "command": [*runner, entry], **_over_http([sources[name] for name in listening])}
+    yield Draft(str(package.get("name") or folder.name).rpartition("/")[2], settings, _unit(scripts.get("test", ""), manager))
+
+
+def _declared_entry(folder: Path, package: dict[str, Any]) -> str | None:
+    programs, scripts = package.get("bin") or {}, package.get("scripts") or {}
+    if isinstance(programs, str):
+        return programs
+    if name := likeliest(programs):
+        return str(programs[name])
+    if started := re.search(r"\b(?:node|tsx|ts-node|bun(?: run)?) ([\w./-]+\.[cm]?[jt]s)\b", scripts.get("start", "")):
+        return started[1]
+    # `npm init` writes index.js whether or not there is one.
+    main = str(package.get("main", ""))
+    return main if (folder / main).is_file() or ("build" in scripts and "/" in main) else None
+
+
+def _compiled(entry: str, folder: Path) -> str:
+    options = read_json(folder / "tsconfig.json").get("compilerOptions", {}) if (folder / "tsconfig.json").is_file() else {}
+    if not entry.endswith("ts") or options.get("noEmit") or "outDir" not in options:
+        return entry
+    root = Path(options.get("rootDir", "src"))
+    inner = Path(entry).relative_to(root) if Path(entry).is_relative_to(root) else Path(entry)
+    return (options["outDir"] / inner).as_posix().removesuffix("ts") + "js"
+
+
+def _over_http(sources: list[str]) -> dict[str, Any]:
+    text = "\n".join(sources)
+    path = "/sse" if "SSEServerTransport" in text and "StreamableHTTP" not in text else "/mcp"
+    if variable := re.search(r"process\.env\.(\w*PORT)\b", text):
+        return {"env": {variable[1]: "{port}"}, "url": f"http://127.0.0.1:{{port}}{path}"}
+    if port := re.search(r"(?i)(?:\.listen\(|\bport *[=:] *)(\d{2,5})\b", text):
+        return {"url": f"http://localhost:{port[1]}{path}"}
+    return {}
+
+
+def _unit(script: str, manager: str) -> dict[str, Any] | None:
+    if not script or "no test specified" in script:
+        return None
+    command = [manager, "run", "test"]
+    if re.fullmatch(r"vitest(?: run)?", script):
+        flags = ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"]
+        return {"command": [*command, *(["--"] if manager == "npm" else []), *flags], "junit": "{tmp}/unit.xml"}
+    written = re.search(r"(?:--test-reporter-destination|--outputFile[.\w]*)[= ]([\w./-]+\.xml)", script)
+    return {"command": command, "junit": written and written[1]}

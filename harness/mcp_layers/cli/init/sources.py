@@ -1,0 +1,56 @@
+"""Looking through a project's files."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mcp_layers.cli.init.draft import Refused
+from mcp_layers.runtime.fingerprint import files_under
+
+_NOT_SOURCE = {"node_modules", "target", "build", "dist", "out", "vendor", "site-packages", "examples", "docs"}
+_DEEPEST = 5
+
+
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
+    """The project's own, the shallowest first."""
+
+    def foreign(inner: Path) -> bool:
+        environment = (inner / "pyvenv.cfg").is_file() or (inner / "conda-meta").is_dir()
+        return inner.name in _NOT_SOURCE or inner.name[0] == "." or environment or len(inner.parts) - len(folder.parts) > _DEEPEST
+
+    found = (file for file in files_under(folder, foreign) if file.name.endswith(suffixes) and file.is_file())
+    return sorted(found, key=lambda file: (len(file.parts), file))
+
+
+def read(path: Path) -> str:
+    """Empty if there is no such file."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """An object, with the comments and trailing commas that editors allow."""
+    import json5
+
+    try:
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data))
+        try:
+            found = json.loads(text)
+        except ValueError:
+            found = json5.loads(text)  # Far slower, and Claude's own file has megabytes.
+    except OSError as error:
+        raise Refused(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise Refused(f"{path} is not UTF-8, at line {line}: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"{path} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
+    if not isinstance(found, dict):
+        raise Refused(f"{path} is not a JSON object")
+    return found
+
+
+def likeliest(names: Iterable[str]) -> str | None:
+    """The one that sounds most like a server, or else the first."""
+    return max(names, key=lambda name: ("server" in name.lower()) + ("mcp" in name.lower()), default=None)
