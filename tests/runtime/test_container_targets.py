@@ -3,7 +3,9 @@ import os
 from pathlib import Path
 
 import pytest
-from backends import (
+from mcp_layers.runtime.backend import Unavailable
+from mcp_layers.runtime.jar import default_image
+from runtime.backends import (
     PATIENCE,
     container,
     containers_of,
@@ -15,8 +17,6 @@ from backends import (
     small_project,
     write,
 )
-from mcp_layers.runtime.backend import Unavailable
-from mcp_layers.runtime.jar import default_image
 
 pytestmark = pytest.mark.asyncio
 

@@ -2,9 +2,9 @@ import shutil
 from zipfile import ZipFile
 
 import pytest
-from backends import TARGETS, initialize, needs_maven, write
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.spring import SpringSettings
+from runtime.backends import TARGETS, initialize, needs_maven, write
 
 STREAMABLE = "spring.ai.mcp.server.protocol=STREAMABLE\n"
 YAML = "spring:\n  ai.mcp:\n    server:\n      protocol: stateless\n      streamableHttp: {mcp-endpoint: /api}\n"

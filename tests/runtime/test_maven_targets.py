@@ -4,8 +4,8 @@ import shutil
 import sys
 
 import pytest
-from backends import first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
+from runtime.backends import first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
 
 pytestmark = [pytest.mark.asyncio, needs_maven]
 

@@ -5,9 +5,9 @@ import sys
 import uuid
 
 import pytest
-from backends import PATIENCE, first_line, processes_with, write
 from mcp_layers.runtime import ports
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
+from runtime.backends import PATIENCE, first_line, processes_with, write
 
 pytestmark = pytest.mark.asyncio
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a shell")

@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 import pytest
-from backends import needs_maven, needs_node
 from mcp_layers.runtime.log import KEPT_BYTES, Log, error_line, telling_line
+from runtime.backends import needs_maven, needs_node
 
 
 def told(*command):

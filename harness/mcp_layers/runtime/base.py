@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
 from mcp_layers.runtime import ports, reports, steps
-from mcp_layers.runtime.backend import Backend, Server, UnitRun, Workspace
+from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.fingerprint import Stamp, files_under, fingerprint, matching
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import last_line

@@ -33,7 +33,8 @@ _SOME_RAN = re.compile(
     r"|\bTests run: ([1-9]\d*),(?!.*Skipped: \1\b)|\bRan ([1-9]\d*) tests?\b(?![^\n]*\s+OK \(skipped=\2\))|:test$"
 )
 _FAILED_TEST = re.compile(
-    r"(?m)^(?:(?:FAILED|ERROR) \S+\.py\b.*| *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*| *(?:not ok \d+|FAIL:?|●(?! Console)|✖) .+|.+ > .+ FAILED)$"
+    r"(?m)^(?:(?:FAILED|ERROR) \S+\.py\b.*| *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*"
+    r"| *(?:not ok \d+|FAIL:?|●(?! Console)|✖) .+|.+ > .+ FAILED)$"
 )
 _PYTEST_BEGAN, _PYTEST_ENDED = re.compile(r"(?m)^=+ test session starts =+$"), re.compile(r" in \d+\.\d+s")
 

@@ -53,7 +53,7 @@ def _compiled(entry: str, folder: Path) -> str:
         return entry
     root = Path(options.get("rootDir", "src"))
     inner = Path(entry).relative_to(root) if Path(entry).is_relative_to(root) else Path(entry)
-    return (options["outDir"] / inner).as_posix().removesuffix("ts") + "js"
+    return Path(options["outDir"], inner).as_posix().removesuffix("ts") + "js"
 
 
 def _over_http(sources: list[str]) -> dict[str, Any]:

@@ -107,7 +107,7 @@ def _entry(
 def _address(source: str) -> str | None:
     """Where it listens: None if it can speak stdio, and empty if the source does not tell."""
     options: dict[str | None, Any] = {}
-    transports = []
+    transports: list[Any] = []
     with suppress(SyntaxError, ValueError):
         for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
             name = ast.unparse(call.func)
