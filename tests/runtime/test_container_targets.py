@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -82,10 +83,10 @@ async def test_the_spring_sample_needs_no_jdk_and_is_reached_though_it_binds_loo
 
 
 @needs_engine
-async def test_maven_has_the_users_settings_cache_and_identity(backend, tmp_path, monkeypatch):
+async def test_maven_has_the_users_settings_and_cache(backend, tmp_path, monkeypatch):
     repository = Path.home() / ".m2/repository"
     property_is_set = 'org.junit.jupiter.api.Assertions.assertEquals("blue", System.getProperty("colour"));'
-    project = small_project(tmp_path / "my 项目", property_is_set)
+    small_project(tmp_path / "my 项目", property_is_set)
     await backend(maven="my 项目", container=container("host")).build()
 
     profile = "<profile><id>mine</id><properties><argLine>-Dcolour=${env.COLOUR}</argLine></properties></profile>"
@@ -98,7 +99,21 @@ async def test_maven_has_the_users_settings_cache_and_identity(backend, tmp_path
     ran = await target.unit_tests()
     assert (ran.status, len(ran.reports)) == (0, 1), ran.log
     assert not (tmp_path / "home/.m2/repository").exists()
-    assert {path.stat().st_uid for path in project.rglob("*")} == {os.getuid()}
+
+
+@needs_engine
+async def test_what_maven_writes_belongs_to_the_user(backend, tmp_path, monkeypatch):
+    small_project(tmp_path)
+    if os.getuid() == 0:
+        # Root proves nothing, so it fills the cache and then plays another user.
+        await backend(maven=".", container=container("host")).build()
+        shutil.rmtree(tmp_path / "target")
+        (tmp_path / "target").mkdir()
+        for path in [tmp_path, *tmp_path.rglob("*")]:
+            os.chown(path, 4321, 4321)
+        monkeypatch.setattr(os, "getuid", lambda: 4321)
+    await backend(maven=".", container=container("host")).build()
+    assert {path.stat().st_uid for path in tmp_path.glob("target/[!.]*")} == {os.getuid()}
 
 
 @needs_engine

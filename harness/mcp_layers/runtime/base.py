@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shlex
 import shutil
 import sys
 import tempfile
@@ -107,7 +106,7 @@ class BaseBackend(Backend):
             stamp.set(None)
             for command in self._build_commands:
                 finished = await self._run("building", command, inherited(), self.target.build_timeout)
-                steps.require_built(finished, shlex.join(command), self.target.build_timeout)
+                steps.require_built(finished, steps.shown(command), self.target.build_timeout)
             stamp.set(inputs)
 
     def _build_inputs(self) -> str | None:
@@ -129,7 +128,7 @@ class BaseBackend(Backend):
         claim = ports.free_port()
         try:
             job = host_job(self.fill(command, claim.port), self.cwd, env)
-            return await steps.run(job, f"{doing}: {shlex.join(command)}", seconds, self.workspace)
+            return await steps.run(job, f"{doing}: {steps.shown(command)}", seconds, self.workspace)
         finally:
             claim.release()
 
@@ -151,4 +150,4 @@ class BaseBackend(Backend):
         # Or one worker could read the XML that another's run wrote.
         shared = [pattern for pattern in as_list(self.unit.junit) if "{tmp}" not in pattern]
         async with turn(self.cwd / shared[0], self.workspace) if shared else nullcontext():
-            return await reports.gather(shlex.join(command), patterns, self.cwd, run if command else None)
+            return await reports.gather(steps.shown(command), patterns, self.cwd, run if command else None)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -63,7 +64,8 @@ class Image:
             "labels": {"mcp-layers.folder": str(self._workspace.folder)},
             **({"network": None, "network_mode": self.settings.network} if self.settings.network else {}),
         }
-        process = await start(self._job({"run": options, "as_user": bool(program)}, stdio))
+        user = f"{os.getuid()}:{os.getgid()}" if program and sys.platform != "win32" else None
+        process = await start(self._job({"run": options, "user": user}, stdio))
         try:
             async with asyncio.timeout(_ENGINE_SECONDS):
                 started = await process.logs(relay.STARTED)

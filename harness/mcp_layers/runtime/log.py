@@ -28,6 +28,7 @@ _NOT_A_COMPLAINT = re.compile(
     r"^at |\b(?:INFO|DEBUG|TRACE|WARN|WARNING)\b|Warning: |\b(?:0|no) (?:errors?|failed)\b"
     # What build tools add to every failure.
     r"|^\[ERROR\] *(?:$|-> \[Help|\[Help|To see the full|Re-run Maven|For more information|After corr|mvn |\[ERROR\] Some)"
+    r"|^\[ERROR\] *(?:See|Please refer to) .*(?:individual test results|dump files)"
     r"|^npm (?:error|ERR!) *(?:$|A complete log|code |path |errno |syscall |command |Lifecycle|workspace|location)"
 )
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Mapping
@@ -22,6 +21,7 @@ from mcp_layers.runtime.process import Process, start
 from mcp_layers.runtime.turns import turn
 
 _SUREFIRE = "**/target/surefire-reports/TEST-*.xml"
+_REPOSITORY_INSIDE = "/maven-repository"
 _NO_JDK = re.compile(
     r"JAVA_HOME (?:environment variable )?is not defined correctly|No compiler is provided in this environment"
     r"|release version \d+ not supported|invalid (?:target|source) release: \d+|Unable to locate a Java Runtime"
@@ -109,7 +109,7 @@ class MavenBackend(JarBackend):
             return await self._maven("unit tests", ["test"], self.unit.env, self.unit.timeout)
 
         async with turn(self.project.folder, self.workspace):
-            ran = await reports.gather(shlex.join(["mvn", "test", *self._arguments]), [_SUREFIRE], self.project.folder, run)
+            ran = await reports.gather(steps.shown(["mvn", "test", *self._arguments]), [_SUREFIRE], self.project.folder, run)
         # Surefire downloads its providers only now.
         if ran.status and not ran.reports and (offline := steps.network_failure(ran.log)):
             raise offline
@@ -158,10 +158,8 @@ class MavenBackend(JarBackend):
         # Made by us, or the engine would make them as root.
         for folder in (m2, repository):
             folder.mkdir(parents=True, exist_ok=True)
-        mounts = {
-            path: inside(path) for path in (self.project.lineage[-1], repository.resolve(), self.tmp, settings) if path.exists()
-        }
-        ours = [f"-Dmaven.repo.local={inside(repository.resolve())}"]
+        mounts = {path: inside(path) for path in (self.project.lineage[-1], self.tmp, settings) if path.exists()}
+        ours = [f"-Dmaven.repo.local={_REPOSITORY_INSIDE}"]
         if settings.is_file() and settings == (m2 / "settings.xml").resolve():
             ours += ["-s", inside(settings)]
         env = {name: os.environ[name] for name in variables_in(self.project.text + text) if name in os.environ}
@@ -171,7 +169,7 @@ class MavenBackend(JarBackend):
             {"MAVEN_OPTS": QUICK_START, **env, **added},
             program=["sh", "-c", _IMAGES_MAVEN, "mvn"],
             cwd=self.folder,
-            mounts={**mounts, m2: "/tmp/.m2"},
+            mounts={**mounts, m2: "/tmp/.m2", repository.resolve(): _REPOSITORY_INSIDE},
         )
 
 

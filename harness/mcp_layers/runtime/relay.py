@@ -69,10 +69,10 @@ class Relay:
         self.status = REFUSED
         if sys.platform == "win32" and not testcontainers_config.ryuk_disabled:
             Reaper.get_instance()  # There, this process dies with pytest and gets no time to tidy up.
-        if self.request["as_user"] and sys.platform != "win32":
+        if user := self.request["user"]:
             # Under a rootless engine, the container's root is the user already.
             rootless = "rootless" in str(engine.client.info().get("SecurityOptions"))
-            options["user"] = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+            options["user"] = "0:0" if rootless else user
         options["ports"] = {inner: ("127.0.0.1", outer) for inner, outer in options["ports"].items()}
         with self.creating:
             self.container = engine.create(image, **options)

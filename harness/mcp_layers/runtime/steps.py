@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shlex
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ class Finished:
     status: int | None
     """None when it ran out of time."""
     log: str
+
+
+def shown(command: list[str]) -> str:
+    """For people to read."""
+    return " ".join(shlex.quote(word) if re.search(r"\s|^$", word) else word for word in command).replace("{python}", "python")
 
 
 async def finish(process: Process, label: str, seconds: float, workspace: Workspace) -> Finished:

@@ -1,10 +1,9 @@
 """The server's own tests pass, and there is proof that some ran."""
 
-import re
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
-from mcp_layers.checks.layer1 import junit
+from mcp_layers.checks.layer1 import junit, output
 from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Evidence, Rank
@@ -23,20 +22,6 @@ FLAKY = rule("unit.none-flaky", "No unit test needs a second try to pass.", laye
 EARLIER = rule("unit.run-here", "The unit tests run as part of this check.", layer="layer1", severity="note")
 
 _MOST_FINDINGS = 200
-_NONE_RAN = re.compile(
-    r"(?im)^.{0,80}(?:\bno tests? (?:ran|to run|(?:were |files )?(?:found|executed|run))|\bcollected 0 items|\bTests are skipped"
-    r"|\b(?:Ran|running) 0 tests|\[no test files\]|\bTests run: 0\b|\b0 (?:passing|passed|examples)\b|[#ℹ] (?:tests|pass) 0$"
-    r"|\b[1-9]\d* (?:skipped|deselected)\b|OK \(skipped=\d|:test (?:NO-SOURCE|SKIPPED)).{0,200}$"
-)
-_SOME_RAN = re.compile(
-    r"(?m)\b[1-9]\d* (?:passed|passing|xfailed|examples)\b|[#ℹ] pass [1-9]|^ok\s(?!.*\[no tests to run\]|.*# SKIP)|^--- PASS"
-    r"|\bTests run: ([1-9]\d*),(?!.*Skipped: \1\b)|\bRan ([1-9]\d*) tests?\b(?![^\n]*\s+OK \(skipped=\2\))|:test$"
-)
-_FAILED_TEST = re.compile(
-    r"(?m)^(?:(?:FAILED|ERROR) \S+\.py\b.*| *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*"
-    r"| *(?:not ok \d+|FAIL:?|●(?! Console)|✖) .+|.+ > .+ FAILED)$"
-)
-_PYTEST_BEGAN, _PYTEST_ENDED = re.compile(r"(?m)^=+ test session starts =+$"), re.compile(r" in \d+\.\d+s")
 
 
 @check("unit.tests-pass", layer="layer1", when=lambda target: target.has_unit_tests)
@@ -86,20 +71,19 @@ def _doubt(unit: UnitRun, cases: list[junit.Case], unreadable: str, admitted: bo
     def problem(check: str, message: str, actual: str, hint: str = "") -> Problem:
         return Problem(check=check, message=message, actual=actual, hint=hint, evidence=Evidence(log=unit.log[-20_000:]))
 
-    none_ran = None if cases or _SOME_RAN.search(unit.log) else _NONE_RAN.search(unit.log)
+    none_ran = "" if cases else output.none_ran(unit.log)
     if unit.status is None:
         hint = "Raise `unit.timeout` if the tests need longer."
         return problem(RUNNER, f"`{unit.command}` did not finish in time", last_line(unit.log), hint)
     # Some runners say with their status that they found no test, but an error in the log is a better clue.
-    if unit.status and not (none_ran and none_ran[0].strip() == telling_line(unit.log)):
+    if unit.status and not (none_ran and output.none_ran(telling_line(unit.log))):
         how = f"was killed by signal {-unit.status}" if unit.status < 0 else f"ended with status {unit.status}"
-        failed = _FAILED_TEST.search(unit.log)
-        actual = " ".join(failed[0].split()) if failed else telling_line(unit.log)
-        return problem(RUNNER, f"`{unit.command}` {how}{', though no test failed' if cases else ''}", actual)
-    if not cases and _PYTEST_BEGAN.search(unit.log) and not _PYTEST_ENDED.search(unit.log):
-        return problem(RUNNER, f"`{unit.command}` ended before pytest had finished", last_line(unit.log))
+        though = ", though no test failed" if cases else ""
+        return problem(RUNNER, f"`{unit.command}` {how}{though}", output.why_it_failed(unit.log))
+    if sign := output.cut_short(unit.log):
+        return problem(RUNNER, f"`{unit.command}` ended before pytest had finished", sign)
     if none_ran:
-        return problem(SOME_RAN, "no unit test ran", none_ran[0].strip(" ="))
+        return problem(SOME_RAN, "no unit test ran", none_ran)
     if unreadable:
         return problem(REPORT, "the JUnit XML cannot be read", unreadable)
     if unit.unmet and unit.stale and not unit.reports:

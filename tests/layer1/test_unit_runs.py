@@ -1,0 +1,160 @@
+"""What layer 1 makes of real runners, and of runs that only look like a pass."""
+
+import asyncio
+import shutil
+import sys
+
+import pytest
+from mcp_layers.checks.layer1 import unit
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.model.settings import RunOptions, Target
+from mcp_layers.runtime.backend import XML_LIMIT, Unavailable, Workspace
+from runtime.backends import needs_maven, needs_node, small_project, write
+
+PYTEST = {"command": ["{python}", "-m", "pytest"], "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+PYTEST_WITH_XML = PYTEST | {"command": [*PYTEST["command"], "--junitxml=out/单元.xml"], "junit": "out/*.xml"}
+PASSES = '<testsuite><testcase name="a"/></testsuite>'
+
+
+def judge(folder, unit_settings=None, **settings):
+    """The problems, as {rule: what it quotes}."""
+
+    async def problems():
+        target = Target(**(settings or {"command": ["server"]}), unit=unit_settings)
+        run = TargetRun("target", target, RunOptions(folder=folder), Workspace(folder), with_unit_tests=True)
+        try:
+            await run.backend.build()
+            return {found.check or "unit.tests-pass": f"{found.message}: {found.actual}" async for found in unit.tests_pass(run)}
+        finally:
+            await run.close()
+
+    return asyncio.run(problems())
+
+
+def assert_found(problems, expected):
+    assert list(problems) == list(expected), problems
+    for check, text in expected.items():
+        assert text in problems[check]
+
+
+@pytest.mark.parametrize(
+    ("source", "with_xml", "without_xml"),
+    [
+        ("def test_杭州(): pass", {}, {}),
+        (
+            "def test_a(): assert 18 + 7 == 126",
+            {"unit.tests-pass": "(18 + 7) == 126"},
+            {"unit.runner-succeeds": "test_it.py::test_a"},
+        ),
+        ("import absent", {"unit.tests-pass": "No module named 'absent'"}, {"unit.runner-succeeds": "No module named 'absent'"}),
+        ("", {"unit.some-ran": "no unit test ran"}, {"unit.some-ran": "no unit test ran"}),
+        ("def test_a(): pytest.skip()", {"unit.some-ran": "all 1 were skipped"}, {"unit.some-ran": "1 skipped"}),
+        ("def test_a(): pass\ndef test_b(): pytest.skip()", {"unit.none-skipped": "test_b"}, {}),
+        (
+            "def test_a(): os._exit(0)",
+            {"unit.runner-succeeds": "before pytest had"},
+            {"unit.runner-succeeds": "before pytest had"},
+        ),
+        ("def test_a(): os.abort()", {"unit.runner-succeeds": "Aborted"}, {"unit.runner-succeeds": "Aborted"}),
+        (
+            "def test_a(): pass\ndef test_b(): pytest.exit('enough', returncode=0)\ndef test_c(): assert 0",
+            {"unit.runner-succeeds": "enough"},
+            {"unit.runner-succeeds": "enough"},
+        ),
+    ],
+    ids=["pass", "failure", "import error", "no tests", "all skipped", "some skipped", "exits with 0", "crashes", "stops early"],
+)
+def test_pytest(tmp_path, source, with_xml, without_xml):
+    write(tmp_path, {"test_it.py": f"import os, pytest\n{source}"})
+    assert_found(judge(tmp_path, PYTEST_WITH_XML), with_xml)
+    assert_found(judge(tmp_path, PYTEST), without_xml)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("pass", {}),
+        ("self.skipTest('later')", {"unit.some-ran": "skipped=1"}),
+        ("self.fail()", {"unit.runner-succeeds": "test_a"}),
+    ],
+)
+def test_unittest(tmp_path, body, expected):
+    write(tmp_path, {"test_it.py": f"import unittest\nclass It(unittest.TestCase):\n def test_a(self): {body}"})
+    assert_found(judge(tmp_path, {"command": ["{python}", "-m", "unittest"]}), expected)
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("test('a', () => {})", {}),
+        ("test.skip('a', () => {})", {"unit.some-ran": "no unit test ran"}),
+        ("test('adds', () => { throw new Error('wrong') })", {"unit.runner-succeeds": "adds"}),
+    ],
+)
+def test_node_without_xml(tmp_path, source, expected):
+    write(tmp_path, {"it.test.js": f"const {{ test }} = require('node:test'); {source}"})
+    assert_found(judge(tmp_path, {"command": ["node", "--test"]}), expected)
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [("", {}), ("t.Skip()", {"unit.some-ran": "no unit test ran"}), ('t.Error("got 25")', {"unit.runner-succeeds": "got 25"})],
+)
+def test_go_without_xml(tmp_path, body, expected):
+    write(
+        tmp_path, {"go.mod": "module it", "it_test.go": f'package it\nimport "testing"\nfunc TestIt(t *testing.T) {{ {body} }}'}
+    )
+    assert_found(judge(tmp_path, {"command": ["go", "test", "-v", "./..."]}), expected)
+
+
+FAILS_ONCE = 'if (new java.io.File("target/tried").createNewFile()) throw new Error("first try");'
+
+
+@needs_maven
+@pytest.mark.parametrize(
+    ("body", "argument", "expected"),
+    [
+        ('throw new Error("西湖");', "-Dmaven.test.failure.ignore", {"unit.tests-pass": "app.AppTest.works fails: 西湖"}),
+        ("System.exit(0);", "-q", {"unit.runner-succeeds": "without properly saying goodbye"}),
+        ("", "-DskipTests", {"unit.some-ran": "Tests are skipped"}),
+        (FAILS_ONCE, "-Dsurefire.rerunFailingTestsCount=1", {"unit.none-flaky": "app.AppTest.works"}),
+    ],
+    ids=["failure that Maven ignores", "the JVM exits", "skipped by a property", "flaky"],
+)
+def test_surefire(tmp_path, body, argument, expected):
+    write(small_project(tmp_path, body), {"target/surefire-reports/TEST-old.xml": PASSES})
+    assert_found(judge(tmp_path, maven=".", maven_args=[argument]), expected)
+
+
+def writes(xml, then=""):
+    return {"command": ["{python}", "-c", f"open('unit.xml', 'w').write({xml!r}); {then}"], "junit": "unit.xml"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (writes(PASSES), {}),
+        ({"command": ["{python}", "-c", ""], "junit": "unit.xml"}, {"unit.report-readable": "stale"}),
+        (writes(PASSES[:20]), {"unit.report-readable": "cannot be read"}),
+        (writes("<testsuite/>"), {"unit.some-ran": "lists no test"}),
+        (writes(PASSES.replace("<testsuite>", '<testsuite errors="1">')), {"unit.report-readable": "counts a failure"}),
+        (writes(PASSES, "exit('coverage is too low')"), {"unit.runner-succeeds": "coverage is too low"}),
+        (writes(PASSES, "import time; time.sleep(600)") | {"timeout": 0.5}, {"unit.runner-succeeds": "did not finish in time"}),
+        (writes(PASSES) | {"junit": ["unit.xml", "other/*.xml"]}, {"unit.report-readable": "other/*.xml"}),
+        (writes("", f"open('unit.xml', 'w').truncate({XML_LIMIT + 1})"), {"unit.report-readable": "larger than the limit"}),
+        ({"junit": "unit.xml"}, {"unit.run-here": "earlier job"}),
+        ({"junit": "none.xml"}, {"unit.report-readable": "missing"}),
+    ],
+    ids=["same XML again", "stale", "cut", "empty", "hidden error", "status", "hangs", "half", "huge", "earlier job", "no job"],
+)
+def test_xml_beside_that_of_an_earlier_run(tmp_path, settings, expected):
+    write(tmp_path, {"unit.xml": PASSES})
+    assert_found(judge(tmp_path, settings), expected)
+
+
+@pytest.mark.parametrize("command", [["no-such-runner"], [sys.executable, "-I", "-S", "-m", "pytest"]])
+def test_a_runner_that_is_not_installed_does_not_blame_the_server(tmp_path, command):
+    with pytest.raises(Unavailable, match=command[-1]):
+        judge(tmp_path, {"command": command})
