@@ -88,7 +88,7 @@ def test_unittest(tmp_path, body, expected):
     ("source", "expected"),
     [
         ("test('a', () => {})", {}),
-        ("test.skip('a', () => {})", {"unit.some-ran": "no unit test ran"}),
+        ("test.describe('all', () => { test.skip('a', () => {}) })", {"unit.some-ran": "no unit test ran"}),
         ("test('adds', () => { throw new Error('wrong') })", {"unit.runner-succeeds": "adds"}),
     ],
 )

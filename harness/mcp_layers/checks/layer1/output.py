@@ -10,7 +10,7 @@ _NONE_RAN = re.compile(
     r"|\b[1-9]\d* (?:skipped|deselected)\b|OK \(skipped=\d|:test (?:NO-SOURCE|SKIPPED)|--- SKIP: ).{0,200}$"
 )
 _SOME_RAN = re.compile(
-    r"(?m)\b[1-9]\d* (?:passed|passing|xfailed|examples)\b|[#ℹ] pass [1-9]|^ok \d(?!.*# (?:SKIP|TODO))|^--- PASS|:test$"
+    r"(?m)\b[1-9]\d* (?:passed|passing|xfailed|examples)\b|[#ℹ] pass [1-9]|^--- PASS|:test$"
     r"|\bTests run: ([1-9]\d*),(?!.*Skipped: \1\b)|\bRan ([1-9]\d*) tests?\b(?![^\n]*\s+OK \(skipped=\2\))"
 )
 _GO_PACKAGE_PASSED = re.compile(r"(?m)^ok +\t(?!.*\[no tests to run\])")
