@@ -31,11 +31,15 @@ class Rule:
     """A page of the specification, as it is named in the newest of `revisions`, or a whole URL."""
     revisions: Collection[str] | None = None
     """It is checked on each of these that the server speaks. None: once, on the newest that it speaks."""
+    newest_only: bool = False
+    """It is checked only on the newest of `revisions` that the server speaks."""
     transports: Collection[Transport] = ("stdio", "http", "sse")
     blames_server: bool = True
     """False for what stops the judgement, such as the model's endpoint: its errors give the verdict `error`."""
     order: int = 50
-    """Items run from low to high within their layer. Declared calls are at 20 and users' tests at 70."""
+    """Items run from low to high within their layer. Declared calls are at 20, users' tests at 70 and illegal input at 80."""
+    needs_model: bool = False
+    """Its items talk to [model], so that table's variables and fixture are needed."""
     when: Callable[[Target], bool] | None = None
     """Whether a target with these settings has the item at all."""
     each: Callable[[Target], Mapping[str, Any]] | None = None
@@ -70,10 +74,11 @@ def rule(id: str, requirement: str, **details: Any) -> str:
 
 
 def check(id: str, **details: Any) -> Callable[[CheckFunction], CheckFunction]:
-    """Declare an async generator of Problems as a check. Its docstring is the requirement; `details` are Rule's fields."""
+    """Declare an async generator of Problems, which is given a Probe. Its docstring is the requirement; `details` are Rule's."""
 
     def register(function: CheckFunction) -> CheckFunction:
-        if not inspect.isasyncgenfunction(function):
+        yields = bool(inspect.isasyncgenfunction(function))
+        if not yields:
             raise TypeError(f"{id} must be an `async def` that yields a Problem for each fault")
         rule(id, function.__doc__ or "", kind="check", function=function, **details)
         return function
@@ -82,7 +87,7 @@ def check(id: str, **details: Any) -> Callable[[CheckFunction], CheckFunction]:
 
 
 def watch(id: str, **details: Any) -> Callable[[WatchFunction], WatchFunction]:
-    """Declare a generator that is shown every exchange of every client, including those of users' own tests."""
+    """Declare a generator of Problems, which is given each Exchange of every client, users' tests included, and the TargetRun."""
 
     def register(function: WatchFunction) -> WatchFunction:
         rule(id, function.__doc__ or "", kind="watch", function=function, **{"revisions": ALL, "order": 90, **details})

@@ -205,6 +205,14 @@ class TargetResult(Record):
     baseline: list[Accepted] = []
 
 
+class Update(Record):
+    """What has been learned about a target since the last update. It travels on pytest's reports, and is not stored."""
+
+    items: list[Item] = []
+    findings: list[Finding] = []
+    facts: Facts | None = None
+
+
 class Shard(Record):
     index: int
     count: int
@@ -221,6 +229,8 @@ class Result(Record):
     versions: dict[str, str] = {}
     config: str = ""
     """The configuration file, relative to where the run was started. Empty for a run without one."""
+    config_digest: str = ""
+    """Tells whether two results come from the same settings."""
     gate: Gate | None = None
     """What the configuration requires. It is kept so that merged results are held to it."""
     shard: Shard | None = None

@@ -315,7 +315,7 @@ class RunOptions(Table):
     examples: int = 0
     """How many more inputs to search for each tool."""
     seed: int = 0
-    model: Literal["live", "record", "replay", "scripted"] | None = None
-    """None: replay if [model] names a recording, live if it does not, scripted without [model]."""
+    model: Literal["live", "record", "replay", "scripted"] = "scripted"
+    """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""

@@ -103,12 +103,13 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
     if gate.verified:
         offered = facts.tools.get("offered", [])
         unverified = sorted(set(offered) - set(facts.tools.get("verified", [])))
-        if not offered or (len(offered) - len(unverified)) / len(offered) < gate.verified:
+        verified = len(offered) - len(unverified)
+        if not offered or verified / len(offered) < gate.verified:
             yield _own(
                 "gate.verified",
                 "layer2",
                 "incomplete",
-                f"the gate requires {gate.verified:.0%} of the tools verified, and {len(offered) - len(unverified)} of {len(offered)} are",
+                f"the gate requires {gate.verified:.0%} of the tools verified, and {verified} of {len(offered)} are",
                 actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
                 hint="Declare a call with an expectation for each of them.",
             )

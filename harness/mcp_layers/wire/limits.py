@@ -7,6 +7,7 @@ MESSAGES_PER_REQUEST = 10_000
 BYTES_PER_REQUEST = 4 * MESSAGE_BYTES
 LIST_PAGES = 2_000
 LIST_ENTRIES = 10_000
+LIST_BYTES = 128 * 2**20
 LIST_TIMEOUTS = 6
 """A whole listing may take this many times the time-out of one request."""
 INPUT_ROUNDS = 10

@@ -80,9 +80,10 @@ class Session:
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
         return await self.wait(self.start({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}))
 
-    async def cheap_request(self, timeout: float | None = None) -> Exchange:
-        """Any response to it, an error too, shows that the server still serves this session."""
-        return await self.request("server/discover" if self.revision == MODERN else "ping", timeout=timeout)
+    async def is_served(self, timeout: float | None = None) -> bool:
+        """Whether a cheap request gets any answer, an error too."""
+        cheap = await self.request("server/discover" if self.revision == MODERN else "ping", timeout=timeout)
+        return cheap.failure is None
 
     async def greet(self, revision: str, timeout: float | None = None) -> Exchange:
         """Send what a client of this revision sends first: `server/discover` or `initialize`."""

@@ -33,6 +33,10 @@ class Traffic:
         for tap in self.taps:
             tap(exchange)
 
+    def drop(self, conversation: "Conversation") -> None:
+        """Forget an attempt to reach a server that was not up yet."""
+        self._held = [exchange for exchange in self._held if exchange.conversation is not conversation]
+
     def grew(self, weight: int) -> None:
         self._weight += weight
 
@@ -55,6 +59,8 @@ class Conversation:
         self.client_capabilities: dict[str, Any] = {}
         self.server_capabilities: dict[str, Any] = {}
         self.opening: list[Exchange] = []
+        self.spoiled = False
+        """It is given over to illegal input, so nothing that follows counts as legal."""
         self.latest: Exchange | None = None
         """The last message sent."""
         self._open: list[Exchange] = []
@@ -64,6 +70,7 @@ class Conversation:
         """Messages that should get no answer, and after which no later request has been answered."""
 
     def sent(self, body: bytes, *, legal: bool = True, http: Http | None = None) -> Exchange:
+        legal = legal and not self.spoiled
         exchange = Exchange(self, self.revision, self.traffic.item, body, legal=legal, http=http, log_mark=self.log.mark())
         with contextlib.suppress(limits.LimitHit):
             exchange.sent = parse(body).value
@@ -129,7 +136,7 @@ class Conversation:
                 if as_object(exchange.params.get("_meta")).get("progressToken") == token:
                     return exchange
         if not self._open:
-            unasked = Exchange(self, self.revision, self.traffic.item, log_mark=self.log.mark())
+            unasked = Exchange(self, self.revision, self.traffic.item, legal=not self.spoiled, log_mark=self.log.mark())
             unasked.settle()
             self._hold(unasked)
         return self._open[-1]

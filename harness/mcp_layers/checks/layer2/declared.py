@@ -1,0 +1,147 @@
+"""What the user has declared holds: calls, reads and prompts, judged once, in order, on the newest revision."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from mcp_layers.checks.connect.casualties import logged_error, named
+from mcp_layers.checks.frameworks import advice
+from mcp_layers.checks.layer2.offering import not_offered
+from mcp_layers.checks.plan import labelled
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check, rule
+from mcp_layers.model.matching import Reply, describe, unmet
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
+from mcp_layers.wire.exchange import Exchange, as_object, evidence
+from mcp_layers.wire.json_schema import instance_violations
+from mcp_layers.wire.schema_limits import TooComplex
+
+READS_LIKE_SUCCESS = rule(
+    "calls.failure-flagged",
+    "A result that tells of a failure has `isError: true`.",
+    severity="warning",
+    spec="server/tools#error-handling",
+)
+
+_ERROR_PROSE = re.compile(
+    r"(?i)^\W{0,3}(?:error\b\s*[:!-]|error (?:executing|calling|while)\b|an? (?:unexpected )?error (?:has )?occurred|failed to\b"
+    r"|traceback \(most recent|(?-i:[\w.]+(?:Error|Exception)):|(?:错误|失败|异常)[:：])"
+)
+_TOOL_CODE = "The call is well formed, so the tool's code is at fault, and its unit tests miss this input."
+
+
+def calls_of(target: Target) -> dict[str, Call]:
+    return labelled((call.tool, call) for call in target.calls)
+
+
+def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
+    name = re.escape(str(exchange.params.get("name")))
+    wording = rf"(?i)\b(?:unknown|no such|unrecogni[sz]ed) tool\b|\btool\W{{1,3}}(?:{name}\W{{1,3}})?(?:not found|does not exist)"
+    return exchange.code == -32601 or (reply.is_error and bool(re.search(wording, reply.text[:300])) and _is_about(name, reply))
+
+
+def _is_about(name: str, reply: Reply) -> bool:
+    """A tool that looks up other tools can say the same of them."""
+    return bool(re.search(name, reply.text[:300])) or not re.search(r"(?i)tool\b.*[:'\"]\s*\w", reply.text[:300])
+
+
+@check("calls.declared", order=20, rank=Rank.CALL, each=calls_of)
+async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
+    """A declared call gives what the configuration expects."""
+    tool = (await server.tools()).get(call.tool)
+    if tool is None:
+        yield await not_offered(server, call.tool)
+        return
+    subject = next((label for label, other in calls_of(server.settings).items() if other is call), call.tool)
+    failed = server.run.memo.setdefault("failed calls", set())
+    failed.add(subject)
+    exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)
+    reply = Reply.of(exchange.reply, server.settings.error_pattern)
+    if says_unknown_tool(exchange, reply) and not (isinstance(call.error, str) and not unmet(call, reply)):
+        message = f"{call.tool} is listed, but the server does not know it when it is called"
+        yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
+    elif problem := await _judge(exchange, call, reply, subject, _fault_in(tool, call.arguments)):
+        yield problem
+    else:
+        failed.remove(subject)
+        if call.expects_something:
+            server.facts.used("verified", call.tool)
+        if not reply.is_error and _reads_like_an_error(reply):
+            yield Problem(
+                check=READS_LIKE_SUCCESS,
+                subject=subject,
+                message=f"{call.tool} succeeds, but its result reads like an error",
+                actual=reply.shown,
+                hint=advice(server.run, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
+                + " If the server cannot, `error_pattern` tells its errors from its results.",
+            )
+
+
+@check("resources.declared", order=21, rank=Rank.CALL, each=lambda target: {str(n): r for n, r in enumerate(target.reads, 1)})
+async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
+    """A declared read gives what the configuration expects."""
+    exchange = await server.complete("resources/read", {"uri": read.uri})
+    if problem := await _judge(exchange, read, Reply.of(exchange.reply), read.uri):
+        yield problem
+
+
+@check("prompts.declared", order=22, rank=Rank.CALL, each=lambda target: labelled((p.name, p) for p in target.prompts))
+async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
+    """A declared prompt gives what the configuration expects."""
+    exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
+    if problem := await _judge(exchange, prompt, Reply.of(exchange.reply), prompt.name):
+        yield problem
+
+
+async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, fault: str = "") -> Problem | None:
+    asked = named(exchange).removeprefix("tools/call ")
+    mismatch = unmet(expectation, reply)
+    actual, hint = reply.shown, fault or _TOOL_CODE * (exchange.method == "tools/call")
+    wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
+    if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
+        message, actual = f"{asked} asks the client for input, and ends without the expected result", exchange.summary
+        hint = "Say what to answer under the target's `answers`: elicitation, sampling or roots."
+    elif exchange.code == -32601:
+        message, hint = f"{asked} fails, because the server does not handle {exchange.method}", ""
+    elif mismatch is None:
+        return None
+    elif mismatch.key == "success":
+        message = f"{asked} fails"
+        logged = await logged_error(exchange)
+        actual += f"; the log says: {logged}" if logged and logged.rpartition(": ")[2] not in actual else ""
+    elif not reply.is_error and expectation.error:
+        message = f"{asked} should fail, but its result has no isError: true"
+        hint = "Report a failure with isError. If the server cannot, `error_pattern` tells its errors from its results."
+    else:
+        message = f"{asked} gives another {'error' if reply.is_error else 'result'} than the one declared"
+        actual = show(reply.structured, 600) if mismatch.key == "json" and reply.structured is not None else actual
+    expected = mismatch.expected if mismatch else describe(expectation)
+    return Problem(subject=subject, message=message, expected=expected, actual=actual, hint=hint, evidence=evidence(exchange))
+
+
+def _asked_for_input(exchange: Exchange) -> bool:
+    """For something that we have no answer to."""
+    asked = (frame.message for frame in exchange.frames if "id" in frame.message and "method" in frame.message)
+    declared = [*exchange.conversation.client_capabilities, "ping"]
+    return any(str(request["method"]).partition("/")[0] not in declared for request in asked)
+
+
+def _fault_in(tool: dict[str, Any], arguments: dict[str, Any]) -> str:
+    """How the declared arguments depart from the tool's schema, in which case its code is not the first suspect."""
+    schema = as_object(tool.get("inputSchema"))
+    known = as_object(schema.get("properties"))
+    if known and (unknown := [name for name in arguments if name not in known]):
+        compiled = " Compile with -parameters to keep their names." * ("arg0" in known)
+        return f"Its schema has no argument {unknown[0]}, only {', '.join(known)}.{compiled}"
+    with suppress(TooComplex):
+        for violation in instance_violations(schema, arguments):
+            return f"The declared arguments do not fit its schema: {violation.message}"
+    return ""
+
+
+def _reads_like_an_error(reply: Reply) -> bool:
+    value = as_object(reply.parsed)
+    return bool(_ERROR_PROSE.match(reply.readings[0][:200]) or value.get("error") or value.get("success") is False)

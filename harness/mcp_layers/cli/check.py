@@ -1,0 +1,90 @@
+"""`mcp-layers check`: pytest with only the layers' items."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from mcp_layers.cli import BAD_USAGE
+from mcp_layers.options import FILE_NAME, NESTED, OPTIONS
+from mcp_layers.plugin.marks import mentions_layers
+
+_QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin"]
+_NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}
+_PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [pytest's arguments] [-- SERVER COMMAND]"
+    for name, details in _PUBLIC.items():
+        parser.add_argument(f"--{name}", f"--mcp-{name}", **details)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    flags = [f"--mcp-command={json.dumps(arguments.command)}"] if arguments.command else []
+    for name in _PUBLIC:
+        given = getattr(arguments, name.replace("-", "_"), None)
+        for value in given if isinstance(given, list) else [given] if given else []:
+            flags.append(f"--mcp-{name}" if value is True else f"--mcp-{name}={value}")
+    needs_file = not (arguments.command or arguments.url)
+    return run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
+
+
+def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True) -> int:
+    if os.environ.get(NESTED):
+        print("mcp-layers: this is running inside a target of mcp-layers, so it would recurse", file=sys.stderr)
+        return BAD_USAGE
+    places = [word.partition("::")[0] for word in words if "::" in word or word.endswith((".py", ".toml")) or os.path.isdir(word)]
+    places = [place for place in places if os.path.exists(place)]
+    path = _find(config, places) if needs_file else None
+    if needs_file and not path:
+        advice = "Run `mcp-layers init`, or give a server: `mcp-layers check -- python server.py`, or `--url URL`."
+        print(f"mcp-layers: there is no {FILE_NAME} here or above. {advice}", file=sys.stderr)
+        return BAD_USAGE
+    folder = path.parent if path else Path.cwd()
+    if path and not config and folder != Path.cwd():
+        words = [f"--mcp-config={path}", *words]
+    if path and _needs_the_project(path):
+        aim = [] if places or folder == Path.cwd() else [str(folder)]
+        return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words])
+    # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
+    alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
+    alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain"]
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words])
+
+
+def _find(config: str | None, places: list[str]) -> Path | None:
+    if named := config or next((place for place in places if os.path.basename(place) == FILE_NAME), None):
+        return Path(os.path.abspath(named))
+    start = Path(os.path.abspath(places[0])) if places else Path.cwd()
+    for folder in (start, *start.parents):
+        if os.path.isfile(folder / FILE_NAME):
+            return folder / FILE_NAME
+        if os.path.exists(folder / ".git"):
+            break
+    return None
+
+
+def _needs_the_project(path: Path) -> bool:
+    """Whether it has fixtures, checks or tests for us."""
+    names_fixture = (
+        os.path.isfile(path) and os.access(path, os.R_OK) and re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes())
+    )
+    return bool(names_fixture) or any(map(mentions_layers, _test_files(path.parent)))
+
+
+def _test_files(top: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(top):
+        if folder != str(top) and (FILE_NAME in names or "pyvenv.cfg" in names):
+            inner.clear()
+            continue
+        inner[:] = [name for name in inner if name not in _NOT_THE_USERS and not name.startswith(".")]
+        for name in names:
+            if name.endswith(".py") and "test" in os.path.relpath(os.path.join(folder, name), top).lower():
+                yield Path(folder, name)

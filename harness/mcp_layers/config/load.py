@@ -1,0 +1,122 @@
+"""From the file to settings."""
+
+import hashlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mcp_layers.config.mistakes import BadConfig, dotted, explain, nearest
+from mcp_layers.config.variables import Expansion
+from mcp_layers.model.settings import Settings, Target
+
+SIZE_LIMIT = 4 * 2**20
+SOLE_TARGET = "server"
+
+_BEFORE_START = ("build", "build_inputs", "container", "cwd", "jar", "maven", "maven_args", "module", "unit")
+
+
+class Configuration:
+    def __init__(self, data: dict[str, Any], source: str, folder: Path) -> None:
+        self.source, self.folder = source, folder
+        self.digest = hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()
+        self._data = {**data, "targets": self._extended(data["targets"])} if isinstance(data.get("targets"), dict) else data
+        self.settings = self._validated(self._data, os.environ)
+        """With the variables that the environment has. The others stand as they are written."""
+        for name in self.settings.targets:
+            if not re.fullmatch(r"\w[\w .+-]*", name):
+                raise self.mistake(("targets", name), "must be a name of letters, digits, spaces and . + - _")
+
+    def mistake(self, key: tuple[str | int, ...], complaint: str) -> BadConfig:
+        return BadConfig(f"{self.source}: {dotted(key)} {complaint}".strip())
+
+    def unset(self, *key: str, values: Mapping[str, str] | None = None) -> str:
+        """What is said if the table at this key uses variables without a value."""
+        table: Any = self._data
+        for part in key:
+            table = table.get(part, {})
+        expansion = Expansion({**os.environ, **(values or {})})
+        expansion.of(table, key)
+        return "; ".join(f"{dotted(user)} uses ${{{name}}}, which is not set" for name, user in expansion.missing.items())
+
+    def target(self, name: str, values: Mapping[str, str]) -> Target:
+        """With the values that its fixture gave, which outrank the environment."""
+        return self._validated({"targets": {name: self._data["targets"][name]}}, {**os.environ, **values}).targets[name]
+
+    def builds_from_variables(self, name: str) -> bool:
+        """Whether the build or the unit tests can depend on the target's fixture."""
+        written = json.dumps([self._data["targets"][name].get(key) for key in _BEFORE_START], default=str)
+        return "${" in written or "{tmp}" in written
+
+    def require_known_checks(self, known: Collection[str]) -> None:
+        for name, target in self.settings.targets.items():
+            for key, patterns in (("ignore", target.ignore), ("severity", list(target.severity))):
+                for pattern in patterns:
+                    if not any(fnmatchcase(id, pattern) for id in known):
+                        advice = nearest(pattern, known) or "`mcp-layers checks` lists them."
+                        raise self.mistake(("targets", name, key), f"names {pattern}, which is no check. {advice}")
+
+    def _validated(self, data: dict[str, Any], values: Mapping[str, str]) -> Settings:
+        expansion = Expansion(values)
+        expanded = expansion.of(data)
+        if expansion.not_json:
+            raise self.mistake(tuple(expansion.not_json[0]), "must be a finite number")
+        try:
+            return Settings.model_validate(expanded)
+        except ValidationError as error:
+            raise explain(self.source, error, expanded) from None
+
+    def _extended(self, targets: dict[str, Any]) -> dict[str, Any]:
+        def resolved(name: str, heirs: tuple[str, ...]) -> Any:
+            own = targets[name]
+            parent = own.get("extends") if isinstance(own, dict) else None
+            if not isinstance(parent, str):
+                return own
+            key = "targets", name, "extends"
+            if parent not in targets:
+                raise self.mistake(key, f"names {parent}, which is no target. {nearest(parent, set(targets) - {name})}")
+            if parent in (*heirs, name):
+                raise self.mistake(key, f"goes round in a circle: {', '.join((*heirs, name, parent))}")
+            return _merged(resolved(parent, (*heirs, name)), own)
+
+        return {name: resolved(name, ()) for name in targets}
+
+
+def _merged(base: Any, own: Any) -> Any:
+    """Tables are joined. Anything else, a list too, is replaced."""
+    if not (isinstance(base, dict) and isinstance(own, dict)):
+        return own
+    return {**base, **{key: _merged(base.get(key), value) for key, value in own.items()}}
+
+
+def from_file(path: Path) -> Configuration:
+    source = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(SIZE_LIMIT + 1)
+        if len(content) > SIZE_LIMIT:
+            raise BadConfig(f"{source} is larger than the limit of {SIZE_LIMIT // 2**20} MiB")
+        return Configuration(tomllib.loads(content.decode("utf-8-sig")), source, path.parent)
+    except OSError as error:
+        raise BadConfig(f"cannot read {source}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadConfig(f"{source} is not UTF-8 (at line {line}). Save it as UTF-8, which TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        backslash = " Put a text with backslashes in single quotes." * bool(re.search(r"Unescaped '\\'|hex value", str(error)))
+        raise BadConfig(f"{source} is not valid TOML: {error}.{backslash}") from None
+    except RecursionError:
+        raise BadConfig(f"{source} is nested too deeply to read") from None
+
+
+def from_command_line(command: list[str] | None, url: str | None, folder: Path) -> Configuration:
+    # The shell has had its turn at variables.
+    words = [word.replace("${", "$${") for word in command or ()]
+    target = {**({"command": words} if words else {}), **({"url": url} if url else {})}
+    return Configuration({"targets": {SOLE_TARGET: target}}, "the command line", folder)

@@ -1,0 +1,138 @@
+"""Says what is wrong with a configuration, in the file's own terms."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from mcp_layers.model.problem import show
+from mcp_layers.model.settings import Settings, Table
+
+Key = Sequence[str | int]
+
+_KINDS = {
+    "string_type": "a string",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "list_type": "a list",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
+_MOST_SHOWN = 10
+
+
+class BadConfig(Exception):
+    """Its text is for the user, a line for each mistake."""
+
+
+def dotted(key: Key) -> str:
+    """Such as targets.calc.calls[2].tool. Entries count from 1."""
+    parts = (
+        f"[{part + 1}]" if isinstance(part, int) else "." + (part if re.fullmatch(r"[\w-]+", part) else json.dumps(part))
+        for part in key
+    )
+    return "".join(parts).removeprefix(".")
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    names = {one.lower(): one for one in valid}
+    if similar := get_close_matches(name.lower(), names, 1):
+        return f"Did you mean {names[similar[0]]}?"
+    return f"The choices are {', '.join(names.values())}." if 0 < len(names) <= 40 else ""
+
+
+def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadConfig:
+    by_key: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
+    for detail in error.errors():
+        by_key.setdefault(_key_in(data, detail), []).append(detail)
+    # Where a value may take several forms, the form that got furthest is the one that was meant.
+    deepest = [key for key in by_key if not any(other[: len(key)] == key and other != key for other in by_key)]
+    misspelt = {key[:-1] for key in deepest if by_key[key][0]["type"] == "extra_forbidden"}
+    lines = [
+        f"{source}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}".strip()
+        for key in deepest
+        if not (by_key[key][0]["type"] == "missing" and key[:-1] in misspelt)
+    ]
+    return BadConfig("\n".join(lines[:_MOST_SHOWN]))
+
+
+def _key_in(data: Any, detail: ErrorDetails) -> tuple[str | int, ...]:
+    """The error's location, without the names that pydantic gives to the forms of a value."""
+    key: list[str | int] = []
+    for part in detail["loc"]:
+        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
+            key.append(part)
+            data = data[part]  # type: ignore[index]
+    return (*key, detail["loc"][-1]) if detail["type"] == "missing" else tuple(key)
+
+
+def _complaint(key: Key, details: list[ErrorDetails]) -> str:
+    detail = next((one for one in details if one["type"] not in _KINDS), details[0])
+    kind, given = detail["type"], detail["input"]
+    if kind == "extra_forbidden":
+        return f"is not a known key. {_where_it_belongs(key)}"
+    if kind == "missing":
+        return "is missing" + (": add a table such as [targets.my-server]" if list(key) == ["targets"] else "")
+    if kind == "value_error":
+        return detail["msg"].removeprefix("Value error, ")
+    if kind in ("too_short", "string_too_short"):
+        return "must not be empty"
+    if kind == "literal_error" and len(details) == 1:
+        choices = re.findall(r"'([^']*)'", detail["msg"])
+        return f"cannot be {show(given)}. {nearest(str(given), choices)}"
+    if kind in _KINDS or kind == "literal_error":
+        forms = dict.fromkeys(_KINDS.get(one["type"]) or one["msg"].removeprefix("Input should be ") for one in details)
+        return f"must be {' or '.join(forms)}, and is {_kind_of(given)}{_how_to_write(key, kind, given)}"
+    return detail["msg"].replace("Input should", "must", 1)
+
+
+def _kind_of(value: Any) -> str:
+    """Not the value, which may be a secret."""
+    kinds = {str: "a string", bool: str(value).lower(), int: "a number", float: "a number", list: "a list", dict: "a table"}
+    return kinds.get(type(value), "something else")
+
+
+def _how_to_write(key: Key, kind: str, given: Any) -> str:
+    if kind == "list_type" and isinstance(given, dict):
+        return f". Write [[{dotted(key)}]], with two brackets"
+    if kind == "list_type" and key[-1] in ("command", "build", "args"):
+        return '. Give each word by itself, as in ["python", "server.py"]'
+    return ". Put it in quotes" if kind == "string_type" and not isinstance(given, list | dict) else ""
+
+
+def _where_it_belongs(key: Key) -> str:
+    tables = list(_tables_along(key[:-1]))
+    name, (_, own) = str(key[-1]), tables[-1]
+    for depth, outer in reversed(tables[1:-1]):
+        if name in _keys_of(outer):
+            return f"It belongs in [{dotted(key[:depth])}], above that table's first sub-table."
+    return nearest(name, _keys_of(own))
+
+
+def _keys_of(table: type[Table]) -> list[str]:
+    return [field.alias or name for name, field in table.model_fields.items()]
+
+
+def _tables_along(key: Key) -> Iterator[tuple[int, type[Table]]]:
+    """Each table on the way to a key, with the length of its own key."""
+    table: type[Table] = Settings
+    yield 0, table
+    depth = 0
+    while depth < len(key):
+        table = next(_tables_in(table.model_fields[str(key[depth])].annotation))
+        # The name of a target, or the number of an entry, follows.
+        depth += 2 if key[depth] == "targets" or isinstance((*key, "")[depth + 1], int) else 1
+        yield depth, table
+
+
+def _tables_in(annotation: Any) -> Iterator[type[Table]]:
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _tables_in(inner)

@@ -1,0 +1,32 @@
+"""The options that pytest takes as --mcp-NAME, and `mcp-layers check` also as --NAME."""
+
+import argparse
+from typing import Any
+
+FILE_NAME = "mcp-layers.toml"
+NESTED = "MCP_LAYERS_NESTED"
+"""Set for every process that we start. Unit tests that run under pytest find the same configuration, and must not recurse."""
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "config": {"metavar": "FILE", "help": f"the configuration (default: the nearest {FILE_NAME})"},
+    "url": {"metavar": "URL", "help": "test this running server, with no configuration"},
+    "json": {"metavar": "FILE", "help": "the result (default: reports/result.json)"},
+    "html": {"metavar": "FILE", "help": "the report (default: reports/report.html)"},
+    "junit": {"metavar": "FILE", "help": "JUnit XML (default: reports/junit.xml)"},
+    "markdown": {"metavar": "FILE", "help": "also write a summary in Markdown"},
+    "strict": {"action": "store_true", "help": "fail on warnings too"},
+    "baseline": {"metavar": "FILE", "help": "accept the findings in this file"},
+    "require": {"metavar": "LAYERS", "help": "layers that must run in full for every target, such as layer2,layer3"},
+    "no-gate": {"action": "store_true", "help": "leave the gate to a later `mcp-layers merge`"},
+    "keep-going": {"action": "store_true", "help": "run the layers after a failed one"},
+    "target": {"metavar": "NAME", "action": "append", "help": "only this target; may be repeated, and patterns work"},
+    "shard": {"metavar": "I/N", "help": "only the Ith of N shares of the targets"},
+    "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},
+    "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed of that search"},
+    "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},
+    # What the mcp-layers command tells the plugin.
+    "command": {"help": argparse.SUPPRESS},
+    "only": {"choices": ("built-in", "layers"), "help": argparse.SUPPRESS},
+    "snapshot": {"action": "store_true", "help": argparse.SUPPRESS},
+    "serve": {"help": argparse.SUPPRESS},
+}

@@ -1,0 +1,1 @@
+"""The pytest plugin. activation.py says which part runs in which process."""

@@ -1,0 +1,63 @@
+"""Registers the plugin's parts, once a configuration has been found.
+
+Collection and Driver work where the tests run, and Verdicts where the user is. Without xdist that is one process.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.options import OPTIONS
+from mcp_layers.plugin import fixtures, marks, parallel
+from mcp_layers.plugin.collection import Collection
+from mcp_layers.plugin.driver import Driver
+from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.serving import Serving
+from mcp_layers.plugin.verdicts import Verdicts, remove_reports
+from mcp_layers.report.files import BadFile
+from mcp_layers.report.text import lines
+
+_RUNS_NOTHING = (
+    "collectonly",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "setuponly",
+    "setupplan",
+    "markers",
+    "help",
+    "cacheshow",
+)
+
+
+def activate(config: pytest.Config, path: Path | None) -> None:
+    option, register = config.option, config.pluginmanager.register
+    worker = getattr(config, "workerinput", None)
+    judges = worker is None and not option.mcp_serve and not any(getattr(option, name, None) for name in _RUNS_NOTHING)
+    asked_for_layers = bool(re.search(r"(?<!not )\blayer[123]\b", option.markexpr))
+    expected = asked_for_layers or any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS)
+    explicit = config.args_source is pytest.Config.ArgsSource.ARGS
+    if judges and (expected or not (explicit or option.markexpr or option.keyword)):
+        # Before anything can go wrong, so that an earlier green report does not outlive this run.
+        remove_reports(config)
+    marks.register(config)
+    try:
+        invocation = Invocation(config, path)
+    except (BadConfig, BadFile) as mistake:
+        raise pytest.UsageError("\n".join(lines(str(mistake)))) from None
+    collection = Collection(invocation)
+    driver = Driver(invocation, collection)
+    if worker is not None:
+        # Before Collection, whose hooks then run first.
+        register(parallel.Worker(invocation, worker["mcp_layers"]), "mcp-layers-worker")
+    register(collection, "mcp-layers-collection")
+    register(driver, "mcp-layers-driver")
+    register(fixtures, "mcp-layers-fixtures")
+    if option.mcp_serve:
+        register(Serving(driver, int(option.mcp_serve)), "mcp-layers-serving")
+    verdicts = Verdicts(invocation, collection, expected=expected)
+    if judges:
+        register(verdicts, "mcp-layers-verdicts")
+    if worker is None and getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
+        register(parallel.Controller(config, verdicts), "mcp-layers-controller")

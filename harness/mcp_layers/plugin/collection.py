@@ -1,0 +1,173 @@
+"""Collects the built-in checks and the user's tests for each target, orders them, and makes the plan."""
+
+import inspect
+import os
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from mcp_layers.checks.own_code import TEST_RUNS
+from mcp_layers.checks.plan import planned
+from mcp_layers.checks.registry import catalogue
+from mcp_layers.config.mistakes import BadConfig, nearest
+from mcp_layers.model.result import Item, Record
+from mcp_layers.options import FILE_NAME
+from mcp_layers.plugin import marks
+from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, built_in_id
+
+
+class Plan(Record):
+    targets: dict[str, list[Item]]
+    """All items of each target: `missing` until they report, or `deselected`."""
+    narrowed: bool
+    """The user's tests were looked for only in some places."""
+
+    @property
+    def is_empty(self) -> bool:
+        return all(item.outcome == "deselected" for items in self.targets.values() for item in items)
+
+
+class Collection:
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation, self._config = invocation, invocation.config
+        self._path = invocation.path or invocation.start / FILE_NAME
+        self._targets = {name: invocation.settings.targets[name] for name in invocation.targets}
+        root = self._config.rootpath
+        self._file_id = self._path.relative_to(root).as_posix() if self._path.is_relative_to(root) else self._path.name
+        self._users_tests: dict[str, Membership] = {}
+        self._unreadable: list[str] = []
+        self.plan: Plan | None = None
+        self._aim()
+
+    def _aim(self) -> None:
+        config = self._config
+        explicit = config.args_source is pytest.Config.ArgsSource.ARGS
+        places = [Path(os.path.abspath(self._invocation.start / argument)) for argument in config.args]
+        self.narrowed = explicit and not any(self._path.parent.is_relative_to(place) for place in places)
+        if not self._invocation.path:
+            config.args = []
+        elif not explicit and config.option.mcp_only == "built-in":
+            config.args = [str(self._path)]
+        elif not explicit and not any(self._path.is_relative_to(place) for place in places):
+            # With `testpaths`, the built-in checks would silently vanish.
+            config.args = [*config.args, str(self._path)]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if isinstance(collector, pytest.Session) and not self._invocation.path:
+            report.result.append(self._file(collector))
+        if report.failed and (collector.path == self._path or marks.mentions_layers(collector.path)):
+            self._unreadable.append(collector.nodeid)
+        return report
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        return self._file(parent) if file_path == self._invocation.path else None
+
+    def _file(self, parent: pytest.Collector) -> pytest.Collector:
+        return ConfigFile.from_parent(parent, path=self._path, nodeid=self._file_id, targets=self._targets)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if not self._config.option.mcp_only:
+            return None
+        if collection_path.is_dir():
+            return (not self._path.is_relative_to(collection_path) and os.path.isfile(collection_path / FILE_NAME)) or None
+        wanted = collection_path == self._path or (collection_path.suffix == ".py" and marks.mentions_layers(collection_path))
+        return None if wanted else True
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if not marks.layer_of(metafunc.definition):
+            return
+        known = self._invocation.settings.targets
+        mark = metafunc.definition.get_closest_marker("mcp_target")
+        for name in mark.args if mark else ():
+            if name not in known:
+                pytest.fail(f"{metafunc.definition.name}: there is no target {name}. {nearest(str(name), known)}", pytrace=False)
+        # First, so that a blocked test sets up nothing else.
+        metafunc.fixturenames[:] = ["mcp_target", *(name for name in metafunc.fixturenames if name != "mcp_target")]
+        metafunc.parametrize("mcp_target", [name for name in known if not mark or name in mark.args], indirect=True, ids=str)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        """Inside pytest-asyncio's own wrapper, which adopts the tests that have its marker."""
+        made = yield
+        for test in made if isinstance(made, list) else [made]:
+            if isinstance(test, pytest.Function) and (layer := marks.layer_of(test)):
+                test.add_marker(layer)
+                if inspect.iscoroutinefunction(test.obj) and not any(map(test.get_closest_marker, ("asyncio", "anyio"))):
+                    test.add_marker("asyncio")
+        return made
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        name = getattr(getattr(item, "callspec", None), "params", {}).get("mcp_target")
+        if isinstance(name, str) and (layer := marks.layer_of(item)):
+            item.stash[MEMBERSHIP] = self._users_tests[item.nodeid] = Membership(name, layer)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        def wanted(item: pytest.Item) -> bool:
+            member = item.stash.get(MEMBERSHIP, None)
+            return member.target in self._invocation.chosen if member else not self._config.option.mcp_only
+
+        if unwanted := [item for item in items if not wanted(item)]:
+            self._config.hook.pytest_deselected(items=unwanted)
+            items[:] = filter(wanted, items)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Here, because --ff reorders after `modifyitems`."""
+        positions = {name: at for at, name in enumerate(self._targets)}
+        members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
+        built_in = {name: [entry.name for entry in planned(self._targets[name])] for name in {m.target for m in members.values()}}
+        numbers = {(name, entry): at for name, entries in built_in.items() for at, entry in enumerate(entries)}
+        collected = {id: at for at, id in enumerate(self._users_tests)}
+
+        def place(item: pytest.Item) -> tuple[int, str, int, int]:
+            member = members[item]
+            number = numbers[member.target, item.name] if member.planned else collected[item.nodeid]
+            return positions[member.target], member.layer, member.order, number
+
+        session.items[:] = [*(item for item in session.items if item not in members), *sorted(members, key=place)]
+        for item in members:
+            path = Path(os.path.relpath(item.path, self._invocation.start)).as_posix()
+            self._invocation.rerun_ids[item.nodeid] = f"{path}::{item.nodeid.partition('::')[2]}"
+        try:
+            self._require_what_is_needed(members)
+        except BadConfig as mistake:
+            raise pytest.UsageError(str(mistake)) from None
+        self.plan = self.plan_of(item.nodeid for item in members)
+
+    def plan_of(self, ids: Iterable[str]) -> Plan:
+        selected = set(ids)
+        targets: dict[str, list[Item]] = {}
+        for name, settings in self._targets.items():
+            members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in planned(settings)}
+            members |= {id: member for id, member in self._users_tests.items() if member.target == name}
+            targets[name] = [
+                members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].order))
+            ]
+            for item in targets[name]:
+                item.outcome = "missing" if item.id in selected else "deselected"
+            if name in self._invocation.chosen:
+                reason = "pytest could not collect it"
+                targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=reason) for id in self._unreadable]
+        return Plan(targets=targets, narrowed=self.narrowed)
+
+    def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
+        configuration = self._invocation.configuration
+        if members and not self.narrowed:
+            configuration.require_known_checks(catalogue())
+        for name in dict.fromkeys(member.target for member in members.values()):
+            target = self._targets[name]
+            if not (target.optional or target.fixture) and (unset := configuration.unset("targets", name)):
+                raise BadConfig(f"{configuration.source}: {unset}")
+        live = self._invocation.options.model in ("live", "record")
+        if live and any(map(needs_model, members)) and (unset := configuration.unset("model")):
+            raise BadConfig(f"{configuration.source}: {unset}. --mcp-model=scripted runs without a model")
+
+
+def needs_model(item: pytest.Item) -> bool:
+    entry = item.stash[MEMBERSHIP].planned
+    return entry.rule.needs_model if entry else "mcp_agent" in getattr(item, "fixturenames", ())

@@ -1,0 +1,183 @@
+"""Runs the items of one target after another, and puts what they learn on pytest's reports. It lives where the tests run."""
+
+import json
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, TypeVar
+
+import pytest
+
+from mcp_layers.checks.findings import is_ignored
+from mcp_layers.checks.own_code import FIXTURE, TEST_PASSES, TEST_RUNS
+from mcp_layers.checks.registry import Rule, catalogue
+from mcp_layers.checks.runner import Ending
+from mcp_layers.model.problem import Problem
+from mcp_layers.model.result import Evidence, Record, Update
+from mcp_layers.plugin.collection import Collection
+from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.loop import Loop
+from mcp_layers.plugin.nodes import MEMBERSHIP, Membership
+from mcp_layers.plugin.progress import Progress
+from mcp_layers.plugin.subject import Subject
+from mcp_layers.report import terminal
+from mcp_layers.runtime.backend import Workspace
+
+T = TypeVar("T")
+
+_SETTLED = pytest.StashKey[bool]()
+"""The runner has recorded the item's outcome, which pytest's report then follows."""
+
+
+def packed(record: Record) -> str:
+    """As ASCII, because a lone surrogate on a worker's report ends the whole run."""
+    return json.dumps(record.model_dump(), default=str)
+
+
+class Driver:
+    def __init__(self, invocation: Invocation, collection: Collection) -> None:
+        self._invocation, self._collection = invocation, collection
+        self.loop = Loop()
+        self._progress = Progress()
+        self._workspace = Workspace(invocation.configuration.folder, self._progress.show)
+        self._current: Subject | None = None
+        self._members: list[Membership] = []
+        self._plan_sent = False
+        self._next: pytest.Item | None = None
+
+    @property
+    def subject(self) -> Subject:
+        assert self._current
+        return self._current
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._members = [item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash]
+        # So that a cancelled job tears down its fixtures and writes its reports, as after Ctrl-C.
+        ours = self._members and threading.current_thread() is threading.main_thread()
+        if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            try:
+                return (yield)
+            finally:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, object, object]:
+        self._next = nextitem
+        if member := item.stash.get(MEMBERSHIP, None):
+            if self._current and self._current.run.name != member.target:
+                self._finish()
+            self._current = self._current or self._subject_for(member.target)
+            self._current.runner.begin(member.item(item.nodeid))
+            self._progress.begin(member.target, self._current.run.redactor)
+        return (yield)
+
+    def _subject_for(self, name: str) -> Subject:
+        with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
+        return Subject(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
+
+    def _watchers(self, name: str) -> list[Rule]:
+        """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""
+        members = [member for member in self._members if member.target == name and member.layer == "layer2"]
+        settings = self._invocation.settings.targets[name]
+        rules = [member.planned.rule for member in members if member.planned] if members else catalogue().values()
+        return [rule for rule in rules if rule.kind == "watch" and not is_ignored(rule, settings)]
+
+    def perform(self, request: pytest.FixtureRequest) -> None:
+        self.subject.prepare(request)
+        self.loop.call(self.subject.runner.perform(request.node.stash[MEMBERSHIP].planned))
+        request.node.stash[_SETTLED] = True
+
+    def admit(self, request: pytest.FixtureRequest) -> None:
+        """Get the server ready for a user's test, or end the test."""
+        self.subject.prepare(request)
+        if not self.loop.call(self.subject.runner.admit()):
+            self._end(request)
+
+    def provide(self, request: pytest.FixtureRequest, check: str, make: Callable[[], Awaitable[T]]) -> T:
+        """Make the value of one of our fixtures. What goes wrong is reported as by a check, and ends the test."""
+        runner = self.subject.runner
+
+        async def attempt() -> list[T]:
+            endings: list[Ending] = []
+            async with runner.attempt(check, endings):
+                return [await make()]
+            await runner.conclude(*endings[0])
+            return []
+
+        if not (made := self.loop.call(attempt())):
+            self._end(request)
+        return made[0]
+
+    def _end(self, request: pytest.FixtureRequest) -> None:
+        request.node.stash[_SETTLED] = True
+        pytest.skip("it cannot run")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if not self._plan_sent and self._collection.plan:
+            report.mcp_plan, self._plan_sent = packed(self._collection.plan), True
+        member = item.stash.get(MEMBERSHIP, None)
+        if member and (report.when != "setup" or not report.passed):
+            runner, redactor = self.subject.runner, self.subject.run.redactor
+            settled = item.stash.get(_SETTLED, False) and report.when != "teardown"
+            if not settled:
+                self._judge(item, call, report)
+            update = runner.take()
+            _show(update, report, item, own_words=not settled and report.failed and not member.planned)
+            report.sections = [(title, redactor.text(text)) for title, text in report.sections]
+            if report.failed and redactor.text(report.longreprtext) != report.longreprtext:
+                report.longrepr = redactor.text(report.longreprtext)
+            if update != Update():
+                report.mcp_target, report.mcp_update = member.target, packed(update)
+        return report
+
+    def _judge(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        """Tell the runner how pytest saw the item."""
+        subject = self.subject
+        if report.failed:
+            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+            problem = Problem(
+                subject=item.nodeid.rpartition("/")[2],
+                message=f"{item.name} fails" if report.when == "call" else f"the {report.when} of {item.name} fails",
+                actual=crash or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
+                evidence=Evidence(detail=report.longreprtext[-20_000:]),
+            )
+            own = report.when == "call" and not item.stash[MEMBERSHIP].planned
+            subject.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
+        if report.when != "teardown":
+            reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
+            self.loop.call(subject.runner.conclude("passed" if report.passed else "skipped", reason, report.duration))
+        elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == subject.run.name):
+            for problem in self._finish():
+                subject.runner.report(problem, FIXTURE)
+
+    def _finish(self) -> list[Problem]:
+        subject, self._current = self._current, None
+        return subject.close() if subject else []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        try:
+            self._finish()
+        finally:
+            self.loop.close()
+
+    def pytest_unconfigure(self) -> None:
+        self._progress.close()
+
+
+def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) -> None:
+    """Make pytest's report agree with ours."""
+    denials = sorted((finding for finding in update.findings if finding.effect in ("fails", "stops")), key=lambda f: f.rank)
+    recorded = next((entry for entry in update.items if entry.id == item.nodeid), None)
+    if denials and not own_words:
+        report.outcome, report.longrepr = "failed", "\n\n".join(map(terminal.finding_text, denials[:10]))
+        report.__dict__.pop("wasxfail", None)
+    elif not denials and report.failed:
+        report.outcome, report.wasxfail = "skipped", "accepted by the baseline or the configuration"
+    elif recorded and recorded.outcome in ("skipped", "blocked") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 1, f"{recorded.outcome}: {recorded.reason}")

@@ -1,0 +1,136 @@
+"""What this run was asked to do: the configuration, and the options checked against it."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+from mcp_layers.checks.findings import Policy
+from mcp_layers.config import load
+from mcp_layers.config.mistakes import BadConfig, nearest
+from mcp_layers.model.redaction import Redactor
+from mcp_layers.model.result import LAYERS, Shard
+from mcp_layers.model.settings import Gate, Model, RunOptions, Target
+from mcp_layers.options import FILE_NAME
+from mcp_layers.report import baseline
+
+
+class Invocation:
+    """Raises BadConfig and BadFile."""
+
+    def __init__(self, config: pytest.Config, path: Path | None) -> None:
+        option = config.option
+        self.config, self.path, self.start = config, path, config.invocation_params.dir
+        self.command = json.loads(option.mcp_command) if option.mcp_command else None
+        if not path and option.mcp_config:
+            raise BadConfig("give either a configuration, or a command or URL")
+        self.configuration = load.from_file(path) if path else load.from_command_line(self.command, option.mcp_url, self.start)
+        self.settings = self.configuration.settings
+        self.shard = _shard(option.mcp_shard)
+        self.targets = self._share_of(list(self.settings.targets))
+        """The targets of this shard."""
+        self.chosen = self._chosen(option.mcp_target)
+        self.gate = _gate(self.settings.gate, option.mcp_require)
+        if option.mcp_examples < 0:
+            raise BadConfig("--mcp-examples cannot be negative")
+        self.options = RunOptions.model_validate(
+            {
+                "folder": self.configuration.folder,
+                "examples": option.mcp_examples,
+                "seed": option.mcp_seed,
+                "model": _model_source(self.settings.model, option.mcp_model),
+                "snapshot": option.mcp_snapshot,
+            }
+        )
+        accepted = baseline.read(self.start / option.mcp_baseline) if option.mcp_baseline else []
+        self.policy = Policy(option.mcp_strict, option.mcp_keep_going, accepted, self._rerun)
+        self.rerun_ids: dict[str, str] = {}
+        """Node ids as they are written from where the run was started."""
+
+    def group_of(self, name: str) -> str:
+        """Targets that share a build or unit tests run in one process, so that these are done once."""
+        target = self.settings.targets[name]
+        if target.maven:
+            return f"maven {os.path.normpath(target.maven)}"
+        shared = target.build or (target.unit and target.unit.model_dump_json())
+        return f"{os.path.normpath(target.cwd)} {shared}" if shared else f"target {name}"
+
+    def _share_of(self, names: list[str]) -> list[str]:
+        return names[self.shard.index - 1 :: self.shard.count] if self.shard else names
+
+    def _chosen(self, patterns: list[str] | None) -> list[str]:
+        known = self.settings.targets
+        for pattern in patterns or ():
+            if not any(fnmatchcase(name, pattern) for name in known):
+                raise BadConfig(f"{self.configuration.source} has no target {pattern}. {nearest(pattern, known)}")
+        return [name for name in self.targets if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])]
+
+    def _rerun(self, ids: Iterable[str]) -> str:
+        option = self.config.option
+        program, prefix = (["mcp-layers", "check"], "--") if option.mcp_only else (["pytest"], "--mcp-")
+        # Whatever decides whether the finding is made. A narrowed run cannot meet a gate.
+        kept = {
+            "config": self.path and (self.path.name != FILE_NAME or option.mcp_config) and os.path.relpath(self.path, self.start),
+            "url": option.mcp_url,
+            "strict": option.mcp_strict,
+            "no-gate": self.settings.gate != Gate(),
+            "examples": option.mcp_examples,
+            "seed": option.mcp_seed,
+            "model": option.mcp_model != "record" and option.mcp_model,
+        }
+        flags = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
+        if self.path:
+            return shlex.join([*program, *flags, *(self.rerun_ids.get(id, id) for id in ids)])
+        names = " or ".join(id.rpartition("::")[2] for id in ids)
+        return shlex.join([*program, *flags, "-k", names, *(["--", *self.command] if self.command else [])])
+
+
+def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> None:
+    for values in (
+        os.environ,
+        target.env,
+        target.headers,
+        target.unit.env if target.unit else {},
+        model.headers if model else {},
+    ):
+        redactor.learn(values)
+    builds = [part if isinstance(part, list) else [part] for part in target.build or ()]
+    unit = target.unit.command if target.unit else None
+    redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *(unit or ())])
+    redactor.learn_arguments([word for command in builds for word in command])
+    redactor.learn_url(target.url or "")
+    if model:
+        redactor.learn_url(model.base_url or "")
+        redactor.add(model.api_key or "")
+
+
+def _shard(text: str | None) -> Shard | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadConfig(f"--mcp-shard takes I/N with I from 1 to N, such as 2/4, and not {text}")
+    return Shard(index=int(match[1]), count=int(match[2]))
+
+
+def _gate(configured: Gate, required: str | None) -> Gate | None:
+    asked = re.findall(r"[^,\s]+", required or "")
+    for name in asked:
+        if name not in LAYERS:
+            raise BadConfig(f"--mcp-require names {name}, which is no layer. {nearest(name, LAYERS)}")
+    gate = configured.model_copy(update={"layers": [layer for layer in LAYERS if layer in (*configured.layers, *asked)]})
+    return gate if gate != Gate() else None
+
+
+def _model_source(model: Model | None, asked: str | None) -> str:
+    source = asked or ("scripted" if model is None else "replay" if model.recording else "live")
+    if source in ("live", "record") and not (model and (model.fixture or (model.name and model.base_url))):
+        raise BadConfig(f"--mcp-model={source} needs a [model] with `name` and `base_url`, or with `fixture`")
+    if source in ("record", "replay") and not (model and model.recording):
+        raise BadConfig(f"--mcp-model={source} needs `recording` under [model]")
+    return source

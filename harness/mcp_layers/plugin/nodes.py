@@ -1,0 +1,95 @@
+"""The configuration as a tree of pytest nodes: mcp-layers.toml::target::layer::check."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import pytest
+
+from mcp_layers.checks.own_code import TEST_PASSES
+from mcp_layers.checks.plan import Planned, planned
+from mcp_layers.model.result import Item, Stage
+from mcp_layers.model.settings import Target
+
+_USERS_TESTS_ORDER = 70
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What makes a pytest item part of a target's plan."""
+
+    target: str
+    layer: Stage
+    planned: Planned | None = None
+    """None for a user's test."""
+
+    @property
+    def order(self) -> int:
+        return self.planned.rule.order if self.planned else _USERS_TESTS_ORDER
+
+    def item(self, id: str) -> Item:
+        return Item(id=id, check=self.planned.rule.id if self.planned else TEST_PASSES, layer=self.layer)
+
+
+MEMBERSHIP = pytest.StashKey[Membership]()
+
+
+def built_in_id(file_id: str, target: str, entry: Planned) -> str:
+    return f"{file_id}::{target}::{entry.rule.layer}::{entry.name}"
+
+
+class ConfigFile(pytest.File):
+    def __init__(self, *, targets: dict[str, Target], **details: Any) -> None:
+        super().__init__(**details)
+        self._targets = targets
+
+    def collect(self) -> Iterator[pytest.Collector]:
+        for name, settings in self._targets.items():
+            yield TargetNode.from_parent(self, path=self.path, nodeid=f"{self.nodeid}::{name}", target=name, settings=settings)
+
+
+class TargetNode(pytest.Module):
+    """A module to pytest, so that a target's fixture can have that scope."""
+
+    def __init__(self, *, target: str, settings: Target, **details: Any) -> None:
+        super().__init__(**details)
+        self.name, self._settings = target, settings
+
+    def _getobj(self) -> object:
+        return None
+
+    def collect(self) -> Iterable[pytest.Collector]:
+        for layer, entries in groupby(planned(self._settings), lambda entry: entry.rule.layer):
+            yield LayerNode.from_parent(self, name=layer, members=[Membership(self.name, layer, entry) for entry in entries])
+
+
+class LayerNode(pytest.Collector):
+    def __init__(self, *, members: list[Membership], **details: Any) -> None:
+        super().__init__(**details)
+        self._members = members
+        self.add_marker(self.name)
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for member in self._members:
+            assert member.planned
+            item = CheckItem.from_parent(self, name=member.planned.name, callobj=_check)
+            item.stash[MEMBERSHIP] = member
+            yield item
+
+
+class CheckItem(pytest.Function):
+    """A Function, because only those can ask for the fixtures that a configuration names."""
+
+    def setup(self) -> None:
+        # A project's autouse fixtures are meant for its own tests.
+        self.fixturenames = ["request"]
+        super().setup()
+
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.path, 0, self.nodeid.partition("::")[2]
+
+
+def _check(request: pytest.FixtureRequest) -> None:
+    driver: Any = request.config.pluginmanager.get_plugin("mcp-layers-driver")
+    driver.perform(request)

@@ -1,0 +1,79 @@
+"""`mcp-layers serve`: starts a target as a run would, with its fixture, and keeps it up."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import threading
+from typing import Any
+
+import pytest
+
+from mcp_layers.checks.connect.casualties import how_it_ended
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.plugin.driver import Driver
+from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.report.text import lines
+from mcp_layers.runtime.backend import Server
+
+_LOG_SECONDS = 0.2
+
+
+class Serving:
+    def __init__(self, driver: Driver, stdout: int) -> None:
+        self._driver, self._stdout = driver, stdout
+        """pytest's own output goes to stderr, so that the real stdout carries only the URL or the server's messages."""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Any one item of layer 2 will do, since it is not run."""
+        members = {item: item.stash[MEMBERSHIP] for item in items}
+        items[:] = [item for item, member in members.items() if member.layer == "layer2" and member.planned][:1]
+
+    def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool:
+        driver, request = self._driver, pyfuncitem.funcargs["request"]
+        subject = driver.subject
+        subject.prepare(request)
+        driver.loop.call(subject.runner.set_up())
+        if subject.runner.obstacle():
+            subject.runner.record("blocked")
+            pytest.fail(subject.run.facts.unavailable or "it did not start", pytrace=False)
+        with contextlib.suppress(KeyboardInterrupt):
+            if status := driver.loop.call(self._serve(subject.run)):
+                pytest.fail(f"the server {how_it_ended(status)}", pytrace=False)
+        return True
+
+    async def _serve(self, run: TargetRun) -> int:
+        await run.sessions.close_all()
+        server = await run.sessions.ready_server()
+        if server.url:
+            os.write(self._stdout, f"{run.redactor.text(server.url)}\n".encode())
+        where = f"at {run.redactor.text(server.url)}" if server.url else "on stdio: type one JSON message a line"
+        print(f"{run.name} is up {where}. Ctrl-C stops it.", file=sys.stderr, flush=True)
+        carrier = None if server.url else asyncio.create_task(self._carry_stdio(server))
+        ended, shown = asyncio.create_task(server.wait()), 0
+        while not ended.done():
+            await asyncio.wait([ended], timeout=_LOG_SECONDS)
+            log, shown = server.log.since(shown), server.log.mark()
+            if log.strip():
+                print(*lines(run.redactor.text(log)), sep="\n", file=sys.stderr, flush=True)
+        if carrier:
+            await asyncio.wait([carrier], timeout=1)
+        await run.servers.stop(server)
+        return ended.result()
+
+    async def _carry_stdio(self, server: Server) -> None:
+        stdin, stdout, loop = server.stdin, server.stdout, asyncio.get_running_loop()
+        assert stdin and stdout
+
+        def carry_input() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                while typed := os.read(0, 2**16):
+                    loop.call_soon_threadsafe(stdin.write, typed)
+                loop.call_soon_threadsafe(stdin.close)
+
+        threading.Thread(target=carry_input, daemon=True).start()
+        with open(self._stdout, "wb", closefd=False) as ours:
+            while chunk := await stdout.read(2**16):
+                ours.write(chunk)
+                ours.flush()

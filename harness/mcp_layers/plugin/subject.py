@@ -1,0 +1,88 @@
+"""The target that is being tested, with the fixtures that its settings name."""
+
+from collections.abc import Iterable, Mapping
+
+import pytest
+
+from mcp_layers.checks.own_code import FIXTURE, MODEL_FIXTURE
+from mcp_layers.checks.registry import Rule
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.checks.runner import Runner
+from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.model.problem import Found, Problem
+from mcp_layers.plugin.collection import needs_model
+from mcp_layers.plugin.held_fixtures import FixtureFailed, HeldFixtures
+from mcp_layers.plugin.invocation import Invocation, learn_secrets
+from mcp_layers.plugin.loop import Loop
+from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.runtime.backend import Unavailable, Workspace
+
+
+class Subject:
+    def __init__(
+        self, name: str, invocation: Invocation, loop: Loop, workspace: Workspace, watching: Iterable[Rule], with_unit_tests: bool
+    ) -> None:
+        self._invocation, self._loop = invocation, loop
+        settings, model = invocation.settings.targets[name], invocation.settings.model
+        self.run = TargetRun(name, settings, invocation.options, workspace, with_unit_tests=with_unit_tests)
+        self.run.model = model
+        self.runner = Runner(self.run, invocation.policy, watching)
+        learn_secrets(self.run.redactor, settings, model)
+        self._fixtures = HeldFixtures()
+        self._awaits_fixture = settings.fixture is not None
+        self._awaits_model = bool(model and model.fixture and invocation.options.model in ("live", "record"))
+        if not settings.fixture:
+            self.run.facts.unavailable = invocation.configuration.unset("targets", name)
+
+    def prepare(self, request: pytest.FixtureRequest) -> None:
+        """Get the fixtures that the item needs. They run on pytest's thread."""
+        layer = request.node.stash[MEMBERSHIP].layer
+        needed = layer != "layer1" or self._invocation.configuration.builds_from_variables(self.run.name)
+        if self._awaits_fixture and needed and not self.runner.obstacle():
+            self._awaits_fixture = False
+            given = self._outcome_of(request, str(self.run.settings.fixture))
+            self._loop.call(self.runner.step("start", FIXTURE, lambda: self._apply(given)))
+        if self._awaits_model and needs_model(request.node) and not self.runner.obstacle():
+            self._awaits_model = False
+            given = self._outcome_of(request, str(self.run.model and self.run.model.fixture))
+            if isinstance(given, FixtureFailed):
+                self.runner.report(given.problem, MODEL_FIXTURE)
+            else:
+                self.run.chat_model = given
+
+    def _outcome_of(self, request: pytest.FixtureRequest, name: str) -> object:
+        try:
+            return self._fixtures.get(request, name)
+        except FixtureFailed as failure:
+            return failure
+
+    async def _apply(self, given: object) -> None:
+        run, configuration = self.run, self._invocation.configuration
+        name = str(run.settings.fixture)
+        if isinstance(given, FixtureFailed):
+            optional = given.skipped and run.settings.optional
+            raise Unavailable(f"{given}: {given.problem.actual}") if optional else Found(given.problem)
+        if not isinstance(given, Mapping | None):
+            message = f"the fixture {name} gives a {type(given).__name__}"
+            raise Found(Problem(subject=name, message=message, expected='values for ${NAME}, such as {"DB_URL": url}, or None'))
+        values = {str(key): str(value) for key, value in (given or {}).items()}
+        run.redactor.learn(values)
+        if unset := configuration.unset("targets", run.name, values=values):
+            message = f"{unset}, and the fixture {name} does not give it"
+            raise Unavailable(message) if run.settings.optional else Found(Problem(subject=name, message=message))
+        try:
+            settings = configuration.target(run.name, values)
+        except BadConfig as mistake:
+            raise Found(
+                Problem(subject=name, message=f"the values of the fixture {name} do not fit", actual=str(mistake))
+            ) from None
+        learn_secrets(run.redactor, settings, None)
+        await self.runner.change_settings(settings)
+
+    def close(self) -> list[Problem]:
+        """The server goes first, and then its back end."""
+        try:
+            self._loop.call(self.run.close())
+        finally:
+            problems = self._fixtures.release()
+        return problems

@@ -1,0 +1,139 @@
+"""Gathers the reports into a result, and ends the run with it. It lives in the process that the user started."""
+
+import json
+import os
+import platform
+import time
+from collections.abc import Generator
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import pytest
+
+from mcp_layers.model.result import Facts, Finding, Item, Result, TargetResult, Update
+from mcp_layers.model.verdict import judge
+from mcp_layers.plugin.collection import Collection, Plan
+from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.report import files, terminal
+
+_PACKAGES = ("pytest-mcp-layers", "pytest", "fastmcp", "mcp", "langchain", "langchain-mcp-adapters")
+
+
+def destinations(config: pytest.Config) -> files.Destinations:
+    option, start = config.option, config.invocation_params.dir
+    return files.Destinations(
+        json=start / (option.mcp_json or "reports/result.json"),
+        html=start / (option.mcp_html or "reports/report.html"),
+        junit=start / (option.mcp_junit or "reports/junit.xml"),
+        markdown=start / option.mcp_markdown if option.mcp_markdown else None,
+    )
+
+
+class Verdicts:
+    def __init__(self, invocation: Invocation, collection: Collection, *, expected: bool) -> None:
+        self._invocation, self._collection, self._config = invocation, collection, invocation.config
+        self._expected = expected
+        """The run is meant to judge servers, so that judging none is a failure."""
+        self._plan: Plan | None = None
+        self._items: dict[str, dict[str, Item]] = {name: {} for name in invocation.targets}
+        self._findings: dict[str, list[Finding]] = {name: [] for name in invocation.targets}
+        self._facts = {name: Facts() for name in invocation.targets}
+        self._lost: dict[str, str] = {}
+        """The item at which each target's worker died."""
+        self._started, self._clock = datetime.now(UTC), time.monotonic()
+        self._result: Result | None = None
+        self._trouble = ""
+        self.collected_elsewhere: list[str] = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (plan := report.__dict__.pop("mcp_plan", None)) and not self._plan:
+            self._plan = Plan.model_validate(json.loads(plan))
+            if not self._plan.is_empty:
+                remove_reports(self._config)
+        if (packed := report.__dict__.pop("mcp_update", None)) and (name := getattr(report, "mcp_target", "")) not in self._lost:
+            update = Update.model_validate(json.loads(packed))
+            self._items[name] |= {item.id: item for item in update.items}
+            self._findings[name] += update.findings
+            self._facts[name] = update.facts or self._facts[name]
+
+    def lose(self, id: str) -> None:
+        """A worker died in this item. What another makes of the target's other items is out of order, so it is not used."""
+        for name, items in self._known_plan().targets.items():
+            for item in items:
+                if item.id in (id, id.rpartition("@")[0]) and name not in self._lost:
+                    self._lost[name] = item.id
+                    self._items[name][item.id] = item.model_copy(update={"reason": "the pytest worker died while it ran"})
+
+    def _known_plan(self) -> Plan:
+        return self._plan or self._collection.plan or self._collection.plan_of(self.collected_elsewhere)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        yield
+        plan = self._known_plan()
+        if session.exitstatus == pytest.ExitCode.USAGE_ERROR or (plan.is_empty and not self._expected):
+            return
+        self._result = result = self._judged(plan)
+        try:
+            files.write(result, destinations(self._config))
+        except files.CannotWrite as failure:
+            self._trouble = str(failure)
+        # A shard without targets has nothing to judge, and the merge still needs its result.
+        passed = (result.passed or (result.shard is not None and not result.targets)) and not self._trouble
+        if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.OK if passed else pytest.ExitCode.TESTS_FAILED
+
+    def _judged(self, plan: Plan) -> Result:
+        invocation = self._invocation
+        targets = []
+        for name, planned in plan.targets.items():
+            reported = self._items[name]
+            steps = [item for item in reported.values() if item.layer == "setup"]
+            target = TargetResult(
+                name=name,
+                items=[*steps, *(reported.get(item.id, item) for item in planned)],
+                findings=self._findings[name],
+                facts=self._facts[name],
+                baseline=[entry for entry in invocation.policy.baseline if entry.target == name],
+            )
+            targets.append(judge(target, None if self._config.option.mcp_no_gate else invocation.gate))
+        return Result(
+            partial=plan.narrowed or any(item.outcome == "deselected" for target in targets for item in target.items),
+            targets=targets,
+            started=self._started.isoformat(timespec="seconds"),
+            seconds=round(time.monotonic() - self._clock, 2),
+            versions=_versions(),
+            config=os.path.relpath(invocation.path, invocation.start) if invocation.path else "",
+            config_digest=invocation.configuration.digest,
+            gate=invocation.gate,
+            shard=invocation.shard,
+            all_targets=list(invocation.settings.targets),
+        )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
+        """After pytest's own list of failures, so that the verdict is what stays on the screen."""
+        yield
+        if self._result:
+            writer = self._config.get_terminal_writer()
+            terminalreporter.write_sep("=", "mcp-layers")
+            terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=writer.fullwidth))
+            page = os.path.relpath(destinations(self._config).html, self._invocation.start)
+            terminalreporter.write_line("\n" + (self._trouble or f"report: {terminal.plain(page)}"), red=bool(self._trouble))
+
+
+def remove_reports(config: pytest.Config) -> None:
+    try:
+        files.remove(destinations(config))
+    except files.CannotWrite:
+        # The attempt to write the new ones will say so.
+        return
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        for distribution in metadata.distributions(name=package):
+            versions.setdefault(package, distribution.version)
+    return versions

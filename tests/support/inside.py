@@ -1,0 +1,164 @@
+"""Runs checks on a fake inside the test's process, which takes milliseconds."""
+
+import asyncio
+import contextlib
+import re
+import socket
+import threading
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from mcp_layers.checks.findings import Policy
+from mcp_layers.checks.plan import planned
+from mcp_layers.checks.registry import catalogue
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.checks.runner import Runner
+from mcp_layers.model.result import Item, TargetResult
+from mcp_layers.model.settings import Model, RunOptions, Target
+from mcp_layers.model.verdict import judge as verdict_of
+from mcp_layers.runtime.backend import Backend, Server, Workspace
+from mcp_layers.runtime.log import Log
+
+from support import hosts, web
+
+
+class Hosted(Server):
+    def __init__(self, fake):
+        self.fake, self.log, self._loop = fake, Log(), asyncio.get_running_loop()
+        self._status, self._ended = None, asyncio.Event()
+        fake.log = lambda line: self.log.write(f"{line}\n".encode())
+
+    async def start(self, path):
+        if self.fake.transport == "stdio":
+            ours, self._theirs = socket.socketpair()
+            self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
+            threading.Thread(target=self._serve_stdio, daemon=True).start()
+        else:
+            self.fake.started()
+            self._listener = web.listen(self.fake, 0, self._end)
+            self.url = f"http://127.0.0.1:{self._listener.server_port}{path}"
+            threading.Thread(target=self._listener.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _serve_stdio(self):
+        with contextlib.suppress(OSError), self._theirs.makefile("rb") as lines:
+            if (status := hosts.serve_lines(self.fake, lines, self._theirs.sendall)) is not None:
+                self._end(status)
+
+    def _end(self, status):
+        if self._status is None:
+            self._status = status
+            if self.url:
+                self._listener.shutdown()
+                self._listener.server_close()
+            else:
+                with contextlib.suppress(OSError):
+                    self._theirs.shutdown(socket.SHUT_RDWR)
+                self._theirs.close()
+            with contextlib.suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._ended.set)
+
+    @property
+    def status(self):
+        return self._status
+
+    async def wait(self):
+        await self._ended.wait()
+        return self._status
+
+    async def stop(self):
+        self._end(-15)
+        if self.stdin:
+            self.stdin.close()
+
+
+class FakeBackend(Backend):
+    def __init__(self, kind, transport, path):
+        self.kind, self.transport, self.path, self.servers = kind, transport, path, []
+
+    async def build(self):
+        pass
+
+    async def unit_tests(self):
+        raise AssertionError("a fake has no unit tests")
+
+    async def launch(self):
+        self.servers.append(server := Hosted(self.kind()))
+        await server.start(self.path)
+        return server
+
+    async def close(self):
+        for server in self.servers:
+            await server.stop()
+
+
+class Judged:
+    """A target's result, with the assertions that tests/test_catalogue.py looks for."""
+
+    def __init__(self, target):
+        self.target = target if isinstance(target, TargetResult) else TargetResult.model_validate(target)
+
+    def __getattr__(self, name):
+        return getattr(self.target, name)
+
+    def __repr__(self):
+        found = [f"{one.severity} {one.check}: {one.message} | {one.actual}\n{one.evidence.detail}" for one in self.findings]
+        return "\n".join([f"{self.verdict} at {self.layer}", *found])
+
+    def of(self, check):
+        return [finding for finding in self.findings if finding.check == check]
+
+    def fails(self, check, saying="", severity=None):
+        """The check has a finding in whose message, expected, actual or hint this pattern is found. Return it."""
+        for finding in self.of(check):
+            words = "\n".join([finding.message, finding.expected, finding.actual, finding.hint])
+            if re.search(saying, words) and severity in (None, finding.severity):
+                return finding
+        raise AssertionError(f"{check} has no {severity or 'finding'} that says /{saying}/:\n{self!r}")
+
+    def passes(self, *checks):
+        """Each has no finding and, if it has items of its own, one of them ran and passed."""
+        for check in checks:
+            own = [item for item in self.items if item.check == check or not catalogue()[check].function]
+            assert not self.of(check), f"{check} has findings:\n{self!r}"
+            assert any(item.outcome == "passed" for item in own), f"{check} did not run: {own}\n{self!r}"
+
+
+def judge(kind, *only, path=None, options=None, model=None, chat_model=None, policy=None, **settings):
+    """Run the items of the checks that match `only`, or else all of layer 2, on a Fake or, given None, as `settings` say.
+
+    `path` is the one that the client is told, and the other keywords are the target's settings.
+    """
+    if kind and kind.transport != "stdio":
+        path = path or kind.path
+        settings = {"url": f"http://127.0.0.1:{{port}}{path}", "transport": kind.transport} | settings
+    target = Target.model_validate(({"command": ["fake"]} if kind else {}) | settings)
+    run_options = RunOptions.model_validate({"folder": Path.cwd(), "model": "live" if model else "scripted"} | (options or {}))
+    entries = [
+        entry
+        for entry in planned(target)
+        if any(fnmatchcase(entry.rule.id, pattern) for pattern in only) or (not only and entry.rule.layer == "layer2")
+    ]
+    assert entries, f"no item matches {only}"
+
+    async def run_items():
+        run = TargetRun("fake", target, run_options, Workspace(run_options.folder), with_unit_tests=True)
+        run.model, run.chat_model = model and Model.model_validate(model), chat_model
+        if kind:
+            run.backend = FakeBackend(kind, target.stated_transport, path)
+        runner = Runner(run, policy or Policy(), [entry.rule for entry in entries if entry.rule.kind == "watch"])
+        result = TargetResult(name="fake")
+        try:
+            for entry in entries:
+                runner.begin(Item(id=entry.name, check=entry.rule.id, layer=entry.rule.layer))
+                await runner.perform(entry)
+                update = runner.take()
+                result.items += update.items
+                result.findings += update.findings
+                result.facts = update.facts or result.facts
+        finally:
+            await run.close()
+        return result
+
+    judged = Judged(verdict_of(asyncio.run(run_items())))
+    assert not judged.of("harness.no-bug"), judged
+    return judged

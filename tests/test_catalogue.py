@@ -1,0 +1,25 @@
+import ast
+from pathlib import Path
+
+import pytest
+from mcp_layers.checks.registry import catalogue
+from mcp_layers.cli import main
+from support.project import ROOT
+
+
+def asserted(method):
+    for path in Path(__file__).parent.rglob("test_*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == method:
+                named = node.args[:1] if method == "fails" else node.args
+                yield from (argument.value for argument in named if isinstance(argument, ast.Constant))
+
+
+@pytest.mark.parametrize("method", ["fails", "passes"])
+def test_each_check_has_a_test_in_which_it(method):
+    assert sorted(set(catalogue()) - set(asserted(method))) == []
+
+
+def test_the_page_in_the_docs_is_current(capsys):
+    main(["checks", "--markdown"])
+    assert capsys.readouterr().out == (ROOT / "docs/checks.md").read_text(encoding="utf-8"), "run `make docs`"
