@@ -75,7 +75,7 @@ runs:
         if [ -n "$INPUT_MERGE" ]; then
           # One artifact alone is unpacked without a folder of its own.
           shopt -s nullglob
-          set -- "$RUNNER_TEMP"/mcp-layers-jobs/{.,*}/result.jso[n]
+          set -- "$RUNNER_TEMP"/mcp-layers-jobs/{.,*}/result*.json
           if [ $# = 0 ]; then
             echo "::error::No artifact that matches the merge pattern holds a result.json."
             exit 1

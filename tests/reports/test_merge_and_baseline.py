@@ -1,13 +1,11 @@
 """`mcp-layers merge` and `mcp-layers baseline`, on results made by hand."""
 
 import json
-from argparse import ArgumentParser
 from pathlib import Path
 
 import pytest
 from made_results import finding, result, target, warning
-from mcp_layers.cli import baseline as baseline_command
-from mcp_layers.cli import merge as merge_command
+from mcp_layers.cli import main
 from mcp_layers.model.result import Accepted, Shard
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
@@ -22,12 +20,6 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def command(module, *arguments):
-    parser = ArgumentParser()
-    module.add_arguments(parser)
-    return module.run(parser.parse_args(arguments))
-
-
 def saved(*runs):
     for number, run in enumerate(runs):
         Path(f"{number}.json").write_text(run.model_dump_json(), encoding="utf-8")
@@ -35,11 +27,11 @@ def saved(*runs):
 
 
 def merge(*runs, options=()):
-    return command(merge_command, *saved(*runs), *options)
+    return main(["merge", *saved(*runs), *options])
 
 
 def accept(run):
-    return command(baseline_command, *saved(run), "-o", str(BASELINE))
+    return main(["baseline", *saved(run), "-o", str(BASELINE)])
 
 
 def accepted():
@@ -47,7 +39,9 @@ def accepted():
 
 
 def shard(index, *targets, count=2, **fields):
-    return result(*targets, shard=Shard(index=index, count=count), **{"all_targets": ["a", "b"]} | fields)
+    return result(
+        *targets, shard=Shard(index=index, count=count), **{"all_targets": ["a", "b"], "config_digest": "same"} | fields
+    )
 
 
 def job(layer, *findings, **fields):
@@ -93,6 +87,21 @@ def test_layers_from_separate_jobs_meet_the_gate_only_together():
     assert (merged.partial, merged.targets[0].cause.check, merged.targets[0].layer) == (True, "gate.layers", "layer3")
 
 
+def test_merge_can_require_layers_itself(capsys):
+    assert merge(job("layer1"), job("layer2"), options=["--require", "layer1, layer2"]) == 0
+    assert merge(job("layer1"), job("layer2"), options=["--require", "layer3"]) == 1
+    with pytest.raises(SystemExit, match="4"):
+        merge(job("layer1"), options=["--require", "layer4"])
+    assert "layer4 is not one of" in capsys.readouterr().err
+
+
+def test_jobs_that_were_started_in_different_folders_are_joined():
+    elsewhere = job("layer2")
+    for item in elsewhere.targets[0].items:
+        item.id = f"server/{item.id}"
+    assert merge(job("layer1"), elsewhere, options=["--require", "layer1,layer2"]) == 0
+
+
 def test_the_strictest_of_the_jobs_gates_applies():
     assert merge(job("layer1", gate=Gate(verified=0.5)), job("layer2")) == 0
     assert merge(job("layer1", gate=Gate(verified=0.5)), job("layer2", gate=Gate(verified=1.0))) == 1
@@ -116,10 +125,11 @@ def test_a_finding_that_two_jobs_made_is_reported_once():
     [
         (shard(2, target("b"), count=3), "0.json and 1.json split the targets differently: 2 shards, and 3 shards"),
         (shard(2, target("c"), all_targets=["a", "c"]), "different configurations: the targets [a, b], and the targets [a, c]"),
+        (shard(2, target("b"), config_digest="other"), "different configurations: digest same, and digest other"),
         (shard(3, target("b")), "1.json says that it is shard 3/2"),
         (result(target("a"), missing_shards=[Shard(index=2, count=2)]), "1.json is itself a merge that lacks a shard"),
     ],
-    ids=["count", "targets", "index", "merged"],
+    ids=["count", "targets", "settings", "index", "merged"],
 )
 def test_results_that_are_not_one_run_are_refused_and_no_green_report_is_left(other, said, capsys):
     assert merge(result(target())) == 0
@@ -129,7 +139,7 @@ def test_results_that_are_not_one_run_are_refused_and_no_green_report_is_left(ot
 
 
 def test_a_result_that_cannot_be_read_is_refused(capsys):
-    assert command(merge_command, *saved(result(target())), "shards/*.json") == 4
+    assert main(["merge", *saved(result(target())), "shards/*.json"]) == 4
     assert "cannot read the result shards/*.json" in capsys.readouterr().err
 
 

@@ -144,7 +144,7 @@ def test_what_was_tested(show):
     run.targets[0].findings.append(warning(check="contract.compatible", message="calculate lost an argument"))
     tab = show(run)
     expect(tab.locator("#protocol tbody tr").first.locator("td")).to_contain_text(
-        ["stdio", "agreed 2025-06-18", "not asked", "1 failure", "not asked", "refused"]
+        ["stdio", "offered 2025-06-18", "not asked", "1 failure", "not asked", "refused"]
     )
     expect(tab.locator("#contract")).to_contain_text("calculate lost an argument")
     tab.locator("#tools summary").first.click()

@@ -51,6 +51,7 @@ def test_the_terminal_shows_the_table_and_one_cause():
         '  rerun     pytest "mcp-layers.toml::spring::layer2::calls.as-declared"\n'
         "  The report has 1 more finding."
     )
+    assert "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28\n" in text
     assert "a consequence" not in text
 
 
@@ -102,6 +103,13 @@ def test_no_format_looks_green_when_the_run_did_not_pass(case):
     assert int(root.get("failures")) + int(root.get("errors")) > 0
     assert markdown.render(run).startswith("## ❌")
     assert re.search("fails at|could not be judged|is incomplete|not a pass", shown(run))
+
+
+def test_a_shard_without_targets_is_not_red():
+    run = result(shard=Shard(index=3, count=3))
+    assert ElementTree.fromstring(junit.render(run)).get("errors") == "0"
+    assert markdown.render(run).startswith("## ➖")
+    assert shown(run) == "This is shard 3/3. `mcp-layers merge` gives the whole verdict."
 
 
 def test_junit_is_green_when_a_failed_unit_test_is_accepted():

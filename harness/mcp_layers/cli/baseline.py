@@ -1,8 +1,13 @@
-"""Accept the findings of a run, so that only new ones fail."""
+"""`mcp-layers baseline`: accepts the findings of a run, so that only new ones fail."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from mcp_layers.cli import BAD_USAGE
+from mcp_layers.report import baseline, files
+from mcp_layers.report.text import plain
+from mcp_layers.report.wording import counted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,10 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from mcp_layers.report import baseline, files
-    from mcp_layers.report.text import plain
-    from mcp_layers.report.wording import counted
-
     output: Path = arguments.output
     try:
         result = files.read(arguments.result)
@@ -23,7 +24,7 @@ def run(arguments: Namespace) -> int:
         baseline.write(output, accepted)
     except (files.BadFile, files.CannotWrite) as error:
         print(f"mcp-layers baseline: {error}", file=sys.stderr)
-        return 4 if isinstance(error, files.BadFile) else 1
+        return BAD_USAGE if isinstance(error, files.BadFile) else 1
     before, now = set(map(baseline.key, earlier)), set(map(baseline.key, accepted))
     print(plain(f"{output} accepts {counted(len(now), 'finding')}: {len(now - before)} added, {len(before - now)} removed."))
     for caveat in baseline.caveats(result):

@@ -1,10 +1,17 @@
-"""Join the results of shards, or of layers run as separate jobs, into one verdict and report."""
+"""`mcp-layers merge`: the results of shards, or of layers run as separate jobs, as one verdict and report."""
 
 import os
+import re
 import shutil
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
+
+from mcp_layers.cli import BAD_USAGE
+from mcp_layers.model.merge import Mismatch, merge
+from mcp_layers.model.result import LAYERS
+from mcp_layers.model.settings import Gate
+from mcp_layers.report import files, terminal
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,12 +19,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, default in (("json", "result.json"), ("html", "report.html"), ("junit", "junit.xml")):
         parser.add_argument(f"--{name}", type=Path, default=Path("reports", default), metavar="FILE", help="default: %(default)s")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write a Markdown summary")
+    parser.add_argument("--require", type=_gate, metavar="LAYERS", help="layers that must have run, such as layer1,layer2")
+
+
+def _gate(text: str) -> Gate:
+    layers = re.findall(r"[^,\s]+", text)
+    if unknown := [name for name in layers if name not in LAYERS]:
+        raise ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(LAYERS)}")
+    return Gate(layers=layers)
 
 
 def run(arguments: Namespace) -> int:
-    from mcp_layers.model.merge import Mismatch, merge
-    from mcp_layers.report import files, terminal
-
     def refuse(reason: object, status: int) -> int:
         print(f"mcp-layers merge: {terminal.plain(str(reason))}", file=sys.stderr)
         return status
@@ -25,14 +37,14 @@ def run(arguments: Namespace) -> int:
     destinations = files.Destinations(arguments.json, arguments.html, arguments.junit, arguments.markdown)
     given = {path.resolve() for path in arguments.results}
     if both := [path for path in destinations.paths if path.resolve() in given]:
-        return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", 4)
+        return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", BAD_USAGE)
     try:
         files.remove(destinations)
-        result = merge({str(path): files.read(path) for path in arguments.results})
+        result = merge({str(path): files.read(path) for path in arguments.results}, arguments.require)
         print(terminal.summary(result, colour=_wants_colour(), width=shutil.get_terminal_size().columns))
         files.write(result, destinations)
     except (files.BadFile, Mismatch) as error:
-        return refuse(error, 4)
+        return refuse(error, BAD_USAGE)
     except files.CannotWrite as error:
         return refuse(error, 1)
     print(f"\nreport: {terminal.plain(str(destinations.html))}")

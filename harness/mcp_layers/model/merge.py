@@ -56,7 +56,7 @@ def _refuse_mismatch(results: Mapping[str, Result]) -> None:
             raise Mismatch(f"{name} says that it is shard {result.shard.index}/{result.shard.count}, which cannot be")
     different = "come from different configurations"
     must_agree(lambda result: f"the targets [{', '.join(sorted(result.all_targets))}]", different)
-    must_agree(lambda result: getattr(result, "config_digest", "") and f"digest {result.config_digest[:12]}", different)
+    must_agree(lambda result: result.config_digest and f"digest {result.config_digest[:12]}", different)
     must_agree(lambda result: f"{result.shard.count} shards" if result.shard else "", "split the targets differently")
 
 
@@ -81,7 +81,9 @@ def _joined(name: str, same: list[TargetResult]) -> TargetResult:
     facts = Facts()
     for target in same:
         for item in target.items:
-            items[item.id] = min(items.get(item.id, item), item, key=lambda item: _WORST_FIRST.index(item.outcome))
+            # Without the file, whose path depends on where pytest was started.
+            key = item.id.partition("::")[2] if f"::{item.layer}::" in item.id else item.id
+            items[key] = min(items.get(key, item), item, key=lambda item: _WORST_FIRST.index(item.outcome))
         known = set(map(_identity, findings))
         findings += (finding for finding in target.findings if _identity(finding) not in known)
         facts.absorb(target.facts)

@@ -78,7 +78,7 @@ def _format(text: str, *, raw_bytes: bool = False) -> str:
         text = _ESCAPE.sub(lambda match: chr(0xDC00 + int(match[1], 16)) if match[1] else match[0], text)
     text = text.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n").replace("\t", "\\t")
     text = UNPRINTABLE.sub(lambda match: octal(match[0].encode("utf-8", "surrogateescape")), text)
-    return shlex.quote(re.sub("^-", octal(b"-"), text))
+    return shlex.quote(octal(b"-") + text[1:] if text.startswith("-") else text)
 
 
 def _is_plain(text: str) -> bool:
@@ -134,10 +134,13 @@ class _Writer:
         method = "" if http.method == ("POST" if record.sent else "GET") else f" -X {_word(http.method)}"
         parts = [f"curl {options} {output}{method} {self._url(http)}", *self._headers(record, http)]
         body = record.sent
+        if MASK in body:
+            self._script.variables["SECRET"] = "the secret in the request's body"
         if _is_plain(body) and not any(_ESCAPE.findall(body)):
-            parts += [f"--data-raw {self._with_secret(body)}"] if body else []
+            parts += ["--data-raw " + '"$SECRET"'.join(map(shlex.quote, body.split(MASK)))] if body else []
         else:
-            parts[0] = f"printf {_format(body, raw_bytes=True)} | {parts[0]}"
+            printed = _format(body, raw_bytes=True).replace(MASK, "%s") + ' "$SECRET"' * body.count(MASK)
+            parts[0] = f"printf {printed} | {parts[0]}"
             parts.append("--data-binary @-")
         return " \\\n  ".join(parts)
 
@@ -167,8 +170,3 @@ class _Writer:
                 yield f"-H {_word(f'{name}: {value}' if value else f'{name};')}"
         if record.sent and not any(name.lower() == "content-type" for name in http.headers):
             yield "-H Content-Type:"
-
-    def _with_secret(self, body: str) -> str:
-        if MASK in body:
-            self._script.variables["SECRET"] = "the secret in the request's body"
-        return '"$SECRET"'.join(map(shlex.quote, body.split(MASK)))

@@ -37,10 +37,9 @@ class Destinations:
         return [path for path in (self.json, self.html, self.junit, self.markdown) if path]
 
 
-def remove(destinations: Destinations, *, keep: tuple[Path, ...] = ()) -> None:
+def remove(destinations: Destinations) -> None:
     """Remove an earlier run's reports, so that none outlives a run that dies."""
-    kept = {path.resolve() for path in keep}
-    _each([(path, _remove) for path in destinations.paths if path.resolve() not in kept])
+    _each([(path, _remove) for path in destinations.paths])
 
 
 def write(result: Result, destinations: Destinations) -> None:

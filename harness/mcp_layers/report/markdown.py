@@ -15,8 +15,9 @@ _MARKS = {"passed": "✅", "failed": "❌", "error": "⚠️", "incomplete": "�
 
 
 def render(result: Result) -> str:
+    mark = _MARKS["passed" if result.passed else "not_run" if wording.is_empty_shard(result) else "failed"]
     blocks = [
-        f"## {_MARKS['passed' if result.passed else 'failed']} mcp-layers, {wording.outcome(result)}",
+        f"## {mark} mcp-layers, {wording.outcome(result)}",
         *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
         *(["\n".join(_table(result))] if result.targets else []),
         *wording.run_notes(result),

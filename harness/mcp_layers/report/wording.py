@@ -108,11 +108,18 @@ def _ruled_out(target: TargetResult, stage: Stage) -> str:
     return "Look"
 
 
+def is_empty_shard(result: Result) -> bool:
+    """With more shards than targets, some have nothing to judge. That is no failure: the merge decides."""
+    return result.shard is not None and not result.targets
+
+
 def title(result: Result) -> str:
     """The whole run's verdict, in a word or two."""
     verdicts = {target.verdict for target in result.targets}
     if result.passed:
         return "Passed in part" if result.partial or result.shard else "Passed"
+    if is_empty_shard(result):
+        return "Empty shard"
     if "failed" in verdicts:
         return "Failed"
     return "Incomplete" if "error" not in verdicts and ("incomplete" in verdicts or result.missing_shards) else "Not judged"
@@ -137,7 +144,7 @@ def run_fault(result: Result) -> str:
     if result.missing_shards:
         shards = ", ".join(f"{shard.index}/{shard.count}" for shard in result.missing_shards)
         return f"The run is incomplete: there is no result from shard {shards}."
-    if all(target.verdict == "not_run" for target in result.targets):
+    if all(target.verdict == "not_run" for target in result.targets) and not is_empty_shard(result):
         return "No target was judged, so this is not a pass."
     return ""
 
@@ -156,12 +163,11 @@ def run_notes(result: Result) -> list[str]:
 
 def revisions(facts: Facts) -> str:
     """The revisions asked for and agreed."""
-    asked = sorted(facts.revisions.items())
-    same = ", ".join(revision for revision, agreed in asked if agreed == revision)
-    other = [
-        f"asked {revision}, {f'agreed {agreed}' if agreed else 'refused'}" for revision, agreed in asked if agreed != revision
-    ]
-    return "; ".join([f"asked and agreed {same}", *other] if same else other)
+    groups: dict[str, list[str]] = {"agreed": []}
+    for asked, agreed in sorted(facts.revisions.items(), key=lambda entry: (entry[1] is None, entry[0])):
+        answer = "agreed" if agreed == asked else f"offered {agreed} for" if agreed else "refused"
+        groups.setdefault(answer, []).append(asked)
+    return "; ".join(f"{answer} {', '.join(asked)}" for answer, asked in groups.items() if asked)
 
 
 def tool_coverage(facts: Facts) -> dict[str, list[str]]:

@@ -48,7 +48,7 @@ function revisionCell({ revisions, findings }, revision) {
   const [failures, warnings] = [seen("failed"), seen("warning")];
   if (failures) return h("td", mark("failed"), " ", counted(failures, "failure"));
   if (agreed === revision) return h("td", mark("passed", "agreed"), warnings > 0 && h("span.quiet", ` ${counted(warnings, "warning")}`));
-  return h("td.quiet", agreed ? `agreed ${agreed}` : agreed === null ? "refused" : "not asked");
+  return h("td.quiet", agreed ? `offered ${agreed}` : agreed === null ? "refused" : "not asked");
 }
 
 function protocolView() {
