@@ -70,6 +70,7 @@ def test_names_that_mark_a_secret(name):
         ("USE_TOKEN", "true"),
         ("API_KEY", "8080"),
         ("AUTH", "disabled"),
+        ("POSTGRES_PASSWORD", "postgres"),
         ("AUTH_MODE", "oauth2-pkce"),
         ("TOKEN_URL", "https://example.com/token"),
         ("SSH_KEY", "/home/me/.ssh/id_ed25519"),

@@ -25,6 +25,7 @@ _ABOUT_A_SECRET = re.compile(
 _ORDINARY = re.compile(
     r"(?s).{0,3}|\d{1,5}|[A-Za-z]{1,5}"
     r"|(?i:enabled|disabled|required|optional|default|bearer|secret|password|unused|localhost|127\.0\.0\.1)"
+    r"|(?i:postgres|changeme|example|testing|placeholder)"
     r"|(~|\.\.?|/[a-z]{3,}|/Users)(/[\w .@-]+)+/?"
 )
 _SCHEME = re.compile(r"(bearer|basic|token|apikey|api-key|bot|dpop) +(\S+)", re.IGNORECASE)

@@ -134,6 +134,7 @@ def _target(target: TargetResult) -> Data:
         "slowest": [
             [wording.item_name(item), item.layer, item.seconds]
             for item in sorted(target.items, key=lambda item: -item.seconds)[:10]
+            if item.seconds >= 0.01
         ],
         "coverage": wording.tools(facts),
         "model": wording.model(facts),

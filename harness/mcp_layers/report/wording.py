@@ -184,7 +184,7 @@ def tools(facts: Facts) -> str:
     groups = tool_coverage(facts)
     if not any(groups.values()):
         return ""
-    counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items())
+    counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items() if names or state == "verified")
     return f"{counts} (`allow` or a declared call reaches them)" if groups["never called"] else counts
 
 

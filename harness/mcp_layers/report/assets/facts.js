@@ -82,7 +82,7 @@ function timeView() {
     const slowest = target.slowest.map(([name, stage, seconds]) =>
       h("tr", h("td", h("code", name)), h("td", layerName(stage)), h("td", duration(seconds))));
     return folded(".row.timing", [h("b", target.name), h("span.bar", bars), h("span.where", duration(total(target)))],
-      () => [h("p.quiet", byLayer.join(" · ")), table(["slowest", "layer", "time"], slowest)]);
+      () => [h("p.quiet", byLayer.join(" · ")), slowest.length > 0 && table(["slowest", "layer", "time"], slowest)]);
   });
   const legend = Object.entries(run.stages).map(([stage, name]) => h("span", h(`i.${stage}`), name));
   return rows.length > 0 && section("time", "Time", h("p.legend", legend), h(".box.rows", rows));

@@ -11,11 +11,13 @@ function causeOf(target) {
 function remark(target) {
   if (target.cause) return h("a", { href: linkTo(causeOf(target)), title: target.cause.message }, target.cause.message);
   const count = (kind) => target.findings.filter((finding) => finding.kind === kind).length;
+  const { offered = [], verified = [] } = target.tools;
   const said = [
+    offered.length && `${verified.length} of ${counted(offered.length, "tool")} verified`,
     count("warning") && counted(count("warning"), "warning"),
     count("accepted") && `${count("accepted")} accepted by the baseline`,
   ];
-  return h("span.quiet", { title: target.unavailable }, target.unavailable || said.filter(Boolean).join(", "));
+  return h("span.quiet", { title: target.unavailable }, target.unavailable || said.filter(Boolean).join(" · "));
 }
 
 function matrixRow(target) {
@@ -51,7 +53,7 @@ function causeView(target, at) {
   const others = target.findings.filter((other) => other.kind === "failed").length - 1;
   const showOthers = () => showFindings({ kind: "failed", target: target.name });
   const card = h(`article.cause.box.${target.verdict}`, { id: finding.id, tabindex: -1 },
-    h("header", h("", h("h3", cause.headline), " ", h("p", cause.advice)), sharing(finding)),
+    h("header", h("", h("h3", cause.headline.replace(/ (?=\d\.$)/, "\u00a0")), " ", h("p", cause.advice)), sharing(finding)),
     chainView(cause.chain),
     h("p.message", h("code.check", finding.check), " ", cause.message),
     fieldsView(cause));
