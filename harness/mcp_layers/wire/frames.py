@@ -31,6 +31,13 @@ class Frame:
     def is_response(self) -> bool:
         return "method" not in self.message and ("result" in self.message or "error" in self.message or "id" in self.message)
 
+    @property
+    def resembles_message(self) -> bool:
+        """Whether it is meant as JSON-RPC, however malformed. A log line in JSON is not."""
+        first = self.value[0] if isinstance(self.value, list) and self.value else self.value
+        keys = first.keys() if isinstance(first, dict) else set()
+        return "jsonrpc" in keys or ("id" in keys and ("result" in keys or "error" in keys))
+
     def text(self, limit: int = 600) -> str:
         return clip(self.raw[: 4 * limit].decode("utf-8", "backslashreplace"), limit)
 

@@ -1,0 +1,88 @@
+"""The stdio transport: stdout carries messages alone, and the end of stdin ends the server."""
+
+import codecs
+import re
+from collections.abc import AsyncIterator, Iterator
+
+from mcp_layers.checks.frameworks import advice
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check, watch
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.model.problem import Problem
+from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.wire.exchange import Exchange
+from mcp_layers.wire.frames import Frame
+from mcp_layers.wire.stdio import StdioConnection
+
+_LINES_QUOTED = 12
+_EXIT_SECONDS = 5
+
+
+@watch("stdio.stdout-is-protocol", rank=Rank.BYTES, transports={"stdio"}, spec="basic/transports/stdio#receiving-messages")
+def stdout_is_protocol(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """The server writes nothing to stdout but MCP messages, one to a line."""
+    stray = [frame for frame in exchange.frames if not frame.resembles_message]
+    if written := [frame for frame in stray if frame.raw.strip()][:_LINES_QUOTED]:
+        what, hint = _broken_framing(written) or ("the server writes other text than MCP messages to stdout", _log_advice(run))
+        yield Problem(
+            message=f"{what}, during {exchange.title}" if exchange.method == "tools/call" else what,
+            expected="one JSON-RPC message on each line",
+            actual="\n".join(frame.text() for frame in written),
+            hint=hint,
+        )
+    elif stray:
+        message = "the server writes empty lines to stdout, which some clients report as parse errors"
+        yield Problem(subject="empty lines", severity="warning", message=message, hint="End each message with one newline.")
+
+
+def _broken_framing(lines: list[Frame]) -> tuple[str, str] | None:
+    """What is wrong and what to do about it, if the lines are messages that are written wrongly."""
+    first, whole = lines[0].raw, b"\n".join(line.raw[:10_000] for line in lines)
+    if first.lower().startswith(b"content-length:"):
+        return "the server puts a Content-Length header before its messages", "MCP on stdio has no headers."
+    if first.startswith(codecs.BOM_UTF8):
+        return "stdout begins with a byte order mark", "Write UTF-8 without one."
+    if first.strip() == b"{" and b'"jsonrpc"' in whole:
+        return "the server spreads a message over several lines of stdout", "Write JSON without indentation."
+    if b'"jsonrpc"' not in first:
+        return None
+    if re.search(rb'\}\s*\{\s*"(?:jsonrpc|id|result|method)"', first) or lines[0].fault == "unterminated":
+        return "a message on stdout does not end with a newline", "Write a newline after each message, and flush."
+    if first.lstrip().startswith(b"{"):
+        return "a message on stdout is not valid JSON", "JSON has no NaN or Infinity, and a newline in a string is escaped."
+    return None
+
+
+def _log_advice(run: TargetRun) -> str:
+    return advice(
+        run,
+        "Write logs and banners to stderr.",
+        spring="Set spring.main.banner-mode=off and logging.threshold.console=OFF, or send the console log to stderr.",
+        python="Use print(..., file=sys.stderr) or the logging module, and capture the output of child processes.",
+        node="Use console.error instead of console.log, and silence libraries that print, such as dotenv.",
+    )
+
+
+@check("stdio.exits-with-stdin", order=85, severity="warning", transports={"stdio"}, spec="basic/transports/stdio#shutdown")
+async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
+    """The server exits when its stdin closes."""
+    sessions = server.run.sessions
+    # The other checks are done with this process, which saves a start.
+    session = await sessions.throwaway(server.revision)
+    assert isinstance(session.connection, StdioConnection)
+    try:
+        if not await session.connection.end_input(min(server.settings.timeout, _EXIT_SECONDS)):
+            yield Problem(
+                message="the server goes on running after its stdin closes, so a client that quits leaves it behind",
+                expected="it exits",
+                actual="it is still running",
+                hint=advice(
+                    server.run,
+                    "Exit at the end of input, whatever timers, threads or sockets are open.",
+                    spring="Set spring.main.web-application-type=none, and leave no thread running that is not a daemon.",
+                    node='Exit in process.stdin.on("end", ...), or unref() timers and sockets.',
+                ),
+                evidence=Evidence(detail="\n".join(["stdin was closed", *session.server.children()])),
+            )
+    finally:
+        await sessions.discard(session)
