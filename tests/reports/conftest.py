@@ -1,17 +1,11 @@
 import shutil
 
 import pytest
-from adding_project import Project
 
 
 @pytest.fixture(autouse=True)
 def _no_summary_of_our_own_ci(monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-
-
-@pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path / "project")
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from adding_project import CALLS, ROOT, STDIO
+from in_a_shell import CALLS, TWO_TARGETS, serve, shell, verdicts
+from support.project import ROOT
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-TWO_TARGETS = f'[targets.a]\n{STDIO}{CALLS}\n[targets.b]\nextends = "a"'
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
@@ -38,34 +38,39 @@ def run_action(project, status=0, **inputs):
     (step,) = (step for step in ACTION["runs"]["steps"] if step.get("id") == "run")
     inputs = {name: declared["default"] for name, declared in ACTION["inputs"].items()} | {"python": sys.executable} | inputs
     variables = {name: inputs[value.removeprefix("${{ inputs.").removesuffix(" }}")] for name, value in step["env"].items()}
-    temp = project.folder.parent
+    temp = project.folder / "runner"
+    temp.mkdir(exist_ok=True)
     runner = {"RUNNER_TEMP": str(temp), "GITHUB_OUTPUT": str(temp / "output"), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
-    project.run(step["run"], status, **variables, **runner)
+    shell(project, step["run"], status, **variables, **runner)
     return Path((temp / "output").read_text().splitlines()[-1].removeprefix("reports="))
 
 
 def test_the_action_tests_shards_and_merges_their_artifacts(project):
     project.configure(TWO_TARGETS)
-    downloads = project.folder.parent / "mcp-layers-jobs"
+    serve(project)
+    downloads = project.folder / "runner/mcp-layers-jobs"
     run_action(project, status=1, merge="job-*")
-    first, second = (run_action(project, shard=f"{index}/2", args="-k 'add or multiply'") for index in (1, 2))
+    first, second = (run_action(project, shard=f"{index}/2", args="-k 'divide or echo'") for index in (1, 2))
 
     shutil.copytree(first, downloads)
-    assert project.verdicts(run_action(project, status=1, merge="job-*") / "result.json") == {"a": "passed", "b": "incomplete"}
+    assert verdicts(project, run_action(project, status=1, merge="job-*") / "result.json") == {
+        "fake": "passed",
+        "other": "incomplete",
+    }
 
     shutil.rmtree(downloads)
     shutil.copytree(first, downloads / "job-1")
     shutil.copytree(second, downloads / "job-2")
     assert {path.name for path in run_action(project, merge="job-*").iterdir()} == {"result.json", "report.html", "junit.xml"}
-    assert "✅ mcp-layers, 2 targets: 2 passed" in (project.folder.parent / "summary").read_text(encoding="utf-8")
+    assert "✅ mcp-layers, 2 targets: 2 passed" in (project.folder / "runner/summary").read_text(encoding="utf-8")
 
 
 def test_the_actions_inputs_stay_text(project):
     name = "$(touch ran) `touch ran` *.toml"
-    (project.folder / "mcp-layers.toml").rename(project.folder / name)
-    project.faults(wrong=["add"])
-    reports = run_action(project, status=1, config=name, args="-k add --markdown '$(touch ran).md'")
-    assert project.verdicts(reports / "result.json") == {"calc": "failed"}
+    project.configure(CALLS).rename(project.folder / name)
+    serve(project, "divide")
+    reports = run_action(project, status=1, config=name, args="-k divide --markdown '$(touch ran).md'")
+    assert verdicts(project, reports / "result.json") == {"fake": "failed"}
     assert (project.folder / "$(touch ran).md").exists()
     assert not (project.folder / "ran").exists()
 
@@ -75,11 +80,11 @@ def test_the_gitlab_jobs_give_the_verdict_and_the_files_that_they_keep(project):
     check, verdict = pipeline["check"], pipeline["verdict"]
     project.configure(TWO_TARGETS)
     # A fault, so that no job spends time on layer 3.
-    project.faults(wrong=["add"])
+    serve(project, "divide")
     for index in range(check["parallel"]):
-        project.run("\n".join(check["script"]), status=1, CI_NODE_INDEX=str(index + 1), CI_NODE_TOTAL=str(check["parallel"]))
-    shutil.rmtree(project.reports)
-    project.run("\n".join(verdict["script"]), status=1)
-    assert project.verdicts() == {"a": "failed", "b": "failed"}
+        shell(project, "\n".join(check["script"]), status=1, CI_NODE_INDEX=str(index + 1), CI_NODE_TOTAL=str(check["parallel"]))
+    shutil.rmtree(project.folder / "reports")
+    shell(project, "\n".join(verdict["script"]), status=1)
+    assert verdicts(project) == {"fake": "failed", "other": "failed"}
     for path in [*check["artifacts"]["paths"], *verdict["artifacts"]["paths"], verdict["artifacts"]["reports"]["junit"]]:
         assert (project.folder / path).exists()

@@ -1,68 +1,84 @@
-"""The gate, baselines, shards and merge, through the real command and a real server."""
+"""The gate, baselines, shards and merge, through the real command and a server in its own process."""
 
-from adding_project import CALLS, STDIO
+from in_a_shell import CALLS, TWO_TARGETS, serve, shell, targets, verdicts
 
-LAYER2 = "mcp-layers check -m layer2"
+CALLS_ONLY = "mcp-layers check -k calls.declared"
+
+
+def baseline_of(project, target):
+    entry = f'{{"target": "{target}", "check": "calls.declared", "subject": "divide"}}'
+    project.write("baseline.json", f'{{"format": 1, "accepted": [{entry}]}}')
 
 
 def test_a_baseline_accepts_todays_findings_and_neither_new_nor_gone_ones(project):
-    project.faults(wrong=["add"])
-    project.run("mcp-layers check", status=1)
-    assert project.target()["layers"]["layer3"] == "blocked"
-    assert "layer 3 was blocked" in project.run("mcp-layers baseline reports/result.json -o baseline.json")
+    project.configure(CALLS)
+    serve(project, "divide")
+    shell(project, "mcp-layers check", status=1)
+    assert "layer 3 was blocked" in shell(project, "mcp-layers baseline reports/result.json -o baseline.json")
 
-    assert "accepted" in project.run("mcp-layers check --baseline baseline.json")
-    assert project.target()["layers"]["layer3"] == "passed"
+    assert "accepted" in shell(project, "mcp-layers check --baseline baseline.json")
+    assert targets(project)["fake"].layers["layer3"] == "passed"
 
-    project.faults(wrong=["add", "multiply"])
-    project.run(f"{LAYER2} --baseline baseline.json", status=1)
-    assert project.target()["cause"]["subject"] == "multiply"
+    serve(project, "divide", "echo")
+    shell(project, f"{CALLS_ONLY} --baseline baseline.json", status=1)
+    assert targets(project)["fake"].cause.subject == "echo"
 
-    project.faults()
-    assert "the baseline is stale" in project.run(f"{LAYER2} --baseline baseline.json", status=1)
-    assert "1 removed" in project.run("mcp-layers baseline reports/result.json -o baseline.json")
-    project.run(f"{LAYER2} --baseline baseline.json")
+    serve(project)
+    shell(project, "mcp-layers check -m layer2 --baseline baseline.json", status=1)
+    targets(project)["fake"].fails("baseline.current", saying="stale: it accepts calls.declared for divide")
+    assert "1 removed" in shell(project, "mcp-layers baseline reports/result.json -o baseline.json")
+    assert "divide" not in (project.folder / "baseline.json").read_text()
 
 
 def test_an_entry_whose_check_was_not_selected_is_not_stale(project):
-    entry = '{"target": "calc", "check": "calls.declared", "subject": "add"}'
-    (project.folder / "baseline.json").write_text(f'{{"format": 1, "accepted": [{entry}]}}')
-    project.run(f"{LAYER2} -k multiply --baseline baseline.json")
+    project.configure(CALLS)
+    serve(project)
+    baseline_of(project, "fake")
+    shell(project, "mcp-layers check -k echo --baseline baseline.json")
+
+
+def test_an_entry_for_a_target_that_is_not_configured_is_refused(project):
+    project.configure(CALLS)
+    baseline_of(project, "renamed")
+    assert "names the target renamed" in shell(project, "mcp-layers check --baseline baseline.json", status=4)
 
 
 def test_layers_run_as_separate_jobs_meet_the_gate_only_when_all_are_merged(project):
-    unit = 'unit = { command = ["{python}", "-c", "print(\'1 passed\')"] }'
-    project.configure(f'gate = {{ layers = ["layer1", "layer2"], verified = 1.0 }}\n[targets.calc]\n{unit}\n{STDIO}{CALLS}')
-    assert "the gate requires layer 2, which is not run" in project.run("mcp-layers check -m layer1", status=1)
+    unit = """unit.command = ["{python}", "-c", "print('1 passed')"]"""
+    project.configure(f'{CALLS}{unit}\n[gate]\nlayers = ["layer1", "layer2"]\nverified = 1.0')
+    serve(project)
+    assert "the gate requires layer 2, which is not run" in shell(project, "mcp-layers check -m layer1", status=1)
     for layer in ("layer1", "layer2"):
-        project.run(f"mcp-layers check -m {layer} --no-gate --json jobs/{layer}.json")
-    project.run("mcp-layers merge jobs/*.json")
-    assert project.target()["layers"] == {"setup": "passed", "layer1": "passed", "layer2": "passed", "layer3": "not_run"}
-    project.run("mcp-layers merge jobs/layer2.json", status=1)
-    assert (project.target()["verdict"], project.target()["layer"]) == ("incomplete", "layer1")
+        shell(project, f"mcp-layers check -m {layer} --no-gate --json jobs/{layer}.json")
+    shell(project, "mcp-layers merge jobs/*.json")
+    assert targets(project)["fake"].layers == {"setup": "passed", "layer1": "passed", "layer2": "passed", "layer3": "not_run"}
+    shell(project, "mcp-layers merge jobs/layer2.json", status=1)
+    merged = targets(project)["fake"]
+    assert (merged.verdict, merged.layer) == ("incomplete", "layer1")
 
 
 def test_the_gate_names_each_thing_that_did_not_run(project):
-    one_call = 'calls = [{ tool = "add", arguments = { a = 2, b = 3 }, equals = 5 }]'
-    project.configure(f'gate = {{ model = "replayed", verified = 0.75 }}\n[targets.calc]\n{STDIO}\n{one_call}')
-    project.run(f"{LAYER2} --require layer1", status=1)
-    unmet = {finding["check"]: finding for finding in project.target()["findings"] if finding["effect"] == "incomplete"}
-    assert set(unmet) == {"gate.layers", "gate.model", "gate.verified"}
-    assert unmet["gate.verified"]["actual"] == "not verified: multiply"
+    project.configure(f'{CALLS}\n[gate]\nmodel = "replayed"\nverified = 0.75')
+    serve(project)
+    shell(project, "mcp-layers check -k divide --require layer1", status=1)
+    judged = targets(project)["fake"]
+    judged.fails("gate.layers", saying="layer 1, which is not configured")
+    judged.fails("gate.model", saying="no scenario ran")
+    judged.fails("gate.verified", saying="not verified: echo")
 
 
 def test_shards_split_the_targets_and_merge_joins_them(project):
-    configuration = f'[targets.a]\n{STDIO}{CALLS}\n[targets.b]\nextends = "a"'
-    project.configure(configuration)
+    project.configure(TWO_TARGETS)
+    serve(project)
     for index in (1, 2, 3):
-        project.run(f"{LAYER2} --shard {index}/3 --json shards/{index}.json")
-    assert [project.verdicts(f"shards/{index}.json") for index in (1, 2, 3)] == [{"a": "passed"}, {"b": "passed"}, {}]
-    project.run("mcp-layers merge shards/*.json")
-    assert project.verdicts() == {"a": "passed", "b": "passed"}
+        shell(project, f"{CALLS_ONLY} --shard {index}/3 --json shards/{index}.json")
+    assert [verdicts(project, f"shards/{index}.json") for index in (1, 2, 3)] == [{"fake": "passed"}, {"other": "passed"}, {}]
+    shell(project, "mcp-layers merge shards/*.json")
+    assert verdicts(project) == {"fake": "passed", "other": "passed"}
 
-    assert "there is no result from shard 2/3" in project.run("mcp-layers merge shards/[13].json", status=1)
-    assert project.verdicts() == {"a": "passed", "b": "incomplete"}
+    assert "there is no result from shard 2/3" in shell(project, "mcp-layers merge shards/[13].json", status=1)
+    assert verdicts(project) == {"fake": "passed", "other": "incomplete"}
 
-    project.configure(f"{configuration}\ntimeout = 20")
-    project.run(f"{LAYER2} --shard 3/3 --json shards/3.json")
-    assert "come from different configurations" in project.run("mcp-layers merge shards/*.json", status=4)
+    project.configure(f"{TWO_TARGETS}timeout = 20")
+    shell(project, f"{CALLS_ONLY} --shard 3/3 --json shards/3.json")
+    assert "come from different configurations" in shell(project, "mcp-layers merge shards/*.json", status=4)

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from in_a_shell import SCHEMA
 from made_results import HOSTILE, finding, result, saying, target
 from mcp_layers.report import files, schema
-
-SCHEMA = Path(__file__).parents[2] / "docs" / "result.schema.json"
 
 
 @pytest.fixture
@@ -55,15 +54,14 @@ def test_a_result_is_read_back_as_it_was_written(places):
 def test_any_text_gives_strict_json_that_fits_the_published_schema(places):
     files.write(saying(HOSTILE), places)
     data = json.loads(places.json.read_text(encoding="utf-8"), parse_constant=pytest.fail)
-    jsonschema.validate(data, json.loads(SCHEMA.read_text()))
+    jsonschema.validate(data, SCHEMA)
     del data["targets"][0]["verdict"]
     with pytest.raises(jsonschema.ValidationError, match="verdict"):
-        jsonschema.validate(data, json.loads(SCHEMA.read_text()))
+        jsonschema.validate(data, SCHEMA)
 
 
 def test_the_published_schema_is_the_models():
-    advice = "run: python -m mcp_layers.report.schema > docs/result.schema.json"
-    assert json.loads(SCHEMA.read_text()) == json.loads(schema.render()), advice
+    assert json.loads(schema.render()) == SCHEMA, "run `make docs`"
 
 
 def test_the_summary_is_added_to_githubs(places, tmp_path, monkeypatch):

@@ -11,15 +11,15 @@ from mcp_layers.cli import BAD_USAGE
 from mcp_layers.model.merge import Mismatch, merge
 from mcp_layers.model.result import LAYERS
 from mcp_layers.model.settings import Gate
+from mcp_layers.options import OPTIONS
 from mcp_layers.report import files, terminal
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("results", nargs="+", type=Path, metavar="RESULT.json", help="the JSON result of each job")
-    for name, default in (("json", "result.json"), ("html", "report.html"), ("junit", "junit.xml")):
-        parser.add_argument(f"--{name}", type=Path, default=Path("reports", default), metavar="FILE", help="default: %(default)s")
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write a Markdown summary")
-    parser.add_argument("--require", type=_gate, metavar="LAYERS", help="layers that must have run, such as layer1,layer2")
+    for name in ("json", "html", "junit", "markdown"):
+        parser.add_argument(f"--{name}", **OPTIONS[name])
+    parser.add_argument("--require", type=_gate, **OPTIONS["require"])
 
 
 def _gate(text: str) -> Gate:
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
         print(f"mcp-layers merge: {terminal.plain(str(reason))}", file=sys.stderr)
         return status
 
-    destinations = files.Destinations(arguments.json, arguments.html, arguments.junit, arguments.markdown)
+    destinations = files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown)
     given = {path.resolve() for path in arguments.results}
     if both := [path for path in destinations.paths if path.resolve() in given]:
         return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", BAD_USAGE)

@@ -32,6 +32,16 @@ class Destinations:
     junit: Path
     markdown: Path | None = None
 
+    @classmethod
+    def named(cls, folder: Path, json: str | None, html: str | None, junit: str | None, markdown: str | None) -> "Destinations":
+        """From a command's options, with the default for each that is not given."""
+        return cls(
+            json=folder / (json or "reports/result.json"),
+            html=folder / (html or "reports/report.html"),
+            junit=folder / (junit or "reports/junit.xml"),
+            markdown=folder / markdown if markdown else None,
+        )
+
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.json, self.html, self.junit, self.markdown) if path]
