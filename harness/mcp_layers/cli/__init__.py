@@ -1,6 +1,8 @@
 """The mcp-layers command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
+import io
 import sys
 from importlib import import_module, metadata
 from typing import NoReturn
@@ -27,6 +29,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(words: list[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A server's text need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="mcp-layers", description="Test an MCP server in three layers, and name the one that fails.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-mcp-layers"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

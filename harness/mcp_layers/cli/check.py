@@ -1,6 +1,7 @@
 """`mcp-layers check`: pytest with only the layers' items."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -13,8 +14,9 @@ import pytest
 from mcp_layers.cli import BAD_USAGE
 from mcp_layers.options import FILE_NAME, NESTED, OPTIONS
 from mcp_layers.plugin.marks import mentions_layers
+from mcp_layers.report import files
 
-_QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin"]
+_QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
 _NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
 
@@ -32,7 +34,12 @@ def run(arguments: argparse.Namespace) -> int:
         for value in given if isinstance(given, list) else [given] if given else []:
             flags.append(f"--mcp-{name}" if value is True else f"--mcp-{name}={value}")
     needs_file = not (arguments.command or arguments.url)
-    return run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
+    status = run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
+    if status == BAD_USAGE and not os.environ.get(NESTED):
+        # pytest can refuse a command line before the plugin has removed the earlier reports.
+        with contextlib.suppress(files.CannotWrite):
+            files.remove(files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown))
+    return status
 
 
 def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True) -> int:

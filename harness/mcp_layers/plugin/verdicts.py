@@ -22,12 +22,7 @@ _PACKAGES = ("pytest-mcp-layers", "pytest", "fastmcp", "mcp", "langchain", "lang
 
 def destinations(config: pytest.Config) -> files.Destinations:
     option, start = config.option, config.invocation_params.dir
-    return files.Destinations(
-        json=start / (option.mcp_json or "reports/result.json"),
-        html=start / (option.mcp_html or "reports/report.html"),
-        junit=start / (option.mcp_junit or "reports/junit.xml"),
-        markdown=start / option.mcp_markdown if option.mcp_markdown else None,
-    )
+    return files.Destinations.named(start, option.mcp_json, option.mcp_html, option.mcp_junit, option.mcp_markdown)
 
 
 class Verdicts:
