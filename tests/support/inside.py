@@ -26,6 +26,7 @@ class Hosted(Server):
     def __init__(self, fake):
         self.fake, self.log, self._loop = fake, Log(), asyncio.get_running_loop()
         self._status, self._ended = None, asyncio.Event()
+        fake.host = self
         fake.log = lambda line: self.log.write(f"{line}\n".encode())
 
     async def start(self, path):

@@ -12,11 +12,13 @@ from mcp_layers.checks.own_code import TEST_RUNS
 from mcp_layers.checks.plan import planned
 from mcp_layers.checks.registry import catalogue
 from mcp_layers.config.mistakes import BadConfig, nearest
+from mcp_layers.model.problem import clip
 from mcp_layers.model.result import Item, Record
 from mcp_layers.options import FILE_NAME
 from mcp_layers.plugin import marks
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, built_in_id
+from mcp_layers.runtime.log import telling_line
 
 
 class Plan(Record):
@@ -38,7 +40,8 @@ class Collection:
         root = self._config.rootpath
         self._file_id = self._path.relative_to(root).as_posix() if self._path.is_relative_to(root) else self._path.name
         self._users_tests: dict[str, Membership] = {}
-        self._unreadable: list[str] = []
+        self._unusable: dict[str, str] = {}
+        """Files and tests that are meant for a layer and cannot run, each with the reason."""
         self.plan: Plan | None = None
         self._aim()
 
@@ -61,7 +64,7 @@ class Collection:
         if isinstance(collector, pytest.Session) and not self._invocation.path:
             report.result.append(self._file(collector))
         if report.failed and (collector.path == self._path or marks.mentions_layers(collector.path)):
-            self._unreadable.append(collector.nodeid)
+            self._unusable[collector.nodeid] = f"pytest could not collect it: {clip(telling_line(report.longreprtext))}"
         return report
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -83,12 +86,13 @@ class Collection:
             return
         known = self._invocation.settings.targets
         mark = metafunc.definition.get_closest_marker("mcp_target")
-        for name in mark.args if mark else ():
+        names = mark.args if mark and mark.args else known
+        for name in names:
             if name not in known:
                 pytest.fail(f"{metafunc.definition.name}: there is no target {name}. {nearest(str(name), known)}", pytrace=False)
-        # First, so that a blocked test sets up nothing else.
-        metafunc.fixturenames[:] = ["mcp_target", *(name for name in metafunc.fixturenames if name != "mcp_target")]
-        metafunc.parametrize("mcp_target", [name for name in known if not mark or name in mark.args], indirect=True, ids=str)
+        if "mcp_target" not in metafunc.fixturenames:
+            metafunc.fixturenames.append("mcp_target")
+        metafunc.parametrize("mcp_target", [name for name in known if name in names], indirect=True, ids=str)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -102,9 +106,15 @@ class Collection:
         return made
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if MEMBERSHIP in item.stash or not (layer := marks.layer_of(item)):
+            return
         name = getattr(getattr(item, "callspec", None), "params", {}).get("mcp_target")
-        if isinstance(name, str) and (layer := marks.layer_of(item)):
+        if isinstance(item, pytest.Function) and isinstance(name, str):
             item.stash[MEMBERSHIP] = self._users_tests[item.nodeid] = Membership(name, layer)
+            # First, so that a blocked test sets up nothing else.
+            item.fixturenames = ["mcp_target", *(other for other in item.fixturenames if other != "mcp_target")]
+        else:
+            self._unusable[item.nodeid] = "only a pytest function can run for each target, and a unittest case cannot"
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         def wanted(item: pytest.Item) -> bool:
@@ -151,8 +161,7 @@ class Collection:
             for item in targets[name]:
                 item.outcome = "missing" if item.id in selected else "deselected"
             if name in self._invocation.chosen:
-                reason = "pytest could not collect it"
-                targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=reason) for id in self._unreadable]
+                targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
         return Plan(targets=targets, narrowed=self.narrowed)
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:

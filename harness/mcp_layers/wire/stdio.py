@@ -62,6 +62,8 @@ class StdioConnection(Connection):
             self.lose("closed", "it closed stdout")
         except LimitHit as limit:
             self.lose("limit", str(limit))
+        except OSError as error:
+            self.lose("closed", str(error))
 
     async def _notice_exit(self, reader: "asyncio.Task[None]") -> None:
         await self._server.wait()

@@ -52,7 +52,7 @@ async def _ask_all(run: "TargetRun") -> None:
     for greeting in list(sessions.greetings.values()):
         await sessions.adopt(greeting)
     # Without a refusal in words, asking again would only cost more time-outs.
-    if not problem or (first.exchange.method and not first.exchange.failure and not first.exchange.succeeded):
+    if first.agreed or (first.exchange.method and not first.exchange.failure and not first.exchange.succeeded):
         await _ask_the_rest(run, first)
     run.facts.revisions = {asked: sessions.greetings[asked].agreed for asked in ALL if asked in sessions.greetings}
     if problem and not sessions.spoken:

@@ -11,6 +11,7 @@ from mcp_layers.checks.frameworks import advice
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.model.settings import Transport
+from mcp_layers.runtime.log import error_line
 from mcp_layers.wire.exchange import Exchange, evidence
 from mcp_layers.wire.http import is_loopback, origin
 from mcp_layers.wire.session import Session
@@ -39,7 +40,7 @@ def redirect_of(exchange: Exchange) -> str:
 
 async def of_second_client(run: "TargetRun", exchange: Exchange) -> Problem:
     stdio = exchange.conversation.transport == "stdio"
-    logged = await casualties.logged_error(exchange)
+    logged = await casualties.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
     per_session = "Make a new server object and transport for each session."
     return Problem(
         check="server.many-clients",

@@ -17,6 +17,8 @@ class Servers:
         self._run = run
         self._recent: dict[Server, deque[Exchange]] = {}
         """For each server that we have not stopped, the last messages that it was sent."""
+        self.on_trial: set[Server] = set()
+        """Those whose first message is under way. Whoever sent it explains an exit, which may be another copy's doing."""
         run.traffic.taps.append(self._remember)
 
     def __contains__(self, server: Server) -> bool:
@@ -37,6 +39,7 @@ class Servers:
 
     async def stop(self, server: Server) -> None:
         self._recent.pop(server, None)
+        self.on_trial.discard(server)
         await server.stop()
 
     async def stop_all(self) -> None:
@@ -45,7 +48,7 @@ class Servers:
 
     def ended(self) -> list[Server]:
         """Those that ended by themselves, and have not been blamed for it."""
-        return [server for server in self._recent if server.status is not None]
+        return [server for server in self._recent if server.status is not None and server not in self.on_trial]
 
     def recent(self, server: Server) -> list[Exchange]:
         return list(self._recent.get(server, ()))

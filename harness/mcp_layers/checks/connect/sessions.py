@@ -58,7 +58,11 @@ class Sessions:
         server = await run.servers.get()
         # Several copies that start side by side are slower than the first was.
         patience = patience or (run.settings.timeout if server is self._ready else 2 * run.settings.startup_timeout)
+        if not server.url:
+            run.servers.on_trial.add(server)
         greeting = await greet(run, server, revision, patience, capabilities)
+        if greeting.agreed:
+            run.servers.on_trial.discard(server)
         if greeting.answered and server.url:
             self._ready = server
         return greeting
@@ -99,6 +103,7 @@ class Sessions:
         self.spoken = sorted([*self.spoken, revision], reverse=True)
         self.capabilities[revision] = session.conversation.server_capabilities
         self._shared[revision] = session
+        self._run.servers.on_trial.discard(session.server)
         if revision != MODERN:
             await session.confirm()
         return None

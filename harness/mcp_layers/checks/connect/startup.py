@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mcp_layers.checks.connect.casualties import has_ended, how_it_ended
+from mcp_layers.checks.connect.casualties import STAYS_UP, has_ended, how_it_ended
 from mcp_layers.checks.connect.greeting import Greeting
 from mcp_layers.checks.frameworks import advice, recognise
 from mcp_layers.checks.registry import rule
@@ -49,25 +50,25 @@ async def start(run: "TargetRun") -> None:
     headers = exchange.http.reply_headers if exchange.http else {}
     recognise(run, server.log.since()[:50_000], exchange.summary, headers.get("server", ""), headers.get("x-powered-by", ""))
     if not first.answered:
-        problem = await _never_answered(run, first, patience)
+        ended = settings.launched and await has_ended(server, exchange)
+        problem = await _never_answered(run, first, patience, ended)
         if server.url or not await _speaks_only_modern(run, first):
             raise Found(problem)
+        if ended:
+            message = f"{problem.message} initialize, though it answers server/discover"
+            run.noticed.append(replace(problem, check=STAYS_UP, subject="initialize", message=message, hint=""))
     elif not server.url and exchange.seconds > _CLIENTS_WAIT_SECONDS:
         hint = "Serve the transport first, and do slow work when a tool needs it."
         run.noticed.append(Problem(check=PROMPTLY, message=f"the first answer took {exchange.seconds:.0f} s", hint=hint))
 
 
 async def _speaks_only_modern(run: "TargetRun", first: Greeting) -> bool:
-    status = first.session.server.status
     await run.sessions.discard(first.session)
     modern = await run.sessions.greet(MODERN, patience=_second_chance(run))
     if not modern.agreed:
         await run.sessions.discard(modern.session)
         return False
     run.sessions.greetings[MODERN] = modern
-    if status is not None:
-        message = f"the server {how_it_ended(status)} on initialize, though it answers server/discover"
-        run.noticed.append(Problem(check="server.stays-up", subject="initialize", message=message))
     return True
 
 
@@ -75,9 +76,8 @@ def _second_chance(run: "TargetRun") -> float:
     return min(run.settings.startup_timeout, run.settings.timeout)
 
 
-async def _never_answered(run: "TargetRun", first: Greeting, patience: float) -> Problem:
+async def _never_answered(run: "TargetRun", first: Greeting, patience: float, ended: bool) -> Problem:
     server, exchange = first.session.server, first.exchange
-    ended = run.settings.launched and await has_ended(server, exchange)
     log = server.log.since()
     printed = "\n".join(frame.text(2000) for frame in exchange.frames[-100:])
     actual = error_line(log) or error_line(printed) or last_line(log) or last_line(printed)
@@ -100,8 +100,10 @@ async def _never_answered(run: "TargetRun", first: Greeting, patience: float) ->
 
 
 def _where_it_listens(log: str, url: str) -> str:
-    port = match[1] if (match := _LISTENS.search(log)) else ""
-    return f"Its log says that it listens on port {port}. Pass it {{port}}, or put that port in `url`." * (f":{port}" not in url)
+    match = _LISTENS.search(log)
+    if not match or f":{match[1]}" in url:
+        return ""
+    return f"Its log says that it listens on port {match[1]}. Pass it {{port}}, or put that port in `url`."
 
 
 async def _silent_on_stdio(run: "TargetRun", first: Greeting, output: str, patience: float) -> tuple[str, str]:

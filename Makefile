@@ -1,0 +1,51 @@
+PYTHON ?= python3
+JOBS ?= 2
+
+# Elsewhere, a sample whose JDK or Node.js is missing is reported as not run.
+ifeq ($(CI),true)
+export SAMPLES_OPTIONAL = false
+endif
+
+.PHONY: verify test lint demo interop bench docs
+
+verify: .venv/installed
+	.venv/bin/mcp-layers check -n $(JOBS)
+
+test: .venv/installed .venv-adapters/installed
+	.venv/bin/pytest tests -q -n $(JOBS) --dist worksteal
+	.venv-adapters/bin/pytest tests -q -n $(JOBS) --dist worksteal -m stack
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy --strict
+	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py
+	.venv/bin/lint-imports
+
+# Every variant is meant to fail, so status 1 is the good outcome.
+demo: .venv/installed
+	.venv/bin/mcp-layers check --config targets/broken/mcp-layers.toml -n $(JOBS); test $$? -eq 1
+
+interop: .venv/installed .venv-adapters/installed
+	INTEROP=1 .venv/bin/pytest tests/interop -v
+
+bench: .venv/installed
+	.venv/bin/python benchmarks/ratios.py
+	.venv/bin/python benchmarks/report_size.py
+
+docs: .venv/installed
+	.venv/bin/mcp-layers checks --markdown > docs/checks.md
+	.venv/bin/python -m mcp_layers.report.schema > docs/result.schema.json
+	.venv/bin/python -m mcp_layers.config.schema > docs/mcp-layers.schema.json
+
+.venv-adapters/installed: EXTRAS = [adapters]
+
+%/installed: pyproject.toml
+	test -d $* || $(PYTHON) -m venv $*
+ifneq ($(shell command -v uv),)
+	uv pip install -q --compile-bytecode -p $* -e '.$(EXTRAS)' --group dev
+else
+	$*/bin/python -m pip install -q 'pip>=25.1'
+	$*/bin/python -m pip install -q -e '.$(EXTRAS)' --group dev
+endif
+	touch $@

@@ -1,0 +1,113 @@
+import json
+import tomllib
+
+import jsonschema
+import pytest
+from support.project import ROOT
+
+from mcp_layers.config import schema
+from mcp_layers.config.load import from_file
+from mcp_layers.config.mistakes import BadConfig
+
+HEAD = '[targets.calc]\ncommand = ["server"]\n'
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load(content):
+        (tmp_path / "mcp-layers.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return from_file(tmp_path / "mcp-layers.toml")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEAD + "timout = 3", "targets.calc.timout is not a known key. Did you mean timeout?"),
+        ('[target.calc]\ncommand = ["x"]', "target is not a known key. Did you mean targets?"),
+        ('[targets.calc]\ncomand = ["x"]', "targets.calc.comand is not a known key. Did you mean command?"),
+        (
+            HEAD + '[[targets.calc.calls]]\ntool = "a"\n[[targets.calc.calls]]\ntol = "a"',
+            "calls[2].tol is not a known key. Did you mean tool?",
+        ),
+        (HEAD + '[[targets.calc.calls]]\ntool = "a"\njsn = 1', "Did you mean json?"),
+        (HEAD + "[[targets.calc.calls]]\nequals = 1", "targets.calc.calls[1].tool is missing"),
+        (HEAD + '[targets.calc.calls]\ntool = "a"', "Write [[targets.calc.calls]], with two brackets"),
+        (HEAD + '[targets.calc.unit]\ncommand = ["t"]\ntools = []', "It belongs in [targets.calc], above"),
+        (HEAD + 'container = { imag = "x" }', "container.imag is not a known key. Did you mean image?"),
+        (
+            HEAD + '[[targets.calc.scenarios]]\nprompt = "p"\nsequence = [{ tol = "a" }]',
+            "sequence[1].tol is not a known key. Did you mean tool?",
+        ),
+        (HEAD + 'transport = "htp"', 'transport cannot be "htp". Did you mean http?'),
+        (HEAD + 'providers = { opnai = "off" }', "Did you mean openai?"),
+        (HEAD + 'severity = { "a.b" = "warn" }', "Did you mean warning?"),
+        (HEAD + 'timeout = "3"', "timeout must be a number, and is a string"),
+        (HEAD + "timeout = 0", "timeout must be greater than 0"),
+        (HEAD + "timeout = nan", "timeout must be a finite number"),
+        (HEAD + "env = { PORT = 80 }", "env.PORT must be a string, and is a number. Put it in quotes"),
+        (HEAD + 'url = "localhost:80/mcp"', "url must start with http://"),
+        (HEAD + 'error_pattern = "("', "error_pattern is not a regular expression"),
+        (HEAD + '[[targets.calc.calls]]\ntool = "a"\ncontains = ""', "contains must not be empty"),
+        ('[targets.calc]\ncommand = "python server.py"', "Give each word by itself"),
+        ("[targets.calc]\ntimeout = 1", "targets.calc needs `command`"),
+        (HEAD + '[targets.b]\nextends = "clac"', "extends names clac, which is no target. Did you mean calc?"),
+        ('[targets.a]\nextends = "b"\n[targets.b]\nextends = "a"', "goes round in a circle: a, b, a"),
+        ('[targets."a::b"]\ncommand = ["x"]', 'targets."a::b" must be a name of'),
+        (HEAD + '[model]\nname = "m"', "model needs `name` and `base_url`"),
+        (HEAD + "timeout = 1\ntimeout = 2", "is not valid TOML: Cannot overwrite a value (at "),
+        (HEAD + 'cwd = "C:\\Users\\me"\n', "(at line 3, column 12). Put a text with backslashes in single quotes"),
+        (HEAD.encode("utf-16"), "is not UTF-8 (at line 1)"),
+        (f"{HEAD}# 杭州".encode("gb18030"), "is not UTF-8 (at line 3)"),
+        ("", "targets is missing: add a table"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+        ("#" * 2**23, "larger than the limit of 4 MiB"),
+    ],
+    ids=lambda value: str(value)[-40:],
+)
+def test_a_mistake_names_the_file_and_the_key(load, content, message):
+    with pytest.raises(BadConfig) as refused:
+        load(content)
+    assert str(refused.value).startswith("mcp-layers.toml")
+    assert message in str(refused.value)
+    assert "\n" not in str(refused.value)
+
+
+def test_a_byte_order_mark_and_crlf_change_nothing(load):
+    clean = '[targets."计算 器"]\ncommand = ["my server"]\nenv = { A = """one\ntwo""" }\n'
+    expected = load(clean)
+    saved = load("\ufeff" + clean.replace("\n", "\r\n"))
+    assert (saved.settings, saved.digest) == (expected.settings, expected.digest)
+
+
+def test_extends_joins_tables_and_replaces_lists(load):
+    parent = HEAD + 'env = { A = "1", B = "2" }\ntools = ["a"]\n'
+    child = load(
+        '[targets.c]\nextends = "b"\n[targets.b]\nextends = "calc"\nenv = { B = "3" }\ntools = []\n' + parent
+    ).settings.targets["c"]
+    assert (child.command, child.env, child.tools) == (["server"], {"A": "1", "B": "3"}, [])
+
+
+def test_variables(load, monkeypatch):
+    monkeypatch.setenv("SET", "${EMPTY}")
+    monkeypatch.setenv("EMPTY", "")
+    configuration = load(HEAD + 'args = ["${SET}", "${EMPTY:-else}", "$${SET}", "${server.port}", "${FROM_FIXTURE}"]')
+    assert configuration.settings.targets["calc"].args[:4] == ["${EMPTY}", "else", "${SET}", "${server.port}"]
+    assert configuration.unset("targets", "calc") == "targets.calc.args[5] uses ${FROM_FIXTURE}, which is not set"
+    assert configuration.target("calc", {"FROM_FIXTURE": "db", "SET": "wins"}).args[::4] == ["wins", "db"]
+
+
+def test_dates_become_the_text_that_json_has_for_them(load):
+    content = HEAD + '[[targets.calc.calls]]\ntool = "a"\narguments = { day = 2026-01-02, at = 2026-01-02T03:04:05Z }'
+    assert load(content).settings.targets["calc"].calls[0].arguments == {"day": "2026-01-02", "at": "2026-01-02T03:04:05Z"}
+
+
+def test_the_schema_for_editors_is_current_and_takes_our_own_files():
+    assert (ROOT / "docs/mcp-layers.schema.json").read_text(encoding="utf-8") == schema.text(), "run `make docs`"
+    validator = jsonschema.Draft202012Validator(json.loads(schema.text()))
+    for path in [ROOT / "mcp-layers.toml", *ROOT.glob("targets/*/mcp-layers.toml"), *ROOT.glob("examples/*/mcp-layers.toml")]:
+        validator.validate(tomllib.loads(path.read_text(encoding="utf-8")))
+    assert not validator.is_valid(tomllib.loads(HEAD + "timout = 3"))

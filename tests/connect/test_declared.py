@@ -1,0 +1,112 @@
+import pytest
+from support.fake import Fake, Refusal, text, tool
+from support.inside import judge
+
+from mcp_layers.wire import limits
+
+
+def call(name="divide", arguments=None, **expected):
+    return {"tool": name, "arguments": {"a": 9, "b": 3} if arguments is None else arguments, **expected}
+
+
+def test_no_tools_fails_unless_that_is_declared():
+    class Empty(Fake):
+        tools = []
+
+    judged = judge(Empty, "tools.*-offered", "calls.declared", tools=["divide"], calls=[call()])
+    assert judged.fails("tools.some-offered", "offers no tools") == judged.cause
+    assert judge(Empty, "tools.*-offered", tools=[]).verdict == "passed"
+
+
+def test_a_missing_tool_gets_the_nearest_name():
+    judge(Fake, "tools.expected-offered", tools=["Divide"]).fails("tools.expected-offered", "Did you mean divide")
+    judge(Fake, "tools.expected-offered", tools=[]).fails("tools.expected-offered", "offers tools")
+
+
+def test_a_declared_list_must_be_served():
+    class Lacks(Fake):
+        prompts_list = None
+
+    judge(Lacks, "lists.served").fails("lists.served", "declares prompts, but prompts/list fails")
+
+
+def test_a_cursor_that_comes_again_is_named():
+    class Loops(Fake):
+        def tools_list(self, params, client):
+            return {"tools": self.tools, "nextCursor": ""}
+
+    judge(Loops, "lists.served").fails("lists.served", 'cursor "" again')
+
+
+def test_an_endless_list_meets_a_limit(monkeypatch):
+    class Endless(Fake):
+        def tools_list(self, params, client):
+            return {"tools": [], "nextCursor": params.get("cursor", "") + "x"}
+
+    monkeypatch.setattr(limits, "LIST_PAGES", 20)
+    judge(Endless, "lists.served").fails("server.within-limits", "limit of 20 pages")
+
+
+@pytest.mark.parametrize(
+    ("declared", "saying"),
+    [
+        (call(equals=4), "(?s)another result.*unit tests miss this input"),
+        (call(contains="4"), "contains"),
+        (call(not_contains="3"), "without"),
+        (call(matches="^4"), "matches"),
+        (call(json={"value": 3}), "includes"),
+        (call(error=True), "isError"),
+        (call(arguments={"a": 1, "b": 0}), "fails"),
+        (call(arguments={"a": 1, "b": 0}, error="overflow"), "another error"),
+        (call(arguments={"x": 1, "b": 2}), "no argument x"),
+        (call(arguments={"a": "1", "b": 2}), "do not fit its schema"),
+        (call("divde", error=True), "does not offer"),
+    ],
+)
+def test_an_expectation_that_does_not_hold_fails(declared, saying):
+    judged = judge(Fake, "calls.declared", calls=[declared])
+    judged.fails("calls.declared", saying)
+    assert "verified" not in judged.facts.tools
+
+
+@pytest.mark.parametrize("refusal", [Refusal(-32602, "Unknown tool: divide"), Refusal(-32601, "Method not found")])
+def test_an_unknown_tool_is_not_the_declared_error(refusal):
+    class Forgets(Fake):
+        def tools_call(self, params, client):
+            raise refusal
+
+    judge(Forgets, "calls.declared", calls=[call(error=True)]).fails("calls.declared", "does not know it")
+
+
+def test_a_call_without_an_expectation_verifies_nothing():
+    assert judge(Fake, "calls.declared", calls=[call()]).facts.tools.keys() == {"offered", "callable", "called"}
+
+
+def test_a_success_that_reads_like_an_error_warns_until_a_pattern_says_so():
+    class Prose(Fake):
+        def run_divide(self, a, b):
+            return text("Error: cannot divide")
+
+    judge(Prose, "calls.declared", calls=[call()]).fails("calls.failure-flagged", "reads like an error", "warning")
+    judge(Prose, "calls.declared", calls=[call(error="divide")], error_pattern="^Error:").passes("calls.declared")
+
+
+def test_reads_and_prompts_are_judged():
+    declared = {"reads": [{"uri": "notes://first", "contains": "eggs"}], "prompts": [{"name": "greet"}]}
+    judged = judge(Fake, "*.declared", **declared)
+    judged.fails("resources.declared", "Buy milk")
+    judged.fails("prompts.declared", "argument is missing")
+
+
+def test_calls_run_once_and_in_order_in_one_session():
+    class Counts(Fake):
+        tools, count = [tool("bump", safe=False)], 0
+
+        def run_bump(self):
+            self.count += 1
+            return text(self.count)
+
+    calls = [call("bump", {}, equals=number, once=True) for number in (1, 2, 4)]
+    judged = judge(Counts, calls=calls)
+    assert [(finding.subject, finding.actual) for finding in judged.findings if finding.effect == "fails"] == [("bump-3", "3")]
+    assert judged.cause.rerun == "calls.declared[bump] calls.declared[bump-2] calls.declared[bump-3]"
