@@ -40,7 +40,7 @@ def test_an_entry_whose_check_was_not_selected_is_not_stale(project):
 def test_an_entry_for_a_target_that_is_not_configured_is_refused(project):
     project.configure(CALLS)
     baseline_of(project, "renamed")
-    assert "names the target renamed" in shell(project, "mcp-layers check --baseline baseline.json", status=4)
+    assert "has entries for renamed, which is no target" in shell(project, "mcp-layers check --baseline baseline.json", status=4)
 
 
 def test_layers_run_as_separate_jobs_meet_the_gate_only_when_all_are_merged(project):

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import io
 import sys
 from importlib import import_module, metadata
 from typing import NoReturn
@@ -31,8 +30,6 @@ def main(words: list[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A server's text need not fit the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="mcp-layers", description="Test an MCP server in three layers, and name the one that fails.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-mcp-layers"))

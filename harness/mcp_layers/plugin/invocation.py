@@ -48,9 +48,6 @@ class Invocation:
             }
         )
         accepted = baseline.read(self.start / option.mcp_baseline) if option.mcp_baseline else []
-        for name in sorted({entry.target for entry in accepted} - self.settings.targets.keys()):
-            advice = "Rename or remove its entries."
-            raise BadConfig(f"the baseline {option.mcp_baseline} names the target {name}, which is not configured. {advice}")
         for name in {entry.target for entry in accepted} - self.settings.targets.keys():
             advice = nearest(name, self.settings.targets)
             raise BadConfig(f"the baseline {option.mcp_baseline} has entries for {name}, which is no target. {advice}")
