@@ -1,7 +1,7 @@
 """Recognises what a server is built with, so that a hint can speak its language."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from mcp_layers.checks.run import TargetRun
@@ -29,3 +29,8 @@ def advice(
 ) -> str:
     own = {"Spring AI": spring, "FastMCP": fastmcp or python, "Python": python, "Node": node}
     return own.get(run.facts.server.get("framework", "")) or otherwise
+
+
+def sdks_doing(run: "TargetRun") -> Literal["note"] | None:
+    """The severity of a harmless fault in what a framework does by itself, which the server's author cannot change."""
+    return "note" if run.facts.server.get("framework") in ("FastMCP", "Spring AI") else None
