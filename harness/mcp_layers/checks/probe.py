@@ -29,7 +29,14 @@ class Probe:
         self.transport = run.backend.transport
         self.capabilities: dict[str, Any] = run.sessions.capabilities.get(revision, {})
         """What the server declares."""
+        self.cheap_method = "server/discover" if revision == MODERN else "ping"
+        """A request that every server has, and that does nothing."""
         self._own = own
+
+    def once_for_each_era(self) -> None:
+        """End the check, unless this is 2026-07-28 or the newest revision with a handshake that the server speaks."""
+        if any(self.revision < other < MODERN for other in self.run.sessions.spoken):
+            raise NotApplicable("it is checked on a newer revision")
 
     async def session(self) -> Session:
         """The session that this revision's checks share, unless the probe has one of its own."""
