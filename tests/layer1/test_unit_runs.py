@@ -1,40 +1,29 @@
 """What layer 1 makes of real runners, and of runs that only look like a pass."""
 
-import asyncio
 import shutil
 import sys
 
 import pytest
-from mcp_layers.checks.layer1 import unit
-from mcp_layers.checks.run import TargetRun
-from mcp_layers.model.settings import RunOptions, Target
-from mcp_layers.runtime.backend import XML_LIMIT, Unavailable, Workspace
+from mcp_layers.runtime.backend import XML_LIMIT
 from runtime.backends import needs_maven, needs_node, small_project, write
+from support import inside
 
 PYTEST = {"command": ["{python}", "-m", "pytest"], "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
 PYTEST_WITH_XML = PYTEST | {"command": [*PYTEST["command"], "--junitxml=out/单元.xml"], "junit": "out/*.xml"}
 PASSES = '<testsuite><testcase name="a"/></testsuite>'
 
 
-def judge(folder, unit_settings=None, **settings):
-    """The problems, as {rule: what it quotes}."""
-
-    async def problems():
-        target = Target(**(settings or {"command": ["server"]}), unit=unit_settings)
-        run = TargetRun("target", target, RunOptions(folder=folder), Workspace(folder), with_unit_tests=True)
-        try:
-            await run.backend.build()
-            return {found.check or "unit.tests-pass": f"{found.message}: {found.actual}" async for found in unit.tests_pass(run)}
-        finally:
-            await run.close()
-
-    return asyncio.run(problems())
+def judge(folder, unit=None, **settings):
+    return inside.judge(None, "unit.*", options={"folder": folder}, unit=unit, **(settings or {"command": ["server"]}))
 
 
-def assert_found(problems, expected):
-    assert list(problems) == list(expected), problems
-    for check, text in expected.items():
-        assert text in problems[check]
+def assert_found(judged, expected):
+    """`expected` has every rule that is broken, with some words of its finding."""
+    assert [finding.check for finding in judged.findings] == list(expected), judged
+    for check, words in expected.items():
+        assert words in f"{judged.of(check)[0].message}: {judged.of(check)[0].actual}"
+    only_remarks = set(expected) <= {"unit.none-skipped", "unit.none-flaky", "unit.run-here"}
+    assert judged.layers["layer1"] == ("passed" if only_remarks else "failed")
 
 
 @pytest.mark.parametrize(
@@ -156,5 +145,34 @@ def test_xml_beside_that_of_an_earlier_run(tmp_path, settings, expected):
 
 @pytest.mark.parametrize("command", [["no-such-runner"], [sys.executable, "-I", "-S", "-m", "pytest"]])
 def test_a_runner_that_is_not_installed_does_not_blame_the_server(tmp_path, command):
-    with pytest.raises(Unavailable, match=command[-1]):
-        judge(tmp_path, {"command": command})
+    judged = judge(tmp_path, {"command": command})
+    judged.fails("unit.possible", saying=command[-1])
+    assert (judged.verdict, judged.layer) == ("error", "layer1")
+
+
+def test_a_clean_run_breaks_no_rule_and_lists_its_tests(tmp_path):
+    judged = judge(tmp_path, writes(PASSES))
+    judged.passes("unit.tests-pass", "unit.possible", "unit.runner-succeeds", "unit.report-readable", "unit.some-ran")
+    judged.passes("unit.none-skipped", "unit.none-flaky", "unit.run-here")
+    assert [(test.name, test.outcome) for test in judged.facts.unit_tests] == [("a", "passed")]
+
+
+def test_each_rule_has_its_severity(tmp_path):
+    tests = '<testcase name="a"><failure/></testcase><testcase name="b"><skipped/></testcase>'
+    write(tmp_path, {"earlier.xml": f'<testsuite>{tests}<testcase name="c"><flakyFailure/></testcase></testsuite>'})
+    mixed = judge(tmp_path, {"junit": "earlier.xml"})
+    assert mixed.fails("unit.tests-pass", severity="error") == mixed.cause
+    mixed.fails("unit.none-skipped", saying="1 of 3", severity="warning")
+    mixed.fails("unit.none-flaky", saying="test c ", severity="warning")
+    mixed.fails("unit.run-here", severity="note")
+    judge(tmp_path, writes(PASSES, "exit(3)")).fails("unit.runner-succeeds", saying="status 3", severity="error")
+    judge(tmp_path, writes("<html/>")).fails("unit.report-readable", saying="<html>", severity="error")
+    judge(tmp_path, writes("<testsuite/>")).fails("unit.some-ran", severity="error")
+
+
+def test_a_pytest_in_layer_1_does_not_run_the_layers_again(project):
+    project.server()
+    project.write("test_logic.py", "def test_a(): pass")
+    project.configure('unit = { command = ["pytest", "-p", "no:langsmith_plugin", "--junitxml=unit.xml"], junit = "unit.xml" }')
+    ran = project.check("-m", "layer1")
+    assert (ran.status, [test.name for test in ran.target().facts.unit_tests]) == (0, ["test_a"]), ran

@@ -1,10 +1,12 @@
 """What the tests of targets share: files, small Maven projects, and looking for processes and containers."""
 
 import asyncio
+import json
 import os
 import shutil
 import socket
 import textwrap
+import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -47,6 +49,17 @@ def processes_with(mark):
             if process.environ().get("TEST_MARK") == mark and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def toml(table):
+    """An inline table."""
+    return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in table.items()) + " }"
 
 
 def write(folder, files):

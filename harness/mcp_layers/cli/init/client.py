@@ -8,11 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from mcp_layers.cli.init.draft import Draft, Refused
 from mcp_layers.cli.init.secrets import Secrets, variable_name
 from mcp_layers.cli.init.sources import read_json
 from mcp_layers.model.settings import Target
-from pydantic import ValidationError
 
 
 def drafts(file: Path, folder: Path, say: Callable[[str], None]) -> list[Draft]:
