@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_layers.config.mistakes import BadConfig, dotted, explain, nearest
+from mcp_layers.config.mistakes import BadConfig, dotted, explain, nearest, syntax_hint
 from mcp_layers.config.variables import Expansion
 from mcp_layers.model.settings import Settings, Target
 
@@ -102,15 +102,15 @@ def from_file(path: Path) -> Configuration:
             content = stream.read(SIZE_LIMIT + 1)
         if len(content) > SIZE_LIMIT:
             raise BadConfig(f"{source} is larger than the limit of {SIZE_LIMIT // 2**20} MiB")
-        return Configuration(tomllib.loads(content.decode("utf-8-sig")), source, path.parent)
+        text = content.decode("utf-8-sig")
+        return Configuration(tomllib.loads(text), source, path.parent)
     except OSError as error:
         raise BadConfig(f"cannot read {source}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadConfig(f"{source} is not UTF-8 (at line {line}). Save it as UTF-8, which TOML requires") from None
     except tomllib.TOMLDecodeError as error:
-        backslash = " Put a text with backslashes in single quotes." * bool(re.search(r"Unescaped '\\'|hex value", str(error)))
-        raise BadConfig(f"{source} is not valid TOML: {error}.{backslash}") from None
+        raise BadConfig(f"{source} is not valid TOML: {error}.{syntax_hint(text, str(error))}") from None
     except RecursionError:
         raise BadConfig(f"{source} is nested too deeply to read") from None
 

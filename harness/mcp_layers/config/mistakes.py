@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Container, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
 
@@ -47,6 +48,19 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return f"The choices are {', '.join(names.values())}." if 0 < len(names) <= 40 else ""
 
 
+def syntax_hint(text: str, complaint: str) -> str:
+    """Names what an editor, a web page or Windows has put where tomllib stopped."""
+    if re.search(r"Unescaped '\\'|hex value", complaint):
+        return " Put a text with backslashes in single quotes."
+    place = re.search(r"line (\d+), column (\d+)", complaint)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if found.startswith("```"):
+        return " Remove the Markdown fence."
+    if not found[:1].isascii():
+        return f" The character there is a {unicodedata.name(found[0], 'non-ASCII one')}, which TOML takes only inside quotes."
+    return ""
+
+
 def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadConfig:
     by_key: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
     for detail in error.errors():
@@ -57,9 +71,16 @@ def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadCon
     lines = [
         f"{source}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}".strip()
         for key in deepest
-        if not (by_key[key][0]["type"] == "missing" and key[:-1] in misspelt)
+        if not (by_key[key][0]["type"] == "missing" and key[:-1] in misspelt) and not _is_inherited(key, by_key, data)
     ]
     return BadConfig("\n".join(lines[:_MOST_SHOWN]))
+
+
+def _is_inherited(key: Key, mistaken: Container[Key], data: dict[str, Any]) -> bool:
+    """A mistake is shown where it is written, and not again for each target that extends it."""
+    target = data["targets"][key[1]] if len(key) > 2 and key[0] == "targets" else {}
+    parent = target.get("extends") if isinstance(target, dict) else None
+    return isinstance(parent, str) and ("targets", parent, *key[2:]) in mistaken
 
 
 def _key_in(data: Any, detail: ErrorDetails) -> tuple[str | int, ...]:
