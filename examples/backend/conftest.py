@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def database():
     """Starts an empty Redis, and yields the value for ${REDIS_URL}."""
     with socket.create_server(("127.0.0.1", 0)) as free:

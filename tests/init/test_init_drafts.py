@@ -125,6 +125,12 @@ def test_the_server_among_maven_modules_is_found(tmp_path):
     assert {name: (target["module"], target["ignore"]) for name, target in found.items()} == {"tools": ("apps/tools", ["unit.*"])}
 
 
+def test_the_projects_inside_a_folder_are_not_taken_for_its_own(tmp_path):
+    inner = {"a/pyproject.toml": "", "a/app.py": SERVER + RUNS, "b/package.json": "{}", "b/app.js": STDIO}
+    write(tmp_path, inner | {"package.json": '{"name": "@modelcontextprotocol/all"}'})
+    assert [*python.drafts(tmp_path), *node.drafts(tmp_path)] == []
+
+
 def test_gradle_and_go_get_a_build_and_their_tests(tmp_path):
     gradle = {"build.gradle.kts": 'id("org.springframework.boot")', "src/test/java/ToolsTest.java": ""}
     target = detected(java, tmp_path / "gradle", gradle)

@@ -10,7 +10,7 @@ from mcp_layers.cli.init.draft import Draft, Refused, render, uniquely_named
 
 CONFIG = "mcp-layers.toml"
 _CLIENT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", "mcp.json")
-_BY_HAND = f"""Write {CONFIG} by hand. This is enough:
+_BY_HAND = f"""Run it in the server's own folder, or write {CONFIG} by hand. This is enough:
 
     [targets.server]
     command = ["python", "server.py"]"""

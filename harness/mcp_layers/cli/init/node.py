@@ -19,7 +19,10 @@ def drafts(folder: Path) -> Iterator[Draft]:
     package = read_json(folder / "package.json")
     scripts = package.get("scripts") or {}
     manager = next((manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()), "npm")
-    files = (file.relative_to(folder).as_posix() for file in files_in(folder, ".ts", ".mts", ".js", ".mjs", ".cjs"))
+    files = (
+        file.relative_to(folder).as_posix()
+        for file in files_in(folder, ".ts", ".mts", ".js", ".mjs", ".cjs", manifest="package.json")
+    )
     sources = {name: read(folder / name) for name in files if not re.search(r"\.(test|spec|d)\.|\btests?/", name)}
     on_stdio = [name for name, text in sources.items() if _STDIO.search(text)]
     listening = [] if on_stdio else [name for name, text in sources.items() if ".listen(" in text]
@@ -70,7 +73,7 @@ def _unit(script: str, manager: str) -> dict[str, Any] | None:
     if not script or "no test specified" in script:
         return None
     command = [manager, "run", "test"]
-    if re.fullmatch(r"vitest(?: run)?", script):
+    if re.fullmatch(r"vitest(?: run| --run| --coverage)*", script):
         flags = ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"]
         return {"command": [*command, *(["--"] if manager == "npm" else []), *flags], "junit": "{tmp}/unit.xml"}
     written = re.search(r"(?:--test-reporter-destination|--outputFile[.\w]*)[= ]([\w./-]+\.xml)", script)

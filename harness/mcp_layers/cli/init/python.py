@@ -21,7 +21,7 @@ _TEST = re.compile(r"test_.*\.py|.*_test\.py")
 
 
 def drafts(folder: Path) -> Iterator[Draft]:
-    files = files_in(folder, ".py")
+    files = files_in(folder, ".py", manifest="pyproject.toml")
     sources = {file.relative_to(folder).as_posix(): read(file) for file in files if not _TEST.fullmatch(file.name)}
     sources = {name: text for name, text in sources.items() if not re.search(r"^tests?/|conftest", name)}
     servers = [name for name, text in sources.items() if _SDK.search(text) and _MAKES_SERVER.search(text)]

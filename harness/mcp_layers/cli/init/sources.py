@@ -12,12 +12,12 @@ _NOT_SOURCE = {"node_modules", "target", "build", "dist", "out", "vendor", "site
 _DEEPEST = 5
 
 
-def files_in(folder: Path, *suffixes: str) -> list[Path]:
-    """The project's own, the shallowest first."""
+def files_in(folder: Path, *suffixes: str, manifest: str = "") -> list[Path]:
+    """The project's own, the shallowest first. A folder that holds a `manifest` is another project."""
 
     def foreign(inner: Path) -> bool:
-        environment = (inner / "pyvenv.cfg").is_file() or (inner / "conda-meta").is_dir()
-        return inner.name in _NOT_SOURCE or inner.name[0] == "." or environment or len(inner.parts) - len(folder.parts) > _DEEPEST
+        other = any((inner / sign).exists() for sign in ("pyvenv.cfg", "conda-meta", manifest) if sign)
+        return inner.name in _NOT_SOURCE or inner.name[0] == "." or other or len(inner.parts) - len(folder.parts) > _DEEPEST
 
     found = (file for file in files_under(folder, foreign) if file.name.endswith(suffixes) and file.is_file())
     return sorted(found, key=lambda file: (len(file.parts), file))
