@@ -129,6 +129,8 @@ class Conversation:
                 return owner
             if frame.message.get("id") is None:
                 unanswered = [*self._unconfirmed, *(held for held in self._open if not held.settled.is_set())]
+                # Illegal input is the likeliest to be answered without an id.
+                unanswered.sort(key=lambda exchange: exchange.legal)
                 if owner := next((exchange for exchange in unanswered if exchange.response is None), None):
                     return owner
         if (token := as_object(frame.message.get("params")).get("progressToken")) is not None:

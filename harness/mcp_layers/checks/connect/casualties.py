@@ -7,6 +7,7 @@ import signal
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from mcp_layers.checks.connect import oauth
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.registry import rule
 from mcp_layers.model.problem import Problem, show
@@ -136,6 +137,7 @@ async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Pro
         await run.sessions.discard(session)
         return problem
     if refusal := refused_credentials(run, exchange):
+        await oauth.notice(run, session, exchange)
         return refusal
     run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
     if exchange.failure == "limit":

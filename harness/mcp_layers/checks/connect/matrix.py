@@ -56,10 +56,22 @@ async def _ask_all(run: "TargetRun") -> None:
         await _ask_the_rest(run, first)
     run.facts.revisions = {asked: sessions.greetings[asked].agreed for asked in ALL if asked in sessions.greetings}
     if problem and not sessions.spoken:
-        raise Found(problem)
+        raise Found(_discover_missing(first, sessions.greetings.get(MODERN)) or problem)
     result = next(greeting.exchange.result for greeting in sessions.greetings.values() if greeting.agreed)
     info = as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(modern.SERVER_INFO))
     run.facts.server.update({key: str(info[key])[:200] for key in ("name", "version") if key in info})
+
+
+def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None:
+    if not (probe and first.exchange.error and MODERN in first.exchange.summary):
+        return None
+    return Problem(
+        check="handshake.completes",
+        message=f"the server refuses initialize in favour of {MODERN}, but server/discover does not offer that revision",
+        expected=f"a result whose supportedVersions has {MODERN}",
+        actual=probe.exchange.summary,
+        evidence=evidence(probe.exchange),
+    )
 
 
 async def _past_redirect(run: "TargetRun", first: Greeting) -> Greeting:

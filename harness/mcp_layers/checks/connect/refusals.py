@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
-from mcp_layers.checks.connect import casualties
+from mcp_layers.checks.connect import casualties, oauth
 from mcp_layers.checks.connect.greeting import Greeting, greet_on
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.model.problem import Problem, show
@@ -56,6 +56,7 @@ async def diagnose(run: "TargetRun", greeting: Greeting) -> Problem:
     """For the first greeting, when no revision could be agreed."""
     exchange = greeting.exchange
     if refusal := casualties.refused_credentials(run, exchange):
+        await oauth.notice(run, greeting.session, exchange)
         return refusal
     if exchange.failure == "limit":
         message = f"for {exchange.title}, the server sent {exchange.detail}"

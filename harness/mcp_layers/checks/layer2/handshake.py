@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator
 
+from mcp_layers.checks.layer2.http_sessions import forgotten
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY
 from mcp_layers.wire.exchange import evidence
+from mcp_layers.wire.http import SESSION_ID
 
 
 @check("handshake.completes", order=0, rank=Rank.CONNECTION, spec="basic/versioning")
@@ -17,6 +19,9 @@ async def completes(server: Probe) -> AsyncIterator[Problem]:
     session = await server.session()
     for exchange in session.conversation.opening:
         if exchange.is_notification and exchange.http and not exchange.http.ok:
+            if exchange.status == 404 and SESSION_ID in exchange.http.headers and exchange.code != -32601:
+                yield forgotten(server, exchange)
+                return
             yield Problem(
                 message=f"{exchange.method} is refused, so the handshake cannot end",
                 expected="HTTP 202",

@@ -7,11 +7,13 @@ from collections.abc import AsyncIterator, Iterator
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, watch
+from mcp_layers.checks.repeats import repeatable
 from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.wire.exchange import Exchange
 from mcp_layers.wire.frames import Frame
+from mcp_layers.wire.session import Session
 from mcp_layers.wire.stdio import StdioConnection
 
 _LINES_QUOTED = 12
@@ -69,9 +71,10 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
     sessions = server.run.sessions
     # The other checks are done with this process, which saves a start.
     session = await sessions.throwaway(server.revision)
-    assert isinstance(session.connection, StdioConnection)
+    last = session.conversation.latest
+    heard = len(last.frames) if last else 0
     try:
-        if not await session.connection.end_input(min(server.settings.timeout, _EXIT_SECONDS)):
+        if not await _end_input(session):
             yield Problem(
                 message="the server goes on running after its stdin closes, so a client that quits leaves it behind",
                 expected="it exits",
@@ -86,3 +89,16 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
             )
     finally:
         await sessions.discard(session)
+    if last and not last.legal and any(not frame.resembles_message for frame in last.frames[heard:]):
+        # Buffered prints come out at the exit. Show stdio.stdout-is-protocol whether legal input alone causes them.
+        async with server.fresh() as unspoiled:
+            for call in (await repeatable(server)).values():
+                await unspoiled.call(call.tool, call.arguments, timeout=call.timeout)
+            await unspoiled.alive()
+            await _end_input(session := await unspoiled.session())
+            await sessions.discard(session)
+
+
+async def _end_input(session: Session) -> bool:
+    assert isinstance(session.connection, StdioConnection)
+    return await session.connection.end_input(min(session.settings.timeout, _EXIT_SECONDS))

@@ -1,0 +1,146 @@
+"""JSON-RPC, as the server takes it: every form of id, what it does not know, and what is no message at all."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp_layers.checks.connect.casualties import has_ended, how_it_ended, recover
+from mcp_layers.checks.frameworks import sdks_doing
+from mcp_layers.checks.layer2.jsonrpc import BATCHING
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.runtime.log import error_line
+from mcp_layers.wire.exchange import Exchange, as_objects, evidence
+
+# SDKs count from 0, and other clients use digits in a string, words, or the time in milliseconds.
+_IDS = (0, -1, 1_800_000_000_000, "7", "request-8", "é-西湖-😀")
+_UNKNOWN = "mcp-layers/no-such-method"
+_BAD_INPUT: dict[str, tuple[bytes, int]] = {
+    "a message without a method": (b'{"jsonrpc":"2.0","id":91,"params":{}}', -32600),
+    "text that is not JSON": (b'{"jsonrpc":"2.0","id":92,"method":', -32700),
+}
+_SPOILED_SECONDS = 3
+
+
+@check("jsonrpc.any-id", order=30, rank=Rank.ENVELOPE, revisions=ALL, spec="basic#requests")
+async def any_id(server: Probe) -> AsyncIterator[Problem]:
+    """A request is served whatever string or integer its id is, 0 included."""
+    server.once_for_each_era()
+    usual, session = await server.request(server.cheap_method), await server.session()
+    for id in _IDS:
+        # jsonrpc.id-echoed watches what becomes of the id.
+        exchange = await server.send(await server.message(server.cheap_method, id=id), legal=True)
+        if exchange.response and exchange.succeeded == usual.succeeded:
+            continue
+        if exchange.response or not any(frame.is_response for frame in exchange.frames):
+            yield Problem(
+                message=f"a request with the id {show(id)} is not served, though one with the id {usual.message['id']} is",
+                expected="the same response for every string or integer id",
+                actual=exchange.summary,
+                hint="A notification is a message with no id at all. Keep an id as the JSON value that it came as.",
+                evidence=evidence(exchange),
+            )
+        if exchange.failure and session.server.status is None:
+            await recover(server.run, session)
+        return
+
+
+@check("jsonrpc.unknown-method", order=31, severity="warning", revisions=ALL, spec="basic#error-codes")
+async def unknown_method(server: Probe) -> AsyncIterator[Problem]:
+    """An unknown method is answered with -32601, and over HTTP from 2026-07-28 on with the status 404."""
+    server.once_for_each_era()
+    exchange = await server.attempt(_UNKNOWN)
+    needs_404 = server.revision == MODERN and server.transport == "http"
+    if exchange.code != -32601 or (needs_404 and exchange.status != 404):
+        how = f"HTTP {exchange.status}" if exchange.code == -32601 or not exchange.response else _outcome(exchange)
+        yield Problem(
+            severity=sdks_doing(server.run),
+            message=f"an unknown method is answered with {how}",
+            expected="HTTP 404 with the error -32601" if needs_404 else "the error -32601",
+            actual=exchange.summary,
+            hint="Clients take -32601 to mean that a feature is missing, and anything else as a failure.",
+        )
+
+
+@check("jsonrpc.unknown-notification", order=32, revisions=ALL, spec="basic#notifications")
+async def unknown_notification(server: Probe) -> AsyncIterator[Problem]:
+    """The server goes on serving after a notification that it does not know."""
+    server.once_for_each_era()
+    await server.request(server.cheap_method)
+    session = await server.session()
+    exchange = await session.notify(f"notifications/{_UNKNOWN}")
+    following = await session.request(server.cheap_method)
+    if following.failure:
+        status = session.server.status if await has_ended(session.server, following) else None
+        yield Problem(
+            message=f"the server {'stops serving' if status is None else how_it_ended(status)} after an unknown notification",
+            expected="it ignores the notification",
+            actual=error_line(session.server.log.since(exchange.log_mark)) or following.summary,
+            hint="Clients send the notifications of newer revisions and of extensions.",
+            evidence=evidence(exchange, following),
+        )
+        await server.run.servers.stop(session.server)
+
+
+@check("jsonrpc.batches", order=83, severity="note", revisions=[BATCHING], transports={"stdio", "http"}, spec="basic#batching")
+async def batches(server: Probe) -> AsyncIterator[Problem]:
+    """Under 2025-03-26, the one revision that has them, a batch of requests is answered."""
+    # Common clients send none, and common SDKs take none, so the session is one that may be lost.
+    async with server.throwaway() as client:
+        batch = [await client.message("ping"), await client.message("ping")]
+        exchange, following = await _send_and_follow(client, batch)
+    answers = [frame.value for sent in (exchange, following) for frame in sent.frames]
+    answered = [
+        message.get("id") for answer in answers for message in as_objects(answer if isinstance(answer, list) else [answer])
+    ]
+    if any(request["id"] not in answered for request in batch):
+        yield Problem(
+            message="a batch is not answered",
+            expected="a response to each request",
+            actual=exchange.summary,
+            evidence=evidence(exchange),
+        )
+
+
+@check("jsonrpc.bad-input", order=84, severity="warning", spec="basic#error-codes")
+async def bad_input(server: Probe) -> AsyncIterator[Problem]:
+    """Input that is not JSON is refused with -32700, JSON that is no request with -32600, and the server goes on serving."""
+    for what, (body, code) in _BAD_INPUT.items():
+        async with server.throwaway() as client:
+            exchange, following = await _send_and_follow(client, body)
+            ended = (await client.session()).server.status is not None
+        if ended:
+            return
+        errors = [frame.message["error"] for frame in exchange.frames + following.frames if "error" in frame.message]
+        if following.failure:
+            message, severity = f"the server stops serving after {what}", sdks_doing(server.run)
+        elif (exchange.status or 0) >= 500:
+            message, severity = f"{what} is answered with HTTP {exchange.status}", sdks_doing(server.run)
+        elif code not in [error.get("code") for error in as_objects(errors)] and (exchange.status or 0) < 400:
+            message, severity = f"{what} is not refused with {code}", "note"
+        else:
+            continue
+        expected = f"the error {code}, and a server that goes on serving"
+        yield Problem(
+            subject=what,
+            severity=severity,
+            message=message,
+            expected=expected,
+            actual=exchange.summary,
+            evidence=evidence(exchange),
+        )
+        if following.failure:
+            return
+
+
+async def _send_and_follow(client: Probe, message: Any) -> tuple[Exchange, Exchange]:
+    """The message, and a request after it. On a shared stream, what answers the first may be filed under the second."""
+    patience = min(client.settings.timeout, _SPOILED_SECONDS)
+    exchange = await client.send(message, timeout=patience)
+    return exchange, await client.send(await client.message(client.cheap_method), timeout=patience)
+
+
+def _outcome(exchange: Exchange) -> str:
+    return "a result" if exchange.succeeded else f"the error {show(exchange.code)}"

@@ -1,0 +1,34 @@
+"""The events of a stream: the older SSE transport's `endpoint`, and the `message` that both HTTP transports use."""
+
+from collections.abc import Iterator
+
+from mcp_layers.checks.registry import watch
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.wire.exchange import Exchange
+
+_SPEC = "https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse"
+
+
+@watch("sse.endpoint-first", severity="warning", rank=Rank.ENVELOPE, transports={"sse"}, spec=_SPEC)
+def endpoint_first(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """The stream's first event is `endpoint`, which says where to send messages."""
+    # Without one at all, the handshake fails and says so.
+    kinds = [event.event for event in exchange.http.events if event.data] if exchange.http else []
+    if "endpoint" in kinds[1:] and kinds[0] != "endpoint":
+        message = "another event comes before endpoint, by which clients recognise this transport"
+        yield Problem(message=message, expected="event: endpoint", actual=f"event: {kinds[0]}")
+
+
+@watch("sse.message-events", rank=Rank.ENVELOPE, transports={"http", "sse"}, spec=_SPEC)
+def message_events(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """On an event stream, messages travel in events of the type `message`."""
+    for event in exchange.http.events if exchange.http else ():
+        # A keep-alive event may hold anything, and nobody waits for it.
+        if event.event not in ("message", "") and '"jsonrpc"' in event.data and '"id"' in event.data:
+            yield Problem(
+                message=f"the server sends a message in an event of the type {show(event.event)}, which clients ignore",
+                expected="event: message",
+                actual=f"event: {event.event}",
+            )
