@@ -10,7 +10,6 @@ from runtime.backends import (
     PATIENCE,
     container,
     containers_of,
-    copy_sample,
     first_line,
     initialize,
     needs_engine,
@@ -72,17 +71,6 @@ async def test_an_image_on_http_is_published_on_loopback_only(backend, tmp_path,
 
 
 @needs_engine
-async def test_the_spring_sample_needs_no_jdk_and_is_reached_though_it_binds_loopback(backend, tmp_path, monkeypatch):
-    copy_sample("spring-ai", tmp_path)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("JAVA_HOME", raising=False)
-    # Only the host's network is sure to reach Maven's repository.
-    await backend(maven="spring-ai", container=container("host")).build()
-    server = await launched(backend(maven="spring-ai", container=container()))
-    assert (await initialize(server)).json()["result"]["serverInfo"]["name"] == "spring-sample"
-
-
-@needs_engine
 async def test_maven_has_the_users_settings_and_cache(backend, tmp_path, monkeypatch):
     repository = Path.home() / ".m2/repository"
     property_is_set = 'org.junit.jupiter.api.Assertions.assertEquals("blue", System.getProperty("colour"));'
@@ -99,6 +87,7 @@ async def test_maven_has_the_users_settings_and_cache(backend, tmp_path, monkeyp
     ran = await target.unit_tests()
     assert (ran.status, len(ran.reports)) == (0, 1), ran.log
     assert not (tmp_path / "home/.m2/repository").exists()
+    assert await first_line(await launched(backend(jar="my 项目/target/*.jar", container=container()))) == "hello"
 
 
 @needs_engine

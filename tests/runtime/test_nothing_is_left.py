@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 from runtime.backends import PATIENCE, container, containers_of, needs_engine, processes_with, small_project, toml, wait_until
-from support.project import environment
+from support.project import TESTS, environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 ENDINGS = ["SIGINT", "SIGTERM", "SIGKILL"]
@@ -42,10 +42,10 @@ STAGES = {
 
 
 @contextmanager
-def running(project, *arguments):
+def running(project, *arguments, **more):
     """Yields pytest's process. Afterwards, nothing that it started may stay alive."""
     mark = uuid.uuid4().hex
-    env = environment(TEST_MARK=mark, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", TMPDIR=str(project.folder))
+    env = environment(TEST_MARK=mark, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", TMPDIR=str(project.folder), **more)
     command = [sys.executable, "-m", "pytest", "-p", "mcp_layers.entry", "-p", "xdist.plugin", *arguments]
 
     def as_in_a_terminal():
@@ -96,6 +96,23 @@ def test_no_process_of_a_worker_survives(project, ending):
     prepare(project, "call")
     with running(project, "-n", "1") as process:
         end(process, ending, (project.folder / "hanging").exists)
+
+
+def test_no_process_survives_where_orphans_cannot_be_adopted(project):
+    """As on macOS."""
+    prepare(project, "call")
+    project.write(
+        "site/sitecustomize.py",
+        """
+        import ctypes, sys, types
+
+        if sys.orig_argv[-1].endswith("guardian.py"):
+            ctypes.CDLL = lambda name: types.SimpleNamespace(prctl=lambda *_: open("refused", "w").close() or -1)
+        """,
+    )
+    with running(project, PYTHONPATH=os.pathsep.join([str(project.folder / "site"), str(TESTS)])) as process:
+        end(process, "SIGKILL", (project.folder / "hanging").exists)
+    assert (project.folder / "refused").exists() or sys.platform != "linux"
 
 
 @pytest.mark.parametrize(("expected", "status"), [("hi", 0), ("bye", 1)], ids=["pass", "failure"])
