@@ -21,7 +21,7 @@ def configure(project, in_container):
 def assert_verdicts(ran):
     assert set(ran.target("spring").layers.values()) == {"passed"}, ran
     for name, layers, check, words in [
-        ("spring-layer1-wrong-logic", ["failed", "blocked", "blocked"], "unit.tests-pass", "126"),
+        ("spring-layer1-wrong-logic", ["failed", "blocked", "blocked"], "unit.tests-pass", "expected: .* but was: "),
         ("spring-layer2-no-provider", ["passed", "failed", "blocked"], "tools.some-offered", "ToolCallbackProvider"),
         ("spring-layer3-dotted-name", ["passed", "passed", "failed"], "schema.tool-name", r"cities\.list"),
     ]:
