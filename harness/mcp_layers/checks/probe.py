@@ -1,6 +1,5 @@
 """What a check is given: the server, on one revision, through a client that repairs nothing."""
 
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
@@ -16,8 +15,6 @@ from mcp_layers.wire.connection import HeaderChanges
 from mcp_layers.wire.exchange import Exchange, as_object
 from mcp_layers.wire.http import StreamableConnection, WebConnection
 from mcp_layers.wire.session import Session
-
-_IDLE_SECONDS = 30
 
 
 class Probe:
@@ -65,9 +62,9 @@ class Probe:
         if self.run.sessions.setbacks >= casualties.MOST_SETBACKS:
             raise Blocked("the server died or fell silent too often to go on")
         session = await self.session()
-        idle = time.monotonic() - session.last_used
+        idle = session.idle
         exchange = await session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
-        if exchange.status == 404 and self.revision != MODERN and idle > _IDLE_SECONDS and not self._own:
+        if exchange.status == 404 and self.revision != MODERN and idle > casualties.IDLE_SECONDS and not self._own:
             # A server may end an idle session.
             await self.run.sessions.discard(session)
             return await self.attempt(method, params, id=id, headers=headers, timeout=timeout, may_time_out=may_time_out)
@@ -144,14 +141,20 @@ class Probe:
         return allowed and not any(fnmatchcase(name, pattern) for pattern in self.settings.deny)
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], *, timeout: float | None = None, invented: bool = False
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        *,
+        timeout: float | None = None,
+        invented: bool = False,
+        meta: dict[str, Any] | None = None,
     ) -> Exchange:
         """Call a tool, which the caller knows to be safe. With `invented` arguments, a time-out is returned and not blamed."""
         listed = (await self.tools()).get(tool)
         mirrored = modern.parameter_headers((listed or {}).get("inputSchema"), arguments) if self.revision == MODERN else ()
         if listed:
             self.facts.used("called", tool)
-        params = {"name": tool, "arguments": arguments}
+        params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
         return await self.complete("tools/call", params, headers=dict(mirrored), timeout=timeout, may_time_out=invented)
 
     async def complete(self, method: str, params: dict[str, Any], **how: Any) -> Exchange:

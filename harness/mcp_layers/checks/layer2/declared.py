@@ -59,6 +59,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     failed = server.run.memo.setdefault("failed calls", set())
     failed.add(subject)
     exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)
+    server.run.memo["declared call", subject] = exchange
     reply = Reply.of(exchange.reply, server.settings.error_pattern)
     if says_unknown_tool(exchange, reply) and not (isinstance(call.error, str) and not unmet(call, reply)):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
