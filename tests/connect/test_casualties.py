@@ -102,3 +102,17 @@ def test_too_much_names_its_limit(form, payload, limit):
     judged = judge(Excessive, "calls.declared", calls=[FATAL, SOUND])
     judged.fails("server.within-limits", f"limit of {limit}")
     assert outcomes(judged) == ["failed", "passed"]
+
+
+def test_a_stream_that_ends_after_each_reply_is_not_reopened_in_silence():
+    class HangsUp(Fake):
+        transport, path, revisions = "sse", "/sse", LEGACY[:1]
+
+        def on_http(self, request, web):
+            reply = web.handle(request)
+            if request.message.get("method") == "tools/call":
+                web.outboxes[0].put(None)
+            return reply
+
+    judged = judge(HangsUp, "calls.declared", calls=[SOUND, SOUND | {"contains": "h"}, FATAL])
+    judged.fails("server.answers", "ends the connection between requests|the connection ended")

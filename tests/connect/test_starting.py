@@ -101,7 +101,9 @@ def test_a_modern_server_may_ignore_initialize():
             return None if message["method"] == "initialize" else super().respond(message, client)
 
     judged = judge(Deaf, "handshake.completes", "lists.served", **QUICK)
-    assert (judged.verdict, judged.facts.revisions[MODERN], judged.facts.revisions[LEGACY[-1]]) == ("passed", MODERN, None), judged
+    assert (judged.verdict, judged.facts.revisions[MODERN], judged.facts.revisions[LEGACY[-1]]) == ("passed", MODERN, None), (
+        judged
+    )
 
 
 def test_a_slow_start_is_a_warning(monkeypatch):

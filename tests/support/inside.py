@@ -31,8 +31,10 @@ class Hosted(Server):
 
     async def start(self, path):
         if self.fake.transport == "stdio":
-            ours, self._theirs = socket.socketpair()
-            self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
+            # Two pairs, like two pipes: a failed write must not cost what there is still to read.
+            (to_it, self._input), (from_it, self._output) = socket.socketpair(), socket.socketpair()
+            _, self.stdin = await asyncio.open_connection(sock=to_it)
+            self.stdout, self._unused = await asyncio.open_connection(sock=from_it)
             threading.Thread(target=self._serve_stdio, daemon=True).start()
         else:
             self.fake.started()
@@ -41,8 +43,8 @@ class Hosted(Server):
             threading.Thread(target=self._listener.serve_forever, args=(0.01,), daemon=True).start()
 
     def _serve_stdio(self):
-        with contextlib.suppress(OSError), self._theirs.makefile("rb") as lines:
-            if (status := hosts.serve_lines(self.fake, lines, self._theirs.sendall)) is not None:
+        with contextlib.suppress(OSError), self._input.makefile("rb") as lines:
+            if (status := hosts.serve_lines(self.fake, lines, self._output.sendall)) is not None:
                 self._end(status)
 
     def _end(self, status):
@@ -52,9 +54,9 @@ class Hosted(Server):
                 self._listener.shutdown()
                 self._listener.server_close()
             else:
-                with contextlib.suppress(OSError):
-                    self._theirs.shutdown(socket.SHUT_RDWR)
-                self._theirs.close()
+                for end in (self._input, self._output):
+                    with end, contextlib.suppress(OSError):
+                        end.shutdown(socket.SHUT_RDWR)
             with contextlib.suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(self._ended.set)
 
@@ -70,6 +72,7 @@ class Hosted(Server):
         self._end(-15)
         if self.stdin:
             self.stdin.close()
+            self._unused.close()
 
 
 class FakeBackend(Backend):

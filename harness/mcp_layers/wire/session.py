@@ -35,13 +35,18 @@ class Session:
             web = SseConnection if transport == "sse" else StreamableConnection
             self.connection = web(self.conversation, url, settings.headers, settings.timeout)
         self.connection.on_frame = self._answer_request
-        self.last_used = time.monotonic()
+        self._last_used = time.monotonic()
         # Clear of the small ids that checks choose themselves.
         self._ids = itertools.count(100)
 
     @property
     def revision(self) -> str:
         return self.conversation.revision
+
+    @property
+    def idle(self) -> float:
+        """Seconds since we last sent anything."""
+        return time.monotonic() - self._last_used
 
     def message(self, method: str, params: dict[str, Any] | None = None, *, id: Any = None) -> dict[str, Any]:
         """A request as this revision wants it. Keys of the given `_meta` replace ours, and None removes one."""
@@ -54,7 +59,7 @@ class Session:
 
     def start(self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = True) -> Exchange:
         """Send any JSON value, or bytes as they are, without waiting."""
-        self.last_used = time.monotonic()
+        self._last_used = time.monotonic()
         usual: dict[str, str] = {}
         if self.revision == MODERN and isinstance(method := as_object(message).get("method"), str):
             usual = modern.routing_headers(method, as_object(message.get("params")))

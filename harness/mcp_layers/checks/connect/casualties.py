@@ -36,6 +36,8 @@ CREDENTIALS = rule(
 
 MOST_SETBACKS = 12
 """A death counts one, and a silence three, since it costs a whole time-out."""
+IDLE_SECONDS = 30
+"""After this long without a message, a server may end a session."""
 _EXIT_SECONDS = 2
 _LOG_SECONDS = 0.1
 
@@ -65,17 +67,39 @@ async def logged_error(exchange: Exchange) -> str:
 
 
 async def has_ended(server: Server, exchange: Exchange) -> bool:
-    if server.status is not None or exchange.failure == "closed":
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(server.wait(), _EXIT_SECONDS)
+    return (server.status is not None or exchange.failure == "closed") and await _ends_soon(server)
+
+
+async def _ends_soon(server: Server) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(server.wait(), _EXIT_SECONDS)
     return server.status is not None
 
 
 async def notice_deaths(run: "TargetRun") -> None:
+    """Report what has ended between requests: a server, or its connection."""
+    for session in run.sessions.cut_off():
+        assert session.connection.lost
+        failure, detail = session.connection.lost
+        if failure == "closed" and run.settings.launched and await _ends_soon(session.server):
+            continue
+        if failure == "limit" or session.idle < IDLE_SECONDS:
+            run.noticed.append(_cut_off(session, failure, detail))
+            run.sessions.setbacks += 3
+        await run.sessions.discard(session)
     for server in run.servers.ended():
         await server.wait()
         if server in run.servers:
             run.noticed.append(await death(run, server))
+
+
+def _cut_off(session: Session, failure: str, detail: str) -> Problem:
+    latest = session.conversation.latest
+    assert latest
+    if failure == "limit":
+        return Problem(check=WITHIN_LIMITS, message=f"unasked, the server sent {detail}", evidence=evidence(latest))
+    message = "the server ends the connection between requests"
+    return Problem(check=ANSWERS, subject="connection", message=message, actual=detail, evidence=evidence(latest))
 
 
 async def death(run: "TargetRun", server: Server) -> Problem:
@@ -142,13 +166,14 @@ async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Pro
     run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
     if exchange.failure == "limit":
         run.sessions.setbacks += 3
-        await run.sessions.discard(session)
         problem = Problem(check=WITHIN_LIMITS, message=f"for {exchange.title}, the server sent {exchange.detail}")
     elif exchange.failure == "timeout":
         run.sessions.setbacks += 3
         problem = await _silence(run, session, exchange)
     else:
         problem = await _no_response(run, exchange)
+    if exchange.failure == "limit" or session.connection.lost:
+        await run.sessions.discard(session)
     return replace(problem, subject=exchange.subject, evidence=evidence(exchange), severity=None if exchange.legal else "warning")
 
 

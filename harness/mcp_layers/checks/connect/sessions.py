@@ -120,6 +120,11 @@ class Sessions:
     def usable(self, session: Session) -> bool:
         return session in self._open and session.server in self._run.servers and not session.connection.lost
 
+    def cut_off(self) -> list[Session]:
+        """The shared sessions whose connection is gone, though we have not stopped their server."""
+        shared = [session for session in self._shared.values() if session in self._open and session.server in self._run.servers]
+        return [session for session in shared if session.connection.lost]
+
     def of(self, exchange: Exchange) -> Session | None:
         return next((session for session in self._open if session.conversation is exchange.conversation), None)
 

@@ -1,0 +1,32 @@
+"""Each gets a verdict that names the limit. `make bench` measures the time and the memory."""
+
+import pytest
+from support import excessive
+
+ENDINGS = {
+    "FloodsStdout": "limit of 10,000 messages",
+    "FloodsStdoutFromTheStart": "limit of 10,000 messages",
+    "FloodsWithMessages": "limit of 10,000 messages",
+    "FloodsStderr": "no reply in 2 s",
+    "EndlessLine": "limit of 16 MiB",
+    "EndlessBody": "limit of 16 MiB",
+    "EndlessEvent": "limit of 16 MiB",
+    "EndlessStream": "limit of 10,000 messages",
+    "EndlessComments": "no reply in 2 s",
+    "Drips": "no reply in 2 s",
+    "DripsOverHttp": "no reply in 2 s",
+    "EndlessList": "limit of 10,000 entries",
+    "NestsDeeply": "limit of 200 levels",
+    "NeverReads": "did not answer initialize within 5 s",
+    "StopsReading": "no reply in 2 s",
+}
+
+
+@pytest.mark.parametrize(("name", "ending"), ENDINGS.items(), ids=list(ENDINGS))
+def test_it_gets_a_verdict(project, name, ending):
+    # On a busy machine a flood may meet the time-out before its limit, so that is generous where a limit is expected.
+    seconds = 60 if "limit" in ending else 2
+    project.write("mcp-layers.toml", excessive.configuration(name, timeout=seconds))
+    ran = project.check("-k", "lists.served or calls.declared")
+    assert (ran.status, ran.target().verdict) == (1, "failed"), ran
+    assert ending in ran.target().cause.message
