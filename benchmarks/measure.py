@@ -29,6 +29,8 @@ class Command:
     words: Sequence[str | Path]
     folder: Path = ROOT
     statuses: Sequence[int] = (0,)
+    prints: str = ""
+    """Shows that it did its work, where the status cannot."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def once(command: Command) -> Cost:
         began = time.perf_counter()
         done = subprocess.run(command.words, cwd=command.folder, env=env, capture_output=True, text=True)
         seconds = time.perf_counter() - began
-        if done.returncode not in command.statuses:
+        if done.returncode not in command.statuses or command.prints not in done.stdout:
             sys.exit(f"a measured command ended with status {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
         return Cost(seconds, int(peak.read() or 0) / (2**20 if sys.platform == "darwin" else 2**10))
 

@@ -1,5 +1,6 @@
 """Prints the table in docs/performance.md. Arguments pick rows: url, python, spring, scale, parallel, idle, excessive."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -41,6 +42,7 @@ def ratio(work: str, ours: Cost, other: Cost, goal: float, megabytes: int = 0) -
 
 
 def url(scratch: Path) -> Iterator[Row]:
+    """The official suite needs Node.js 22."""
     subprocess.run(["npm", "install", "--silent", "--prefix", scratch, CONFORMANCE], check=True)
     port = bare.free_port()
     address, quiet = f"http://127.0.0.1:{port}/mcp", subprocess.DEVNULL
@@ -49,7 +51,7 @@ def url(scratch: Path) -> Iterator[Row]:
     ) as server:
         try:
             bare.await_port(port)
-            official = Command([scratch / "node_modules/.bin/conformance", "server", "--url", address], scratch, (0, 1))
+            official = Command([scratch / "node_modules/.bin/conformance", "server", "--url", address], scratch, (0, 1), "Total:")
             costs = side_by_side(check("--url", address, "-m", "layer2", "-k", "not client", folder=scratch), official, rounds=7)
         finally:
             server.terminate()
@@ -119,6 +121,8 @@ def excessive(scratch: Path) -> Iterator[Row]:
 
 
 def main() -> None:
+    # As an installer does.
+    compileall.compile_dir(ROOT / "harness", quiet=1)
     groups: list[Callable[[Path], Iterator[Row]]] = [url, python, spring, scale, parallel, idle, excessive]
     print(f"Python {sys.version.split()[0]} on {os.cpu_count()} cores\n\n| Work | Measured | Goal | Met |\n|---|---|---|---|")
     for group in groups:

@@ -1,6 +1,8 @@
 """The mcp-layers command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module, metadata
@@ -40,6 +42,9 @@ def main(words: list[str] | None = None) -> int:
     if not words or words[0] not in parsers:
         parser.parse_args(words)
     name, *rest = words
+    # Most of a run is imports, which make many objects and little garbage.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])
     if name in _TAKE_PYTEST_ARGUMENTS:

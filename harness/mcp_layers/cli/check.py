@@ -61,7 +61,7 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
         return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
-    alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain"]
+    alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]
     os.environ.pop("PYTEST_ADDOPTS", None)
     return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words])
 
