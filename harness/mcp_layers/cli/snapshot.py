@@ -2,9 +2,17 @@
 
 import argparse
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 from mcp_layers.cli import check
+from mcp_layers.model.result import TargetResult
 from mcp_layers.options import OPTIONS
+from mcp_layers.report import files, terminal
+from mcp_layers.report.text import lines
+
+_MOST_CHANGES_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +21,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # It is no verdict on the server, so the last run's reports stay.
-    unwritten = [f"--mcp-{report}={os.devnull}" for report in ("json", "html", "junit")]
-    arguments.pytest_arguments += ["--mcp-snapshot", "--mcp-no-gate", "-k", "contract.kept", *unwritten]
-    return check.run(arguments)
+    with tempfile.TemporaryDirectory(prefix="mcp-layers-") as folder:
+        # It is no verdict on the server, so the last run's reports stay.
+        path = Path(folder, "result.json")
+        reports = [f"--mcp-json={path}", f"--mcp-html={os.devnull}", f"--mcp-junit={os.devnull}"]
+        arguments.pytest_arguments += ["--mcp-snapshot", "--mcp-no-gate", "-k", "contract.kept", "-q", "--no-summary", *reports]
+        status = check.run(arguments)
+        if not path.exists():
+            return status
+        result = files.read(path)
+    if failed := [target for target in result.targets if target.cause]:
+        print(
+            terminal.summary(
+                result.model_copy(update={"targets": failed}), colour=False, width=shutil.get_terminal_size().columns
+            )
+        )
+    for target in result.targets:
+        print(*lines(f"{target.name}: {_outcome(target)}"), sep="\n")
+    return status
+
+
+def _outcome(target: TargetResult) -> str:
+    saved = next((finding for finding in target.findings if finding.check == "contract.saved"), None)
+    if not saved:
+        why = target.cause.message if target.cause else target.facts.unavailable or "it ignores contract.kept"
+        return f"nothing was saved: {why}"
+    changes = sorted(saved.evidence.detail.splitlines(), key=lambda line: not line.startswith("breaking"))
+    more = [f"and {len(changes) - _MOST_CHANGES_SHOWN} more"] * (len(changes) > _MOST_CHANGES_SHOWN)
+    return "\n  ".join([saved.message, *changes[:_MOST_CHANGES_SHOWN], *more])

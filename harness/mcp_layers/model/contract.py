@@ -27,7 +27,7 @@ class Contract(BaseModel):
     model_config = ConfigDict(defer_build=True, strict=True, extra="forbid")
 
     format: Literal[1]
-    tools: dict[str, Entry] = {}
+    tools: dict[str, Entry]
     prompts: dict[str, Entry] = {}
     templates: dict[str, Entry] = {}
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mcp_layers.model.schema_forms import Form, Tangled, forms, key_of
 from mcp_layers.wire.json_schema import Compiled, TooComplex
-from mcp_layers.wire.sample_values import NoValue, Sampler, Style
+from mcp_layers.wire.sample_values import FORMATS, NoValue, Sampler, Style
 
 Arguments = dict[str, Any]
 Kind = Literal["required-only", "all-fields", "boundary", "non-ascii", "missing", "wrong-type"]
@@ -50,6 +50,16 @@ def argument_cases(schema: Any) -> list[Case]:
     for case in _cases(schema):
         distinct.setdefault(key_of(case.arguments), case)
     return list(distinct.values())
+
+
+def with_text(schema: Any, arguments: Arguments, text: str) -> Arguments:
+    """The arguments, with `text` for each string that the schema lets be this text and does not let be an object."""
+    with suppress(*_NO_LUCK):
+        compiled = Compiled(schema)
+        strings = [name for name, value in arguments.items() if isinstance(value, str) and value not in FORMATS.values()]
+        only_text = [name for name in strings[:_FIELDS_TRIED_SINGLY] if compiled.violations({**arguments, name: {}})]
+        return _varied(compiled, arguments, arguments | dict.fromkeys(only_text, text))
+    return arguments
 
 
 def _cases(schema: Any) -> Iterator[Case]:

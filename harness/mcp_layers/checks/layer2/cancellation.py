@@ -1,0 +1,104 @@
+"""A server goes on serving when a client cancels a request, too late or in time."""
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from mcp_layers.checks.connect.casualties import fingerprint
+from mcp_layers.checks.layer2.known_calls import Known, known_calls, start
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check
+from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.wire.exchange import Exchange, evidence
+from mcp_layers.wire.session import Session
+
+_CANCELLED = "notifications/cancelled"
+_AFFORDABLE_SECONDS = 2
+
+
+def _closes_the_stream(session: Session) -> bool:
+    return session.revision == MODERN and session.conversation.transport == "http"
+
+
+async def cancel(session: Session, request: Exchange) -> None:
+    """As the revision and the transport have it."""
+    if not _closes_the_stream(session):
+        await session.notify(_CANCELLED, {"requestId": request.message["id"], "reason": "The user gave up."})
+    elif request.http and not request.settled.is_set():
+        session.connection.abandon(request)
+    # Otherwise its stream stays open, as SDK clients leave it, and a response may still come.
+    request.settle()
+
+
+@check(
+    "cancellation.survived", order=77, rank=Rank.SURVIVAL, revisions=ALL, spec="basic/patterns/cancellation#timing-considerations"
+)
+async def survived(server: Probe) -> AsyncIterator[Problem]:
+    """After a request is cancelled, while it runs or when it has just been answered, the server serves the next."""
+    server.once_for_each_era()
+    call = await _slowest(server)
+    session = await server.session()
+    cancelled = await server.attempt(server.cheap_method)
+    try:
+        await cancel(session, cancelled)
+        await server.attempt(server.cheap_method)
+        # At once, and then after a round trip, by which time a server that runs calls side by side has begun this one.
+        for has_begun in (False, True) if call else ():
+            assert call
+            patience = server.settings.timeout + 2 * call.seconds
+            cancelled = await start(server, session, call)
+            if has_begun or session.server.url:
+                await server.attempt(server.cheap_method, timeout=patience)
+            await cancel(session, cancelled)
+            await server.attempt(server.cheap_method, timeout=patience)
+        if call and not call.first.failure:
+            # When this has ended, so has a cancelled one that ran on.
+            await server.call(call.tool, call.arguments, timeout=server.settings.timeout + 3 * call.seconds)
+            await server.attempt(server.cheap_method)
+    except Found as found:
+        if any(record.http and record.http.status == 429 for record in found.problem.evidence.exchanges):
+            raise NotApplicable("the server limits the rate of calls") from None
+        # These are harmless without the cancellation.
+        server.run.sessions.fatal -= {fingerprint(server.cheap_method, None), fingerprint(cancelled.method, cancelled.params)}
+        how = "closed the stream of" if _closes_the_stream(session) else f"sent {_CANCELLED} for"
+        yield replace(
+            found.problem,
+            check=None,
+            subject=cancelled.subject,
+            message=f"a cancellation breaks the server: after the client {how} {cancelled.title}, {found.problem.message}",
+            hint="End only the cancelled request, answer it at most once, and ignore a cancellation that comes too late.",
+        )
+
+
+async def _slowest(server: Probe) -> Known | None:
+    """The call that is most likely to be running when it is cancelled, among those that will not keep us waiting."""
+    calls = await known_calls(Probe(server.run, server.run.sessions.spoken[0]))
+    tools = await server.tools() if calls else {}
+    affordable = (
+        call
+        for call in calls
+        if call.tool in tools and not call.asks_for_input and not call.held_up
+        if call.seconds < _AFFORDABLE_SECONDS or (call.first.failure and not call.first.response)
+    )
+    return max(affordable, key=lambda call: call.seconds, default=None)
+
+
+@check("cancellation.invalid-ignored", order=80, severity="warning", spec="basic/patterns/cancellation#error-handling")
+async def invalid_ignored(server: Probe) -> AsyncIterator[Problem]:
+    """A cancellation that is malformed, or of a request that was never sent, is ignored."""
+    if server.revision == MODERN and server.transport == "http":
+        raise NotApplicable("in this revision, a client on HTTP cancels by closing the stream")
+    async with server.throwaway() as client:
+        for what, params in (
+            ("of an unknown request", {"requestId": "never-sent"}),
+            ("without a requestId", {"reason": "None."}),
+        ):
+            sent = await client.send({"jsonrpc": "2.0", "method": _CANCELLED, "params": params})
+            if not await client.alive():
+                yield Problem(
+                    subject=what,
+                    message=f"after {_CANCELLED} {what}, the server answers nothing more",
+                    evidence=evidence(sent),
+                )
+                return
