@@ -18,12 +18,12 @@ from mcp_layers.wire.exchange import Exchange, evidence
 
 _PAGE = "basic/transports/streamable-http"
 _VERSION = "MCP-Protocol-Version"
+# Those that real clients and their HTTP libraries send.
 _SPELLINGS = (
     ("Content-Type", "application/json; charset=utf-8"),
     ("Content-Type", "application/json;charset=UTF-8"),
     ("Accept", "text/event-stream, application/json"),
     ("Accept", "application/json,text/event-stream"),
-    ("Accept", "application/json;q=0.9, text/event-stream;q=0.8"),
 )
 _NAMING = {"tools": ("tools/call", "name"), "prompts": ("prompts/get", "name"), "resources": ("resources/read", "uri")}
 

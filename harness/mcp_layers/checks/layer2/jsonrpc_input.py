@@ -1,6 +1,7 @@
 """JSON-RPC, as the server takes it: every form of id, what it does not know, and what is no message at all."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
 from mcp_layers.checks.connect.casualties import has_ended, how_it_ended, recover
@@ -8,15 +9,18 @@ from mcp_layers.checks.frameworks import sdks_doing
 from mcp_layers.checks.layer2.jsonrpc import BATCHING
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.model.problem import Found, Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.runtime.log import error_line
-from mcp_layers.wire.exchange import Exchange, as_objects, evidence
+from mcp_layers.wire.exchange import Exchange, as_object, as_objects, evidence
+from mcp_layers.wire.session import Session
 
 # SDKs count from 0, and other clients use digits in a string, words, or the time in milliseconds.
 _IDS = (0, -1, 1_800_000_000_000, "7", "request-8", "é-西湖-😀")
 _UNKNOWN = "mcp-layers/no-such-method"
+_PYTHON_SDK_1_SAYS = "Invalid request parameters"
 _BAD_INPUT: dict[str, tuple[bytes, int]] = {
     "a message without a method": (b'{"jsonrpc":"2.0","id":91,"params":{}}', -32600),
     "text that is not JSON": (b'{"jsonrpc":"2.0","id":92,"method":', -32700),
@@ -56,7 +60,7 @@ async def unknown_method(server: Probe) -> AsyncIterator[Problem]:
     if exchange.code != -32601 or (needs_404 and exchange.status != 404):
         how = f"HTTP {exchange.status}" if exchange.code == -32601 or not exchange.response else _outcome(exchange)
         yield Problem(
-            severity=sdks_doing(server.run),
+            severity="note" if exchange.error.get("message") == _PYTHON_SDK_1_SAYS else sdks_doing(server.run),
             message=f"an unknown method is answered with {how}",
             expected="HTTP 404 with the error -32601" if needs_404 else "the error -32601",
             actual=exchange.summary,
@@ -73,15 +77,8 @@ async def unknown_notification(server: Probe) -> AsyncIterator[Problem]:
     exchange = await session.notify(f"notifications/{_UNKNOWN}")
     following = await session.request(server.cheap_method)
     if following.failure:
-        status = session.server.status if await has_ended(session.server, following) else None
-        yield Problem(
-            message=f"the server {'stops serving' if status is None else how_it_ended(status)} after an unknown notification",
-            expected="it ignores the notification",
-            actual=error_line(session.server.log.since(exchange.log_mark)) or following.summary,
-            hint="Clients send the notifications of newer revisions and of extensions.",
-            evidence=evidence(exchange, following),
-        )
-        await server.run.servers.stop(session.server)
+        problem = await _stopped(server.run, session, "an unknown notification", exchange, following)
+        yield replace(problem, hint="Ignore it. Clients send the notifications of newer revisions and of extensions.")
 
 
 @check("jsonrpc.batches", order=83, severity="note", revisions=[BATCHING], transports={"stdio", "http"}, spec="basic#batching")
@@ -90,18 +87,10 @@ async def batches(server: Probe) -> AsyncIterator[Problem]:
     # Common clients send none, and common SDKs take none, so the session is one that may be lost.
     async with server.throwaway() as client:
         batch = [await client.message("ping"), await client.message("ping")]
-        exchange, following = await _send_and_follow(client, batch)
-    answers = [frame.value for sent in (exchange, following) for frame in sent.frames]
-    answered = [
-        message.get("id") for answer in answers for message in as_objects(answer if isinstance(answer, list) else [answer])
-    ]
-    if any(request["id"] not in answered for request in batch):
-        yield Problem(
-            message="a batch is not answered",
-            expected="a response to each request",
-            actual=exchange.summary,
-            evidence=evidence(exchange),
-        )
+        exchange, answers = await _survived(client, batch, "a batch")
+    if not all(request["id"] in [answer.get("id") for answer in answers] for request in batch):
+        expected = "a response to each request"
+        yield Problem(message="a batch is not answered", expected=expected, actual=exchange.summary, evidence=evidence(exchange))
 
 
 @check("jsonrpc.bad-input", order=84, severity="warning", spec="basic#error-codes")
@@ -109,37 +98,44 @@ async def bad_input(server: Probe) -> AsyncIterator[Problem]:
     """Input that is not JSON is refused with -32700, JSON that is no request with -32600, and the server goes on serving."""
     for what, (body, code) in _BAD_INPUT.items():
         async with server.throwaway() as client:
-            exchange, following = await _send_and_follow(client, body)
-            ended = (await client.session()).server.status is not None
-        if ended:
-            return
-        errors = [frame.message["error"] for frame in exchange.frames + following.frames if "error" in frame.message]
-        if following.failure:
-            message, severity = f"the server stops serving after {what}", sdks_doing(server.run)
-        elif (exchange.status or 0) >= 500:
-            message, severity = f"{what} is answered with HTTP {exchange.status}", sdks_doing(server.run)
-        elif code not in [error.get("code") for error in as_objects(errors)] and (exchange.status or 0) < 400:
-            message, severity = f"{what} is not refused with {code}", "note"
-        else:
-            continue
-        expected = f"the error {code}, and a server that goes on serving"
-        yield Problem(
-            subject=what,
-            severity=severity,
-            message=message,
-            expected=expected,
-            actual=exchange.summary,
-            evidence=evidence(exchange),
-        )
-        if following.failure:
-            return
+            exchange, answers = await _survived(client, body, what)
+        status, codes = exchange.status or 0, [as_object(answer.get("error")).get("code") for answer in answers]
+        if status >= 500 or (status < 400 and code not in codes):
+            yield Problem(
+                subject=what,
+                severity=sdks_doing(server.run) if status >= 500 else "note",
+                message=f"{what} is answered with HTTP {status}" if status >= 500 else f"{what} is not refused with {code}",
+                expected=f"the error {code}",
+                actual=exchange.summary,
+                evidence=evidence(exchange),
+            )
 
 
-async def _send_and_follow(client: Probe, message: Any) -> tuple[Exchange, Exchange]:
-    """The message, and a request after it. On a shared stream, what answers the first may be filed under the second."""
+async def _survived(client: Probe, message: Any, what: str) -> tuple[Exchange, list[dict[str, Any]]]:
+    """Send it, and return all that came until a later request was answered. Raise Found if none is."""
     patience = min(client.settings.timeout, _SPOILED_SECONDS)
     exchange = await client.send(message, timeout=patience)
-    return exchange, await client.send(await client.message(client.cheap_method), timeout=patience)
+    following = await client.send(await client.message(client.cheap_method), timeout=patience)
+    if following.failure:
+        problem = await _stopped(client.run, await client.session(), what, exchange, following)
+        raise Found(replace(problem, subject=what, severity=sdks_doing(client.run) or "warning"))
+    values = [frame.value for frame in exchange.frames + following.frames]
+    return exchange, [answer for value in values for answer in as_objects(value if isinstance(value, list) else [value])]
+
+
+async def _stopped(run: TargetRun, session: Session, what: str, exchange: Exchange, following: Exchange) -> Problem:
+    """Blame a message after which nothing is served, and let the next client have another server."""
+    server = session.server
+    outcome = how_it_ended(server.status or 0) if await has_ended(server, following) else "stops serving"
+    problem = Problem(
+        message=f"the server {outcome} after {what}",
+        expected="it goes on serving",
+        actual=error_line(server.log.since(exchange.log_mark)) or following.summary,
+        evidence=evidence(exchange, following),
+    )
+    await run.servers.stop(server)
+    await run.sessions.discard(session)
+    return problem
 
 
 def _outcome(exchange: Exchange) -> str:

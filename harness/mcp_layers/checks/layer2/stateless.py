@@ -1,6 +1,7 @@
 """The basics of 2026-07-28, in which there is no handshake and each request says everything in its `_meta`."""
 
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 
 from mcp_layers.checks.frameworks import sdks_doing
 from mcp_layers.checks.layer2.jsonrpc import META_KEY
@@ -76,18 +77,21 @@ async def new_connection(server: Probe) -> AsyncIterator[Problem]:
     if not known:
         raise NotApplicable("the server serves no list")
     async with server.fresh(greet=False) as client:
-        starts = server.transport == "stdio"
-        patience = server.settings.timeout + 2 * server.settings.startup_timeout * starts
-        first = await client.send(await client.message(next(iter(known))), legal=True, timeout=patience)
+        first = await client.send(await client.message(next(iter(known))), legal=True, timeout=_with_a_start(server))
+        if first.failure == "closed" and server.transport == "stdio" and not server.run.sessions.exclusive:
+            # Perhaps a second copy cannot run at all, which opening a session finds out.
+            await server.run.servers.stop((await client.session()).server)
+            await server.run.sessions.discard(await server.run.sessions.open(MODERN))
+            if server.run.sessions.exclusive:
+                return
         if not first.succeeded:
-            if not (starts and server.run.sessions.exclusive):
-                yield Problem(
-                    message=f"{first.method} fails as the first request of a connection, though it works after server/discover",
-                    expected="a list",
-                    actual=first.summary,
-                    hint="A client need not call server/discover. Take the revision and capabilities from each request's _meta.",
-                    evidence=evidence(first),
-                )
+            yield Problem(
+                message=f"{first.method} fails as the first request of a connection, though it works after server/discover",
+                expected="a list",
+                actual=first.summary,
+                hint="A client need not call server/discover. Take the revision and capabilities from each request's _meta.",
+                evidence=evidence(first),
+            )
             return
         others = {method: await read_pages(client, method) for method in known}
     for method, other in others.items():
@@ -153,15 +157,17 @@ async def required_fields(server: Probe) -> AsyncIterator[Problem]:
 async def unknown_version(server: Probe) -> AsyncIterator[Problem]:
     """A revision that the server lacks is refused with -32022, whose data says what is supported and what was requested."""
     async with server.throwaway() as client:
-        request = await client.message(_plain_method(server), {"_meta": {modern.VERSION: FUTURE}})
-        exchange = await client.send(request, headers={"MCP-Protocol-Version": FUTURE})
-    data = as_object(exchange.error.get("data"))
-    if not is_refused(exchange, -32022):
-        outcome = "served" if exchange.succeeded else "not refused with -32022"
-        message = (
-            f"a request for the invented revision {FUTURE} is {outcome}, so a newer client never learns which version to use"
-        )
-        yield refusal_missing(server, exchange, -32022, message)
+        exchange = await _ask_for_the_future(client)
+    if exchange.succeeded and server.transport == "stdio":
+        # Some SDKs look only at the first request of a process, which is where a newer client would ask.
+        async with server.fresh(greet=False) as client:
+            exchange = await _ask_for_the_future(client, _with_a_start(server))
+    data, asked = as_object(exchange.error.get("data")), f"a request for the invented revision {FUTURE}"
+    if exchange.succeeded and exchange.method != "server/discover":
+        message = f"{asked} is served, so a newer client takes the answers for its own version's"
+        yield replace(refusal_missing(server, exchange, -32022, message), severity="error")
+    elif not is_refused(exchange, -32022):
+        yield refusal_missing(server, exchange, -32022, f"{asked} is not refused with -32022, which names the versions to use")
     elif not (isinstance(data.get("supported"), list) and MODERN in data["supported"] and data.get("requested") == FUTURE):
         yield Problem(
             message="the error -32022 does not tell a client which revision to use instead",
@@ -169,6 +175,16 @@ async def unknown_version(server: Probe) -> AsyncIterator[Problem]:
             actual=exchange.summary,
             evidence=evidence(exchange),
         )
+
+
+async def _ask_for_the_future(client: Probe, timeout: float | None = None) -> Exchange:
+    request = await client.message(_plain_method(client), {"_meta": {modern.VERSION: FUTURE}})
+    return await client.send(request, headers={"MCP-Protocol-Version": FUTURE}, timeout=timeout)
+
+
+def _with_a_start(server: Probe) -> float:
+    """The time-out for a connection's first request."""
+    return server.settings.timeout + 2 * server.settings.startup_timeout * (server.transport == "stdio")
 
 
 def _plain_method(server: Probe) -> str:
