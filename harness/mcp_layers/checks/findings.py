@@ -33,7 +33,7 @@ def _is_users_choice(rule: Rule) -> bool:
     return rule.severity != "error" or (rule.blames_server and rule.layer != "setup")
 
 
-def _severity(problem: Problem, rule: Rule, settings: Target) -> Severity:
+def severity_of(problem: Problem, rule: Rule, settings: Target) -> Severity:
     chosen = [severity for pattern, severity in settings.severity.items() if fnmatchcase(rule.id, pattern)]
     if chosen and _is_users_choice(rule):
         return settings.severity.get(rule.id, chosen[-1])
@@ -41,7 +41,7 @@ def _severity(problem: Problem, rule: Rule, settings: Target) -> Severity:
 
 
 def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> Finding:
-    severity = _severity(problem, rule, run.settings)
+    severity = severity_of(problem, rule, run.settings)
     effect: Effect = "none"
     if severity == "error" or (severity == "warning" and policy.strict):
         effect = "fails" if rule.blames_server else "stops"

@@ -137,10 +137,10 @@ class Redactor:
         return MASK if isinstance(value, int) and str(value) in self._secrets else value
 
     def finding(self, finding: Finding) -> Finding:
-        return self._record(finding)
+        return self.record(finding)
 
     def facts(self, facts: Facts) -> Facts:
-        return self._record(facts)
+        return self.record(facts)
 
     def _learn_login(self, login: str) -> None:
         user, _, password = login.partition(":")
@@ -162,7 +162,7 @@ class Redactor:
                 ends = (at + len(form[-least:]) for at in _places(form[-least:], tail))
                 yield from ((after, after + end) for end in ends if form.endswith(tail[:end]))
 
-    def _record(self, record: AnyRecord) -> AnyRecord:
+    def record(self, record: AnyRecord) -> AnyRecord:
         masked = {name: self._field(value) for name, value in record if name not in _STRUCTURE}
         if isinstance(record, ToolCallRecord):
             masked["arguments"] = self.data(record.arguments)
@@ -173,7 +173,7 @@ class Redactor:
 
     def _field(self, value: Any) -> Any:
         if isinstance(value, Record):
-            return self._record(value)
+            return self.record(value)
         if isinstance(value, dict):
             return {key: self._field(inner) for key, inner in value.items()}
         if isinstance(value, list):

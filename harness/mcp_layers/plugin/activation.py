@@ -10,7 +10,7 @@ import pytest
 
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.options import OPTIONS
-from mcp_layers.plugin import fixtures, marks, parallel
+from mcp_layers.plugin import clients, fixtures, marks, parallel
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.driver import Driver
 from mcp_layers.plugin.invocation import Invocation
@@ -54,6 +54,7 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     register(collection, "mcp-layers-collection")
     register(driver, "mcp-layers-driver")
     register(fixtures, "mcp-layers-fixtures")
+    register(clients, "mcp-layers-clients")
     if option.mcp_serve:
         register(Serving(driver, int(option.mcp_serve)), "mcp-layers-serving")
     verdicts = Verdicts(invocation, collection, expected=expected)

@@ -47,6 +47,8 @@ class Subject:
             given = self._outcome_of(request, str(self.run.model and self.run.model.fixture))
             if isinstance(given, FixtureFailed):
                 self.runner.report(given.problem, MODEL_FIXTURE)
+            elif given is None:
+                self.runner.report(Problem(message="the fixture of [model] returns nothing"), MODEL_FIXTURE)
             else:
                 self.run.chat_model = given
 

@@ -47,7 +47,7 @@ def changed(headers: Mapping[str, str], changes: HeaderChanges) -> dict[str, str
 
 
 @cache
-def _tls(needed: bool) -> ssl.SSLContext:
+def tls(needed: bool) -> ssl.SSLContext:
     # Loading the trust store is slow, and plain HTTP never consults it.
     return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -59,7 +59,7 @@ class WebConnection(Connection):
         local = is_loopback(url)
         self._client = httpx2.AsyncClient(
             trust_env=not local,
-            verify=_tls(url.startswith("https:") or not local),
+            verify=tls(url.startswith("https:") or not local),
             timeout=None,
             limits=httpx2.Limits(max_connections=None),
         )

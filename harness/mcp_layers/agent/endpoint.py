@@ -1,0 +1,45 @@
+"""A chat model for any OpenAI-compatible endpoint. Import it through `stack.imports`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+from langchain_openai import ChatOpenAI
+from pydantic import SecretStr
+
+from mcp_layers.model.settings import Model
+from mcp_layers.wire.http import is_loopback, tls
+
+_OPENAI_HOSTS = ("api.openai.com", ".azure.com")
+
+
+@asynccontextmanager
+async def chat_model(settings: Model) -> AsyncIterator[ChatOpenAI]:
+    url = str(settings.base_url)
+    local = is_loopback(url)
+    limit: dict[str, Any] = {}
+    if settings.max_tokens:
+        # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
+        openai = (urlsplit(url).hostname or "").endswith(_OPENAI_HOSTS)
+        limit = {"max_completion_tokens" if openai else "max_tokens": settings.max_tokens}
+    network: dict[str, Any] = {"trust_env": not local, "verify": tls(url.startswith("https:") or not local)}
+    async with httpx2.AsyncClient(**network) as client:
+        with httpx2.Client(**network) as unused:
+            yield ChatOpenAI(
+                model=str(settings.name),
+                base_url=url,
+                # Never None, or OPENAI_API_KEY would be sent to whatever endpoint this is.
+                api_key=SecretStr(settings.api_key or "none"),
+                default_headers=settings.headers,
+                temperature=settings.temperature,
+                extra_body=limit | settings.extra_body or None,
+                timeout=settings.timeout,
+                max_retries=settings.retries,
+                use_responses_api=False,
+                cache=False,
+                openai_proxy=None,
+                http_async_client=client,
+                http_client=unused,
+            )

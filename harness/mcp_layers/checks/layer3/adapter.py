@@ -1,0 +1,85 @@
+"""A scripted model makes calls through the real adapter and agent loop, and nothing is lost on the way."""
+
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
+from typing import Any
+
+from mcp_layers.agent.transcript import Transcript, Use, calling
+from mcp_layers.checks.connect.casualties import fingerprint
+from mcp_layers.checks.layer3.losses import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
+from mcp_layers.checks.layer3.toolbox import Agent, Toolbox, permissions, toolbox
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check
+from mcp_layers.checks.repeats import repeatable
+from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.result import Evidence
+from mcp_layers.wire.arguments import sample_arguments
+from mcp_layers.wire.exchange import as_object, evidence
+
+_MOST_SAMPLED = 200
+_SAMPLE_SECONDS = 2
+"""A slow tool has nothing to teach about the adapter that is worth waiting for."""
+_NAMES_AT_ONCE = 200
+
+
+def with_evidence(problems: Iterable[Problem], use: Use, transcript: Transcript) -> list[Problem]:
+    found = (evidence(use.exchange) if use.exchange else Evidence()).model_copy(update={"conversation": transcript.conversation})
+    return [replace(problem, evidence=found.model_copy(update={"detail": problem.evidence.detail})) for problem in problems]
+
+
+def _arguments_of(schema: Any) -> dict[str, Any]:
+    return as_object(as_object(schema).get("properties"))
+
+
+@check(ARGUMENTS_KEPT, layer="layer3", order=20)
+async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
+    """Each argument of each tool is offered to the model, and reaches the server as the model wrote it."""
+    box = await toolbox(server)
+    owners: dict[str, list[str]] = {}
+    for name, function in box.offered.items():
+        offered = _arguments_of(function.get("parameters"))
+        for argument in offered:
+            owners.setdefault(argument, []).append(name)
+        for argument in _arguments_of(box.listed[name].get("inputSchema")).keys() - offered.keys():
+            message = f"the argument {argument} of {name} is not offered to the model"
+            yield Problem(subject=f"{name}/{argument}", message=message, hint="LangChain removes it from the schema. Rename it.")
+    # The adapter goes by an argument's name, so each name is tried once. These calls stop short of the server.
+    calls = [(tools[0], {argument: "value"}) for argument, tools in owners.items()]
+    agent = Agent(server, box, permits=lambda name, arguments: False)
+    for start in range(0, len(calls), _NAMES_AT_ONCE):
+        for use in (await agent.follow([calling(*calls[start : start + _NAMES_AT_ONCE])])).uses:
+            for name in owners[next(iter(use.arguments))]:
+                for problem in lost_arguments(replace(use, name=name)):
+                    yield problem
+
+
+@check(RESULTS_KEPT, layer="layer3", order=21)
+async def results_kept(server: Probe) -> AsyncIterator[Problem]:
+    """The model is shown what the server sent, under the id of its call."""
+    box = await toolbox(server)
+    agent = Agent(server, box, await permissions(server))
+    declared = [call for call in (await repeatable(server)).values() if call.tool in box.adapted]
+    samples = _samples(server, box, {call.tool for call in declared if not call.error})
+    if not (declared or samples):
+        raise NotApplicable("no call is declared, and no tool may be called freely")
+    for name, arguments, call in [*((call.tool, call.arguments, call) for call in declared), *((*one, None) for one in samples)]:
+        agent.patience = None if call else min(server.settings.timeout, _SAMPLE_SECONDS)
+        try:
+            transcript = await agent.follow([calling((name, arguments))])
+        except Found as found:
+            yield found.problem
+            continue
+        use = transcript.uses[0]
+        for problem in with_evidence([*lost_arguments(use), *lost_results(use, box.listed[name], call)], use, transcript):
+            yield problem
+
+
+def _samples(server: Probe, box: Toolbox, covered: set[str]) -> list[tuple[str, dict[str, Any]]]:
+    free = [name for name in box.adapted if name not in covered and server.may_call_freely(box.listed[name])]
+    calls = [(name, sample_arguments(box.listed[name].get("inputSchema"))) for name in free[:_MOST_SAMPLED]]
+    fatal = server.run.sessions.fatal
+    return [
+        (name, given)
+        for name, given in calls
+        if given is not None and fingerprint("tools/call", {"name": name, "arguments": given}) not in fatal
+    ]

@@ -1,0 +1,132 @@
+"""Providers take the tools, as they are listed and as the adapter converts them. One bad tool fails every request."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Any
+
+from mcp_layers.agent.providers import CAPS, DEFAULTS, LIMITS, TITLES, Function, Limit
+from mcp_layers.agent.transcript import estimated_tokens
+from mcp_layers.checks.layer3.toolbox import Toolbox, toolbox
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.registry import check
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.model.schema_tree import follow
+from mcp_layers.model.settings import Provider, Severity, Target
+from mcp_layers.wire.exchange import as_object
+
+_STEP: dict[str, Any] = {"layer": "layer3", "order": 10, "rank": Rank.SHAPE}
+_SEVERITIES: list[Severity] = ["note", "warning", "error"]
+
+
+@check("schema.converts", **_STEP)
+async def converts(server: Probe) -> AsyncIterator[Problem]:
+    """The adapter and LangChain can turn each tool into a function for a model."""
+    for name, error in (await toolbox(server)).unconvertible.items():
+        hint = "Simplify its inputSchema. LangChain follows only references of the form #/path."
+        yield Problem(subject=name, message=f"LangChain cannot convert the tool {name}", actual=error, hint=hint)
+
+
+@check("schema.names", **_STEP)
+async def names(server: Probe) -> AsyncIterator[Problem]:
+    """Providers take each tool's name, with the target's `tool_prefix` before it."""
+    for problem in _refusals(await toolbox(server), server.settings, "name"):
+        yield problem
+
+
+@check("schema.descriptions", **_STEP)
+async def descriptions(server: Probe) -> AsyncIterator[Problem]:
+    """Providers take each tool's description, and no two tools have the same one."""
+    box = await toolbox(server)
+    for problem in _refusals(box, server.settings, "description"):
+        yield problem
+    first: dict[str, str] = {}
+    for name, tool in box.listed.items():
+        words = " ".join(str(tool.get("description") or "").lower().split())
+        if words and first.setdefault(words, name) != name:
+            yield Problem(
+                subject=name,
+                severity="warning",
+                message=f"{name} has the same description as {first[words]}, so a model may confuse them",
+                actual=str(tool["description"]),
+                hint="Say in each description when to use that tool and not the other.",
+            )
+
+
+@check("schema.parameters", **_STEP)
+async def parameters(server: Probe) -> AsyncIterator[Problem]:
+    """Providers take each tool's input schema."""
+    for problem in _refusals(await toolbox(server), server.settings, "parameters"):
+        yield problem
+
+
+@check("schema.tool-count", **_STEP)
+async def tool_count(server: Probe) -> AsyncIterator[Problem]:
+    """Providers take this many tools in one request."""
+    functions = [_as_listed(tool, "") for tool in (await toolbox(server)).listed.values()]
+    for cap in CAPS:
+        for provider, severity in _minding(cap.sources, server.settings).items():
+            if (total := sum(map(cap.count, functions))) > cap.most:
+                yield Problem(
+                    subject=f"{provider} {cap.counted}",
+                    severity=severity,
+                    message=f"{TITLES[provider]} refuses more than {cap.most} {cap.counted} in a request",
+                    actual=f"{total} {cap.counted}",
+                    hint=f'Merge tools or split the server, or set `providers = {{ {provider} = "off" }}`.',
+                    evidence=Evidence(detail=f"Source: {cap.sources[provider]}"),
+                )
+
+
+@check("schema.token-cost", **_STEP, severity="note")
+async def token_cost(server: Probe) -> AsyncIterator[Problem]:
+    """What the tool list adds to every request is known."""
+    costs = {name: estimated_tokens(function) for name, function in (await toolbox(server)).offered.items()}
+    dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:5]
+    yield Problem(
+        message=f"the tool list adds about {sum(costs.values()):,} tokens to every request",
+        actual=", ".join(f"{name} {costs[name]:,}" for name in dearest) + (", and smaller ones" if len(costs) > 5 else ""),
+    )
+
+
+def _minding(providers: Iterable[Provider], settings: Target) -> dict[Provider, Severity]:
+    chosen = DEFAULTS | settings.providers
+    return {provider: severity for provider in providers if (severity := chosen[provider]) != "off"}
+
+
+def _as_listed(tool: dict[str, Any], prefix: str) -> Function:
+    return Function(prefix + tool["name"], str(tool.get("description") or ""), as_object(tool.get("inputSchema")))
+
+
+def _refusals(box: Toolbox, settings: Target, part: str) -> Iterator[Problem]:
+    limits = [limit for limit in LIMITS if limit.part == part and _minding(limit.sources, settings)]
+    for name, tool in box.listed.items():
+        listed = _as_listed(tool, settings.tool_prefix)
+        converted = Function(listed.name, listed.description, as_object(box.offered.get(name, {}).get("parameters")))
+        found: dict[tuple[str, str], list[Limit]] = defaultdict(list)
+        for limit in limits:
+            # The adapter moves what is referred to, so the same offence has another pointer there.
+            for offence in list(limit.find(listed)) or (limit.find(converted) if name in box.offered else ()):
+                found[offence].append(limit)
+        for (pointer, what), broken in found.items():
+            node = follow(listed.parameters, pointer)
+            actual = show(follow(converted.parameters, pointer) if node is None else node) if part == "parameters" else ""
+            yield _refusal(name, pointer, what, broken, settings, actual)
+
+
+def _refusal(name: str, pointer: str, what: str, broken: list[Limit], settings: Target, actual: str) -> Problem:
+    sources = {provider: limit.sources[provider] for limit in broken for provider in _minding(limit.sources, settings)}
+    levels = [
+        min(severity, limit.at_most, key=_SEVERITIES.index)
+        for limit in broken
+        for severity in _minding(limit.sources, settings).values()
+    ]
+    *others, last = (TITLES[provider] for provider in sources)
+    who = f"{', '.join(others)} and {last} refuse" if others else f"{last} refuses"
+    return Problem(
+        subject=name + pointer,
+        severity=max(levels, key=_SEVERITIES.index),
+        message=f"{name}: {who} {what}" + (f", at {pointer}" if pointer else ""),
+        actual=actual,
+        hint=broken[0].fix,
+        evidence=Evidence(detail="\n".join(f"Source for {TITLES[provider]}: {source}" for provider, source in sources.items())),
+    )

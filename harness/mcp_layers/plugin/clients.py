@@ -1,0 +1,160 @@
+"""The mcp_client and mcp_agent fixtures, and the early import of the libraries behind them."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, Self
+
+import pytest
+
+from mcp_layers.agent import stack
+from mcp_layers.checks.layer2.client_session import CONNECTS, shared_client
+from mcp_layers.checks.layer3.asking import Question
+from mcp_layers.checks.layer3.own_agent import AgentRun, Script, run_for_a_test
+from mcp_layers.checks.probe import Probe
+from mcp_layers.checks.run import TargetRun
+from mcp_layers.model.problem import Blocked, Found, NotApplicable
+from mcp_layers.plugin.collection import needs_model
+from mcp_layers.plugin.fixtures import McpTarget, driver_of
+from mcp_layers.plugin.loop import Loop
+from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.wire import limits
+
+_IMPORTING = pytest.StashKey[bool]()
+
+
+class _FromAnyLoop:
+    """Stands for an object that lives on our event loop. Its coroutines run there, whichever loop awaits them."""
+
+    def __init__(self, inner: Any, loop: Loop, timeout: float) -> None:
+        vars(self).update(_inner=inner, _loop=loop, _timeout=timeout, _altered=False)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._inner)
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)["_altered"] = True
+        setattr(self._inner, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._inner, name)
+        vars(self)["_altered"] |= name.startswith("set_")
+        if name == "session":
+            return _FromAnyLoop(value, self._loop, self._timeout)
+        if not inspect.iscoroutinefunction(value):
+            return value
+
+        async def bounded(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+            limit = self._timeout * (limits.LIST_TIMEOUTS if name.startswith("list_") else 1)
+            try:
+                async with asyncio.timeout(None if any("timeout" in key for key in options) else limit) as clock:
+                    return await value(*arguments, **options)
+            except TimeoutError:
+                if not clock.expired():
+                    raise
+            raise TimeoutError(f"{name} got no reply in {limit:g} s. If it is only slow, raise the target's `timeout`")
+
+        @functools.wraps(value)
+        async def on_our_loop(*arguments: Any, **options: Any) -> Any:
+            return await self._loop.call_from_other_loop(bounded(arguments, options))
+
+        return on_our_loop
+
+
+@pytest.fixture
+def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterator[Any]:
+    """The target's connected fastmcp.Client."""
+    driver, run = driver_of(request), _started(request)
+    link = driver.provide(request, CONNECTS, shared_client(run).link)
+    client = _FromAnyLoop(link.client, driver.loop, run.settings.timeout)
+    yield client
+    if vars(client)["_altered"]:
+        # So that one test's handlers do not answer for the next.
+        driver.loop.call(shared_client(run).disconnect())
+
+
+class McpAgent:
+    def __init__(self, run: TargetRun, loop: Loop) -> None:
+        self._run, self._loop = run, loop
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        script: Script | None = None,
+        allow: Sequence[str] = (),
+        max_steps: int = 6,
+    ) -> AgentRun:
+        """Put the prompt to [model] or, given a `script` of (tool, arguments), to a model that makes just those calls.
+
+        `allow` adds to the target's, for this run. With neither a model nor a script, the test is skipped.
+        """
+        __tracebackhide__ = True
+        server = Probe(self._run, self._run.sessions.spoken[0])
+        work = run_for_a_test(server, Question(prompt, system, max_steps), script, [allow] if isinstance(allow, str) else allow)
+        try:
+            return await self._loop.call_from_other_loop(work)
+        except (Found, Blocked, NotApplicable) as ending:
+            # The finding decides the outcome, so that the endpoint's fault is not taken for a failure of the test.
+            self._run.noticed += [ending.problem] if isinstance(ending, Found) else []
+            reason = str(ending)
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def mcp_agent(request: pytest.FixtureRequest, mcp_target: McpTarget) -> McpAgent:
+    """A LangChain agent that has the target's tools."""
+    return McpAgent(_started(request), driver_of(request).loop)
+
+
+def _started(request: pytest.FixtureRequest) -> TargetRun:
+    if request.node.stash[MEMBERSHIP].layer == "layer1":
+        pytest.fail(
+            f"{request.fixturename} needs a server, and none runs in layer 1. Mark the test layer2 or layer3", pytrace=False
+        )
+    return driver_of(request).subject.run
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    """Inside pytest's own wrapper, which sets the warning filters anew for each item."""
+    member = item.stash.get(MEMBERSHIP, None)
+    if member:
+        stack.ignore_our_warnings()
+        if not item.config.stash.get(_IMPORTING, False):
+            item.config.stash[_IMPORTING] = True
+            for part in _parts_needed(item.session):
+                stack.imports.begin(part)
+    if not (member and member.planned):
+        # The user's code may import the same libraries, and two threads that do so can meet half-made modules.
+        stack.imports.join()
+    return (yield)
+
+
+def _parts_needed(session: pytest.Session) -> list[stack.Part]:
+    members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
+    ours = [member.planned.rule for member in members.values() if member.planned]
+    fixtures = {name for item in members for name in getattr(item, "fixturenames", ())}
+    agent = "mcp_agent" in fixtures or any(rule.layer == "layer3" for rule in ours)
+    client = agent or "mcp_client" in fixtures or any(rule.id.startswith("client.") for rule in ours)
+    driver: Any = session.config.pluginmanager.get_plugin("mcp-layers-driver")
+    run = driver.subject.run
+    live = run.options.model in ("live", "record") and not run.model.fixture and any(map(needs_model, members))
+    needed: dict[stack.Part, bool] = {"sdk": client, "loop": agent, "endpoint": live}
+    return [part for part, is_needed in needed.items() if is_needed]
+
+
+def pytest_sessionfinish() -> None:
+    stack.imports.stop()
