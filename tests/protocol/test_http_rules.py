@@ -239,6 +239,12 @@ def test_comparing_headers_as_text_fails(accepts, saying):
     assert judged.findings == [judged.fails("http.header-spellings", saying, "error")]
 
 
+def test_a_java_exception_is_quoted_by_its_message():
+    body = b'{"cause":null,"stackTrace":[%s{}],"message":"Invalid Accept headers"}' % (b'{"lineNumber":1},' * 500)
+    kind = behind(OldHttp, lambda request, usual: Reply(400, body, JSON) if "accept" in dict(request.headers) else usual())
+    judge(kind, "http.header-spellings").fails("http.header-spellings", 'serialised exception: "Invalid Accept headers"')
+
+
 def test_ignoring_the_version_header_warns():
     judged = judge(behind(OldHttp, without("MCP-Protocol-Version")), "http.version-header")
     judged.fails("http.version-header", "not refused with 400", "warning")

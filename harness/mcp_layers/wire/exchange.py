@@ -1,6 +1,7 @@
 """One message that a client sent, with everything that came back for it."""
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from mcp_layers.wire.traffic import Conversation
 
 Failure = Literal["timeout", "closed", "limit"]
+
+# It follows a stack trace that would fill the summary.
+_JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
 
 
 @dataclass(eq=False)
@@ -143,6 +147,8 @@ class Exchange:
             said += f": {self.detail}" if self.detail else ""
         elif self.http and self.http.body:
             said = " ".join(self.http.body[:2000].decode("utf-8", "backslashreplace").split())
+            if said.startswith('{"cause"') and (found := _JAVA_MESSAGE.search(self.http.body)):
+                said = f"a serialised exception: {found[1].decode('utf-8', 'backslashreplace')}"
         else:
             said = self.frames[0].text(400) if self.frames else "no body" if self.http else "no reply"
         plain = self.status is None or (self.status == 200 and self.response)
