@@ -74,6 +74,11 @@ def test_the_evidence_is_shown_as_it_was_on_the_wire(show):
     expect(tab.get_by_role("tabpanel").locator("pre")).to_contain_text(["mcp-layers serve spring", '"$URL"'])
 
 
+def test_the_log_comes_first_when_the_server_said_nothing(show):
+    evidence = Evidence(exchanges=[http_exchange(status=None)], log="OutOfMemoryError")
+    expect(show(result(target("calc", finding(evidence=evidence)))).get_by_role("tabpanel")).to_have_text("OutOfMemoryError")
+
+
 @pytest.mark.parametrize("api", [True, False], ids=["secure page", "plain HTTP"])
 def test_the_copy_button_copies_the_command(show, api):
     tab = show(failing())

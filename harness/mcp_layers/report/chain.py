@@ -8,16 +8,19 @@ from mcp_layers.report import wording
 State = Literal["broken", "stopped", "sound", "unjudged"]
 
 _BY_LAYER: dict[Stage, str] = {"setup": "server", "layer1": "tool", "layer2": "server", "layer3": "model"}
-_BY_AREA = {
+# By a check's id, or its area.
+_BY_NAME = {
     "stdio": "transport",
     "http": "transport",
     "sse": "transport",
+    "auth": "transport",
     "calls": "tool",
+    "schema.converts": "adapter",
     "adapter": "adapter",
     "answer": "answer",
 }
-# These are about the run, and say nothing of any link.
-_OUTSIDE = ("run", "gate", "baseline", "harness")
+# These are about the run or a user's own test, and say nothing of any link.
+_OUTSIDE = ("run", "gate", "baseline", "harness", "test")
 
 
 class Link(TypedDict):
@@ -32,7 +35,7 @@ def broken_link(cause: Finding) -> str | None:
         return None
     if cause.layer == "layer2" and cause.rank == Rank.BYTES:
         return "transport"
-    return _BY_AREA.get(area, _BY_LAYER[cause.layer])
+    return _BY_NAME.get(cause.check) or _BY_NAME.get(area, _BY_LAYER[cause.layer])
 
 
 def links(target: TargetResult) -> list[Link]:

@@ -136,7 +136,7 @@ def _target(target: TargetResult) -> Data:
             for item in sorted(target.items, key=lambda item: -item.seconds)[:10]
             if item.seconds >= 0.01
         ],
-        "coverage": wording.tools(facts),
+        "coverage": wording.tools(target),
         "model": wording.model(facts),
         **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
     }

@@ -16,6 +16,17 @@ _LOOK_AT_LAYER: dict[Stage, str] = {
 _LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
     ("setup", "build"): "the output of its build",
     ("setup", "start"): "how it is started, and its log",
+    ("layer2", "stdio"): "how it uses stdin and stdout",
+    ("layer2", "http"): "its HTTP transport, and any proxy before it",
+    ("layer2", "sse"): "its event stream, and any proxy before it",
+    ("layer2", "auth"): "its authorization, and the target's headers",
+    ("layer2", "jsonrpc"): "how it reads and writes JSON-RPC messages",
+    ("layer2", "handshake"): "its endpoint, and how it opens a session",
+    ("layer2", "server"): "its log, and the last message that it was sent",
+    ("layer2", "results"): "what its handlers return",
+    ("layer2", "resources"): "its resources",
+    ("layer2", "prompts"): "its prompts",
+    ("layer2", "test"): "what your test expects of it",
     ("layer2", "tools"): "how its tools are registered",
     ("layer2", "calls"): "the tool's code, and how it is registered",
     ("layer2", "contract"): "what changed since its contract was saved",
@@ -180,12 +191,13 @@ def tool_coverage(facts: Facts) -> dict[str, list[str]]:
     return groups
 
 
-def tools(facts: Facts) -> str:
-    groups = tool_coverage(facts)
+def tools(target: TargetResult) -> str:
+    groups = tool_coverage(target.facts)
     if not any(groups.values()):
         return ""
     counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items() if names or state == "verified")
-    return f"{counts} (`allow` or a declared call reaches them)" if groups["never called"] else counts
+    could_be_more = groups["never called"] and target.layers.get("layer2") == "passed"
+    return f"{counts} (`allow` or a declared call reaches them)" if could_be_more else counts
 
 
 def model(facts: Facts) -> str:
@@ -201,7 +213,7 @@ def about(target: TargetResult) -> dict[str, str]:
     rows = {
         "not run": facts.unavailable,
         "protocol": revisions(facts),
-        "tools": tools(facts),
+        "tools": tools(target),
         "model": model(facts) if facts.model != "scripted" else "",
         "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
     }

@@ -102,8 +102,11 @@ async function evidenceView(finding, open = true) {
     evidence.log?.trim() && ["Log", () => h("pre.text.log", evidence.log)],
     evidence.curl && ["curl", () => curlView(evidence.curl)],
   ].filter(Boolean);
+  // When the server said nothing, its log tells more than the exchange.
+  const silent = evidence.exchanges?.every(({ received, http }) => !received.length && !http?.status);
+  if (silent && pages[0]?.[0] === "Exchange") pages.sort(([one], [other]) => (other === "Log") - (one === "Log"));
   return [
-    evidence.revisions?.length > 0 && h("dl.fields", field("seen on", evidence.revisions.join(", "))),
+    evidence.revisions?.length > 0 && h("dl.fields", field("seen on", evidence.revisions.sort().join(", "))),
     pages.length > 0 && tabs(pages, open),
   ];
 }
