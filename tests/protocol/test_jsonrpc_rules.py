@@ -133,6 +133,15 @@ def test_taking_the_id_0_for_a_notification_fails(base):
     judge(Falsy, "jsonrpc.any-id", timeout=SHORT).fails("jsonrpc.any-id", "the id 0 is not served", "error")
 
 
+def test_reading_only_ascii_is_named():
+    class Ascii(Old):
+        def receive(self, data, client):
+            return super().receive(data if data.isascii() else b"?", client)
+
+    judged = judge(Ascii, "jsonrpc.any-id", "jsonrpc.id-echoed")
+    assert judged.cause == judged.fails("jsonrpc.any-id", "does not read its input as UTF-8")
+
+
 def test_refusing_string_ids_fails():
     class Typed(Old):
         def respond(self, message, client):

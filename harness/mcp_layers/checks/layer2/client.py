@@ -65,8 +65,13 @@ async def lists(server: Probe) -> AsyncIterator[Problem]:
     if not whole:
         raise NotApplicable("the server has no list that can be read")
     for method in whole:
-        if problem := listing_fault(await sdk_listing(server, method), method):
+        attempt = await sdk_listing(server, method)
+        if problem := listing_fault(attempt, method):
             yield problem
+        if attempt.timed_out:
+            # Each further list would cost as long, and this client may be what blocks the server.
+            await _clear_after_silence(server)
+            return
 
 
 async def call_fault(server: Probe, attempt: Attempt, *, invented: bool, timeout: float | None = None) -> Problem | None:

@@ -39,11 +39,13 @@ async def any_id(server: Probe) -> AsyncIterator[Problem]:
         if exchange.response and exchange.succeeded == usual.succeeded:
             continue
         if exchange.response or not any(frame.is_response for frame in exchange.frames):
+            misread = exchange.code == -32700 and not str(id).isascii()
             yield Problem(
-                message=f"a request with the id {show(id)} is not served, though one with the id {usual.message['id']} is",
+                message=f"a request with the id {show(id)} is not served"
+                + (": the server does not read its input as UTF-8" if misread else ", though others are"),
                 expected="the same response for every string or integer id",
                 actual=exchange.summary,
-                hint="A notification is a message with no id at all. Keep an id as the JSON value that it came as.",
+                hint="" if misread else "Only a message with no id at all is a notification. Keep an id as the value it came as.",
                 evidence=evidence(exchange),
             )
         if exchange.failure and session.server.status is None:
