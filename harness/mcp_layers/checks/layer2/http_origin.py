@@ -21,7 +21,7 @@ _LOCAL_PAGE = "http://localhost:6274"
     severity="warning",
     revisions=ALL,
     transports={"http", "sse"},
-    spec="basic/transports/streamable-http#security-&-endpoint",
+    spec="basic/transports/streamable-http",
 )
 async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
     """A request with a foreign `Origin` is refused, from 2025-11-25 on with 403."""

@@ -161,7 +161,7 @@ def notification_unanswered(exchange: Exchange, run: TargetRun) -> Iterator[Prob
         )
 
 
-@watch("jsonrpc.meta-keys", severity="warning", revisions=since("2025-06-18"), spec="basic#_meta")
+@watch("jsonrpc.meta-keys", severity="warning", revisions=since("2025-06-18"), spec="basic#meta")
 def meta_keys(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     """Each key of a `_meta` is a name with an optional prefix, such as `com.example/trace-id`."""
     for frame in exchange.frames:

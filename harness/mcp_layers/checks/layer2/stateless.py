@@ -127,7 +127,7 @@ def no_requests(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             )
 
 
-@check("meta.client-info-optional", order=33, revisions=[MODERN], spec="basic#_meta")
+@check("meta.client-info-optional", order=33, revisions=[MODERN], spec="basic#meta")
 async def client_info_optional(server: Probe) -> AsyncIterator[Problem]:
     """A request without `clientInfo` in its `_meta` is served."""
     exchange = await server.attempt("server/discover", {"_meta": {modern.CLIENT_INFO: None}})
@@ -137,7 +137,7 @@ async def client_info_optional(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("meta.required-fields", order=80, severity="warning", revisions=[MODERN], spec="basic#_meta")
+@check("meta.required-fields", order=80, severity="warning", revisions=[MODERN], spec="basic#meta")
 async def required_fields(server: Probe) -> AsyncIterator[Problem]:
     """A request whose `_meta` lacks the revision or the client's capabilities is refused with -32602, and over HTTP with 400."""
     # To a server that has a handshake too, a request without the revision is one of the older kind.
@@ -206,7 +206,7 @@ def refusal_missing(server: Probe, exchange: Exchange, code: int, message: str, 
     )
 
 
-@watch("meta.server-info", severity="warning", revisions=[MODERN], spec="basic#_meta")
+@watch("meta.server-info", severity="warning", revisions=[MODERN], spec="basic#meta")
 def server_info(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     """From 2026-07-28 on, every result names the server in its `_meta`."""
     if exchange.succeeded and exchange.legal and modern.SERVER_INFO not in as_object(exchange.result.get("_meta")):
