@@ -8,11 +8,10 @@ from pathlib import Path
 
 import jsonschema_rs
 import pytest
-from rich_messages import INPUT_REQUIRED, MESSAGES, RESULTS
-
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.wire.arguments import sample_arguments
 from mcp_layers.wire.shapes import message_violations, result_violations
+from rich_messages import INPUT_REQUIRED, MESSAGES, RESULTS
 
 ROOT = Path(__file__).parents[2]
 OFFICIAL = ROOT.parent / "shared" / "mcp-schema"

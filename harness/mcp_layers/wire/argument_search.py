@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import itertools
 import tempfile
 import warnings
 from collections.abc import Callable, Coroutine, Iterator
@@ -13,7 +14,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, configuration, find, setti
 from hypothesis.errors import HypothesisException, NoSuchExample
 
 from mcp_layers.model.schema_forms import key_of
-from mcp_layers.model.schema_tree import walk
+from mcp_layers.model.schema_tree import References, walk
 from mcp_layers.wire.arguments import Arguments
 from mcp_layers.wire.json_schema import Compiled, TooComplex
 from mcp_layers.wire.sample_values import FORMATS
@@ -23,7 +24,7 @@ Grader = Callable[[Arguments], Coroutine[Any, Any, int]]
 # A made-up host or address could be somebody's.
 _ADDRESSES = {name: value for name, value in FORMATS.items() if "example.invalid" in value or name.startswith("ipv")}
 _RECURSION_DEPTH = 2
-_MOST_SUBSCHEMAS = 2000
+_MOST_PARTS = 2000
 
 
 class CannotSearch(Exception):
@@ -47,7 +48,7 @@ async def smallest(schema: Any, grade: Grader, examples: int, seed: int) -> Argu
     def search() -> Arguments | None:
         with _own_storage(), warnings.catch_warnings(action="ignore"):
             valid = _strategy(schema)
-            worst = _find(valid, lambda arguments: graded(arguments) == 2, examples, seed)
+            worst: Arguments | None = _find(valid, lambda arguments: graded(arguments) == 2, examples, seed)
             if worst is None and 1 in grades.values():
                 worst = _find(valid, lambda arguments: graded(arguments) > 0, examples, seed)
             return worst
@@ -97,30 +98,34 @@ def _strategy(schema: Any) -> strategies.SearchStrategy[Any]:
     compiled = Compiled(schema)
     if not (compiled.usable and isinstance(compiled.schema, dict)):
         raise CannotSearch("its schema is invalid")
-    plain = _written_out(compiled.schema, compiled, (), [_MOST_SUBSCHEMAS]) | {"type": "object"}
+    plain = {**(_written_out(compiled.references) or {}), "type": "object"}
     for _, node in list(walk(plain)):
         _for_draft_7(node)
     return from_schema(plain).filter(lambda arguments: not compiled.violations(arguments))
 
 
-def _written_out(node: Any, compiled: Compiled, inside: tuple[str, ...], budget: list[int]) -> Any:
+def _written_out(references: References) -> Any:
     """A copy without references, in which a recursive model ends after a few levels."""
-    if isinstance(node, list):
-        return [_written_out(item, compiled, inside, budget) for item in node]
-    if not isinstance(node, dict):
-        return node
-    budget[0] -= 1
-    if budget[0] < 0:
-        raise CannotSearch(f"its schema has more parts than the limit of {_MOST_SUBSCHEMAS:,}")
-    is_schema = id(node) in map(id, compiled.references.subschemas.values())
-    dropped = ("$ref", "$defs", "definitions", "$schema", "default", "examples") if is_schema else ()
-    own = {key: _written_out(value, compiled, inside, budget) for key, value in node.items() if key not in dropped}
-    if not is_schema or (pointer := compiled.references.locate(node)) is None:
-        return own
-    if inside.count(pointer) >= _RECURSION_DEPTH:
-        return False
-    target = _written_out(compiled.references.target(node), compiled, (*inside, pointer), budget)
-    return target | own if isinstance(target, dict) else target
+    subschemas = set(map(id, references.subschemas.values()))
+    parts = itertools.count()
+
+    def copied(node: Any, inside: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [copied(item, inside) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if next(parts) > _MOST_PARTS:
+            raise CannotSearch(f"its schema has more parts than the limit of {_MOST_PARTS:,}")
+        dropped = ("$ref", "$defs", "definitions", "$schema", "default", "examples") if id(node) in subschemas else ()
+        own = {key: copied(value, inside) for key, value in node.items() if key not in dropped}
+        if not dropped or (pointer := references.locate(node)) is None:
+            return own
+        if inside.count(pointer) >= _RECURSION_DEPTH:
+            return False
+        target = copied(references.target(node), (*inside, pointer))
+        return target | own if isinstance(target, dict) else target
+
+    return copied(references.root, ())
 
 
 def _for_draft_7(node: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.checks.connect.casualties import fingerprint
-from mcp_layers.checks.layer2.known_calls import Known, known_calls, start
+from mcp_layers.checks.layer2.known_calls import Known, known_calls, start, within_the_rate
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import Found, NotApplicable, Problem
@@ -39,36 +39,50 @@ async def survived(server: Probe) -> AsyncIterator[Problem]:
     server.once_for_each_era()
     call = await _slowest(server)
     session = await server.session()
-    cancelled = await server.attempt(server.cheap_method)
+    # With a session of its own, a probe reports a death instead of starting another server.
+    client = Probe(server.run, server.revision, session)
+    cancelled: list[Exchange] = []
     try:
-        await cancel(session, cancelled)
-        await server.attempt(server.cheap_method)
-        # At once, and then after a round trip, by which time a server that runs calls side by side has begun this one.
-        for has_begun in (False, True) if call else ():
-            assert call
-            patience = server.settings.timeout + 2 * call.seconds
-            cancelled = await start(server, session, call)
-            if has_begun or session.server.url:
-                await server.attempt(server.cheap_method, timeout=patience)
-            await cancel(session, cancelled)
-            await server.attempt(server.cheap_method, timeout=patience)
-        if call and not call.first.failure:
-            # When this has ended, so has a cancelled one that ran on.
-            await server.call(call.tool, call.arguments, timeout=server.settings.timeout + 3 * call.seconds)
-            await server.attempt(server.cheap_method)
+        with within_the_rate():
+            await _cancel_some(client, session, call, cancelled)
     except Found as found:
-        if any(record.http and record.http.status == 429 for record in found.problem.evidence.exchanges):
-            raise NotApplicable("the server limits the rate of calls") from None
+        if not cancelled:
+            raise
+        request = cancelled[-1]
         # These are harmless without the cancellation.
-        server.run.sessions.fatal -= {fingerprint(server.cheap_method, None), fingerprint(cancelled.method, cancelled.params)}
+        server.run.sessions.fatal -= {fingerprint(server.cheap_method, None), fingerprint(request.method, request.params)}
         how = "closed the stream of" if _closes_the_stream(session) else f"sent {_CANCELLED} for"
         yield replace(
             found.problem,
             check=None,
-            subject=cancelled.subject,
-            message=f"a cancellation breaks the server: after the client {how} {cancelled.title}, {found.problem.message}",
+            subject=request.subject,
+            message=f"a cancellation breaks the server: after the client {how} {request.title}, {found.problem.message}",
             hint="End only the cancelled request, answer it at most once, and ignore a cancellation that comes too late.",
         )
+
+
+async def _cancel_some(client: Probe, session: Session, call: Known | None, cancelled: list[Exchange]) -> None:
+    patience = client.settings.timeout + (3 * call.seconds if call else 0)
+
+    async def cancel_and_go_on(request: Exchange) -> None:
+        cancelled.append(request)
+        await cancel(session, request)
+        await client.attempt(client.cheap_method, timeout=patience)
+
+    await cancel_and_go_on(await client.attempt(client.cheap_method))
+    if not call:
+        return
+    # Over HTTP the cancellation could overtake its request.
+    if client.transport == "stdio":
+        await cancel_and_go_on(await start(client, session, call))
+    running = await start(client, session, call)
+    # After a round trip, a server that runs calls side by side has begun this one.
+    await client.attempt(client.cheap_method, timeout=patience)
+    await cancel_and_go_on(running)
+    if not call.first.failure:
+        # When this has ended, so has a cancelled one that ran on.
+        await client.call(call.tool, call.arguments, timeout=patience)
+        await client.attempt(client.cheap_method)
 
 
 async def _slowest(server: Probe) -> Known | None:

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcp_layers.checks.connect.casualties import CREDENTIALS
 from mcp_layers.checks.layer2.capabilities import declared_tools
 from mcp_layers.checks.layer2.progress import asking_for_progress
 from mcp_layers.checks.layer2.resources import PATIENCE
@@ -67,13 +66,16 @@ async def call_invented(server: Probe, tool: str, arguments: dict[str, Any]) -> 
     try:
         exchange = await server.call(tool, arguments, timeout=patience, invented=True, meta=asking_for_progress())
     except Found as found:
-        statuses = [record.http.status for record in found.problem.evidence.exchanges if record.http]
-        if found.problem.check == CREDENTIALS or statuses[-1:] in ([403], [413], [429]):
-            raise Unwelcome(f"HTTP {statuses[-1]}") from None
+        if (status := status_of(found)) in (401, 403, 413, 429):
+            raise Unwelcome(f"HTTP {status}") from None
         raise Found(with_call(found.problem, tool, arguments)) from None
     if exchange.status == 429:
         raise Unwelcome("HTTP 429")
     return exchange
+
+
+def status_of(found: Found) -> int | None:
+    return next((record.http.status for record in reversed(found.problem.evidence.exchanges) if record.http), None)
 
 
 def with_call(problem: Problem, tool: str, arguments: dict[str, Any]) -> Problem:

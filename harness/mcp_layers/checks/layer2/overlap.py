@@ -9,11 +9,11 @@ from dataclasses import replace
 from mcp_layers.checks.connect.casualties import fingerprint, named
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.layer2.generated import reads_like_a_bug
-from mcp_layers.checks.layer2.known_calls import Known, is_read_only, known_calls, start
+from mcp_layers.checks.layer2.known_calls import Known, is_read_only, known_calls, start, within_the_rate
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.matching import Reply, unmet
-from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.wire.exchange import Exchange, evidence
 
@@ -69,12 +69,8 @@ async def all_answered(server: Probe) -> AsyncIterator[Problem]:
 
 
 async def _one_by_one(server: Probe, calls: list[Known]) -> dict[Known, Exchange]:
-    try:
+    with within_the_rate():
         return {call: await server.call(call.tool, call.arguments, timeout=call.timeout) for call in calls}
-    except Found as found:
-        if any(record.http and record.http.status == 429 for record in found.problem.evidence.exchanges):
-            raise NotApplicable("the server limits the rate of calls") from None
-        raise
 
 
 def _reply(server: Probe, exchange: Exchange) -> Reply:

@@ -1,0 +1,161 @@
+import json
+
+import pytest
+from support.fake import LEGACY, MODERN, Fake, Refusal, text, tool
+from support.inside import judge
+
+SCHEMA = {"type": "object", "properties": {"value": {"type": "number"}}, "required": ["value"]}
+ECHO = [{"tool": "echo", "arguments": {"words": "hi"}, "equals": "hi"}]
+
+
+def measuring(result, schema=SCHEMA, **attributes):
+    def run_measure(self):
+        if isinstance(result, Refusal):
+            raise result
+        return result
+
+    kind = type(
+        "Measuring", (Fake,), {"tools": [tool("measure") | {"outputSchema": schema}], "run_measure": run_measure, **attributes}
+    )
+    return judge(kind, "inputs.handled", "tools.output-*", "tools.result-*", "tools.errors-*")
+
+
+def structured(value, **more):
+    return text(json.dumps(value)) | {"structuredContent": value, **more}
+
+
+def test_output_that_fits_and_a_plain_error_pass():
+    for result in (structured({"value": 1}), text("No sensor.", is_error=True)):
+        measuring(result).passes("tools.output-fits-schema", "tools.result-sendable", "tools.errors-in-results")
+    measuring(structured([1]), {"type": "array"}, revisions=[MODERN]).passes("tools.output-fits-schema")
+
+
+@pytest.mark.parametrize(
+    ("result", "saying"),
+    [
+        (structured({"value": "1"}), 'value is "1", and must be a number'),
+        (structured(None), "must be an object"),
+        (text("1"), "no structuredContent"),
+        (structured({"error": "No sensor."}, isError=True), "in an error result"),
+        (text("Output validation error: '1' is not of type 'number'", is_error=True), "the server's SDK"),
+        (Refusal(-32602, "Invalid structured content for tool measure: Required"), "the server's SDK"),
+    ],
+)
+def test_output_that_breaks_its_schema(result, saying):
+    assert measuring(result).fails("tools.output-fits-schema", saying, "error").subject == "measure"
+
+
+def test_an_old_revision_needs_structured_content_only_if_clients_must_use_it():
+    class Careful(Fake):
+        revisions = LEGACY
+        tools = [tool("measure") | {"outputSchema": SCHEMA}]
+
+        def tools_call(self, params, client):
+            return structured({"value": 1}) | text("One.") if client.revision >= "2025-06-18" else text("One.")
+
+    calls = [{"tool": "measure", "json": {"value": 1}}]
+    judged = judge(Careful, "calls.*", "tools.output-fits-schema", calls=calls)
+    judged.passes("tools.output-fits-schema", "calls.every-revision")
+    measuring(text("1"), revisions=LEGACY[:1]).fails("tools.output-fits-schema", "no structuredContent")
+
+
+def test_a_pattern_that_explodes_on_the_output_is_given_up_on():
+    schema = {"type": "object", "properties": {"value": {"type": "string", "pattern": r"^(a+)+\1$"}}}
+    measuring(structured({"value": "a" * 60 + "!"}), schema).fails("tools.schemas-bounded", "backtracks", "warning")
+
+
+@pytest.mark.parametrize(
+    "result",
+    [text("Object of type datetime is not JSON serializable", is_error=True), Refusal(-32602, "Invalid tools/call result: []")],
+)
+def test_a_value_that_cannot_be_sent(result):
+    measuring(result).fails("tools.result-sendable", "cannot send", "error")
+
+
+def test_a_failure_as_a_protocol_error():
+    measuring(Refusal(-32603, "No sensor")).fails("tools.errors-in-results", "a failure", "warning")
+    measuring(Refusal(-32602, "Bad unit")).fails("tools.errors-in-results", "bad arguments", "note")
+    measuring(Refusal(-32602, "Bad unit"), revisions=LEGACY[:3]).passes("tools.errors-in-results")
+
+
+@pytest.mark.parametrize(("is_error", "severity"), [(False, "warning"), (True, "note")])
+def test_an_unknown_tool_that_gets_a_result(is_error, severity):
+    kind = type("Lenient", (Fake,), {"tools_call": lambda self, params, client: text("No such thing", is_error)})
+    judge(kind, "tools.unknown-refused").fails("tools.unknown-refused", severity=severity)
+
+
+def forgetting(answer):
+    class Forgetful(Fake):
+        tools = [*Fake.tools, tool("cities")]
+
+        def tools_call(self, params, client):
+            return super().tools_call(params, client) if params["name"] in ("divide", "echo") else answer(params["name"])
+
+    return Forgetful
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda name: text(f"Unknown tool: {name}", is_error=True),
+        lambda name: text(f"Unknown tool: {name}"),
+        lambda name: text(f"未知工具：{name}", is_error=True),
+    ],
+)
+def test_a_listed_tool_that_the_server_does_not_know(answer):
+    judged = judge(forgetting(answer), "tools.listed-callable")
+    assert [finding.subject for finding in judged.findings] == ["cities"]
+    judged.fails("tools.listed-callable", "does not know it", "error")
+
+
+def test_one_wording_for_every_failure_proves_nothing():
+    kind = type("Terse", (Fake,), {"tools_call": lambda self, params, client: text(f"{params['name']} failed", is_error=True)})
+    judge(kind, "tools.listed-callable").passes("tools.listed-callable")
+    judge(Fake, "tools.listed-callable", "tools.unknown-refused").passes("tools.listed-callable", "tools.unknown-refused")
+
+
+def test_a_call_without_an_arguments_key():
+    class Lenient(Fake):
+        tools = [tool("now", safe=False)]
+
+    class Strict(Lenient):
+        def tools_call(self, params, client):
+            if "arguments" not in params:
+                raise Refusal(-32602, "arguments is required")
+            return super().tools_call(params, client)
+
+    calls = [{"tool": "now"}]
+    judge(Lenient, "tools.arguments-optional", calls=calls).passes("tools.arguments-optional")
+    judge(Strict, "tools.arguments-optional", calls=calls).fails("tools.arguments-optional", "left out", "error")
+
+
+def test_a_call_that_fails_only_in_an_older_revision():
+    class Uneven(Fake):
+        def tools_call(self, params, client):
+            return text("Unsupported", is_error=True) if client.revision == LEGACY[1] else super().tools_call(params, client)
+
+    found = judge(Uneven, "calls.*", calls=ECHO).fails("calls.every-revision", "in 2025-03-26: Unsupported", "error")
+    assert found.evidence.revisions == [LEGACY[1]]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_stateful_server_is_not_blamed_for_its_state_and_once_means_once(transport):
+    resets = []
+
+    class Counter(Fake):
+        tools = [tool("count", safe=False), tool("reset", safe=False)]
+        count = 0
+
+        def run_count(self):
+            self.count += 1
+            return text(self.count)
+
+        def run_reset(self):
+            resets.append(1)
+            self.count = 10
+            return text("done")
+
+    Counter.transport = transport
+    calls = [{"tool": "reset", "once": True}, {"tool": "count", "equals": 11}, {"tool": "count", "equals": 12}]
+    judged = judge(Counter, "calls.*", "overlap.*", "cancellation.*", "tools.*", "inputs.*", calls=calls)
+    assert (judged.findings, resets) == ([], [1])
