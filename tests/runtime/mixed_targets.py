@@ -7,7 +7,7 @@ EXPECTED = {
     "bad-build": ("failed", "setup", "build.succeeds"),
     "bad-logic": ("failed", "layer1", "unit.tests-pass"),
     "dies": ("failed", "layer2", "server.stays-up"),
-    "bad-name": ("failed", "layer3", "schema.tool-name"),
+    "bad-name": ("failed", "layer3", "schema.names"),
     "no-program": ("error", "setup", "start.possible"),
 }
 

@@ -23,7 +23,7 @@ def assert_verdicts(ran):
     for name, layers, check, words in [
         ("spring-layer1-wrong-logic", ["failed", "blocked", "blocked"], "unit.tests-pass", "expected: .* but was: "),
         ("spring-layer2-no-provider", ["passed", "failed", "blocked"], "tools.some-offered", "ToolCallbackProvider"),
-        ("spring-layer3-dotted-name", ["passed", "passed", "failed"], "schema.tool-name", r"cities\.list"),
+        ("spring-layer3-dotted-name", ["passed", "passed", "failed"], "schema.names", r"cities\.list"),
     ]:
         target = ran.target(name)
         assert (target.verdict, list(target.layers.values())) == ("failed", ["passed", *layers]), ran
