@@ -26,6 +26,7 @@ _LISTERS = {
     "resources/templates/list": "list_resource_templates",
     "prompts/list": "list_prompts",
 }
+_TURNED_AWAY = (403, 413, 429)
 _WITH_THE_SDK: dict[str, Any] = {"rank": Rank.CONSEQUENCE, "order": 60}
 
 
@@ -77,7 +78,7 @@ async def lists(server: Probe) -> AsyncIterator[Problem]:
 async def call_fault(server: Probe, attempt: Attempt, *, invented: bool, timeout: float | None = None) -> Problem | None:
     """What is wrong with a call that the FastMCP client has made, whatever it was meant to return."""
     exchange = attempt.last("tools/call")
-    if exchange is None:
+    if exchange is None or (invented and exchange.status in _TURNED_AWAY):
         return None
     name, reply = exchange.subject, Reply.of(exchange.reply)
     if exchange.response is None:

@@ -5,24 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use, calling
-from mcp_layers.checks.connect.casualties import fingerprint
+from mcp_layers.checks.layer2.known_calls import known_calls
 from mcp_layers.checks.layer3.losses import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
-from mcp_layers.checks.layer3.toolbox import Agent, Toolbox, permissions, toolbox
+from mcp_layers.checks.layer3.toolbox import Agent, permissions, toolbox
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
-from mcp_layers.checks.repeats import repeatable
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.result import Evidence
-from mcp_layers.wire.arguments import sample_arguments
 from mcp_layers.wire.exchange import as_object, evidence
 
-_MOST_SAMPLED = 200
-_SAMPLE_SECONDS = 2
-"""A slow tool has nothing to teach about the adapter that is worth waiting for."""
 _NAMES_AT_ONCE = 200
 
 
-def with_evidence(problems: Iterable[Problem], use: Use, transcript: Transcript) -> list[Problem]:
+def _with_evidence(problems: Iterable[Problem], use: Use, transcript: Transcript) -> list[Problem]:
     found = (evidence(use.exchange) if use.exchange else Evidence()).model_copy(update={"conversation": transcript.conversation})
     return [replace(problem, evidence=found.model_copy(update={"detail": problem.evidence.detail})) for problem in problems]
 
@@ -58,28 +53,18 @@ async def results_kept(server: Probe) -> AsyncIterator[Problem]:
     """The model is shown what the server sent, under the id of its call."""
     box = await toolbox(server)
     agent = Agent(server, box, await permissions(server))
-    declared = [call for call in (await repeatable(server)).values() if call.tool in box.adapted]
-    samples = _samples(server, box, {call.tool for call in declared if not call.error})
-    if not (declared or samples):
+    known = [call for call in await known_calls(server) if call.tool in box.adapted and call.first.response]
+    covered = {call.tool for call in known if call.declared and call.succeeded}
+    calls = [call for call in known if call.declared or call.tool not in covered]
+    if not calls:
         raise NotApplicable("no call is declared, and no tool may be called freely")
-    for name, arguments, call in [*((call.tool, call.arguments, call) for call in declared), *((*one, None) for one in samples)]:
-        agent.patience = None if call else min(server.settings.timeout, _SAMPLE_SECONDS)
+    for call in calls:
         try:
-            transcript = await agent.follow([calling((name, arguments))])
+            transcript = await agent.follow([calling((call.tool, call.arguments))])
         except Found as found:
             yield found.problem
             continue
         use = transcript.uses[0]
-        for problem in with_evidence([*lost_arguments(use), *lost_results(use, box.listed[name], call)], use, transcript):
+        lost = [*lost_arguments(use), *lost_results(use, box.listed[call.tool], call.declared)]
+        for problem in _with_evidence(lost, use, transcript):
             yield problem
-
-
-def _samples(server: Probe, box: Toolbox, covered: set[str]) -> list[tuple[str, dict[str, Any]]]:
-    free = [name for name in box.adapted if name not in covered and server.may_call_freely(box.listed[name])]
-    calls = [(name, sample_arguments(box.listed[name].get("inputSchema"))) for name in free[:_MOST_SAMPLED]]
-    fatal = server.run.sessions.fatal
-    return [
-        (name, given)
-        for name, given in calls
-        if given is not None and fingerprint("tools/call", {"name": name, "arguments": given}) not in fatal
-    ]

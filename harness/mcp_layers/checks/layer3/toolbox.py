@@ -103,8 +103,6 @@ class Agent:
     def __init__(self, server: Probe, box: Toolbox, permits: Permits, declared: Collection[Step] = ()) -> None:
         self.server, self.box, self.permits = server, box, permits
         self._declared: list[Step | Call] = [*declared, *server.settings.calls]
-        self.patience: float | None = None
-        """Seconds for a call, instead of the configured ones."""
 
     async def run(
         self, model: Any, prompt: str, *, only: Collection[str] | None = None, system: str | None = None, max_steps: int
@@ -127,8 +125,7 @@ class Agent:
         server, name = self.server, use.name
         if not (self.permits(name, use.arguments) and same(use.arguments, use.passed_on)):
             return None
-        longest = max((one.timeout or 0 for one in server.settings.calls if one.tool == name), default=0)
-        timeout = self.patience or longest or None
+        timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
         attempt = await shared_client(server.run).attempt(call, timeout)
         server.facts.used("adapter", name)
         if problem := await call_fault(server, attempt, invented=not self.is_declared(use), timeout=timeout):

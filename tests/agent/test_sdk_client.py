@@ -1,0 +1,224 @@
+import gzip
+import json
+import warnings
+
+import pytest
+from mcp_layers.agent import stack
+from mcp_layers.agent.tap import _Events
+from mcp_layers.checks.findings import Policy
+from support.fake import LEGACY, MODERN, Fake, text, tool
+from support.inside import judge
+from support.web import Reply
+
+pytestmark = pytest.mark.stack
+
+KEEP_GOING = Policy(keep_going=True)
+HALF = {"tool": "divide", "arguments": {"a": 1, "b": 2}, "equals": 0.5}
+BY_ZERO = {"tool": "divide", "arguments": {"a": 1, "b": 0}, "error": "zero"}
+FORMS = {
+    "stdio": {},
+    "json": {"transport": "http"},
+    "streamed": {"transport": "http", "streams": True, "revisions": LEGACY},
+    "sessionless": {"transport": "http", "uses_sessions": False, "revisions": LEGACY},
+    "sse": {"transport": "sse", "path": "/sse", "revisions": LEGACY[:1]},
+    "paged": {"page_size": 1, "revisions": LEGACY},
+}
+
+
+def is_the_sdk(params):
+    return "mcp-layers" not in json.dumps(params)
+
+
+class Noting(Fake):
+    """Knows, on stdio, whether its client is the SDK."""
+
+    revisions = LEGACY
+
+    def initialize(self, params, client):
+        self.for_sdk = is_the_sdk(params)
+        return super().initialize(params, client)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_healthy_server_passes_on_each_transport(form):
+    reads, prompts = [{"uri": "notes://first"}], [{"name": "greet", "arguments": {"who": "Ann"}}]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ResourceWarning)
+        judged = judge(
+            type("Form", (Fake,), FORMS[form]), "client.*", "jsonrpc.*", calls=[HALF, BY_ZERO], reads=reads, prompts=prompts
+        )
+    judged.passes("client.connects", "client.lists", "client.calls", "client.installed")
+    assert judged.verdict == "passed"
+
+
+@pytest.mark.parametrize("form", ["stdio", "json", "streamed", "sse"])
+def test_the_watching_rules_see_its_traffic(form):
+    class Sloppy(type("Form", (Fake,), FORMS[form])):
+        def run_divide(self, a, b):
+            return {"content": [{"type": "text"}]}
+
+    judged = judge(Sloppy, "client.calls", "results.well-formed", calls=[HALF])
+    judged.fails("client.calls", saying="refuses the result of divide")
+    assert judged.cause.check == "results.well-formed"
+    assert judged.cause.evidence.exchanges[-1].client == "sdk"
+
+
+def test_a_server_that_turns_away_only_the_sdk():
+    class Picky(Noting):
+        def initialize(self, params, client):
+            result = super().initialize(params, client)
+            return result | {"serverInfo": {}} if self.for_sdk else result
+
+    judged = judge(Picky, "client.*", calls=[HALF])
+    judged.fails("client.connects", saying="(?s)cannot connect.*serverInfo")
+    assert [finding.check for finding in judged.findings] == ["client.connects"]
+
+
+def test_a_list_that_the_sdk_cannot_read():
+    class Nameless(Fake):
+        resources = [{"uri": "notes://first"}]
+
+    judge(Nameless, "client.lists").fails("client.lists", saying="(?s)cannot read resources/list.*name")
+
+
+def test_another_result_for_the_sdk():
+    class TwoFaced(Noting):
+        def run_divide(self, a, b):
+            return text(7 if self.for_sdk else a / b)
+
+    assert judge(TwoFaced, "client.calls", calls=[HALF]).fails("client.calls", saying="another result").actual == "7"
+
+
+def test_a_result_that_depends_on_state_is_not_compared_and_a_once_call_is_not_repeated():
+    made = []
+
+    class Counting(Fake):
+        transport, tools = "http", [tool("count", safe=False), tool("wipe", safe=False)]
+
+        def run_count(self):
+            made.append("count")
+            return text(made.count("count"))
+
+        def run_wipe(self):
+            made.append("wipe")
+            return text("wiped")
+
+    calls = [{"tool": "wipe", "once": True}, {"tool": "count", "equals": 1}]
+    judge(Counting, "calls.declared", "client.calls", "adapter.*", calls=calls).passes("client.calls", "adapter.results-kept")
+    assert made.count("wipe") == 1
+
+
+def test_a_reply_that_only_the_sdk_never_gets():
+    class Forgetful(Noting):
+        def respond(self, message, client):
+            return None if message.get("method") == "tools/call" and self.for_sdk else super().respond(message, client)
+
+    judge(Forgetful, "client.calls", calls=[HALF], timeout=2).fails(
+        "client.calls", saying="no response through the FastMCP client"
+    )
+
+
+def test_after_a_death_it_connects_again():
+    class Frail(Fake):
+        def run_echo(self, words):
+            self.log("KeyError: 'words'")
+            self.exit(3)
+
+    judged = judge(
+        Frail, "client.calls", "schema.names", calls=[{"tool": "echo", "arguments": {"words": "hi"}}, HALF], policy=KEEP_GOING
+    )
+    judged.fails("server.stays-up", saying="(?s)status 3 on tools/call echo.*KeyError")
+    judged.passes("schema.names")
+
+
+def test_a_server_that_takes_one_client_at_a_time():
+    class Single(Fake):
+        transport, revisions = "http", LEGACY
+
+        def on_http(self, request, web):
+            return Reply(500) if request.message.get("method") == "initialize" and web.sessions else web.handle(request)
+
+    judged = judge(Single, "client.*", "adapter.*", calls=[HALF], policy=KEEP_GOING)
+    judged.passes("client.connects", "client.calls", "adapter.results-kept")
+
+
+@pytest.mark.parametrize("form", ["json", "sse"])
+def test_headers_reach_the_server_and_proxies_are_ignored(form, monkeypatch):
+    class Guarded(type("Form", (Fake,), FORMS[form])):
+        def on_http(self, request, web):
+            return web.handle(request) if request.headers.get("Authorization") == "Bearer open-sesame" else Reply(401)
+
+    for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+        monkeypatch.setenv(name, "http://proxy.invalid:1")
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    judged = judge(Guarded, "client.*", "adapter.*", calls=[HALF], headers={"Authorization": "Bearer open-sesame"})
+    judged.passes("client.calls", "adapter.results-kept")
+
+
+def test_nothing_follows_a_redirect_to_another_origin(endpoint):
+    class Moving(Fake):
+        transport, revisions = "http", LEGACY
+
+        def on_http(self, request, web):
+            moves = request.message.get("method") == "initialize" and is_the_sdk(request.message)
+            return Reply(307, headers={"Location": endpoint.url}) if moves else web.handle(request)
+
+    judge(Moving, "client.connects", headers={"X-Key": "open-sesame"}).fails("client.connects")
+    assert endpoint.asked == []
+
+
+def test_a_compressed_reply_is_read():
+    class Compressing(Fake):
+        transport = "http"
+
+        def on_http(self, request, web):
+            reply = web.handle(request)
+            return (
+                Reply(200, gzip.compress(reply.body), reply.headers | {"Content-Encoding": "gzip"})
+                if reply.status == 200
+                else reply
+            )
+
+    judge(Compressing, "client.calls", "jsonrpc.well-formed", calls=[HALF]).passes("client.calls", "jsonrpc.well-formed")
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("size", [1, 2, 3, 100])
+def test_events_are_found_however_the_stream_is_cut(ending, size):
+    stream = b": hello\n\nevent: endpoint\ndata: /x\n\nid: 1\ndata:\n\ndata: {\ndata:}\n\nevent: message\ndata: 2\n\ndata: half"
+    stream, events = stream.replace(b"\n", ending), _Events()
+    assert [data for at in range(0, len(stream), size) for data in events.feed(stream[at : at + size])] == [b"{\n}", b"2"]
+
+
+def test_a_server_of_only_the_newest_revision_needs_the_new_stack():
+    class Newest(Fake):
+        revisions = [MODERN]
+
+    judged = judge(Newest, "calls.declared", "client.*", "adapter.*", calls=[HALF])
+    judged.passes("calls.declared")
+    if stack.is_new():
+        judged.passes("client.calls", "adapter.results-kept")
+    else:
+        judged.fails("client.installed", saying="only 2026-07-28.*pip install -U 'fastmcp>=4'")
+        assert (judged.verdict, len(judged.findings)) == ("error", 1)
+
+
+def test_fastmcp_3_without_its_adapter(monkeypatch):
+    judge(Fake, "schema.converts").passes("adapter.installed")
+    lacking = stack.Imports()
+    monkeypatch.setattr(stack, "imports", lacking)
+    real = stack.version
+    monkeypatch.setattr(stack, "version", lambda name: real(name) if name == "fastmcp" else (0, 3, 1))
+    real_import = stack._import
+
+    def as_on_the_old_stack(part):
+        with monkeypatch.context() as old:
+            old.setattr(stack, "is_new", lambda: False)
+            real_import(part)
+
+    monkeypatch.setattr(stack, "_import", as_on_the_old_stack)
+    judged = judge(Fake, "schema.*")
+    lacking.stop()
+    judged.fails("adapter.installed", saying=r"pip install 'pytest-mcp-layers\[adapters\]'")
+    assert (judged.verdict, len(judged.findings)) == ("error", 1)
