@@ -57,10 +57,18 @@ passing_the_control = in_turn(calls(CONTROL, {"topic": "weather"}))
 class Endpoint:
     def __init__(self):
         self.reply, self.control, self.asked = in_turn(), passing_the_control, []
+        self.others = []
+        """The paths of requests that are not for a completion."""
         endpoint = self
 
         class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                endpoint.others.append(self.path)
+                self.send_error(404)
+
             def do_POST(self):
+                if self.path != "/v1/chat/completions":
+                    return self.do_GET()
                 asked = Asked(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
                 endpoint.asked.append(asked)
                 status, content = (endpoint.control if asked.is_control else endpoint.reply)(asked)
@@ -69,7 +77,7 @@ class Endpoint:
                 for name, value in {"Content-Type": "application/json", "Content-Length": len(body), "Retry-After-Ms": 1}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(body)
+                return self.wfile.write(body)
 
             def log_message(self, *_):
                 pass

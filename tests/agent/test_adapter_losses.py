@@ -3,6 +3,7 @@ import json
 import random
 
 import pytest
+from mcp_layers.agent import stack
 from support.fake import LEGACY, Fake, Refusal, text, tool
 from support.inside import judge
 
@@ -57,11 +58,23 @@ def test_a_swallowed_argument_is_found_and_the_maimed_call_is_never_sent(argumen
     assert all(call == ("deploy", {argument: "staging"}) for call in received)
 
 
+def taking(*names):
+    return {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": list(names)}
+
+
+def test_names_that_depend_on_the_stack():
+    class Pythonic(Fake):
+        tools = [tool("find", safe=False) | {"inputSchema": taking("runtime", "self", "words")}]
+
+    lost = [finding.subject for finding in judge(Pythonic, "adapter.arguments-kept").findings]
+    assert lost == ([] if stack.is_new() else ["find/runtime"])
+
+
 def test_names_that_only_look_reserved():
     names = ["name", "type", "args", "kwargs", "input", "id", "title", "state", "tags", "metadata", "callbacks", "tool_call_id"]
 
     class Plain(Fake):
-        tools = [tool("find", **dict.fromkeys(names, "string"))]
+        tools = [tool("find") | {"inputSchema": taking(*names)}]
 
     judge(Plain, "adapter.*").passes("adapter.arguments-kept", "adapter.results-kept")
 

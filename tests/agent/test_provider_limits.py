@@ -32,8 +32,8 @@ def test_ordinary_tools_pass_and_their_cost_is_noted():
         with_schema(properties=fields | {"anyOf": data}, **{"$defs": {"Node": node}}), "schema.*", "adapter.arguments-kept"
     )
     judged.passes("schema.converts", "schema.names", "schema.descriptions", "schema.parameters", "schema.tool-count")
-    judged.passes("adapter.arguments-kept")
-    judged.fails("schema.token-cost", saying=r"about \d\d tokens", severity="note")
+    judged.passes("adapter.arguments-kept", "schema.arguments-are-objects", "schema.token-cost")
+    assert 50 < judged.facts.tool_tokens < 150
     assert (judged.verdict, judged.facts.model) == ("passed", "scripted")
 
 
@@ -42,9 +42,10 @@ def test_without_tools_there_is_nothing_to_judge():
     assert {item.outcome for item in judged.items if item.layer == "layer3"} == {"skipped"}
 
 
-def test_a_large_list_costs_more_than_a_small_one():
-    wordy = tool("find") | {"description": "Finds things. " * 70}
-    assert "find 2" in judge(offering(wordy, tool("echo")), "schema.token-cost").fails("schema.token-cost").actual
+def test_a_costly_list_warns():
+    wordy = tool("find") | {"description": "Finds things. " * 6000}
+    judged = judge(offering(tool("echo"), wordy), "schema.token-cost")
+    judged.fails("schema.token-cost", saying="the largest: find 21,0", severity="warning")
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_each_offence_in_a_schema_has_its_pointer_and_provider():
         "level": {"enum": [1, 2]},
         "note": {"type": ["string", "null"]},
         "kind": {"const": "a"},
-        "anything": True,
+        "inner": {"type": "object", "properties": {"anything": True}},
     }
     pair = {"type": "array", "prefixItems": [STRING, STRING]}
     schema = with_schema(properties=properties, oneOf=[{"required": ["rows"]}], **{"$defs": {"Pair": pair}})
@@ -103,11 +104,18 @@ def test_each_offence_in_a_schema_has_its_pointer_and_provider():
         ("find/properties/sort-by", "warning", "Gemini"),
         ("find/properties/level", "warning", "Gemini"),
         ("find/properties/note", "warning", "Gemini"),
-        ("find/properties/anything", "warning", "Gemini"),
+        ("find/properties/inner/properties/anything", "warning", "Gemini"),
         ("find/properties/kind", "note", "Gemini"),
         ("find", "note", "Gemini"),
     }
     assert "Source for OpenAI" in judged.fails("schema.parameters", saying="without `items`").evidence.detail
+
+
+@pytest.mark.stack
+def test_an_argument_whose_schema_is_true():
+    judged = judge(with_schema(properties={"anything": True}), "client.*", "schema.*")
+    judged.fails("schema.arguments-are-objects", saying="find: the schema of anything is the boolean true")
+    assert judged.layer == "layer3"
 
 
 def test_an_object_without_properties():
@@ -168,6 +176,6 @@ def test_a_reference_that_langchain_cannot_follow():
 
 
 def test_references_that_multiply_are_refused_before_langchain_writes_them_out():
-    twice = {f"d{n}": {"type": "object", "properties": dict.fromkeys("ab", {"$ref": f"#/$defs/d{n + 1}"})} for n in range(40)}
+    twice = {f"d{n}": {"type": "object", "properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "ab"}} for n in range(40)}
     schema = with_schema(properties={"top": {"$ref": "#/$defs/d0"}}, **{"$defs": twice | {"d40": STRING}})
     judge(schema, "schema.converts").fails("schema.converts", saying="more than 100,000 subschemas")

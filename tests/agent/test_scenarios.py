@@ -169,6 +169,16 @@ def test_a_fault_that_a_direct_client_gets_too_belongs_to_layer_2(play, fault, s
         assert judged.fails("calls.from-scenario", saying="for a direct client").evidence.exchanges[0].client == "wire"
 
 
+def test_a_call_that_may_have_done_its_work_is_not_sent_again(play, guarded):
+    class Silent(guarded):
+        def respond(self, message, client):
+            response = super().respond(message, client)
+            return None if message.get("method") == "tools/call" else response
+
+    play(in_turn(DIVIDE), EXACTLY, Silent, timeout=2).fails("client.calls", saying="gets no response")
+    assert guarded.received == [("divide", {"a": 1, "b": 2})]
+
+
 def test_a_tool_that_the_server_lacks_is_not_the_model_s_fault(play, endpoint):
     assert play(in_turn(DIVIDE), HALF | {"tool": "divid"}).cause.hint == "Did you mean divide?"
     assert endpoint.asked == []

@@ -139,7 +139,21 @@ def test_a_server_that_takes_one_client_at_a_time():
             return Reply(500) if request.message.get("method") == "initialize" and web.sessions else web.handle(request)
 
     judged = judge(Single, "client.*", "adapter.*", calls=[HALF], policy=KEEP_GOING)
-    judged.passes("client.connects", "client.calls", "adapter.results-kept")
+    judged.passes("client.calls", "adapter.results-kept")
+    assert [finding.check for finding in judged.findings] == ["server.many-clients"]
+
+
+def test_a_session_that_has_expired_is_opened_again():
+    class Impatient(Fake):
+        transport, revisions = "http", LEGACY
+        has_expired = False
+
+        def on_http(self, request, web):
+            if request.message.get("method") == "tools/call" and not self.has_expired:
+                self.has_expired = web.sessions.pop(request.headers["Mcp-Session-Id"])
+            return web.handle(request)
+
+    judge(Impatient, "client.calls", calls=[HALF]).passes("client.calls")
 
 
 @pytest.mark.parametrize("form", ["json", "sse"])
@@ -165,7 +179,7 @@ def test_nothing_follows_a_redirect_to_another_origin(endpoint):
             return Reply(307, headers={"Location": endpoint.url}) if moves else web.handle(request)
 
     judge(Moving, "client.connects", headers={"X-Key": "open-sesame"}).fails("client.connects")
-    assert endpoint.asked == []
+    assert endpoint.others == []
 
 
 def test_a_compressed_reply_is_read():
@@ -222,3 +236,52 @@ def test_fastmcp_3_without_its_adapter(monkeypatch):
     lacking.stop()
     judged.fails("adapter.installed", saying=r"pip install 'pytest-mcp-layers\[adapters\]'")
     assert (judged.verdict, len(judged.findings)) == ("error", 1)
+
+
+ASKED = {
+    "elicitation/create": {"message": "Who?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}},
+    "sampling/createMessage": {"messages": [{"role": "user", "content": {"type": "text", "text": "Hi"}}], "maxTokens": 9},
+    "roots/list": {},
+}
+ANSWERS = {"elicitation": {"name": "Ann"}, "sampling": "Hello", "roots": ["file:///notes"]}
+ASK = {"tool": "ask", "contains": ["Ann", "Hello", "file:///notes"]}
+
+
+class Asking(Fake):
+    """Asks all three in the form of the client's revision, and returns the answers."""
+
+    tools = [tool("ask", safe=False)]
+
+    def respond(self, message, client):
+        if message.get("method") != "tools/call" or self.is_modern(message):
+            return super().respond(message, client)
+        self.call, self.answers = message["id"], []
+        for method, params in ASKED.items():
+            client.send({"jsonrpc": "2.0", "id": method, "method": method, "params": params})
+        return None
+
+    def notified(self, message, client):
+        if message.get("id") in ASKED:
+            self.answers.append(message.get("result"))
+            if len(self.answers) == len(ASKED):
+                client.send({"jsonrpc": "2.0", "id": self.call, "result": text(json.dumps(self.answers))})
+
+    def tools_call(self, params, client):
+        if "inputResponses" in params:
+            return text(json.dumps(params["inputResponses"]))
+        requests = {method: {"method": method, "params": asked} for method, asked in ASKED.items()}
+        return {"resultType": "input_required", "inputRequests": requests}
+
+
+@pytest.mark.parametrize("revisions", [LEGACY, Fake.revisions], ids=["requests", "input_required"])
+def test_it_gives_the_configured_answers(revisions):
+    judged = judge(
+        type("Form", (Asking,), {"revisions": revisions}),
+        "calls.declared",
+        "client.calls",
+        "adapter.*",
+        calls=[ASK],
+        answers=ANSWERS,
+    )
+    judged.passes("calls.declared", "client.calls", "adapter.results-kept")
+    assert judged.findings == []

@@ -9,6 +9,7 @@ from typing import Any
 from mcp_layers.model.problem import clip
 from mcp_layers.runtime.backend import Server
 from mcp_layers.wire.exchange import Exchange
+from mcp_layers.wire.http import SESSION_ID
 from mcp_layers.wire.traffic import Conversation
 
 Work = Callable[[Any], Awaitable[Any]]
@@ -39,32 +40,37 @@ def told(error: BaseException) -> str:
     return clip(" ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":"))
 
 
+def has_expired(exchange: Exchange) -> bool:
+    """The server has ended the session, and has not looked at this request."""
+    return exchange.status == 404 and exchange.http is not None and SESSION_ID.lower() in map(str.lower, exchange.http.headers)
+
+
 class Link:
     def __init__(self, client: Any, conversation: Conversation, server: Server) -> None:
         self.client, self.conversation, self.server = client, conversation, server
         self._attempts: list[Attempt] = []
         self._unsettled: list[Exchange] = []
+        """The last exchange, and those that were still open when it was sent."""
         self._asked = asyncio.Event()
         self._broken = False
         conversation.traffic.taps.append(self._note)
 
     def _note(self, exchange: Exchange) -> None:
         if exchange.conversation is self.conversation:
-            self._broken |= any(earlier.failure in ("closed", "limit") for earlier in self._unsettled)
+            self._broken = self._is_broken()
             self._unsettled = [*(earlier for earlier in self._unsettled if not earlier.settled.is_set()), exchange]
-            if exchange.is_request or not self.conversation.opening:
-                self._asked.set()
+            self._asked.set()
             if exchange.is_request:
                 for attempt in self._attempts:
                     attempt.requests.append(exchange)
 
     @property
     def is_up(self) -> bool:
-        failed = any(exchange.failure in ("closed", "limit") or exchange.status == 404 for exchange in self._requests())
-        return bool(self.client.is_connected()) and self.server.status is None and not (self._broken or failed)
+        return bool(self.client.is_connected()) and self.server.status is None and not self._is_broken()
 
-    def _requests(self) -> list[Exchange]:
-        return [exchange for exchange in self._unsettled if exchange.is_request]
+    def _is_broken(self) -> bool:
+        requests = [exchange for exchange in self._unsettled if exchange.is_request]
+        return self._broken or any(one.failure in ("closed", "limit") or has_expired(one) for one in requests)
 
     async def open(self, first_reply: float, timeout: float) -> Attempt:
         """The first reply may have to wait for the start of a process."""

@@ -142,9 +142,10 @@ def _no_properties(tool: Function) -> Offences:
 
 
 def _boolean_properties(tool: Function) -> Offences:
+    """Those at the top break more than a provider, and have a check of their own."""
     for pointer, node in walk(tool.parameters):
         for keyword, step, child in children(node):
-            if keyword == "properties" and isinstance(child, bool):
+            if pointer and keyword == "properties" and isinstance(child, bool):
                 yield pointer + step, f"a property whose schema is {show(child)}"
 
 

@@ -29,7 +29,9 @@ def recording_client(library: ModuleType, conversation: Conversation, url: str, 
                 raise
 
     local = is_loopback(url)
-    return Client(trust_env=not local, verify=tls(url.startswith("https:") or not local), timeout=None)
+    # Servers close an idle connection after two seconds or more, and a request that crosses that is lost.
+    pool = library.Limits(max_connections=None, keepalive_expiry=1)
+    return Client(trust_env=not local, verify=tls(url.startswith("https:") or not local), timeout=None, limits=pool)
 
 
 async def _tapped(library: ModuleType, exchange: Exchange, response: Any) -> Any:

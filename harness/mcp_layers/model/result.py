@@ -158,6 +158,8 @@ class Facts(Record):
     """For each revision asked for, the one agreed, or null if the server refused."""
     tools: dict[ToolUse, list[str]] = {}
     """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`."""
+    tool_tokens: int = 0
+    """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []
     model: Literal["live", "replayed", "scripted"] | None = None
     model_name: str = ""
@@ -175,6 +177,7 @@ class Facts(Record):
         self.scenarios.update(other.scenarios)
         for use, names in other.tools.items():
             self.used(use, *names)
+        self.tool_tokens = other.tool_tokens or self.tool_tokens
         self.unit_tests = other.unit_tests or self.unit_tests
         self.unavailable = other.unavailable or self.unavailable
         if other.model and (self.model is None or other.model != "scripted"):

@@ -214,6 +214,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "not run": facts.unavailable,
         "protocol": revisions(facts),
         "tools": tools(target),
+        "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
         "model": model(facts) if facts.model != "scripted" else "",
         "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
     }

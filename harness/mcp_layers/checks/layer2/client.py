@@ -16,7 +16,7 @@ from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.wire import limits
-from mcp_layers.wire.exchange import as_objects
+from mcp_layers.wire.exchange import as_object, as_objects
 
 CALLS = "client.calls"
 
@@ -86,9 +86,12 @@ async def call_fault(server: Probe, attempt: Attempt, *, invented: bool, timeout
             await _clear_after_silence(server)
             if invented:
                 return None
-        # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
-        await server.call(name, exchange.params.get("arguments") or {}, timeout=timeout, invented=invented)
-        message = f"{casualties.named(exchange)} gets no response through the FastMCP client, though it does through ours"
+        message = f"{casualties.named(exchange)} gets no response through the FastMCP client"
+        arguments = as_object(exchange.params.get("arguments"))
+        if await _may_repeat(server, name, arguments):
+            # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
+            await server.call(name, arguments, timeout=timeout, invented=invented)
+            message += ", though it does through ours"
     elif invented and says_unknown_tool(exchange, reply):
         message = f"{name} is listed, but the server does not know it when it is called"
         return Problem(check=CALLS, subject=name, message=message, actual=reply.shown, evidence=evidence_of(attempt))
@@ -97,6 +100,12 @@ async def call_fault(server: Probe, attempt: Attempt, *, invented: bool, timeout
     else:
         message = f"the FastMCP client refuses the result of {name}"
     return Problem(check=CALLS, subject=name, message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+
+
+async def _may_repeat(server: Probe, name: str, arguments: dict[str, Any]) -> bool:
+    """A call without a response may still have done its work."""
+    declared = any((call.tool, call.arguments) == (name, arguments) for call in (await repeatable(server)).values())
+    return declared or server.may_call_freely((await server.tools()).get(name, {}))
 
 
 async def _clear_after_silence(server: Probe) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import traceback
 
 from mcp_layers.agent import stack
-from mcp_layers.agent.link import Attempt, Link, Work, told
+from mcp_layers.agent.link import Attempt, Link, Work, has_expired, told
 from mcp_layers.checks.connect import casualties
 from mcp_layers.checks.registry import rule
 from mcp_layers.checks.run import TargetRun
@@ -74,6 +74,10 @@ class SharedClient:
         async with self._turn:
             link = await self.link()
             attempt = await link.attempt(work, timeout or self._run.settings.timeout)
+            if any(map(has_expired, attempt.requests)):
+                # A server may end an idle session, and a model can take minutes over a reply.
+                link = await self.link()
+                attempt = await link.attempt(work, timeout or self._run.settings.timeout)
             if problem := await self._casualty(link, attempt):
                 await self.disconnect()
                 raise Found(problem)

@@ -31,11 +31,15 @@ _SUBSTANTIAL = 20
 
 
 def lost_arguments(use: Use) -> Iterator[Problem]:
-    if use.passed_on is None:
-        changed = list(use.arguments) if use.crash else []
-    else:
+    if use.passed_on is not None:
         sent = as_object(use.exchange.params.get("arguments")) if use.exchange else use.passed_on
         changed = [name for name, value in use.arguments.items() if name not in sent or not same(value, sent[name])]
+    elif use.crash and len(use.arguments) != 1:
+        message = f"a call of {use.name} with {show(use.arguments)} does not get through the adapter"
+        yield Problem(check=ARGUMENTS_KEPT, subject=use.name, message=message, actual=told(use.crash))
+        return
+    else:
+        changed = list(use.arguments) if use.crash else []
     for name in changed:
         yield Problem(
             check=ARGUMENTS_KEPT,

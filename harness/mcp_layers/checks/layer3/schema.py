@@ -9,13 +9,14 @@ from mcp_layers.agent.transcript import estimated_tokens
 from mcp_layers.checks.layer3.toolbox import Toolbox, toolbox
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Evidence, Rank
-from mcp_layers.model.schema_tree import follow
+from mcp_layers.model.schema_tree import escape, follow
 from mcp_layers.model.settings import Provider, Severity, Target
 from mcp_layers.wire.exchange import as_object
 
 _STEP: dict[str, Any] = {"layer": "layer3", "order": 10, "rank": Rank.SHAPE}
+_MOST_TOKENS = 20_000
 _SEVERITIES: list[Severity] = ["note", "warning", "error"]
 
 
@@ -60,6 +61,23 @@ async def parameters(server: Probe) -> AsyncIterator[Problem]:
         yield problem
 
 
+@check("schema.arguments-are-objects", **_STEP)
+async def arguments_are_objects(server: Probe) -> AsyncIterator[Problem]:
+    """The schema of each argument is an object, and not `true` or `false`."""
+    tools = await server.tools()
+    if not tools:
+        raise NotApplicable("the server offers no tools")
+    for name, tool in tools.items():
+        for argument, schema in as_object(as_object(tool.get("inputSchema")).get("properties")).items():
+            if isinstance(schema, bool):
+                yield Problem(
+                    subject=f"{name}/properties/{escape(argument)}",
+                    message=f"{name}: the schema of {argument} is the boolean {show(schema)}, "
+                    "for which agents on the TypeScript SDK refuse the whole tool list",
+                    hint="Give it a `type`, or write `{}`." if schema else "Leave the argument out.",
+                )
+
+
 @check("schema.tool-count", **_STEP)
 async def tool_count(server: Probe) -> AsyncIterator[Problem]:
     """Providers take this many tools in one request."""
@@ -77,15 +95,18 @@ async def tool_count(server: Probe) -> AsyncIterator[Problem]:
                 )
 
 
-@check("schema.token-cost", **_STEP, severity="note")
+@check("schema.token-cost", **_STEP, severity="warning")
 async def token_cost(server: Probe) -> AsyncIterator[Problem]:
-    """What the tool list adds to every request is known."""
+    """The tool list adds at most 20,000 tokens to each request."""
     costs = {name: estimated_tokens(function) for name, function in (await toolbox(server)).offered.items()}
-    dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:5]
-    yield Problem(
-        message=f"the tool list adds about {sum(costs.values()):,} tokens to every request",
-        actual=", ".join(f"{name} {costs[name]:,}" for name in dearest) + (", and smaller ones" if len(costs) > 5 else ""),
-    )
+    total = server.facts.tool_tokens = sum(costs.values())
+    if total > _MOST_TOKENS:
+        dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:5]
+        yield Problem(
+            message=f"the tool list adds about {total:,} tokens to each request",
+            actual="the largest: " + ", ".join(f"{name} {costs[name]:,}" for name in dearest),
+            hint="Shorten descriptions and schemas, or offer fewer tools.",
+        )
 
 
 def _minding(providers: Iterable[Provider], settings: Target) -> dict[Provider, Severity]:
