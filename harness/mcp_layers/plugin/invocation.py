@@ -76,9 +76,12 @@ class Invocation:
     def _rerun(self, ids: Iterable[str]) -> str:
         option = self.config.option
         program, prefix = (["mcp-layers", "check"], "--") if option.mcp_only else (["pytest"], "--mcp-")
+        nodes = [self.rerun_ids.get(id, id) for id in ids]
+        file = Path(os.path.relpath(self.path, self.start)).as_posix() if self.path else ""
+        found_anyway = file == FILE_NAME or (Path(file).name == FILE_NAME and any(n.startswith(f"{file}::") for n in nodes))
         # Whatever decides whether the finding is made. A narrowed run cannot meet a gate.
         kept = {
-            "config": self.path and (self.path.name != FILE_NAME or option.mcp_config) and os.path.relpath(self.path, self.start),
+            "config": not found_anyway and file,
             "url": option.mcp_url,
             "strict": option.mcp_strict,
             "no-gate": self.settings.gate != Gate(),
@@ -88,8 +91,8 @@ class Invocation:
         }
         flags = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
         if self.path:
-            return shlex.join([*program, *flags, *(self.rerun_ids.get(id, id) for id in ids)])
-        names = " or ".join(id.rpartition("::")[2] for id in ids)
+            return shlex.join([*program, *flags, *nodes])
+        names = " or ".join(node.rpartition("::")[2] for node in nodes)
         return shlex.join([*program, *flags, "-k", names, *(["--", *self.command] if self.command else [])])
 
 

@@ -1,0 +1,74 @@
+import re
+import tomllib
+
+import pytest
+from support.project import ROOT
+
+from mcp_layers.checks.registry import catalogue
+from mcp_layers.config.load import Configuration
+from mcp_layers.model.settings import Target
+from mcp_layers.options import OPTIONS
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "tests/README.md", ROOT / "targets/README.md"]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+@each_page
+def test_each_configuration_loads(page):
+    for block in blocks(page, "toml"):
+        data = tomllib.loads(block)
+        # A fragment leaves out how to start its target.
+        targets = {"calc": {}} | data.get("targets", {})
+        for target in targets.values():
+            if not target.keys() & {"command", "maven", "jar", "url", "container", "extends"}:
+                target["command"] = ["server"]
+        Configuration(data | {"targets": targets}, page.name, ROOT).require_known_checks(catalogue())
+
+
+@each_page
+def test_each_link_leads_somewhere(page):
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", prose(linked))
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], path
+
+
+def test_each_key_and_option_is_described():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    options = [f"--{name}" for name, details in OPTIONS.items() if "SUPPRESS" not in details["help"]]
+    assert [name for name in [*Target.model_fields, *options] if not re.search(rf"(?m)(`|^|\.){name}\b", manual)] == []
+
+
+def write_named_blocks(project, page):
+    for block in blocks(page, "python") + blocks(page, "toml"):
+        if named := re.match(r"# (\S+)\n", block):
+            project.write(named[1], block)
+
+
+def test_getting_started_with_python(project):
+    write_named_blocks(project, ROOT / "docs/getting-started.md")
+    ran = project.check()
+    assert (ran.status, set(ran.target().layers.values())) == (0, {"passed"}), ran
+    assert [finding.message for finding in ran.target().findings if finding.severity != "note"] == []
+
+
+@pytest.mark.stack
+def test_writing_tests(project):
+    page = ROOT / "docs/writing-tests.md"
+    write_named_blocks(project, page)
+    project.write("test_mine.py", blocks(page, "python")[0])
+    project.write("pytest.ini", "[pytest]\nfilterwarnings = error")
+    project.configure(f"cwd = '{ROOT / 'targets/python'}'", name="calc")
+    ran = project.pytest("-k", "test_mine or team")
+    assert [item.outcome for item in ran.target().items if item.check == "test.passes"] == ["passed"] * 3, ran
+    assert [finding.subject for finding in ran.target().of("team.tools-titled")] == ["calculate"]
