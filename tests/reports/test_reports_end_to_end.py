@@ -24,6 +24,15 @@ WRONG_FASTMCP_SAMPLE = """
     logic.calculate = lambda a, b, operation: 4242.5
     server.mcp.run(sys.argv[1], show_banner=False, port=int(sys.argv[2]))
 """
+USERS_TEST = """
+    import pytest
+
+    @pytest.mark.layer2
+    async def test_divides(mcp_client):
+        said = (await mcp_client.call_tool("divide", {"a": 6, "b": 3})).content[0].text
+        print(said)
+        assert said == "2"
+"""
 ECHOES_ALL_IT_KNOWS = """
     transport = "http"
 
@@ -102,8 +111,9 @@ def test_secrets_that_a_server_echoes_are_in_no_output_or_file(project):
         unit.command = ["{{python}}", "-c", "import os; exit(os.environ['SERVICE_TOKEN'])"]
         {CALLS}
     """)
+    project.write("test_mine.py", USERS_TEST)
     variables = {"GIVEN": "s3cr3t-header", "SERVICE_TOKEN": 's3cr3t"inherited\\é', "GITHUB_STEP_SUMMARY": "reports/step.md"}
-    command = "pytest -v -rA --mcp-keep-going --mcp-markdown reports/summary.md --junitxml reports/pytest.xml"
+    command = "pytest -vl -rA -m 'not layer3' --mcp-keep-going --mcp-markdown reports/summary.md --junitxml reports/pytest.xml"
     texts = {"output": shell(project, command, status=1, **variables)}
     shell(project, "mcp-layers baseline reports/result.json -o reports/baseline.json")
     saved = (path for path in project.folder.rglob("*") if path.is_file() and path.name != "mcp-layers.toml")
@@ -122,7 +132,9 @@ def test_a_hostile_server_acts_neither_on_the_terminal_nor_on_the_page(project, 
         def run_divide(self, a, b): self.log({said}); return text({said})
     """)
     project.configure(CALLS)
+    project.write("test_mine.py", USERS_TEST)
     output = shell(project, "pytest -rA -m layer2", status=1)
+    assert "Captured stdout" in output
     assert "window.ran" in output
     assert all(character.isprintable() or character == "\n" for character in output)
     assert not re.search(r"(?m)^\s*::|##\w*\[", output)

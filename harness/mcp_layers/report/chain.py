@@ -47,10 +47,11 @@ def links(target: TargetResult) -> list[Link]:
     # A fault in what a server said shows that its words arrived, and a fault in a tool's result that the call did.
     rank = target.cause.rank if target.cause.layer == "layer2" and target.verdict == "failed" else 0
     faulty = {broken_link(finding) for finding in target.findings if finding.effect != "none"}
+    real_model = facts.model in ("live", "replayed")
     adapted = bool(facts.tools.get("adapter"))
     evidence = {
         "question": (False, ""),
-        "model": (broken == "answer" and facts.model in ("live", "replayed"), facts.model_name or facts.model or ""),
+        "model": (broken == "answer" and real_model, facts.model_name if real_model else ""),
         "adapter": (adapted, "LangChain"),
         "transport": (direct or Rank.SHAPE <= rank < Rank.CONSEQUENCE, facts.server.get("transport", "")),
         "server": (direct or rank == Rank.CALL, facts.server.get("name", "")),

@@ -29,3 +29,9 @@ def plain(text: str) -> str:
 def lines(text: str) -> list[str]:
     """The same for text whose lines and indentation matter."""
     return [inert(line.rstrip()) for line in visible(text).strip("\n").split("\n")]
+
+
+def tamed(text: str) -> str:
+    """The same for pytest's own output, which keeps its colours while there is nothing else in it to act on."""
+    safe = "\n".join(map(inert, visible(text).split("\n")))
+    return text if safe == _COLOUR.sub("", text) else safe

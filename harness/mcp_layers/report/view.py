@@ -157,7 +157,9 @@ def _row(finding: Finding) -> Data:
     }
     if finding.layer == "layer3":
         row["item"] = finding.item
-    return row | ({"revisions": finding.evidence.revisions} if finding.evidence.revisions else {})
+    if finding.layer == "layer2" and finding.evidence.revisions:
+        row["revisions"] = finding.evidence.revisions
+    return row
 
 
 def _fields(finding: Finding) -> Data:

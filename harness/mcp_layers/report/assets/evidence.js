@@ -106,7 +106,7 @@ async function evidenceView(finding, open = true) {
   const silent = evidence.exchanges?.every(({ received, http }) => !received.length && !http?.status);
   if (silent && pages[0]?.[0] === "Exchange") pages.sort(([one], [other]) => (other === "Log") - (one === "Log"));
   return [
-    evidence.revisions?.length > 0 && h("dl.fields", field("seen on", evidence.revisions.sort().join(", "))),
+    finding.revisions && h("dl.fields", field("seen on", finding.revisions.sort().join(", "))),
     pages.length > 0 && tabs(pages, open),
   ];
 }
