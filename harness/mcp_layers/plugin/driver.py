@@ -21,6 +21,7 @@ from mcp_layers.plugin.nodes import MEMBERSHIP, Membership
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.plugin.subject import Subject
 from mcp_layers.report import terminal
+from mcp_layers.report.text import tamed
 from mcp_layers.runtime.backend import Workspace
 
 T = TypeVar("T")
@@ -128,9 +129,9 @@ class Driver:
                 self._judge(item, call, report)
             update = runner.take()
             _show(update, report, item, own_words=not settled and report.failed and not member.planned)
-            report.sections = [(title, redactor.text(text)) for title, text in report.sections]
-            if report.failed and redactor.text(report.longreprtext) != report.longreprtext:
-                report.longrepr = redactor.text(report.longreprtext)
+            report.sections = [(title, tamed(redactor.text(text))) for title, text in report.sections]
+            if report.failed and (shown := tamed(redactor.text(report.longreprtext))) != report.longreprtext:
+                report.longrepr = shown
             if update != Update():
                 report.mcp_target, report.mcp_update = member.target, packed(update)
         return report
@@ -180,4 +181,4 @@ def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) ->
     elif not denials and report.failed:
         report.outcome, report.wasxfail = "skipped", "accepted by the baseline or the configuration"
     elif recorded and recorded.outcome in ("skipped", "blocked") and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "skipped", (str(item.path), 1, f"{recorded.outcome}: {recorded.reason}")
+        report.outcome, report.longrepr = "skipped", (str(item.path), 1, terminal.plain(f"{recorded.outcome}: {recorded.reason}"))
