@@ -33,7 +33,8 @@ def main() -> int:
                 first = first or mixed_targets.outcomes(ran)
                 if mixed_targets.verdicts(ran) != mixed_targets.EXPECTED or mixed_targets.outcomes(ran) != first:
                     different += 1
-                    print(f"round {number} with -n {workers} differs: {ran}", flush=True)
+                    print(f"round {number} with -n {workers} differs: {ran}")
+            print(f"round {number}: {different} different so far", flush=True)
     for workers, times in seconds.items():
         print(f"-n {workers}: median {statistics.median(times):.1f} s")
     print(f"{different} of {rounds * len(seconds)} runs differ")

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import pytest
 from mcp_layers.runtime import ports
 from runtime import mixed_targets
 from runtime.backends import wait_until
@@ -34,12 +33,11 @@ def test_a_worker_that_dies_leaves_its_target_incomplete(project):
             os._exit(0)
         """,
     )
-    ran = project.check("-n", "2", "-m", "layer2")
+    ran = project.check("-n", "2", "-k", "handshake.completes or kills")
     assert (ran.status, ran.target("fake").verdict, ran.target("other").verdict) == (1, "incomplete", "passed"), ran
     assert (project.folder / "deaths").read_text() == "x"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the socket server's output is not checked there")
 def test_a_worker_behind_a_socket_sends_its_results_back(project):
     # The two sides have different folders, as they would on two machines.
     for side in ("here", "there"):
@@ -55,7 +53,13 @@ def test_a_worker_behind_a_socket_sends_its_results_back(project):
         try:
             wait_until(lambda: "Accept" in log.read_text() or worker.poll() is not None)
             ran = project.pytest(
-                "--dist", "load", "--tx", f"socket=127.0.0.1:{claim.port}//chdir={project.folder}/there", cwd="here"
+                "-k",
+                "offered",
+                "--dist",
+                "load",
+                "--tx",
+                f"socket=127.0.0.1:{claim.port}//chdir={project.folder}/there",
+                cwd="here",
             )
         finally:
             worker.kill()
