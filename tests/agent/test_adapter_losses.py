@@ -67,7 +67,7 @@ def test_names_that_depend_on_the_stack():
         tools = [tool("find", safe=False) | {"inputSchema": taking("runtime", "self", "words")}]
 
     lost = [finding.subject for finding in judge(Pythonic, "adapter.arguments-kept").findings]
-    assert lost == ([] if stack.is_new() else ["find/runtime"])
+    assert lost == (["find/self"] if stack.is_new() else ["find/runtime", "find/self"])
 
 
 def test_names_that_only_look_reserved():

@@ -82,9 +82,8 @@ def test_the_fixtures_on_any_loop_with_warnings_as_errors(project, endpoint):
 def test_a_death_and_an_outage_are_not_taken_for_failures_of_the_test(project, endpoint):
     endpoint.reply = lambda asked: refuses(401, "Incorrect key: sk-very-secret-value")
     project.server(SERVER)
-    project.configure(
-        f'[targets.other]\nextends = "fake"\n[model]\nname = "mock"\nbase_url = "{endpoint.url}"\napi_key = "sk-very-secret-value"'
-    )
+    model = f'[model]\nname = "mock"\nbase_url = "{endpoint.url}"\napi_key = "sk-very-secret-value"'
+    project.configure(f'[targets.other]\nextends = "fake"\n{model}')
     project.write(
         "test_own.py",
         """
@@ -132,9 +131,10 @@ def test_any_chat_model_from_a_fixture_can_be_recorded_without_secrets(project):
                     return self
 
                 def _generate(self, messages, *others, **more):
-                    name, given = ("echo", {"words": "hi"}) if messages[0].text == "Say hi." else ("get_code_word", {"topic": "x"})
+                    name, given = ("echo", {"words": "hi"}) if "hi." in messages[0].text else ("get_code_word", {"topic": "x"})
                     call = AIMessage("", tool_calls=[{"id": "1", "name": name, "args": given}])
-                    return ChatResult(generations=[ChatGeneration(message=AIMessage(messages[-1].text) if messages[1:] else call)])
+                    reply = AIMessage(messages[-1].text) if messages[1:] else call
+                    return ChatResult(generations=[ChatGeneration(message=reply)])
 
             return Parrot()
         """,
