@@ -98,6 +98,16 @@ def test_a_print_that_only_illegal_input_causes_warns():
     assert judged.findings == [judged.fails(CHECK, "bad JSON", "warning")]
 
 
+def test_a_process_that_the_checks_left_busy_is_not_blamed_for_staying():
+    class Busy(Old):
+        def refuse(self, id, refusal, client):
+            if refusal.code == -32700:
+                self.input_ended = lambda: None
+            return super().refuse(id, refusal, client)
+
+    judge(Busy, "jsonrpc.bad-input", "stdio.*", timeout=SHORT).passes("stdio.exits-with-stdin")
+
+
 def test_a_server_that_outlives_its_stdin_warns():
     class Stays(Old):
         def input_ended(self):

@@ -151,7 +151,7 @@ class Exchange:
                 said = f"a serialised exception: {found[1].decode('utf-8', 'backslashreplace')}"
         else:
             said = self.frames[0].text(400) if self.frames else "no body" if self.http else "no reply"
-        plain = self.status is None or (self.status == 200 and self.response)
+        plain = self.status is None or (self.response and (self.status == 200 or (self.status == 202 and self.is_request)))
         return clip(said if plain else f"HTTP {self.status}, {said}")
 
     @property

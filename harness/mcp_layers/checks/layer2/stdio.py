@@ -17,7 +17,8 @@ from mcp_layers.wire.session import Session
 from mcp_layers.wire.stdio import StdioConnection
 
 _LINES_QUOTED = 12
-_EXIT_SECONDS = 5
+_GLANCE_SECONDS = 3
+_EXIT_SECONDS = 10
 
 
 @watch("stdio.stdout-is-protocol", rank=Rank.BYTES, transports={"stdio"}, spec="basic/transports/stdio#receiving-messages")
@@ -68,37 +69,40 @@ def _log_advice(run: TargetRun) -> str:
 @check("stdio.exits-with-stdin", order=85, severity="warning", transports={"stdio"}, spec="basic/transports/stdio#shutdown")
 async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
     """The server exits when its stdin closes."""
-    sessions = server.run.sessions
     # The other checks are done with this process, which saves a start.
-    session = await sessions.throwaway(server.revision)
-    last = session.conversation.latest
+    used = await server.run.sessions.throwaway(server.revision)
+    last = used.conversation.latest
     heard = len(last.frames) if last else 0
-    try:
-        if not await _end_input(session):
-            yield Problem(
-                message="the server goes on running after its stdin closes, so a client that quits leaves it behind",
-                expected="it exits",
-                actual="it is still running",
-                hint=advice(
-                    server.run,
-                    "Exit at the end of input, whatever timers, threads or sockets are open.",
-                    spring="Set spring.main.web-application-type=none, and leave no thread running that is not a daemon.",
-                    node='Exit in process.stdin.on("end", ...), or unref() timers and sockets.',
-                ),
-                evidence=Evidence(detail="\n".join(["stdin was closed", *session.server.children()])),
-            )
-    finally:
-        await sessions.discard(session)
-    if last and not last.legal and any(not frame.resembles_message for frame in last.frames[heard:]):
-        # Buffered prints come out at the exit. Show stdio.stdout-is-protocol whether legal input alone causes them.
-        async with server.fresh() as unspoiled:
-            for call in (await repeatable(server)).values():
-                await unspoiled.call(call.tool, call.arguments, timeout=call.timeout)
-            await unspoiled.alive()
-            await _end_input(session := await unspoiled.session())
-            await sessions.discard(session)
+    exits = await _end_input(server, used, _GLANCE_SECONDS)
+    # Prints that were held in a buffer come out at the exit.
+    printed = last and not last.legal and any(not frame.resembles_message for frame in last.frames[heard:])
+    if exits and not printed:
+        return
+    # Either may be due to what the checks did to it: a slow call that they gave up on, or illegal input.
+    async with server.fresh() as plain:
+        for call in (await repeatable(server)).values():
+            await plain.call(call.tool, call.arguments, timeout=call.timeout)
+        await plain.alive()
+        exits = await _end_input(server, await plain.session(), _EXIT_SECONDS)
+    if not exits:
+        yield Problem(
+            message="the server goes on running after its stdin closes, so a client that quits leaves it behind",
+            expected="it exits",
+            actual="it is still running",
+            hint=advice(
+                server.run,
+                "Exit at the end of input, whatever timers, threads or sockets are open.",
+                spring="Set spring.main.web-application-type=none, and leave no thread running that is not a daemon.",
+                node='Exit in process.stdin.on("end", ...), or unref() timers and sockets.',
+            ),
+            evidence=Evidence(detail="stdin was closed after the declared calls"),
+        )
 
 
-async def _end_input(session: Session) -> bool:
+async def _end_input(server: Probe, session: Session, seconds: float) -> bool:
+    """Whether the process then exits. It is gone afterwards in any case."""
     assert isinstance(session.connection, StdioConnection)
-    return await session.connection.end_input(min(session.settings.timeout, _EXIT_SECONDS))
+    try:
+        return await session.connection.end_input(min(server.settings.timeout, seconds))
+    finally:
+        await server.run.sessions.discard(session)
