@@ -23,7 +23,7 @@ def show(browse, tmp_path):
 
 def failing():
     exchange = http_exchange(
-        '{"id":1,"method":"tools/call"}', '{"id":1,"result":{"value":25.0,"value":1,"more":["a long text"]}}'
+        '{"id":1,"method":"tools/call"}', '{"id":1,"result":{"value":25.0,"value":1,"more":["a text of some length"]}}'
     )
     evidence = Evidence(exchanges=[exchange], log="ERROR adding instead", revisions=["2025-06-18"])
     cause = finding("spring", evidence=evidence, requirement="A call gives what is declared.", spec="https://example.com/rule")
@@ -63,7 +63,7 @@ def test_the_evidence_is_shown_as_it_was_on_the_wire(show):
         '  "result": {',
         '    "value": 25.0,',
         '    "value": 1,',
-        '    "more": ["a long text"]',
+        '    "more": ["a text of some length"]',
         "  }",
         "}",
     ]
@@ -72,6 +72,12 @@ def test_the_evidence_is_shown_as_it_was_on_the_wire(show):
     expect(tab.get_by_role("tabpanel")).to_have_text("ERROR adding instead")
     tab.keyboard.press("ArrowRight")
     expect(tab.get_by_role("tabpanel").locator("pre")).to_contain_text(["mcp-layers serve spring", '"$URL"'])
+
+
+def test_a_message_that_was_cut_is_still_indented(show):
+    evidence = Evidence(exchanges=[http_exchange("{}", '{"id":1,"tools":[{"description":"Adds, and, then…')])
+    shown = show(result(target("calc", finding(evidence=evidence)))).locator(".exchange .side:last-child > .text").inner_text()
+    assert shown.splitlines() == ["{", '  "id": 1,', '  "tools": [', "    {", '      "description": "Adds, and, then…']
 
 
 def test_the_log_comes_first_when_the_server_said_nothing(show):

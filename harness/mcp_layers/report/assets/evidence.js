@@ -1,7 +1,7 @@
 // One finding in full: its fields, and the exchange, log, conversation or curl script that shows it.
 
-const JSON_TOKEN = /"(?:[^"\\]|\\.)*"(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],]+/g;
-const INLINE_CHARACTERS = 42;
+const JSON_TOKEN = /"(?:[^"\\]|\\.)*"?(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],]+/g;
+const LINE_CHARACTERS = 66;
 const NO_ROOM = "This report had no room for the rest of this entry. The JSON result has all of it.";
 
 /** Indents JSON token by token. Printing a parsed value would turn 126.0 into 126, and hide a repeated key. */
@@ -9,28 +9,44 @@ function wireText(text) {
   try {
     JSON.parse(text);
   } catch {
-    return h("pre.text", text);
+    // A long message is kept only in part.
+    if (!/^\{".*…$/.test(text)) return h("pre.text", text);
   }
   const tokens = text.match(JSON_TOKEN);
-  const parts = [];
+  const shown = h("pre.text");
+  // For each open object or array, whether it stays on one line.
   const inline = [];
-  const gap = (space) => (inline.at(-1) ? space : "\n" + "  ".repeat(Math.min(inline.length, 20)));
+  const add = (...parts) => shown.lastChild.append(...parts);
+  function gap(space) {
+    if (inline.at(-1)) return add(space);
+    const indent = 2 * Math.min(inline.length, 12);
+    shown.append(h("", " ".repeat(indent)));
+    // A line that wraps goes on under its own start.
+    Object.assign(shown.lastChild.style, { paddingLeft: `${indent + 2}ch`, textIndent: `-${indent + 2}ch` });
+  }
+  gap();
   tokens.forEach((token, at) => {
-    if (token === "{" || token === "[") parts.push(token, (inline.push(inline.at(-1) || isShort(tokens, at)), gap("")));
-    else if (token === "}" || token === "]") parts.push(inline.pop() ? "" : gap(""), token);
-    else if (token === ",") parts.push(token, gap(" "));
-    else if (token.endsWith(":")) parts.push(h("span.key", token), " ");
-    else parts.push(h(token.startsWith('"') ? "span.string" : "span.literal", token));
+    if (token === "{" || token === "[") {
+      inline.push(inline.at(-1) || fits(tokens, at, LINE_CHARACTERS - shown.lastChild.textContent.length));
+      add(token);
+      gap("");
+    } else if (token === "}" || token === "]") {
+      if (!inline.pop()) gap("");
+      add(token);
+    } else if (token === ",") {
+      add(token);
+      gap(" ");
+    } else if (token.endsWith(":")) add(h("span.key", token), " ");
+    else add(h(token.startsWith('"') ? "span.string" : "span.literal", token));
   });
-  return h("pre.text", parts);
+  return shown;
 }
 
-/** Whether the object or array that opens at this token fits on one line. */
-function isShort(tokens, at) {
-  for (let depth = 0, length = 0; length <= INLINE_CHARACTERS; at++) {
+/** Whether the object or array that opens at this token fits in this many characters. */
+function fits(tokens, at, room) {
+  for (let depth = 0; room > 0 && at < tokens.length; room -= tokens[at++].length + 1) {
     depth += { "{": 1, "[": 1, "}": -1, "]": -1 }[tokens[at]] ?? 0;
     if (!depth) return true;
-    length += tokens[at].length;
   }
   return false;
 }

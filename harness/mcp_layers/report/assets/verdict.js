@@ -36,7 +36,7 @@ function matrixView() {
   const shown = failing && run.targets.length > TARGETS_SHOWN ? failing : run.targets.length;
   const body = h("tbody");
   const more = paged(body, run.targets, matrixRow, shown);
-  more.textContent = `Show ${counted(run.targets.length - shown, "target")} without a failure`;
+  more.textContent = `Show ${counted(run.targets.length - shown, "more target")}`;
   return run.targets.length > 0 && h(".matrix.box", table(["target", ...Object.values(run.stages), ""], body), more);
 }
 
