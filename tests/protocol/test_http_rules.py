@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from protocol_fakes import DIVIDE, SHORT, ModernHttp, OldHttp, Sse, behind
-from support.fake import Fake, tool
+from support.fake import Client, Fake, tool
 from support.inside import judge
 from support.web import JSON, STREAM, Reply
 
@@ -114,6 +114,25 @@ def test_a_message_in_another_kind_of_event_is_the_cause(base):
     kind = behind(base, streaming(lambda chunks: (chunk.replace(b"event: message", b"event: reply") for chunk in chunks)))
     judged = judge(kind, "handshake.completes", "sse.*", timeout=SHORT)
     assert judged.cause == judged.fails("sse.message-events", '"reply"')
+
+
+@pytest.mark.parametrize("change", [bytes.strip, lambda chunk: chunk.partition(b"data: ")[2]])
+def test_a_stream_without_a_whole_event_is_the_cause(change):
+    kind = behind(Streams, streaming(lambda chunks: (change(chunk) for chunk in chunks if b"jsonrpc" in chunk)))
+    kind.revisions = OldHttp.revisions
+    judged = judge(kind, "handshake.completes", "sse.*")
+    assert judged.cause == judged.fails("sse.message-events", "no complete event")
+
+
+def test_on_sse_an_answer_in_the_body_of_the_post_is_the_cause():
+    class Direct(Sse):
+        def on_http(self, request, web):
+            return (
+                Reply(200, self.encode(self.receive(request.body, Client(None))), JSON) if request.body else web.handle(request)
+            )
+
+    judged = judge(Direct, "handshake.completes", "sse.*", timeout=SHORT)
+    assert judged.cause == judged.fails("sse.message-events", "body of the POST")
 
 
 def test_an_event_before_the_endpoint_warns_and_a_comment_does_not():
@@ -243,6 +262,12 @@ def test_a_java_exception_is_quoted_by_its_message():
     body = b'{"cause":null,"stackTrace":[%s{}],"message":"Invalid Accept headers"}' % (b'{"lineNumber":1},' * 500)
     kind = behind(OldHttp, lambda request, usual: Reply(400, body, JSON) if "accept" in dict(request.headers) else usual())
     judge(kind, "http.header-spellings").fails("http.header-spellings", 'serialised exception: "Invalid Accept headers"')
+
+
+def test_a_configured_host_tries_the_servers_allowed_hosts():
+    kind = behind(OldHttp, lambda request, usual: usual() if request.headers["Host"] == "mcp.example.invalid" else Reply(421))
+    judge(kind, "handshake.completes", headers={"Host": "mcp.example.invalid"}).passes("handshake.completes")
+    judge(kind, "handshake.completes", headers={"Host": "other.invalid"}).fails("handshake.completes", "this Host")
 
 
 def test_ignoring_the_version_header_warns():

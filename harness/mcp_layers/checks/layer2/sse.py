@@ -7,6 +7,8 @@ from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.wire.exchange import Exchange
+from mcp_layers.wire.frames import Frame
+from mcp_layers.wire.http import EVENT_STREAM
 
 _SPEC = "https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse"
 
@@ -24,7 +26,9 @@ def endpoint_first(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 @watch("sse.message-events", rank=Rank.ENVELOPE, transports={"http", "sse"}, spec=_SPEC)
 def message_events(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     """On an event stream, messages travel in events of the type `message`."""
-    for event in exchange.http.events if exchange.http else ():
+    if not (http := exchange.http):
+        return
+    for event in http.events:
         # A keep-alive event may hold anything, and nobody waits for it.
         if event.event not in ("message", "") and '"jsonrpc"' in event.data and '"id"' in event.data:
             yield Problem(
@@ -32,3 +36,11 @@ def message_events(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
                 expected="event: message",
                 actual=f"event: {event.event}",
             )
+    if exchange.method != "initialize" or exchange.response or not http.ok:
+        return
+    if exchange.conversation.transport == "sse" and b'"jsonrpc"' in http.body:
+        message = "the server answers in the body of the POST, but SSE clients wait on the event stream"
+        yield Problem(message=message, expected="event: message", actual=Frame(http.body).text())
+    elif http.media_type == EVENT_STREAM and not http.events and exchange.failure in (None, "timeout"):
+        message = "initialize is answered with an event stream that holds no complete event"
+        yield Problem(message=message, expected="data: {…}, and then an empty line", actual=exchange.summary)
