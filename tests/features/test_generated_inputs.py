@@ -53,7 +53,14 @@ def test_invented_arguments_reach_only_the_tools_that_may_have_them():
     ]
     calls = []
     declared = [{"tool": name, "arguments": {"words": "hi"}, "once": "once" in name} for name in ("declared", "declared_once")]
-    judge(recording(tools, calls), calls=declared, allow=["allowed*"], deny=["*denied"], options={"examples": 5})
+    judge(
+        recording(tools, calls),
+        calls=declared,
+        allow=["allowed*"],
+        deny=["*denied"],
+        ignore=["client.*"],
+        options={"examples": 5},
+    )
     listed = {name for name, _ in calls} & {one["name"] for one in tools}
     assert listed == {"declared", "declared_once", "allowed", "harmless"}
     assert all(arguments == {"words": "hi"} for name, arguments in calls if name == "declared")
@@ -174,6 +181,11 @@ def test_a_schema_that_nothing_fits_gets_a_note():
     judged = judge(kind, "inputs.*", options={"examples": 5})
     judged.fails("inputs.search", "no arguments could be drawn", "note")
     judged.fails("inputs.handled", "no valid arguments", "note")
+
+
+def test_hypothesis_is_imported_only_for_the_search(project):
+    script = "import sys; from mcp_layers.checks.registry import catalogue; catalogue(); print('hypothesis' in sys.modules)"
+    assert project.run("python", "-c", script).output == "False\n"
 
 
 def test_the_command_searches_and_writes_nothing_of_its_own_into_the_project(project):

@@ -60,8 +60,11 @@ def test_lost_replies():
     assert judged.cause == judged.fails("overlap.all-answered", "8 concurrent calls.*tools/call echo", "error")
 
 
-def test_results_that_cross():
+@pytest.mark.parametrize("safe", [True, False])
+def test_results_that_cross(safe):
     class Sharing(Concurrent):
+        tools = [tool("echo", safe=safe, words="string")]
+
         def on_line(self, line, client):
             self.words = json.loads(line).get("params", {}).get("arguments", {}).get("words")
             super().on_line(line, client)
@@ -70,6 +73,21 @@ def test_results_that_cross():
             return text(self.words)
 
     overlap(Sharing).fails("overlap.results-right", "the result of another call", "error")
+
+
+def test_a_read_that_sees_an_overlapping_write_is_no_fault():
+    class Store(Concurrent):
+        tools = [tool("put", safe=False, words="string"), tool("get")]
+
+        def run_put(self, words):
+            self.words = words
+            return text(words)
+
+        def run_get(self):
+            return text(self.words)
+
+    calls = [call for one in CALLS for call in (one | {"tool": "put"}, {"tool": "get", "equals": one["equals"]})]
+    overlap(Store, calls=calls).passes("overlap.all-answered", "overlap.results-right")
 
 
 def spoiling(said):
@@ -87,7 +105,9 @@ def spoiling(said):
 
 
 def test_state_that_overlap_corrupts():
-    overlap(spoiling("Unexpected non-whitespace character after JSON")).fails("overlap.results-right", "now fails alone", "error")
+    overlap(spoiling("Unexpected non-whitespace character after JSON")).fails(
+        "overlap.results-right", "fails even alone", "error"
+    )
 
 
 @pytest.mark.parametrize("said", ["Rate limit exceeded", "Out of stock"])
@@ -105,7 +125,7 @@ def test_a_rate_limit_over_http_is_no_fault():
 
     for checks in (["overlap.*", "cancellation.*"], ["calls.*", "inputs.*", "tools.*", "overlap.*"]):
         for deny in ([], ["*"]):
-            assert judge(Limited, *checks, calls=CALLS, deny=deny).verdict == "passed"
+            assert {found.severity for found in judge(Limited, *checks, calls=CALLS, deny=deny).findings} <= {"note"}
 
 
 def test_a_slow_call_that_blocks_the_rest():

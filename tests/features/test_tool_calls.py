@@ -61,7 +61,7 @@ def test_an_old_revision_needs_structured_content_only_if_clients_must_use_it():
 
 def test_a_pattern_that_explodes_on_the_output_is_given_up_on():
     schema = {"type": "object", "properties": {"value": {"type": "string", "pattern": r"^(a+)+\1$"}}}
-    measuring(structured({"value": "a" * 60 + "!"}), schema).fails("tools.schemas-bounded", "backtracks", "warning")
+    measuring(structured({"value": "a" * 60 + "!"}), schema).fails("tools.schemas-bounded", "backtracks", "error")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,7 @@ def test_a_value_that_cannot_be_sent(result):
 def test_a_failure_as_a_protocol_error():
     measuring(Refusal(-32603, "No sensor")).fails("tools.errors-in-results", "a failure", "warning")
     measuring(Refusal(-32602, "Bad unit")).fails("tools.errors-in-results", "bad arguments", "note")
+    measuring(Refusal(-32800, "Request cancelled")).passes("tools.errors-in-results")
     measuring(Refusal(-32602, "Bad unit"), revisions=LEGACY[:3]).passes("tools.errors-in-results")
 
 

@@ -40,15 +40,27 @@ def test_without_a_label_draft_7_will_do_on_the_revisions_that_name_no_dialect()
     judge(listing(pair, revisions=LEGACY[:3]), "tools.schemas-valid").passes("tools.schemas-valid")
 
 
-def test_references_that_multiply_get_a_warning_and_every_check_goes_on():
-    doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {"d60": {}}
-    schema = {"type": "object", "properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": doubling}
-    kind = listing(tool("search") | {"inputSchema": schema, "outputSchema": schema}, revisions=[MODERN])
-    kind.run_search = lambda self, **_: {"content": [], "structuredContent": {"a": 1}}
-    calls = [{"tool": "search", "arguments": {"a": 1}}]
-    judged = judge(kind, "tools.*", "inputs.*", "calls.*", calls=calls, options={"examples": 5})
-    judged.fails("tools.schemas-bounded", "inputSchema of search.*limit of 500,000", "warning")
-    assert judged.verdict == "passed"
+DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {"d60": {}}
+
+
+@pytest.mark.parametrize(
+    ("field", "check", "saying"),
+    [
+        ({"$ref": "#/$defs/d0"}, "tools.schemas-bounded", "limit of 500,000"),
+        ({"pattern": "^(a+)+$"}, "tools.output-fits-schema", "must match"),
+    ],
+)
+def test_a_schema_that_would_hang_the_sdk_client_fails_and_is_kept_from_it(field, check, saying):
+    schema = {"type": "object", "properties": {"a": field}, "$defs": DOUBLING}
+    kind = listing(tool("search") | {"inputSchema": schema, "outputSchema": schema}, revisions=LEGACY[3:])
+    kind.run_search = lambda self, **_: {"content": [], "structuredContent": {"a": "a" * 60 + "!"}}
+    judged = judge(kind, "tools.*", "inputs.*", "calls.*", "client.*", calls=[{"tool": "search", "arguments": {"a": "a"}}])
+    assert judged.cause == judged.fails(check, saying, "error")
+
+
+def test_a_schema_that_is_only_large_gets_a_warning():
+    patterns = with_schema({"properties": {f"a{n}": {"pattern": f"a{n}"} for n in range(501)}})
+    judge(listing(patterns), "tools.schemas-valid").fails("tools.schemas-bounded", "limit of 500", "warning")
 
 
 @pytest.mark.parametrize(("page_size", "saying"), [(100, "Rename"), (1, "Pages overlap")])

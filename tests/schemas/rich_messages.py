@@ -24,7 +24,10 @@ TASK = {
 }
 CAPABILITIES = {
     **{name: {"listChanged": True, "subscribe": True} for name in ("tools", "prompts", "resources")},
-    "logging": {}, "completions": {}, "experimental": {"x": {}}, "extensions": {"example.test/x": {}},
+    "logging": {},
+    "completions": {},
+    "experimental": {"x": {}},
+    "extensions": {"example.test/x": {}},
     "tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}},
 }
 SUBSCRIBED = {"io.modelcontextprotocol/subscriptionId": 1}
@@ -37,8 +40,16 @@ SAMPLED = [
     {"type": "tool_result", "toolUseId": "1", "content": [TEXT], "isError": False, "structuredContent": {}, **META},
 ]
 SAMPLING = {
-    "messages": [], "maxTokens": 9, "systemPrompt": "s", "temperature": 0.5, "stopSequences": ["x"], "metadata": {},
-    "includeContext": "none", "tools": [TOOL], "toolChoice": {"mode": "auto"}, **ASKING,
+    "messages": [],
+    "maxTokens": 9,
+    "systemPrompt": "s",
+    "temperature": 0.5,
+    "stopSequences": ["x"],
+    "metadata": {},
+    "includeContext": "none",
+    "tools": [TOOL],
+    "toolChoice": {"mode": "auto"},
+    **ASKING,
     "modelPreferences": {"hints": [{"name": "m"}], "costPriority": 0.1, "speedPriority": 0.2, "intelligencePriority": 1},
 }
 TITLED = [{"const": "a", "title": "A"}]

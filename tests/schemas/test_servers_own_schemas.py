@@ -115,7 +115,9 @@ def test_no_reference_is_ever_fetched(tmp_path):
 
         calls = [{"tool": one["name"], "arguments": {"a": 1}} for one in Referring.tools]
         try:
-            judged = judge(Referring, calls=calls, options={"examples": 3, "folder": tmp_path})
+            judged = judge(
+                Referring, "tools.*", "calls.*", "inputs.*", "results.*", calls=calls, options={"examples": 3, "folder": tmp_path}
+            )
         finally:
             listener.shutdown()
     assert asked == []

@@ -1,7 +1,10 @@
 """Which declared calls another client or revision may repeat, and whether a difference then proves anything."""
 
+from typing import Any
+
 from mcp_layers.checks.connect.casualties import fingerprint
 from mcp_layers.checks.layer2.declared import calls_of
+from mcp_layers.checks.layer2.tool_results import output_problems
 from mcp_layers.checks.probe import Probe
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.settings import Call
@@ -19,8 +22,17 @@ async def repeatable(server: Probe) -> dict[str, Call]:
         if call.tool in tools
         and (call.tool, call.arguments) not in once
         and label not in failed
+        and not _breaks_its_schema(server, label, tools[call.tool])
         and fingerprint("tools/call", {"name": call.tool, "arguments": call.arguments}) not in run.sessions.fatal
     }
+
+
+def _breaks_its_schema(server: Probe, label: str, tool: dict[str, Any]) -> bool:
+    """That is reported too, and an SDK's validator, which cannot be interrupted, may never get through such a result."""
+    memo, key = server.run.memo, ("breaks its schema", label)
+    if key not in memo and (exchange := memo.get(("declared call", label))):
+        memo[key] = any(output_problems(exchange, tool, server.run))
+    return bool(memo.get(key))
 
 
 async def is_steady(server: Probe, call: Call) -> bool:

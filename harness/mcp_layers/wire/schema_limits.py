@@ -25,6 +25,10 @@ class TooComplex(Exception):
     """A schema or value is past one of our limits, which the message names. That does not make it invalid."""
 
 
+class Explosive(TooComplex):
+    """The work grows exponentially or never ends, so that a client's validator hangs."""
+
+
 def limit_size(value: Any, what: str) -> int:
     """The number of values in it."""
     level, count = [value], 0
@@ -63,7 +67,7 @@ def limit_schema(references: References) -> None:
             parts = [size(child, depth + 1) for child in _applied(node, references)]
             total = 1 + sum(part or 1 for part in parts)
             if total > VALUE_LIMIT:
-                raise TooComplex(f"the schema's references expand to more subschemas than the limit of {VALUE_LIMIT:,}")
+                raise Explosive(f"the schema's references expand to more subschemas than the limit of {VALUE_LIMIT:,}")
             sizes[id(node)] = None if None in parts else total
         return sizes[id(node)]
 
@@ -101,7 +105,9 @@ class Effort:
             for child, part in self._next(node, value):
                 steps += passes * self.limit(child, part, depth + 1)
                 if steps > VALUE_LIMIT:
-                    raise TooComplex(f"checking the value against the schema takes more steps than the limit of {VALUE_LIMIT:,}")
+                    # Few pairs of a subschema and a value make so many steps only if the same ones are met again and again.
+                    kind = Explosive if 100 * len(self._steps) < VALUE_LIMIT and limit_size(value, "") < 100 else TooComplex
+                    raise kind(f"checking the value against the schema takes more steps than the limit of {VALUE_LIMIT:,}")
             self._steps[key] = steps
         return self._steps[key]
 
@@ -132,7 +138,7 @@ class Effort:
             for text in texts:
                 start = time.thread_time()
                 if backtracks_too_much(pattern, text):
-                    raise TooComplex(f"the pattern {show(pattern, 80)} backtracks past the limit of 100,000 steps")
+                    raise Explosive(f"the pattern {show(pattern, 80)} backtracks past the limit of 100,000 steps")
                 spent += time.thread_time() - start
                 if self._seconds_in_patterns + spent > _PATTERN_SECONDS:
                     raise TooComplex(f"the schema's patterns take longer than the limit of {_PATTERN_SECONDS} seconds")

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.checks.connect.casualties import fingerprint
-from mcp_layers.checks.layer2.known_calls import Known, known_calls, start, within_the_rate
+from mcp_layers.checks.layer2.known_calls import Known, known_calls, start
+from mcp_layers.checks.layer2.restraint import unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import Found, NotApplicable, Problem
@@ -43,7 +44,7 @@ async def survived(server: Probe) -> AsyncIterator[Problem]:
     client = Probe(server.run, server.revision, session)
     cancelled: list[Exchange] = []
     try:
-        with within_the_rate():
+        with unasked():
             await _cancel_some(client, session, call, cancelled)
     except Found as found:
         if not cancelled:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_layers.checks.layer2.capabilities import declared_entries, not_handled, undeclared
 from mcp_layers.checks.layer2.prompts import listed_prompts
-from mcp_layers.checks.layer2.resources import PATIENCE, sample
+from mcp_layers.checks.layer2.restraint import PATIENCE, sample, unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, watch
 from mcp_layers.checks.run import TargetRun
@@ -36,7 +36,8 @@ async def served(server: Probe) -> AsyncIterator[Problem]:
     if "completions" not in server.capabilities or not (questions := await _questions(server)):
         raise NotApplicable("the server declares no completions, or has no argument to complete")
     # One argument may have no completions, and some SDKs say so with any error.
-    answers = [await server.request("completion/complete", question) for question in sample(server, questions)]
+    with unasked():
+        answers = [await server.request("completion/complete", question) for question in sample(server, questions)]
     if all(answer.code == -32601 for answer in answers):
         yield not_handled("completions", answers[0])
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import AsyncIterator
 
 from mcp_layers.checks.connect.casualties import named
-from mcp_layers.checks.layer2.invented_calls import Trial, Unwelcome, call_invented, free_tools, survey, with_call
+from mcp_layers.checks.frameworks import sdks_doing
+from mcp_layers.checks.layer2.invented_calls import Trial, call_invented, free_tools, survey, with_call
+from mcp_layers.checks.layer2.restraint import TurnedAway
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.matching import Reply
@@ -75,6 +77,8 @@ async def validated(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(
             subject=trial.tool,
             message=f"{trial.tool} succeeds {what}, which its inputSchema does not allow",
+            # Jackson makes a string of anything.
+            severity=sdks_doing(server.run) if trial.case.kind == "wrong-type" else None,
             expected="a result with isError: true",
             actual=trial.reply.shown,
             hint="Validate the arguments against the schema. Models do send such calls.",
@@ -101,7 +105,7 @@ async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
             break
         try:
             exchange = await call_invented(server, trial.tool, arguments)
-        except Unwelcome:
+        except TurnedAway:
             break
         reply = Reply.of(exchange.reply, server.settings.error_pattern)
         if not exchange.failure and reply.is_error and _WANTS_A_STRING.search(reply.text):

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_layers.checks.layer2.capabilities import declared_tools
 from mcp_layers.checks.layer2.progress import asking_for_progress
-from mcp_layers.checks.layer2.resources import PATIENCE
+from mcp_layers.checks.layer2.restraint import PATIENCE, TurnedAway, unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, NotApplicable, Problem
@@ -18,10 +18,6 @@ _ROUND_SECONDS = 5
 _MOST_VARIED = 50
 _MOST_FAULTS = 3
 _MOST_BYTES = 64 * 2**20
-
-
-class Unwelcome(Exception):
-    """A rate limit or a lack of rights turned the call away. Its text says which."""
 
 
 @dataclass(frozen=True)
@@ -64,18 +60,13 @@ async def call_invented(server: Probe, tool: str, arguments: dict[str, Any]) -> 
     """The exchange has a failure if it timed out. Raise Found for a death and the like, with the call in its hint."""
     patience = min(server.settings.timeout, PATIENCE)
     try:
-        exchange = await server.call(tool, arguments, timeout=patience, invented=True, meta=asking_for_progress())
+        with unasked():
+            exchange = await server.call(tool, arguments, timeout=patience, invented=True, meta=asking_for_progress())
     except Found as found:
-        if (status := status_of(found)) in (401, 403, 413, 429):
-            raise Unwelcome(f"HTTP {status}") from None
         raise Found(with_call(found.problem, tool, arguments)) from None
     if exchange.status == 429:
-        raise Unwelcome("HTTP 429")
+        raise TurnedAway(429)
     return exchange
-
-
-def status_of(found: Found) -> int | None:
-    return next((record.http.status for record in reversed(found.problem.evidence.exchanges) if record.http), None)
 
 
 def with_call(problem: Problem, tool: str, arguments: dict[str, Any]) -> Problem:
@@ -125,12 +116,12 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
         server.run.noticed.append(found.problem)
         made.faults += 1
         return False
+    except TurnedAway as refusal:
+        made.leave_out(tool, f"were refused with HTTP {refusal.status}")
+        made.limited = refusal.status == 429
+        return False
     except NotApplicable:
         return True  # this very call has been blamed already
-    except Unwelcome as refusal:
-        made.leave_out(tool, f"were refused with {refusal}")
-        made.limited = "429" in str(refusal)
-        return False
     held_up = time.monotonic() - began - exchange.seconds > 1 and bool(exchange.failure)
     made.trials.append(Trial(tool, case, exchange, Reply.of(exchange.reply, server.settings.error_pattern), held_up))
     made.weight += exchange.weight

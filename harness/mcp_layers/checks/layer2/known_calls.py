@@ -1,15 +1,14 @@
 """The calls that have been answered once and may be sent again: repeatable declared ones, and plain invented ones."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_layers.checks.layer2.invented_calls import status_of, survey
+from mcp_layers.checks.layer2.invented_calls import survey
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.repeats import repeatable
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import Found, NotApplicable
+from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call
 from mcp_layers.wire import modern
@@ -68,17 +67,6 @@ async def known_calls(server: Probe) -> list[Known]:
         plain = (trial for trial in made.trials if trial.case.kind == "required-only" and trial.tool not in once)
         known += [Known(trial.tool, trial.tool, trial.case.arguments, trial.exchange, held_up=trial.held_up) for trial in plain]
     return known
-
-
-@contextmanager
-def within_the_rate() -> Iterator[None]:
-    """Around calls that the user did not ask for. That the server has had enough of them is no fault."""
-    try:
-        yield
-    except Found as found:
-        if status_of(found) == 429:
-            raise NotApplicable("the server limits the rate of calls") from None
-        raise
 
 
 async def start(server: Probe, session: Session, call: Known, more: dict[str, Any] | None = None) -> Exchange:

@@ -1,8 +1,10 @@
 """Log messages, and the level that the client sets for them."""
 
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from weakref import WeakSet
 
+from mcp_layers.checks.frameworks import sdks_doing
 from mcp_layers.checks.layer2.capabilities import not_handled
 from mcp_layers.checks.layer2.refusal import unless_refused
 from mcp_layers.checks.probe import Probe
@@ -44,7 +46,7 @@ async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
         exchange = await client.send(await client.message(method, dict(params)))
     if exchange.code != -32601:
         for problem in unless_refused(exchange, "an unknown log level", -32602):
-            yield problem
+            yield replace(problem, severity=problem.severity or sdks_doing(server.run))
 
 
 @watch("logging.declared", severity="warning", spec="server/utilities/logging#capabilities")

@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator
 
 from mcp_layers.checks.connect.casualties import named
-from mcp_layers.checks.layer2.known_calls import Known, declared_calls, is_read_only, within_the_rate
+from mcp_layers.checks.layer2.known_calls import Known, declared_calls, is_read_only
 from mcp_layers.checks.layer2.progress import asking_for_progress
+from mcp_layers.checks.layer2.restraint import unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.checks.repeats import is_steady
@@ -36,7 +37,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
         if (dear and (server.revision != next_in_line or len(spoken) == 1)) or call.tool not in await server.tools():
             whole = False
             continue
-        with within_the_rate():
+        with unasked():
             exchange = await server.call(call.tool, call.arguments, timeout=call.timeout, meta=asking_for_progress())
         reply = Reply.of(exchange.reply, server.settings.error_pattern)
         mismatch = unmet(call.declared, reply)
@@ -75,6 +76,6 @@ async def _is_steady(server: Probe, call: Known) -> bool:
     assert call.declared
     key = "steady", call.label
     if key not in server.run.memo:
-        with within_the_rate():
+        with unasked():
             server.run.memo[key] = await is_steady(server, call.declared)
     return bool(server.run.memo[key])

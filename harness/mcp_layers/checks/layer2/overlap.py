@@ -3,13 +3,14 @@
 import asyncio
 import itertools
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.checks.connect.casualties import fingerprint, named
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.layer2.generated import reads_like_a_bug
-from mcp_layers.checks.layer2.known_calls import Known, is_read_only, known_calls, start, within_the_rate
+from mcp_layers.checks.layer2.known_calls import Known, is_read_only, known_calls, start
+from mcp_layers.checks.layer2.restraint import unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.matching import Reply, unmet
@@ -27,7 +28,8 @@ _BURST = 8
 _BURSTS = 2
 _BURST_SECONDS = 2
 _CORRUPT = re.compile(
-    r"(?i)\bJSON|unexpected (?:token|end|non-whitespace)|extra data|expecting value|corrupt|malformed|\bpars(?:e|ing)\b"
+    r"(?i)\bJSON|unexpected (?:token|end|non-whitespace)|extra data|expecting value|corrupt"
+    r"|is locked|in progress|same thread|malformed|\bpars(?:e|ing)\b"
 )
 _BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
 
@@ -39,86 +41,79 @@ async def all_answered(server: Probe) -> AsyncIterator[Problem]:
     if not (calls := [call for call in quick if call.declared or call.succeeded][:_MOST_CALLS]):
         raise NotApplicable("there is no quick call that may be repeated")
     alone = await _one_by_one(server, calls)
-    steady = {call: alone[call] for call in calls if _is_steady(server, call, alone[call])}
     tools = await server.tools()
-    read_only = all(is_read_only(tools[call.tool]) for call in calls)
-    seconds = sum(exchange.seconds for exchange in alone.values()) * _BURST / len(calls)
+    control = _Control(server, alone, read_only=all(is_read_only(tools[call.tool]) for call in calls))
+    size = max(_BURST, 2 * len(calls))
+    seconds = sum(exchange.seconds for exchange in alone.values()) * size / len(calls)
     for _ in range(_BURSTS if seconds < _BURST_SECONDS else 1):
         session = await server.session()
-        burst = [(call, await start(server, session, call)) for call in itertools.islice(itertools.cycle(calls), _BURST)]
+        burst = [(call, await start(server, session, call)) for call in itertools.islice(itertools.cycle(calls), size)]
         # A server may take them one after the other.
         await asyncio.gather(*(session.wait(exchange, server.settings.timeout + 2 * seconds) for _, exchange in burst))
         if any(exchange.status in (429, 503) for _, exchange in burst):
-            return
+            raise NotApplicable("the server limits how many calls it takes")
         if lost := [exchange for _, exchange in burst if not exchange.response]:
-            yield await _lost(server, lost)
+            yield await _lost(server, lost, size)
             return
         for call, exchange in burst:
-            for problem in _during(server, call, exchange, steady, read_only=read_only) if call in steady else ():
+            if problem := control.compare(call, exchange, "when calls overlap, although it is right alone"):
                 yield problem
     for call, exchange in (await _one_by_one(server, calls)).items():
-        if call in steady and call.succeeded and _broke(exchange, reply := _reply(server, exchange)):
-            yield Problem(
-                check=STAYS_RIGHT,
-                subject=f"{call.label} afterwards",
-                message=f"{call.tool} worked until calls overlapped, and now fails alone: concurrent calls corrupt the state",
-                actual=reply.shown,
-                hint="Hold a lock from reading the state to writing it, and replace a file in one step.",
-                evidence=evidence(steady[call], exchange),
-            )
+        if problem := control.compare(call, exchange, "even alone, since concurrent calls have corrupted the state"):
+            yield replace(problem, subject=f"{call.label} afterwards")
 
 
 async def _one_by_one(server: Probe, calls: list[Known]) -> dict[Known, Exchange]:
-    with within_the_rate():
+    with unasked():
         return {call: await server.call(call.tool, call.arguments, timeout=call.timeout) for call in calls}
 
 
-def _reply(server: Probe, exchange: Exchange) -> Reply:
-    return Reply.of(exchange.reply, server.settings.error_pattern)
+class _Control:
+    """What each call gave by itself, twice."""
+
+    def __init__(self, server: Probe, alone: dict[Known, Exchange], *, read_only: bool) -> None:
+        self._pattern, self._alone, self._read_only = server.settings.error_pattern, alone, read_only
+        self._replies = {call: self._reply(exchange) for call, exchange in alone.items()}
+
+    def _reply(self, exchange: Exchange) -> Reply:
+        return Reply.of(exchange.reply, self._pattern)
+
+    def compare(self, call: Known, exchange: Exchange, when: str) -> Problem | None:
+        first, second, reply = self._reply(call.first), self._replies[call], self._reply(exchange)
+        said, certain = reply.text[:600], True
+        if _BUSY.search(said) and reply.is_error:
+            return None
+        if reply.is_error and not (first.is_error or second.is_error):
+            # A stateful tool may well refuse what it did before, as when the stock is used up.
+            internal = exchange.code == -32603 or reads_like_a_bug(reply) or _CORRUPT.search(said)
+            if not (internal or self._read_only):
+                return None
+            what, certain = "fails", bool(internal)
+        elif first == second and call.declared and unmet(call.declared, reply) and not unmet(call.declared, second):
+            theirs = [other for other in self._replies if self._replies[other] == reply and other.arguments != call.arguments]
+            # One call can change what another tool returns, but it does not hand its own result to the same tool.
+            if not (self._read_only or any(other.tool == call.tool for other in theirs)):
+                return None
+            what = "gets the result of another call" if theirs else "gives another result"
+        else:
+            return None
+        return Problem(
+            check=STAYS_RIGHT,
+            subject=call.label,
+            message=f"{named(exchange).removeprefix('tools/call ')} {what} {when}",
+            severity=None if certain else "warning",
+            expected=second.shown,
+            actual=reply.shown,
+            hint="Concurrent calls share a variable, a file or a connection. Give each its own, or hold a lock.",
+            evidence=evidence(self._alone[call], exchange),
+        )
 
 
-def _is_steady(server: Probe, call: Known, again: Exchange) -> bool:
-    first, second = _reply(server, call.first), _reply(server, again)
-    # A result with a time in it is never the same twice, but it can succeed twice.
-    return first.is_error == second.is_error and not (call.declared and unmet(call.declared, second))
-
-
-def _broke(exchange: Exchange, reply: Reply) -> bool:
-    """A stateful tool may well refuse what it did before, as when the stock is used up. This is something else."""
-    internal = exchange.code == -32603 or reads_like_a_bug(reply) or _CORRUPT.search(reply.text[:600])
-    return reply.is_error and bool(internal) and not _BUSY.search(reply.text[:600])
-
-
-def _during(
-    server: Probe, call: Known, exchange: Exchange, steady: dict[Known, Exchange], *, read_only: bool
-) -> Iterator[Problem]:
-    reply, alone = _reply(server, exchange), _reply(server, steady[call])
-    repeats_itself = alone == _reply(server, call.first)
-    if reply.is_error:
-        if alone.is_error or not _broke(exchange, reply):
-            return
-        what = "fails"
-    elif read_only and repeats_itself and call.declared and unmet(call.declared, reply):
-        crossed = any(reply == _reply(server, theirs) for other, theirs in steady.items() if other is not call)
-        what = "gets the result of another call" if crossed else "gives another result"
-    else:
-        return
-    yield Problem(
-        check=STAYS_RIGHT,
-        subject=call.label,
-        message=f"{named(exchange).removeprefix('tools/call ')} {what} when calls overlap, although it is right alone",
-        expected=alone.shown,
-        actual=reply.shown,
-        hint="Concurrent calls share a variable, a file or a connection. Give each its own, or hold a lock.",
-        evidence=evidence(steady[call], exchange),
-    )
-
-
-async def _lost(server: Probe, lost: list[Exchange]) -> Problem:
+async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
     problem = (await server.blame(lost[0])).problem
     # The call is harmless alone.
     server.run.sessions.fatal -= {fingerprint(exchange.method, exchange.params) for exchange in lost}
-    message = f"of {_BURST} concurrent calls, each of which is answered alone, some got no response: {problem.message}"
+    message = f"of {sent} concurrent calls, each of which is answered alone, some got no response: {problem.message}"
     hint = "Let one writer at a time send a whole message, and do not redirect stdout during a call."
     return replace(
         problem, check=None, subject="", message=message, hint=f"{hint} {problem.hint}" if "stderr" in problem.hint else hint

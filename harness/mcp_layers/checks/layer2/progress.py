@@ -37,10 +37,10 @@ def token_live(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     own = json.dumps(_token(exchange))
     # Over HTTP, progress on the GET stream can be overtaken by the response. A task goes on after its response.
     ends = exchange.conversation.transport != "http" and not exchange.failure and "task" not in exchange.result
+    if _token(exchange) is not None:
+        given[own] = exchange.subject, False
     for frame in exchange.frames:
-        if _token(exchange) is not None and own not in given:
-            given[own] = exchange.subject, False
-        if frame is exchange.response and _token(exchange) is not None:
+        if frame is exchange.response and own in given:
             given[own] = exchange.subject, ends
         for report in _reports([frame]):
             token = report.get("progressToken")
@@ -50,8 +50,6 @@ def token_live(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             elif (request := given[json.dumps(token)])[1]:
                 message = f"the server reports progress for {request[0]} after it has answered"
                 yield Problem(subject=request[0], message=message, actual=show(report), hint=_HINT)
-    if _token(exchange) is not None:
-        given.setdefault(own, (exchange.subject, False))
 
 
 _HINT = (

@@ -7,7 +7,7 @@ from typing import Any
 from mcp_layers.checks.connect.casualties import logged_error
 from mcp_layers.checks.layer2.capabilities import declared_entries
 from mcp_layers.checks.layer2.refusal import unless_refused
-from mcp_layers.checks.layer2.resources import INVENTED, PATIENCE, sample, sampled
+from mcp_layers.checks.layer2.restraint import INVENTED, PATIENCE, sample, sampled, unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -39,10 +39,18 @@ async def fetchable(server: Probe) -> AsyncIterator[Problem]:
         name = prompt["name"]
         invented = {} if name in declared else dict.fromkeys(_required(prompt), INVENTED)
         params = {"name": name, "arguments": declared[name].arguments if name in declared else invented}
-        got = await server.complete("prompts/get", params, timeout=PATIENCE if invented else None, may_time_out=bool(invented))
+        with unasked():
+            got = await server.complete(
+                "prompts/get", params, timeout=PATIENCE if invented else None, may_time_out=bool(invented)
+            )
         said = str(got.error.get("message"))
         whatever_the_arguments = got.code == -32601 or _BAD_ROLE.search(said) or (_UNKNOWN.search(said) and name in said)
-        if got.error and got.code != -32021 and (whatever_the_arguments or not (invented or name in declared)):
+        if (
+            got.error
+            and got.code != -32021
+            and got.status != 429
+            and (whatever_the_arguments or not (invented or name in declared))
+        ):
             logged = await logged_error(got)
             yield Problem(
                 subject=name,
@@ -65,5 +73,7 @@ async def bad_request_refused(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("the server lists no prompts")
     needy = [(prompt["name"], "a missing required argument") for prompt in prompts if _required(prompt)]
     for name, what in [("mcp_layers_no_such_prompt", "an unknown prompt"), *needy[:1]]:
-        for problem in unless_refused(await server.complete("prompts/get", {"name": name, "arguments": {}}), what, -32602):
+        with unasked():
+            got = await server.complete("prompts/get", {"name": name, "arguments": {}})
+        for problem in unless_refused(got, what, -32602):
             yield problem

@@ -1,13 +1,13 @@
 """Resources and their templates can be read."""
 
 import re
-import time
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from typing import Any
 
 from mcp_layers.checks.connect.casualties import logged_error
 from mcp_layers.checks.layer2.capabilities import declared_entries, not_handled
 from mcp_layers.checks.layer2.refusal import unless_refused
+from mcp_layers.checks.layer2.restraint import INVENTED, PATIENCE, sample, sampled, unasked
 from mcp_layers.checks.listing import read_pages
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
@@ -16,32 +16,9 @@ from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 from mcp_layers.wire.exchange import as_object, evidence
 
-Entry = TypeVar("Entry")
-
-INVENTED = "1"
-"""A value for a template's variable or a prompt's argument, which passes for a name and for a number."""
-PATIENCE = 2
-"""Seconds for a request with values that we invented."""
-
-_SAMPLE = 20
-_SAMPLE_SECONDS = 5
 _LARGE = 2**20
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]+)\}")
 _VARIABLE = re.compile(r"[\w.%-]+(?:\*|:\d+)?")
-
-
-def sample(server: Probe, entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Some entries from all over the list, while time lasts. Older revisions get one, to see the shape of its result."""
-    count = min(len(entries), _SAMPLE if server.revision == server.run.sessions.spoken[0] else 1)
-    deadline = time.monotonic() + _SAMPLE_SECONDS
-    for step in range(count):
-        if time.monotonic() < deadline:
-            yield entries[step * (len(entries) - 1) // max(count - 1, 1)]
-
-
-def sampled(server: Probe, noun: str, tried: int, listed: int) -> Iterator[Problem]:
-    if tried < listed and server.revision == server.run.sessions.spoken[0]:
-        yield Problem(subject=f"other {noun}", severity="note", message=f"a sample of {tried} of the {listed:,} {noun} was tried")
 
 
 def _is_served_here(uri: Any) -> bool:
@@ -65,8 +42,9 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
     tried, still_listed = 0, None
     for uri in sample(server, uris):
         tried += 1
-        read = await server.complete("resources/read", {"uri": uri})
-        if read.succeeded or read.code == -32021:
+        with unasked():
+            read = await server.complete("resources/read", {"uri": uri})
+        if read.succeeded or read.code == -32021 or read.status == 429:
             continue
         still_listed = still_listed or [one.get("uri") for one in (await read_pages(server, "resources/list")).entries]
         if uri in still_listed:
@@ -96,7 +74,8 @@ async def templates_usable(server: Probe) -> AsyncIterator[Problem]:
     for template in sample(server, templates):
         if _is_served_here(uri := _expanded(template)):
             # That there is no such resource proves nothing. The watchers judge whatever comes.
-            read = await server.complete("resources/read", {"uri": uri}, timeout=PATIENCE, may_time_out=True)
+            with unasked():
+                read = await server.complete("resources/read", {"uri": uri}, timeout=PATIENCE, may_time_out=True)
             if read.code == -32601:
                 yield not_handled("resources", read)
 
@@ -119,7 +98,8 @@ async def missing_refused(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("the server lists no resources")
     if any(str(one.get("uriTemplate")).startswith("{") for one in await declared_entries(server, "resources/templates/list")):
         raise NotApplicable("a template matches any URI")
-    read = await server.complete("resources/read", {"uri": "mcp-layers://no-such-resource"})
+    with unasked():
+        read = await server.complete("resources/read", {"uri": "mcp-layers://no-such-resource"})
     hint = "A client cannot tell that from a resource that exists."
     for problem in unless_refused(read, "an unknown URI", -32602 if server.revision == MODERN else -32002, hint):
         yield problem

@@ -8,7 +8,8 @@ from typing import Any
 from mcp_layers.checks.connect.casualties import fingerprint, named
 from mcp_layers.checks.layer2.content import binary_encoded
 from mcp_layers.checks.layer2.generated import escaped, reads_like_a_bug
-from mcp_layers.checks.layer2.invented_calls import Unwelcome, call_invented, free_tools, with_call
+from mcp_layers.checks.layer2.invented_calls import call_invented, free_tools, with_call
+from mcp_layers.checks.layer2.restraint import TurnedAway
 from mcp_layers.checks.layer2.shapes import results_well_formed
 from mcp_layers.checks.layer2.tool_results import output_problems, result_sendable
 from mcp_layers.checks.probe import Probe
@@ -84,8 +85,8 @@ class _Trials:
         except Found as found:
             run.sessions.setbacks = setbacks
             return found.problem
-        except Unwelcome as refusal:
-            self.stopped = f"it was refused with {refusal}"
+        except TurnedAway as refusal:
+            self.stopped = str(refusal)
             return None
         if exchange.failure:
             self._time_outs += 1

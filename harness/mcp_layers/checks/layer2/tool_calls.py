@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 
 from mcp_layers.checks.layer2.declared import says_unknown_tool
 from mcp_layers.checks.layer2.invented_calls import Trial, survey
-from mcp_layers.checks.layer2.known_calls import known_calls, within_the_rate
+from mcp_layers.checks.layer2.known_calls import known_calls
+from mcp_layers.checks.layer2.restraint import unasked
 from mcp_layers.checks.layer2.tools import offered
 from mcp_layers.checks.listing import read_pages
 from mcp_layers.checks.probe import Probe
@@ -22,7 +23,7 @@ _TYPESCRIPT_SDK = re.compile(r"MCP error -32602: (?:Input validation error: )?In
 
 async def _call_unknown(server: Probe) -> Exchange:
     if "unknown tool" not in server.run.memo:
-        with within_the_rate():
+        with unasked():
             server.run.memo["unknown tool"] = await server.call(_NO_SUCH_TOOL, {})
     exchange: Exchange = server.run.memo["unknown tool"]
     return exchange
@@ -94,7 +95,7 @@ async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
         return Reply.of(exchange.reply, server.settings.error_pattern).is_error
 
     for name in list(bare)[:_MOST_TRIED_BARE]:
-        with within_the_rate():
+        with unasked():
             without = await server.complete("tools/call", {"name": name})
             empty = await server.call(name, {}) if fails(without) else without
         if fails(without) and not fails(empty):

@@ -158,7 +158,9 @@ def errors_in_results(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
         return
     about_arguments = exchange.code == -32602
     refused_earlier = exchange.status not in (None, 200, 202) and not about_arguments
-    if refused_earlier or says_unknown_tool(exchange, Reply.of(exchange.reply)):
+    reply = Reply.of(exchange.reply)
+    held_back = _OUTPUT_REFUSED.search(reply.text[:600]) or _RESULT_REFUSED.search(reply.text[:600])
+    if refused_earlier or held_back or says_unknown_tool(exchange, reply) or re.search("(?i)cancel", reply.text[:600]):
         return
     # Until 2025-11-25, bad arguments were a protocol error.
     if not about_arguments or exchange.revision >= "2025-11-25":

@@ -18,11 +18,11 @@ from mcp_layers.model.schema_forms import Tangled, forms
 from mcp_layers.model.schema_tree import References, walk
 from mcp_layers.wire.exchange import as_object, as_objects, evidence
 from mcp_layers.wire.json_schema import DIALECTS, TooComplex, Violation, schema_faults
+from mcp_layers.wire.schema_limits import Explosive
 
 SCHEMAS_BOUNDED = rule(
     "tools.schemas-bounded",
     "A tool's schemas are simple enough for a validator to get through them.",
-    severity="warning",
     spec="basic#composition-keyword-resource-use",
 )
 
@@ -44,8 +44,10 @@ def too_complex(name: str, key: str, limit: TooComplex) -> Problem:
     return Problem(
         check=SCHEMAS_BOUNDED,
         subject=f"{name} {key}",
-        message=f"the {key} of {name} was not checked: {limit}",
-        hint="A client that validates with it can hang or run out of memory.",
+        message=f"the {key} of {name} is too complex to check: {limit}",
+        severity=None if isinstance(limit, Explosive) else "warning",
+        hint="A client that validates with it, or writes its references out, hangs or runs out of memory."
+        * isinstance(limit, Explosive),
     )
 
 
