@@ -1,0 +1,70 @@
+"""Each fault for which a real server fails, shown with plain requests and none of our checks."""
+
+import json
+import queue
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import httpx2
+from support.project import ROOT, environment
+
+CONFIG = ROOT / "targets/interop/mcp-layers.toml"
+ACCEPT = {"Accept": "application/json, text/event-stream"}
+
+
+@contextmanager
+def served(target, **env):
+    command = ["mcp-layers", "serve", target, "--config", CONFIG]
+    env = environment(SAMPLES_OPTIONAL="false", **env)
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def request(id, method, **params):
+    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+
+
+def initialize(**capabilities):
+    client = {"name": "plain", "version": "1"}
+    return request(0, "initialize", protocolVersion="2025-06-18", capabilities=capabilities, clientInfo=client)
+
+
+def test_spring_ai_1_stateless_fails_on_discover_and_on_current_capabilities():
+    with served("spring-ai-1-stateless") as process, httpx2.Client(headers=ACCEPT, trust_env=False, timeout=60) as client:
+        url = process.stdout.readline().strip()
+        assert "result" in client.post(url, json=initialize()).json()
+        assert client.post(url, json=request(1, "server/discover")).status_code == 500
+        for capabilities in ({"sampling": {"tools": {}}}, {"elicitation": {"form": {}}}):
+            assert "Unrecognized field" in client.post(url, json=initialize(**capabilities)).json()["error"]["message"]
+
+
+def test_spring_ai_1_on_stdio_loses_replies_that_overlap():
+    with served("spring-ai-1-stdio") as process:
+        lines = queue.Queue()
+        threading.Thread(target=lambda: [*map(lines.put, process.stdout), lines.put("")], daemon=True).start()
+
+        def answered(*messages, timeout):
+            """How many replies come, before the server falls silent or ends."""
+            process.stdin.write("".join(f"{json.dumps(message)}\n" for message in messages))
+            process.stdin.flush()
+            for count in range(due := sum("id" in message for message in messages)):
+                try:
+                    if not lines.get(timeout=timeout):
+                        return count
+                except queue.Empty:
+                    return count
+            return due
+
+        def call(id):
+            return request(id, "tools/call", name="calculate", arguments={"a": 18, "b": 7, "operation": "multiply"})
+
+        assert answered(initialize(), timeout=900) == 1
+        assert answered({"jsonrpc": "2.0", "method": "notifications/initialized"}, call(1), timeout=60) == 1
+        assert all(answered(call(id), timeout=60) for id in range(2, 50))
+        # It is a race, which a burst need not lose.
+        assert any(answered(*map(call, range(first, first + 8)), timeout=20) < 8 for first in range(100, 8100, 8))

@@ -1,0 +1,53 @@
+"""Real servers, through all layers with no model, get what the table in docs/interop.md says."""
+
+import re
+import tomllib
+
+import pytest
+from support.project import ROOT
+
+CONFIG = ROOT / "targets/interop/mcp-layers.toml"
+TARGETS = list(tomllib.loads(CONFIG.read_text(encoding="utf-8"))["targets"])
+
+
+def documented(name):
+    """The revisions, the verdict, the errors and the warnings in a target's row."""
+    page = (ROOT / "docs/interop.md").read_text(encoding="utf-8")
+    _, _, revisions, verdict, errors, warnings = re.search(rf"(?m)^\| `{name}` .*", page)[0].strip("|").split("|")
+    ids = [set(re.findall(r"`(.+?)`", cell)) for cell in (errors, warnings)]
+    return re.findall(r"[\d-]{10}", revisions), verdict.strip(), *ids
+
+
+def check(project, name, command="mcp-layers"):
+    reports = [f"--{kind}={project.folder}/reports/result.{kind}" for kind in ("json", "html", "junit")]
+    ran = project.run(
+        command, "check", f"--config={CONFIG}", f"--target={name}", "--keep-going", *reports, SAMPLES_OPTIONAL="false"
+    )
+    return ran.target(name)
+
+
+def assert_as_documented(judged, name):
+    _, verdict, errors, warnings = documented(name)
+    assert judged.verdict in verdict.split(" or "), judged
+    assert {finding.check for finding in judged.findings if finding.severity == "error"} <= errors, judged
+    assert {finding.check for finding in judged.findings if finding.severity == "warning"} <= warnings, judged
+    assert judged.facts.tools["verified"]
+    assert judged.layers["layer3"] == "passed" or judged.verdict == "failed", judged
+
+
+def spoken(judged):
+    return [asked for asked, agreed in judged.facts.revisions.items() if asked == agreed]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_real_server(project, name):
+    judged = check(project, name)
+    assert_as_documented(judged, name)
+    assert sorted({spoken(judged)[0], spoken(judged)[-1]}) == documented(name)[0]
+
+
+@pytest.mark.parametrize("name", [name for name in TARGETS if name.startswith("fastmcp")])
+def test_fastmcp_3_with_the_older_adapter(project, name):
+    judged = check(project, name, ROOT / ".venv-adapters/bin/mcp-layers")
+    assert_as_documented(judged, name)
+    assert spoken(judged)[-1] == "2025-11-25"
