@@ -58,6 +58,13 @@ def test_a_swallowed_argument_is_found_and_the_maimed_call_is_never_sent(argumen
     assert all(call == ("deploy", {argument: "staging"}) for call in received)
 
 
+def test_every_kind_of_value_gets_through():
+    values = {"none": None, "deep": {"list": [None, 1.5, {"a": True}]}, "big": 2**63, "text": "杭州\n\u0000", "empty": ""}
+    judge(returning(text("done")), "client.calls", "adapter.*", calls=[FIND | {"arguments": values}]).passes(
+        "adapter.arguments-kept"
+    )
+
+
 def taking(*names):
     return {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": list(names)}
 

@@ -146,6 +146,9 @@ def nested(depth):
         (closed(a={"type": "array", "items": STRING, "minItems": 2}), "minItems above 1"),
         (closed(a={"type": "array", "items": {"$ref": "#"}}), "a recursive reference"),
         (closed(a={"enum": [str(number) for number in range(1001)]}), "1,001 enum values"),
+        (closed(a={"enum": [f"{number:060}" for number in range(251)]}), "more than 250 values and 15,000 characters"),
+        (closed(a={"enum": ["x" * 120_000]}), "120,001 characters of names and values"),
+        (closed(a=STRING | {"anyOf": [{"format": "date"}, {"format": "time"}]}), "anyOf beside `type`"),
         (nested(10), "nested more than 10 deep"),
     ],
 )

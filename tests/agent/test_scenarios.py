@@ -62,6 +62,20 @@ def test_the_tool_that_it_is_confused_with_is_named(play, endpoint):
 
 def test_an_invented_tool(play):
     play(in_turn(calls("halve", {})), HALF).fails("selection.expected", saying="halve, which does not exist")
+    written = says('<tool_call>[{"name": "halve", "arguments": {}}]</tool_call>')
+    assert play(in_turn(written), HALF).cause.check == "selection.expected"
+
+
+def test_a_slow_call_with_made_up_arguments_spoils_only_its_own_trial(play):
+    class Slow(Fake):
+        def respond(self, message, client):
+            return None if "99" in str(message.get("params", {}).get("arguments")) else super().respond(message, client)
+
+    first_calls = [DIVIDE, DIVIDE, calls("divide", {"a": 99, "b": 1})]
+    scenario = HALF | {"trials": 3, "pass_rate": 0.6}
+    judged = play(lambda asked: says("0.5") if asked.results else first_calls.pop(), scenario, Slow, timeout=2)
+    judged.fails("arguments.accepted", saying="(?s)2 of 3 trials pass.*no reply", severity="note")
+    assert judged.verdict == "passed"
 
 
 def test_no_call_is_expected(play):

@@ -75,10 +75,10 @@ def as_offered(tool: BaseTool) -> dict[str, Any]:
 
 
 def fixed_tool(name: str, description: str, schema: dict[str, Any], result: str) -> BaseTool:
-    """A tool of our own, with no server behind it."""
+    """A tool of our own, with no server behind it. Its result is a list of blocks, as the adapter's are."""
 
-    async def give(**_: Any) -> str:
-        return result
+    async def give(**_: Any) -> list[dict[str, str]]:
+        return [{"type": "text", "text": result}]
 
     return StructuredTool(name=name, description=description, args_schema=schema, coroutine=give)
 

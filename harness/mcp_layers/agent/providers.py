@@ -29,7 +29,7 @@ TITLES: dict[Provider, str] = {
 
 _OPENAI_SDK = "the openai package, types/shared_params/function_definition.py"
 _OPENAI_ERRORS = "the errors of OpenAI's API, as its users report them"
-_OPENAI_STRICT = "https://platform.openai.com/docs/guides/structured-outputs#supported-schemas"
+_OPENAI_STRICT = "the supported schemas in OpenAI's guide to Structured Outputs"
 _ANTHROPIC_DOCS = "https://platform.claude.com/docs/agents-and-tools/tool-use/define-tools"
 _ANTHROPIC_ERRORS = "the errors of Anthropic's API, as its users report them"
 _ANTHROPIC_STRICT = "https://platform.claude.com/docs/en/build-with-claude/structured-outputs/schema-rules"
@@ -194,6 +194,11 @@ def _more_than(most: int, what: str, count: Callable[[dict[str, Any]], int]) -> 
     return find
 
 
+def _spelled_out(node: dict[str, Any]) -> int:
+    words = [*as_object(node.get("properties")), *as_object(node.get("$defs")), *_listed(node, "enum"), node.get("const", "")]
+    return sum(len(str(word)) for word in words)
+
+
 _STRICT: dict[Provider, str] = {"openai-strict": _OPENAI_STRICT, "anthropic-strict": _ANTHROPIC_STRICT}
 _SHORTEN = "Shorten it. Clients often put the server's name before it, which `tool_prefix` allows for."
 _RENAME_ARGUMENT = "Rename the argument with letters, digits and underscores, in at most 64 characters."
@@ -295,6 +300,21 @@ LIMITS = [
     ),
     Limit(
         "parameters",
+        _more_than(120_000, "characters of names and values", _spelled_out),
+        "Split the tool, or take strings instead of long enums.",
+        {"openai-strict": _OPENAI_STRICT},
+    ),
+    Limit(
+        "parameters",
+        _anywhere(
+            "an enum of more than 250 values and 15,000 characters",
+            lambda node: len(_listed(node, "enum")) > 250 and _spelled_out(node) > 15_000,
+        ),
+        "Take a string, and check it in the tool's code.",
+        {"openai-strict": _OPENAI_STRICT},
+    ),
+    Limit(
+        "parameters",
         _more_than(1000, "enum values", lambda node: len(_listed(node, "enum"))),
         "Take a string, and check it in the tool's code.",
         {"openai-strict": _OPENAI_STRICT},
@@ -303,6 +323,12 @@ LIMITS = [
         "parameters",
         _formats_other_than("date-time time date duration email hostname uri ipv4 ipv6 uuid"),
         "Leave the format out, and name it in the description.",
+        {"anthropic-strict": _ANTHROPIC_STRICT},
+    ),
+    Limit(
+        "parameters",
+        _anywhere("anyOf beside `type` or `properties`", lambda node: "anyOf" in node and {"type", "properties"} & node.keys()),
+        "Move them into each alternative.",
         {"anthropic-strict": _ANTHROPIC_STRICT},
     ),
     Limit("parameters", _recursion, "Take a flat list, with ids for the links.", {"anthropic-strict": _ANTHROPIC_STRICT}),

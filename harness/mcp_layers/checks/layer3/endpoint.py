@@ -151,11 +151,12 @@ def fault_of_endpoint(transcript: Transcript) -> Problem | None:
 
 
 def written_call(transcript: Transcript, tools: Collection[str]) -> Problem | None:
-    """A call that the endpoint left in the text of the reply."""
+    """A call that the endpoint left in the text of the reply. Some do that on purpose when it names no tool on offer."""
     text = transcript.answer or ""
     markup = re.search(r"<tool_calls?>|<function[= ]|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<｜tool▁call", text)
     named = any(name in tools for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text))
-    if not (markup or (named and re.search(r'"(?:arguments|parameters)"\s*:', text))):
+    marked = markup and any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text[markup.start() :]) for name in tools)
+    if not (marked or (named and re.search(r'"(?:arguments|parameters)"\s*:', text))):
         return None
     return Problem(
         check=CALLS_TOOLS,

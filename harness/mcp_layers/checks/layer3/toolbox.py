@@ -1,5 +1,6 @@
 """The server's tools as the adapter converts them, and the way from an agent's call to the server."""
 
+import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,6 +104,7 @@ class Agent:
     def __init__(self, server: Probe, box: Toolbox, permits: Permits, declared: Collection[Step] = ()) -> None:
         self.server, self.box, self.permits = server, box, permits
         self._declared: list[Step | Call] = [*declared, *server.settings.calls]
+        self._turn = asyncio.Lock()
 
     async def run(
         self, model: Any, prompt: str, *, only: Collection[str] | None = None, system: str | None = None, max_steps: int
@@ -126,8 +128,10 @@ class Agent:
         if not (self.permits(name, use.arguments) and same(use.arguments, use.passed_on)):
             return None
         timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
-        attempt = await shared_client(server.run).attempt(call, timeout)
-        server.facts.used("adapter", name)
-        if problem := await call_fault(server, attempt, invented=not self.is_declared(use), timeout=timeout):
-            raise Found(problem)
+        # A diagnosis may disconnect the client, which another trial must not be using then.
+        async with self._turn:
+            attempt = await shared_client(server.run).attempt(call, timeout)
+            server.facts.used("adapter", name)
+            if problem := await call_fault(server, attempt, invented=not self.is_declared(use), timeout=timeout):
+                raise Found(problem)
         return attempt
