@@ -71,4 +71,4 @@ def test_writing_tests(project):
     project.configure(f"cwd = '{ROOT / 'targets/python'}'", name="calc")
     ran = project.pytest("-k", "test_mine or team")
     assert [item.outcome for item in ran.target().items if item.check == "test.passes"] == ["passed"] * 3, ran
-    assert [finding.subject for finding in ran.target().of("team.tools-titled")] == ["calculate"]
+    assert [finding.subject for finding in ran.target().of("team.snake-case")] == ["getCityInfo"]
