@@ -6,7 +6,7 @@ default:
   image: python:3.12
   before_script:
     # Install what your server needs here too.
-    - pip install pytest-mcp-layers
+    - pip install git+https://github.com/OWNER/pytest-mcp-layers
 
 check:
   stage: test

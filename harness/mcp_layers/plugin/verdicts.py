@@ -114,7 +114,7 @@ class Verdicts:
             writer = self._config.get_terminal_writer()
             terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=writer.fullwidth))
-            page = os.path.relpath(destinations(self._config).html, self._invocation.start)
+            page = self._config.option.mcp_html or os.path.relpath(destinations(self._config).html, self._invocation.start)
             terminalreporter.write_line("\n" + (self._trouble or f"report: {terminal.plain(page)}"), red=bool(self._trouble))
 
 
