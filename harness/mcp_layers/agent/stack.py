@@ -1,6 +1,7 @@
 """Which of the two stacks is installed, and importing it in the background, since that takes seconds."""
 
 import asyncio
+import logging
 import sys
 import threading
 import warnings
@@ -37,13 +38,22 @@ def is_new() -> bool:
     return version("fastmcp") >= (4,)
 
 
+class _Loggers(dict[str, Any]):
+    """pytest walks all loggers around each test, and would fail if an import added one meanwhile."""
+
+    def values(self) -> Any:
+        return list(super().values())
+
+
 class Imports:
     def __init__(self) -> None:
         self._worker: ThreadPoolExecutor | None = None
         self._begun: dict[Part, Future[Any]] = {}
 
     def begin(self, part: Part) -> "Future[Any]":
-        self._worker = self._worker or ThreadPoolExecutor(1, _IMPORTER)
+        if not self._worker:
+            logging.root.manager.loggerDict = _Loggers(logging.root.manager.loggerDict)
+            self._worker = ThreadPoolExecutor(1, _IMPORTER)
         if part not in self._begun:
             self._begun[part] = self._worker.submit(_import, part)
         return self._begun[part]
