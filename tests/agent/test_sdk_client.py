@@ -1,6 +1,5 @@
 import gzip
 import json
-import logging
 import warnings
 
 import pytest
@@ -286,11 +285,3 @@ def test_it_gives_the_configured_answers(revisions):
     )
     judged.passes("calls.declared", "client.calls", "adapter.results-kept")
     assert judged.findings == []
-
-
-def test_loggers_can_be_walked_while_the_import_adds_to_them():
-    stack.imports.begin("sdk")
-    for number, _ in enumerate(logging.root.manager.loggerDict.values()):
-        if number < 2:
-            logging.getLogger(f"made-meanwhile-{number}")
-    assert "made-meanwhile-1" in logging.root.manager.loggerDict

@@ -49,7 +49,7 @@ def read(path: Path) -> list[Entry]:
     try:
         content = json.loads(path.read_bytes())
         if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
-            raise BadRecording(f"has format {content['format']}, and this version reads format {FORMAT}")
+            raise BadRecording(f"has format {json.dumps(content['format'])}, and this version reads format {FORMAT}")
         return Recording.model_validate(content).conversations
     except FileNotFoundError:
         raise BadRecording("does not exist") from None

@@ -85,8 +85,8 @@ def _import(part: Part) -> None:
     try:
         try:
             import_module(name)
-        except Warning:
-            # It fell between two tests, where pytest had reset the filters.
+        except (Warning, KeyError):
+            # It fell between two tests, where pytest resets the warning filters and removes PYTEST_CURRENT_TEST.
             import_module(name)
     except (ImportError, AttributeError) as error:
         install = INSTALL_NEW if is_new() else INSTALL_OLD
