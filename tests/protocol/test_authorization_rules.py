@@ -63,7 +63,8 @@ def test_a_server_that_ignores_the_token_fails(base):
 
 def test_an_optional_key_only_warns_and_other_headers_are_no_credentials():
     judge(OldHttp, "auth.*", headers={"X-Api-Key": "key-1234"}, calls=DIVIDE).fails("auth.required", severity="warning")
-    assert not [item for item in judge(OldHttp, headers={"X-Tenant": "a"}).items if item.check.startswith("auth.")]
+    judged = judge(OldHttp, "auth.*", "ping.answered", headers={"X-Tenant": "a"})
+    assert not [item for item in judged.items if item.check.startswith("auth.")]
 
 
 def test_a_public_tool_beside_a_protected_one_only_warns():

@@ -326,9 +326,20 @@ def test_serving_any_origin_warns(base):
     judge(behind(base, without("Origin")), "http.origin-checked").fails("http.origin-checked", "DNS rebinding", "warning")
 
 
-def test_on_sse_it_is_enough_to_guard_the_stream():
-    kind = behind(Sse, lambda request, usual: without("Origin")(request, usual) if request.body else usual())
-    judge(kind, "http.origin-checked").passes("http.origin-checked")
+def test_on_sse_it_is_enough_to_guard_the_stream_even_if_the_post_ends_late():
+    refused = threading.Event()
+
+    def front(request, usual):
+        if "Origin" not in request.headers:
+            return usual()
+        if not request.body:
+            refused.set()
+            return usual()
+        reply = without("Origin")(request, usual)
+        refused.wait(30)
+        return reply
+
+    judge(behind(Sse, front), "http.origin-checked").passes("http.origin-checked")
 
 
 def test_refusing_an_origin_with_another_status_is_a_note():

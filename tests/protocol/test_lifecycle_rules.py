@@ -89,7 +89,7 @@ def test_a_server_that_takes_one_client_at_a_time_is_not_blamed_for_its_negotiat
             busy = request.message.get("method") == "initialize" and web.sessions
             return web.refusal(request, 500, -32603, "already connected") if busy else web.handle(request)
 
-    judged = judge(Single)
+    judged = judge(Single, "handshake.*", "http.*")
     assert [finding.check for finding in judged.findings if finding.severity != "note"] == ["server.many-clients"], judged
 
 

@@ -29,10 +29,10 @@ async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
     async with server.throwaway() as client:
         foreign = {"Origin": _FOREIGN_PAGE}
         exchange = await client.send(await client.message(server.cheap_method), headers=foreign)
-        if server.transport == "sse" and exchange.http and exchange.http.ok:
+        if server.transport == "sse" and _is_served(exchange):
             # A page that cannot open the stream never learns where to post.
             exchange = await client.http("GET", headers={"Accept": EVENT_STREAM, **foreign})
-    if exchange.http and exchange.http.ok:
+    if _is_served(exchange):
         yield Problem(
             message="a request with a foreign Origin is served, so a web page can reach the server through DNS rebinding",
             expected=f"HTTP 403 for Origin: {_FOREIGN_PAGE}",
@@ -81,6 +81,11 @@ async def cors_complete(server: Probe) -> AsyncIterator[Problem]:
     if SESSION_ID in served.http.headers and not _listed(served, "expose-headers") & {"*", SESSION_ID.lower()}:
         message = f"the server allows web pages, but does not expose {SESSION_ID} to them"
         yield Problem(subject="Access-Control-Expose-Headers", message=message, evidence=evidence(served))
+
+
+def _is_served(exchange: Exchange) -> bool:
+    # On SSE, the response can come on the stream before the POST has its status.
+    return exchange.http.ok if exchange.http and exchange.status else exchange.response is not None
 
 
 def _listed(exchange: Exchange, name: str) -> set[str]:
