@@ -73,7 +73,8 @@ def _missing(challenge: str, pointer: str | None, last: Exchange) -> Problem:
             message=f"the 401 points to OAuth metadata at {urlsplit(pointer).path}, which is not served, so no login can begin",
             expected="JSON with resource and authorization_servers, without credentials",
             actual=last.summary,
-            hint="Serve it at that very address. If the app is mounted under a path, mount the well-known routes at the root.",
+            hint="Serve it at that very address. If the app is mounted under a path, mount the well-known routes at the root. "
+            "With fixed tokens, leave resource_metadata out of the 401: in FastMCP 3, give the verifier no base_url.",
         )
     fixed = "That is right if users are handed a fixed token or key."
     if challenge:
