@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import copy
 import itertools
+import math
+import re
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Coroutine, Iterator
 from random import Random
@@ -15,69 +18,95 @@ from hypothesis.errors import HypothesisException, NoSuchExample
 
 from mcp_layers.model.schema_forms import key_of
 from mcp_layers.model.schema_tree import References, walk
-from mcp_layers.wire.arguments import Arguments
+from mcp_layers.wire.arguments import Arguments, CannotSearch
 from mcp_layers.wire.json_schema import Compiled, TooComplex
+from mcp_layers.wire.patterns import for_python
 from mcp_layers.wire.sample_values import FORMATS
 
 Grader = Callable[[Arguments], Coroutine[Any, Any, int]]
 
 # A made-up host or address could be somebody's.
 _ADDRESSES = {name: value for name, value in FORMATS.items() if "example.invalid" in value or name.startswith("ipv")}
+_SHRINKING_SECONDS = 60
+_DRAWING_SECONDS = 15
 _RECURSION_DEPTH = 2
 _MOST_PARTS = 2000
 
 
-class CannotSearch(Exception):
-    """Its text says why no arguments could be drawn from the schema."""
+class _Stop(BaseException):
+    """Hypothesis would take an Exception for a finding."""
 
 
 async def smallest(schema: Any, grade: Grader, examples: int, seed: int) -> Arguments | None:
     """The simplest arguments with the grade 2 among `examples` tries, or else with the grade 1. None is graded twice."""
-    loop = asyncio.get_running_loop()
-    grades: dict[str, int] = {}
-    raised: list[BaseException] = []
-
-    def graded(arguments: Arguments) -> int:
-        if (key := key_of(arguments)) not in grades and not raised:
-            try:
-                grades[key] = asyncio.run_coroutine_threadsafe(grade(copy.deepcopy(arguments)), loop).result()
-            except BaseException as error:
-                raised.append(error)  # Hypothesis would take it for a finding
-        return grades.get(key, 0)
-
-    def search() -> Arguments | None:
-        with _own_storage(), warnings.catch_warnings(action="ignore"):
-            valid = _strategy(schema)
-            worst: Arguments | None = _find(valid, lambda arguments: graded(arguments) == 2, examples, seed)
-            if worst is None and 1 in grades.values():
-                worst = _find(valid, lambda arguments: graded(arguments) > 0, examples, seed)
-            return worst
-
+    search = _Search(grade, examples, seed)
     try:
-        found = await asyncio.to_thread(search)
-    except asyncio.CancelledError as interruption:
-        raised.append(interruption)  # which lets the thread run out
-        raise
-    except (HypothesisException, TooComplex, ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
-        raise raised[0] if raised else CannotSearch(f"no arguments could be drawn from its schema ({error})") from None
-    if raised:
-        raise raised[0]
-    return found
+        return await asyncio.to_thread(search.run, schema)
+    finally:
+        search.deadline = 0  # which ends the thread, if we were cancelled
 
 
-def _find(valid: strategies.SearchStrategy[Any], is_bad: Callable[[Arguments], bool], examples: int, seed: int) -> Any:
-    quiet = settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=(Phase.generate, Phase.shrink),
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-        derandomize=False,
-    )
-    with contextlib.suppress(NoSuchExample):
-        return find(valid, is_bad, settings=quiet, random=Random(seed))
-    return None
+class _Search:
+    """Hypothesis cannot await, so it runs in a thread, and the grader on the loop."""
+
+    def __init__(self, grade: Grader, examples: int, seed: int) -> None:
+        self._grade, self._examples, self._seed, self._loop = grade, examples, seed, asyncio.get_running_loop()
+        self._graded: dict[str, tuple[int, Arguments]] = {}
+        self._last_try = 0.0
+        self.deadline = math.inf
+
+    def run(self, schema: Any) -> Arguments | None:
+        try:
+            with _own_storage(), warnings.catch_warnings(action="ignore"):
+                # Drawn first, so that it also runs while every draw is being refused.
+                valid = strategies.tuples(strategies.builds(self._keep_time), _strategy(schema)).map(lambda pair: pair[1])
+                found = self._find(valid, 2)
+                if found is None and self._worst() is not None:
+                    found = self._find(valid, 1)
+                return self._worst() if found is None else found
+        except _Stop as stop:
+            reason: Exception = stop.args[0]
+        except (HypothesisException, TooComplex, re.error, ArithmeticError, AssertionError, LookupError, ValueError) as error:
+            reason = CannotSearch(f"no arguments could be drawn from its schema ({error})")
+        if (worst := self._worst()) is None or not isinstance(reason, CannotSearch):
+            raise reason
+        return worst
+
+    def _worst(self) -> Arguments | None:
+        bad = [(-grade, len(key), key) for key, (grade, _) in self._graded.items() if grade]
+        return self._graded[min(bad)[2]][1] if bad else None
+
+    def _keep_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise _Stop(CannotSearch("its time is up"))
+        if time.thread_time() > self._last_try + _DRAWING_SECONDS:
+            raise _Stop(CannotSearch(f"no more arguments could be drawn from its schema in {_DRAWING_SECONDS} seconds"))
+
+    def _find(self, valid: strategies.SearchStrategy[Arguments], least: int) -> Arguments | None:
+        def is_bad(arguments: Arguments) -> bool:
+            if (key := key_of(arguments)) not in self._graded:
+                try:
+                    grade = asyncio.run_coroutine_threadsafe(self._grade(copy.deepcopy(arguments)), self._loop).result()
+                except Exception as error:
+                    raise _Stop(error) from None
+                self._graded[key], self._last_try = (grade, arguments), time.thread_time()
+            if bad := self._graded[key][0] >= least:
+                self.deadline = min(self.deadline, time.monotonic() + _SHRINKING_SECONDS)
+            return bad
+
+        quiet = settings(
+            max_examples=self._examples,
+            database=None,
+            deadline=None,
+            phases=(Phase.generate, Phase.shrink),
+            suppress_health_check=list(HealthCheck),
+            verbosity=Verbosity.quiet,
+            derandomize=False,
+        )
+        self._last_try = time.thread_time()
+        with contextlib.suppress(NoSuchExample):
+            return find(valid, is_bad, settings=quiet, random=Random(self._seed))
+        return None
 
 
 @contextlib.contextmanager
@@ -136,6 +165,9 @@ def _for_draft_7(node: dict[str, Any]) -> None:
     if "properties" in node and not node.keys() & {"allOf", "anyOf", "oneOf", "patternProperties"}:
         node["properties"] |= {name: {} for name in node.get("required", ()) if name not in node["properties"]}
         node.setdefault("additionalProperties", False)
+    if isinstance(node.get("pattern"), str):
+        # In JSON Schema, \d and \w are ASCII.
+        node["pattern"] = f"(?a){for_python(node['pattern'])}"
     if str(node.get("format")) in _ADDRESSES:
         node["const"] = _ADDRESSES[node.pop("format")]
     elif node.get("format") == "uuid":

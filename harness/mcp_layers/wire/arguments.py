@@ -27,6 +27,10 @@ _WRONG_VALUES = ({"wrong": "type"}, "not of this type")
 _NO_LUCK = (NoValue, Tangled, TooComplex, ArithmeticError, ValueError)
 
 
+class CannotSearch(Exception):
+    """Its text says why a search for more arguments ended early."""
+
+
 @dataclass(frozen=True)
 class Case:
     kind: Kind

@@ -17,7 +17,7 @@ _FOREIGN = re.compile(
 _STAND_INS = {"letter": "a", "group": "(", "flags": "", "dash": r"\-"}
 
 
-def _for_python(pattern: str) -> str:
+def for_python(pattern: str) -> str:
     return _FOREIGN.sub(lambda found: _STAND_INS.get(found.lastgroup or "", found[0]), pattern)
 
 
@@ -25,7 +25,7 @@ def pattern_fault(pattern: str) -> str | None:
     """Why no common engine reads the pattern, or None."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            re.compile(_for_python(pattern))
+            re.compile(for_python(pattern))
     except (re.error, OverflowError, RecursionError) as error:
         return None if matcher(pattern) else getattr(error, "msg", str(error))
     return None
@@ -59,7 +59,7 @@ def pattern_example(pattern: str, length: int) -> str | None:
     """A short text that probably matches, stretched towards `length`. Lookarounds are not heeded."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = importlib.import_module("re._parser").parse(_for_python(pattern))
+            tree = importlib.import_module("re._parser").parse(for_python(pattern))
         shortest = _example(tree, [0])
         return _example(tree, [max(length, 1) - len(shortest)])
     except (re.error, OverflowError, RecursionError):

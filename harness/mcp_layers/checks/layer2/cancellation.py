@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mcp_layers.checks.connect.casualties import fingerprint
 from mcp_layers.checks.layer2.known_calls import Known, known_calls, start
+from mcp_layers.checks.layer2.overlap import LOSES_REPLIES
 from mcp_layers.checks.layer2.restraint import unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
@@ -38,7 +39,8 @@ async def cancel(session: Session, request: Exchange) -> None:
 async def survived(server: Probe) -> AsyncIterator[Problem]:
     """After a request is cancelled, while it runs or when it has just been answered, the server serves the next."""
     server.once_for_each_era()
-    call = await _slowest(server)
+    # Cancelling a running call means sending beside it, which would only meet the same race again.
+    call = None if server.run.memo.get(LOSES_REPLIES) else await _slowest(server)
     session = await server.session()
     # With a session of its own, a probe reports a death instead of starting another server.
     client = Probe(server.run, server.revision, session)

@@ -22,6 +22,8 @@ STAYS_RIGHT = rule(
     "overlap.results-right", "Calls that overlap give the results that they give alone, and leave the state intact."
 )
 
+LOSES_REPLIES = "loses overlapping replies"
+
 _QUICK_SECONDS = 0.5
 _MOST_CALLS = 8
 _BURST = 8
@@ -111,6 +113,7 @@ class _Control:
 
 async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
     problem = (await server.blame(lost[0])).problem
+    server.run.memo[LOSES_REPLIES] = True
     # The call is harmless alone.
     server.run.sessions.fatal -= {fingerprint(exchange.method, exchange.params) for exchange in lost}
     message = f"of {sent} concurrent calls, each of which is answered alone, some got no response: {problem.message}"
@@ -124,6 +127,8 @@ async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
 async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
     """While one call is slow, the server answers other requests."""
     slow = [call for call in await known_calls(server) if call.seconds >= _QUICK_SECONDS and not call.asks_for_input]
+    if server.run.memo.get(LOSES_REPLIES):
+        raise NotApplicable("the server loses the replies to requests that overlap")
     if not slow:
         raise NotApplicable("no call that may be repeated is slow")
     blocking = next((call for call in slow if call.held_up), None)

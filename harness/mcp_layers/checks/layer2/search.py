@@ -1,6 +1,5 @@
 """--mcp-examples: a seeded search for arguments that break a tool, which shrinks what it finds."""
 
-import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
@@ -17,9 +16,9 @@ from mcp_layers.checks.registry import check
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.result import Rank
+from mcp_layers.wire.arguments import CannotSearch
 from mcp_layers.wire.exchange import evidence
 
-_SHRINKING_SECONDS = 60
 _MOST_TIME_OUTS = 3
 
 
@@ -29,7 +28,7 @@ async def search(server: Probe) -> AsyncIterator[Problem]:
     if server.options.examples <= 0:
         raise NotApplicable("--mcp-examples N asks for it")
     tools = await free_tools(server)
-    from mcp_layers.wire.argument_search import CannotSearch, smallest
+    from mcp_layers.wire.argument_search import smallest
 
     for name, tool in tools.items():
         server.run.workspace.progress(f"searching the inputs of {name}")
@@ -37,22 +36,19 @@ async def search(server: Probe) -> AsyncIterator[Problem]:
         try:
             found = await smallest(tool.get("inputSchema"), trials.grade, server.options.examples, server.options.seed)
         except CannotSearch as reason:
-            found, trials.stopped = None, trials.stopped or str(reason)
+            message = f"the search of {name} ended after {trials.count} calls: {reason}"
+            yield Problem(subject=f"{name} not searched", severity="note", message=message)
+            continue
         if found is not None:
             yield trials.problem_with(found)
-        elif trials.stopped:
-            message = f"the search of {name} ended after {trials.count} calls: {trials.stopped}"
-            yield Problem(subject=f"{name} not searched", severity="note", message=message)
 
 
 class _Trials:
     def __init__(self, server: Probe, name: str, tool: dict[str, Any]) -> None:
         self._server, self._name, self._tool = server, name, tool
         self._problems: dict[str, Problem] = {}
-        self._deadline = float("inf")
         self._time_outs = 0
         self.count = 0
-        self.stopped = ""
 
     def _key(self, arguments: dict[str, Any]) -> str:
         return fingerprint("tools/call", {"name": self._name, "arguments": arguments})
@@ -64,15 +60,10 @@ class _Trials:
 
     async def grade(self, arguments: dict[str, Any]) -> int:
         """0 for no fault, 1 for a warning and 2 for an error."""
-        if self.stopped or time.monotonic() > self._deadline:
-            return 0
         if not (problem := await self._try(arguments)):
             return 0
         self._problems[self._key(arguments)] = problem
-        if problem.severity == "warning":
-            return 1
-        self._deadline = min(self._deadline, time.monotonic() + _SHRINKING_SECONDS)
-        return 2
+        return 1 if problem.severity == "warning" else 2
 
     async def _try(self, arguments: dict[str, Any]) -> Problem | None:
         server, run = self._server, self._server.run
@@ -86,11 +77,11 @@ class _Trials:
             run.sessions.setbacks = setbacks
             return found.problem
         except TurnedAway as refusal:
-            self.stopped = str(refusal)
-            return None
+            raise CannotSearch(str(refusal)) from None
         if exchange.failure:
             self._time_outs += 1
-            self.stopped = f"{_MOST_TIME_OUTS} of them timed out" * (self._time_outs >= _MOST_TIME_OUTS)
+            if self._time_outs >= _MOST_TIME_OUTS:
+                raise CannotSearch(f"{_MOST_TIME_OUTS} of them timed out")
             return None
         watched = [
             *results_well_formed(exchange, run),
