@@ -96,19 +96,20 @@ def test_a_file_as_windows_saves_it(tmp_path, saved, encoding):
 def test_the_command_says_what_it_saved_and_keeps_secrets_out(project):
     serving = 'tools = [tool("echo", words="string") | {"description": "Uses " + __import__("os").environ["API_KEY"]}, %s]'
     project.server(serving % 'tool("now")')
-    project.configure('env = { API_KEY = "${KEY}" }\ncontract = "exact"')
-    ran = project.run("mcp-layers", "snapshot", KEY="first-secret-value")
+    project.configure('env = { API_KEY = "${KEY}" }\n[targets.other]\nextends = "fake"')
+    ran = project.run("mcp-layers", "snapshot", "--target", "fake", KEY="first-secret-value")
     assert (ran.status, ran.output.splitlines()[-1]) == (
         0,
         "fake: saved contracts/fake.json: 2 tools, 1 prompt, 1 resource template",
     )
+    assert "layer 2" not in ran.output
     assert "secret-value" not in (project.folder / "contracts/fake.json").read_text(encoding="utf-8")
     assert not (project.folder / "reports").exists()
 
     project.server(serving % "")
-    ran = project.run("mcp-layers", "snapshot", KEY="other-secret-value")
+    ran = project.run("mcp-layers", "snapshot", "--target", "fake", KEY="other-secret-value")
     assert ran.output.endswith("(1 change, 1 breaking)\n  breaking: the tool now is gone\n"), ran
 
     project.write("server.py", "import no_such_module")
-    ran = project.run("mcp-layers", "snapshot", KEY="other-secret-value")
+    ran = project.run("mcp-layers", "snapshot", "--target", "fake", KEY="other-secret-value")
     assert (ran.status, "fake: nothing was saved" in ran.output, "no_such_module" in ran.output) == (1, True, True), ran

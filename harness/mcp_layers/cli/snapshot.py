@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
         # It is no verdict on the server, so the last run's reports stay.
         path = Path(folder, "result.json")
         reports = [f"--mcp-json={path}", f"--mcp-html={os.devnull}", f"--mcp-junit={os.devnull}"]
-        arguments.pytest_arguments += ["--mcp-snapshot", "--mcp-no-gate", "-k", "contract.kept", "-q", "--no-summary", *reports]
+        arguments.pytest_arguments += ["--mcp-snapshot", "--mcp-no-gate", "-k", "contract.kept", "-q", *reports]
         status = check.run(arguments)
         if not path.exists():
             return status
@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
             )
         )
     for target in result.targets:
-        print(*lines(f"{target.name}: {_outcome(target)}"), sep="\n")
+        if not any(item.check == "contract.kept" and item.outcome == "deselected" for item in target.items):
+            print(*lines(f"{target.name}: {_outcome(target)}"), sep="\n")
     return status
 
 

@@ -110,7 +110,8 @@ class Verdicts:
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
         """After pytest's own list of failures, so that the verdict is what stays on the screen."""
         yield
-        if self._result:
+        # `snapshot` gives no verdict, and says itself what it saved.
+        if self._result and not self._config.option.mcp_snapshot:
             writer = self._config.get_terminal_writer()
             terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=writer.fullwidth))
