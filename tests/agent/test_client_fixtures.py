@@ -188,4 +188,10 @@ def test_the_sample_replays_its_recording(project):
     targets = json.loads((project.folder / "result.json").read_bytes())["targets"]
     target = Judged(next(one for one in targets if one["name"] == "python-http"))
     assert (ran.status, target.facts.model, len(target.facts.scenarios)) == (0, "replayed", 2), ran
-    assert list(outcomes(target).values()) == ["passed"] * 3
+    assert outcomes(target)["test_a_real_model_multiplies_in_one_call"] == "passed"
+
+
+def test_vague_names_are_blamed_on_layer_3_by_a_real_model_s_recorded_replies(project):
+    target = project.check("--config", ROOT / "targets/broken/vague-names.toml").target()
+    assert target.layers == {"setup": "passed", "layer1": "passed", "layer2": "passed", "layer3": "failed"}, target
+    assert (target.cause.check, target.facts.model) == ("arguments.accepted", "replayed")

@@ -116,7 +116,7 @@ class _Events:
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         fresh = re.sub(rb"\r\n?", b"\n", chunk.removeprefix(b"\n") if self._after_return else chunk)
         self._after_return = chunk.endswith(b"\r")
-        ends_one = b"\n\n" in bytes(self._rest[-1:]) + fresh
+        ends_one = (self._rest[-1:] + fresh).count(b"\n\n")
         self._rest += fresh
         if len(self._rest) > 2 * limits.MESSAGE_BYTES:
             raise limits.message_too_large()
