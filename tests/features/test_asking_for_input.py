@@ -48,6 +48,12 @@ def test_a_retry_that_must_be_exact():
     judged.fails("input.retry-tolerated", "not asked for", "warning")
 
 
+def test_a_tool_that_asks_in_the_old_way_under_the_new_revision_is_told_the_new_way():
+    said = text("elicitation via server-initiated requests is unavailable on 2026-07-28 connections.", is_error=True)
+    kind = type("Old", (Asking,), {"tools_call": lambda *_: said})
+    judge(kind, "calls.declared", **DECLARED).fails("calls.declared", "with an input_required result")
+
+
 @pytest.mark.stack
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_real_server_gets_its_answers_in_the_old_and_the_new_form(transport, tmp_path):

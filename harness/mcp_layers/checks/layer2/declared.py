@@ -14,6 +14,7 @@ from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.matching import Reply, describe, unmet
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
 from mcp_layers.wire.exchange import Exchange, as_object, evidence
 from mcp_layers.wire.json_schema import instance_violations
@@ -111,6 +112,8 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
         return None
     elif mismatch.key == "success":
         message = f"{asked} fails"
+        if exchange.revision == MODERN and re.search("(?i)server-initiated request|back-channel", reply.text[:600]):
+            hint = f"From {MODERN}, a server asks for input with an input_required result. In FastMCP, ctx.elicit cannot."
         logged = await logged_error(exchange)
         actual += f"; the log says: {logged}" if logged and logged.rpartition(": ")[2] not in actual else ""
     elif not reply.is_error and expectation.error:
