@@ -49,6 +49,7 @@ def test_a_model_without_tool_calls_does_not_blame_the_server(endpoint, control,
     judged.fails("endpoint.calls-tools", saying=saying)
     assert (judged.verdict, judged.layer, len(judged.findings)) == ("error", "layer3", 1)
     assert all(asked.is_control for asked in endpoint.asked)
+    assert judged.facts.model is None
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ class Toolbox:
 async def toolbox(server: Probe) -> Toolbox:
     """Listed and converted once. Raise NotApplicable if there are no tools."""
     run = server.run
-    run.facts.model = run.facts.model or "scripted"
+    if run.options.model == "scripted":
+        run.facts.model = "scripted"
     if Toolbox not in run.memo:
         if not await server.tools():
             raise NotApplicable("the server offers no tools")
@@ -117,6 +118,7 @@ class Agent:
     async def follow(self, script: list[Turn], prompt: str = "Make the scripted calls.", system: str | None = None) -> Transcript:
         from mcp_layers.agent import loop
 
+        self.server.facts.model = self.server.facts.model or "scripted"
         only = {call.name for turn in script for call in turn.calls}
         return await self.run(loop.Playback(replies=script), prompt, only=only, system=system, max_steps=len(script) + 1)
 
