@@ -139,7 +139,19 @@ def test_reading_only_ascii_is_named():
             return super().receive(data if data.isascii() else b"?", client)
 
     judged = judge(Ascii, "jsonrpc.any-id", "jsonrpc.id-echoed")
-    assert judged.cause == judged.fails("jsonrpc.any-id", "does not read its input as UTF-8")
+    assert judged.cause == judged.fails("jsonrpc.utf-8", "does not read its input as UTF-8")
+
+
+def test_a_declared_call_that_gets_no_reply_is_a_better_cause_than_an_id_that_gets_none():
+    class Drops(Old):
+        def respond(self, message, client):
+            response = super().respond(message, client)
+            return response if str(response).isascii() else None
+
+    calls = [{"tool": "echo", "arguments": {"words": "Zürich"}}]
+    judged = judge(Drops, "calls.declared", "jsonrpc.any-id", calls=calls, timeout=SHORT)
+    judged.fails("jsonrpc.any-id")
+    assert judged.cause == judged.fails("server.answers", "echo")
 
 
 def test_refusing_string_ids_fails():

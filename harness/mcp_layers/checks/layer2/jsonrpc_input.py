@@ -11,7 +11,6 @@ from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Found, Problem, show
-from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.runtime.log import error_line
 from mcp_layers.wire.exchange import Exchange, as_object, as_objects, evidence
@@ -28,7 +27,7 @@ _BAD_INPUT: dict[str, tuple[bytes, int]] = {
 _SPOILED_SECONDS = 3
 
 
-@check("jsonrpc.any-id", order=30, rank=Rank.ENVELOPE, revisions=ALL, spec="basic#requests")
+@check("jsonrpc.any-id", order=30, revisions=ALL, spec="basic#requests")
 async def any_id(server: Probe) -> AsyncIterator[Problem]:
     """A request is served whatever string or integer its id is, 0 included."""
     server.once_for_each_era()
@@ -41,6 +40,7 @@ async def any_id(server: Probe) -> AsyncIterator[Problem]:
         if exchange.response or not any(frame.is_response for frame in exchange.frames):
             misread = exchange.code == -32700 and not str(id).isascii()
             yield Problem(
+                check="jsonrpc.utf-8" if misread else None,
                 message=f"a request with the id {show(id)} is not served"
                 + (": the server does not read its input as UTF-8" if misread else ", though others are"),
                 expected="the same response for every string or integer id",
