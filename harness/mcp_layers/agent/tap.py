@@ -116,15 +116,15 @@ class _Events:
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         fresh = re.sub(rb"\r\n?", b"\n", chunk.removeprefix(b"\n") if self._after_return else chunk)
         self._after_return = chunk.endswith(b"\r")
-        ends_one = (self._rest[-1:] + fresh).count(b"\n\n")
+        ends_one = b"\n\n" in self._rest[-1:] + fresh
         self._rest += fresh
         if len(self._rest) > 2 * limits.MESSAGE_BYTES:
             raise limits.message_too_large()
         if ends_one:
             *events, self._rest = self._rest.split(b"\n\n")
-            yield from filter(None, map(self._message_in, events))
+            yield from filter(None, map(self._message_in, map(bytes, events)))
 
-    def _message_in(self, event: bytearray) -> bytes:
+    def _message_in(self, event: bytes) -> bytes:
         fields = [(name, value.removeprefix(b" ")) for name, _, value in (line.partition(b":") for line in event.split(b"\n"))]
         self.resumable |= any(name == b"id" for name, _ in fields)
         other_kind = any(name == b"event" and value not in (b"", b"message") for name, value in fields)
