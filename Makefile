@@ -22,8 +22,9 @@ lint: .venv/installed
 	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py
 	.venv/bin/lint-imports
 
-# Every variant is meant to fail, so status 1 is the good outcome.
+# Every variant is meant to fail, so status 1 is the good outcome. The first replays a real model's recorded replies.
 demo: .venv/installed
+	.venv/bin/mcp-layers check --config targets/broken/vague-names.toml --html reports/vague-names.html; test $$? -eq 1
 	.venv/bin/mcp-layers check --config targets/broken/mcp-layers.toml -n $(JOBS); test $$? -eq 1
 
 interop: .venv/installed .venv-adapters/installed

@@ -2,12 +2,11 @@ import re
 import tomllib
 
 import pytest
-from support.project import ROOT
-
 from mcp_layers.checks.registry import catalogue
 from mcp_layers.config.load import Configuration
 from mcp_layers.model.settings import Target
 from mcp_layers.options import OPTIONS
+from support.project import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "tests/README.md", ROOT / "targets/README.md"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

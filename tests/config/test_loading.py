@@ -3,11 +3,10 @@ import tomllib
 
 import jsonschema
 import pytest
-from support.project import ROOT
-
 from mcp_layers.config import schema
 from mcp_layers.config.load import from_file
 from mcp_layers.config.mistakes import BadConfig
+from support.project import ROOT
 
 HEAD = '[targets.calc]\ncommand = ["server"]\n'
 

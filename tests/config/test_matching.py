@@ -3,7 +3,6 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from mcp_layers.model.matching import Reply, same, unmet
 from mcp_layers.model.settings import Expectation
 

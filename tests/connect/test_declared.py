@@ -1,8 +1,7 @@
 import pytest
+from mcp_layers.wire import limits
 from support.fake import Fake, Refusal, text, tool
 from support.inside import judge
-
-from mcp_layers.wire import limits
 
 
 def call(name="divide", arguments=None, **expected):

@@ -2,11 +2,10 @@ import socket
 import time
 
 import pytest
+from mcp_layers.checks.connect import startup
 from support.fake import LEGACY, MODERN, Fake
 from support.inside import judge
 from support.web import Reply
-
-from mcp_layers.checks.connect import startup
 
 QUICK = {"timeout": 1, "startup_timeout": 1}
 

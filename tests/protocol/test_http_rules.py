@@ -72,7 +72,7 @@ def test_the_media_type_of_a_response(kind, legal):
     ("reply", "severity"),
     [
         (Reply(200), "error"),
-        (Reply(204), "error"),
+        (Reply(204), "warning"),
         (Reply(200, b"null", JSON), "error"),
         (Reply(200, b'{"jsonrpc": "2.0", "result": {}}', JSON), "error"),
         (Reply(202, b'{"jsonrpc": "2.0", "id": null, "result": {}}', JSON), "error"),

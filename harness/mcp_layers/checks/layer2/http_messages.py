@@ -50,7 +50,8 @@ def notification_accepted(exchange: Exchange, run: TargetRun) -> Iterator[Proble
     if not (http and exchange.is_notification and (http.ok or exchange.failure == "timeout")):
         return
     if http.status != 202 or http.body.strip():
-        harmless = http.status == 202 and not exchange.response
+        # SDK clients read no body after either status.
+        harmless = http.status in (202, 204) and not exchange.response
         yield Problem(
             severity="warning" if harmless else None,
             message=f"the notification {exchange.method} is not answered with an empty 202",
