@@ -55,6 +55,8 @@ class Runner:
     def begin(self, item: Item) -> None:
         self._item, self._latest = item, None
         self.run.traffic.item = item.id
+        # So that an item which is tried again fails again.
+        self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
 
     def take(self) -> Update:
         update, self._update = self._update, Update()

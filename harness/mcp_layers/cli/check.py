@@ -6,18 +6,16 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from mcp_layers.cli import BAD_USAGE
 from mcp_layers.options import FILE_NAME, NESTED, OPTIONS
-from mcp_layers.plugin.marks import mentions_layers
+from mcp_layers.plugin import project_files
 from mcp_layers.report import files
 
 _QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
-_NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
 
 
@@ -83,15 +81,4 @@ def _needs_the_project(path: Path) -> bool:
     names_fixture = (
         os.path.isfile(path) and os.access(path, os.R_OK) and re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes())
     )
-    return bool(names_fixture) or any(map(mentions_layers, _test_files(path.parent)))
-
-
-def _test_files(top: Path) -> Iterator[Path]:
-    for folder, inner, names in os.walk(top):
-        if folder != str(top) and (FILE_NAME in names or "pyvenv.cfg" in names):
-            inner.clear()
-            continue
-        inner[:] = [name for name in inner if name not in _NOT_THE_USERS and not name.startswith(".")]
-        for name in names:
-            if name.endswith(".py") and "test" in os.path.relpath(os.path.join(folder, name), top).lower():
-                yield Path(folder, name)
+    return bool(names_fixture or project_files.concerned(path.parent))

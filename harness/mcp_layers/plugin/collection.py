@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Generator, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,12 @@ from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import Item, Record
 from mcp_layers.options import FILE_NAME
-from mcp_layers.plugin import marks
+from mcp_layers.plugin import marks, project_files
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, built_in_id
+from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, TargetNode, built_in_id
 from mcp_layers.runtime.log import telling_line
+
+_MARKED_LATE = "to run for each target, it needs its marker on the function, class or module, not from a hook or a parameter"
 
 
 class Plan(Record):
@@ -42,6 +45,8 @@ class Collection:
         self._users_tests: dict[str, Membership] = {}
         self._unusable: dict[str, str] = {}
         """Files and tests that are meant for a layer and cannot run, each with the reason."""
+        self._collected_rules: set[str] | None = None
+        """The rules that had been declared when the first target was collected."""
         self.plan: Plan | None = None
         self._aim()
 
@@ -61,9 +66,11 @@ class Collection:
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
+        if isinstance(collector, TargetNode) and self._collected_rules is None:
+            self._collected_rules = set(catalogue())
         if isinstance(collector, pytest.Session) and not self._invocation.path:
             report.result.append(self._file(collector))
-        if report.failed and (collector.path == self._path or marks.mentions_layers(collector.path)):
+        if report.failed and (self._concerns_us(collector.path) or collector.path in self._folders):
             self._unusable[collector.nodeid] = f"pytest could not collect it: {clip(telling_line(report.longreprtext))}"
         return report
 
@@ -74,12 +81,25 @@ class Collection:
         return ConfigFile.from_parent(parent, path=self._path, nodeid=self._file_id, targets=self._targets)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if collection_path in self._path.parents:
+            # Even if pytest would pass over it, as it does .ci or build.
+            return False
         if not self._config.option.mcp_only:
             return None
         if collection_path.is_dir():
-            return (not self._path.is_relative_to(collection_path) and os.path.isfile(collection_path / FILE_NAME)) or None
-        wanted = collection_path == self._path or (collection_path.suffix == ".py" and marks.mentions_layers(collection_path))
-        return None if wanted else True
+            return os.path.isfile(collection_path / FILE_NAME) or None
+        return None if self._concerns_us(collection_path) else True
+
+    def _concerns_us(self, path: Path) -> bool:
+        return path == self._path or (path.suffix == ".py" and (path in self._files or project_files.mentions_layers(path)))
+
+    @cached_property
+    def _files(self) -> set[Path]:
+        return project_files.concerned(self._path.parent)
+
+    @cached_property
+    def _folders(self) -> set[Path]:
+        return {folder for file in self._files for folder in file.parents}
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if not marks.layer_of(metafunc.definition):
@@ -113,10 +133,17 @@ class Collection:
             item.stash[MEMBERSHIP] = self._users_tests[item.nodeid] = Membership(name, layer)
             # First, so that a blocked test sets up nothing else.
             item.fixturenames = ["mcp_target", *(other for other in item.fixturenames if other != "mcp_target")]
+        elif hasattr(item, "callspec"):
+            self._unusable[item.nodeid] = _MARKED_LATE
         else:
             self._unusable[item.nodeid] = "only a pytest function can run for each target, and a unittest case cannot"
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            if MEMBERSHIP not in item.stash and marks.layer_of(item):
+                self._unusable.setdefault(item.nodeid, _MARKED_LATE)
+
         def wanted(item: pytest.Item) -> bool:
             member = item.stash.get(MEMBERSHIP, None)
             return member.target in self._invocation.chosen if member else not self._config.option.mcp_only
@@ -166,6 +193,9 @@ class Collection:
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration
+        for id, rule in catalogue().items():
+            if rule.function and self._collected_rules and id not in self._collected_rules:
+                raise BadConfig(f"the check {id} is declared too late to run. Move it to a conftest.py beside {self._path.name}")
         if members and not self.narrowed:
             configuration.require_known_checks(catalogue())
         for name in dict.fromkeys(member.target for member in members.values()):

@@ -1,9 +1,11 @@
 """Runs the items of one target after another, and puts what they learn on pytest's reports. It lives where the tests run."""
 
 import json
+import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Generator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pytest
@@ -13,7 +15,7 @@ from mcp_layers.checks.own_code import FIXTURE, TEST_PASSES, TEST_RUNS
 from mcp_layers.checks.registry import Rule, catalogue
 from mcp_layers.checks.runner import Ending
 from mcp_layers.model.problem import Problem
-from mcp_layers.model.result import Evidence, Record, Update
+from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.loop import Loop
@@ -44,6 +46,8 @@ class Driver:
         self._current: Subject | None = None
         self._members: list[Membership] = []
         self._plan_sent = False
+        self._unsent: list[tuple[str, str]] = []
+        """Updates, each with its target, that wait for a report."""
         self._next: pytest.Item | None = None
 
     @property
@@ -67,13 +71,23 @@ class Driver:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, object, object]:
         self._next = nextitem
+        self._begin(item)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        """A plugin that retries an item sets it up again, perhaps after its target has been finished."""
+        self._begin(item)
+        return (yield)
+
+    def _begin(self, item: pytest.Item) -> None:
         if member := item.stash.get(MEMBERSHIP, None):
             if self._current and self._current.run.name != member.target:
                 self._finish()
             self._current = self._current or self._subject_for(member.target)
             self._current.runner.begin(member.item(item.nodeid))
             self._progress.begin(member.target, self._current.run.redactor)
-        return (yield)
+            item.stash[_SETTLED] = False
 
     def _subject_for(self, name: str) -> Subject:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
@@ -119,8 +133,6 @@ class Driver:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
-        if not self._plan_sent and self._collection.plan:
-            report.mcp_plan, self._plan_sent = packed(self._collection.plan), True
         member = item.stash.get(MEMBERSHIP, None)
         if member and (report.when != "setup" or not report.passed):
             runner, redactor = self.subject.runner, self.subject.run.redactor
@@ -133,16 +145,25 @@ class Driver:
             if report.failed and (shown := tamed(redactor.text(report.longreprtext))) != report.longreprtext:
                 report.longrepr = shown
             if update != Update():
-                report.mcp_target, report.mcp_update = member.target, packed(update)
+                self._unsent.append((member.target, packed(update)))
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        """Only here, because a plugin that retries an item drops the reports of its earlier tries."""
+        if not self._plan_sent and self._collection.plan:
+            report.mcp_plan, self._plan_sent = packed(self._collection.plan), True
+        if self._unsent:
+            report.mcp_updates, self._unsent = self._unsent, []
 
     def _judge(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
         """Tell the runner how pytest saw the item."""
         subject = self.subject
         if report.failed:
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+            file = Path(os.path.relpath(item.path, self._invocation.configuration.folder)).as_posix()
             problem = Problem(
-                subject=item.nodeid.rpartition("/")[2],
+                subject=f"{file}::{item.nodeid.partition('::')[2]}",
                 message=f"{item.name} fails" if report.when == "call" else f"the {report.when} of {item.name} fails",
                 actual=crash or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
                 evidence=Evidence(detail=report.longreprtext[-20_000:]),
@@ -151,7 +172,9 @@ class Driver:
             subject.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
         if report.when != "teardown":
             reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
-            self.loop.call(subject.runner.conclude("passed" if report.passed else "skipped", reason, report.duration))
+            # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
+            left_out: Outcome = "deselected" if item.stash[MEMBERSHIP].planned and report.skipped else "skipped"
+            self.loop.call(subject.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
         elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == subject.run.name):
             for problem in self._finish():
                 subject.runner.report(problem, FIXTURE)

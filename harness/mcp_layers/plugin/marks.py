@@ -1,7 +1,5 @@
 """Which of the user's tests belong to a layer."""
 
-import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -17,9 +15,6 @@ MARKERS = {
 }
 _FIXTURES: "dict[str, Layer]" = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2"}
 _LAYERS: "tuple[Layer, ...]" = ("layer1", "layer2", "layer3")
-_MENTION = re.compile(
-    rb"""mark\.layer[123]\b|["']layer[123]["']|\bmcp_layers\b|[(,]\s*["']?mcp_(?:client|agent|target)["']?\s*[,:)]"""
-)
 
 
 def register(config: pytest.Config) -> None:
@@ -39,14 +34,6 @@ def layer_of(test: pytest.Item) -> "Layer | None":
             if not definitions or definitions[-1].func.__module__.startswith("mcp_layers."):
                 return layer
     return None
-
-
-def mentions_layers(path: Path) -> bool:
-    """Whether a Python file can hold a layer's test or a check, as far as can be told without importing it."""
-    try:
-        return bool(_MENTION.search(path.read_bytes()))
-    except OSError:
-        return False
 
 
 class StandDown:

@@ -42,12 +42,21 @@ class Worker:
         self._mine: dict[str, bool] = {}
         invocation.config.option.loadgroup = True
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        member = item.stash.get(MEMBERSHIP, None)
-        # Other tests stay together as the user's own --dist asks.
-        own = {"loadfile": item.nodeid.partition("::")[0], "loadscope": item.nodeid.rpartition("::")[0]}.get(self._asked)
-        if group := self._invocation.group_of(member.target) if member else own:
-            item.add_marker(pytest.mark.xdist_group(_short(group)))
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        groups: dict[str, list[pytest.Item]] = {}
+        for item in items:
+            # Other tests stay together as the user's own --dist asks.
+            own = {"loadfile": item.nodeid.partition("::")[0], "loadscope": item.nodeid.rpartition("::")[0]}.get(self._asked)
+            if member := item.stash.get(MEMBERSHIP, None):
+                groups.setdefault(self._invocation.group_of(member.target), []).append(item)
+            elif own:
+                item.add_marker(pytest.mark.xdist_group(_short(own)))
+        for group, members in groups.items():
+            # xdist joins all of an item's groups into one name, so each item of a target must have the same ones.
+            theirs = {repr(mark): mark for item in members for mark in item.iter_markers("xdist_group")}
+            for item in members:
+                item.add_marker(pytest.mark.xdist_group(_short(group)))
+                item.own_markers += theirs.values()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -57,6 +66,11 @@ class Worker:
                 self._mine[member.target] = self._claim(member.target)
             if not self._mine[member.target]:
                 pytest.skip("the worker that began this target died")
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        """What has been skipped in that way is missing."""
+        if updates := getattr(report, "mcp_updates", None):
+            report.mcp_updates = [(target, update) for target, update in updates if self._mine.get(target, True)]
 
     def _claim(self, target: str) -> bool:
         try:

@@ -46,7 +46,9 @@ class Verdicts:
             self._plan = Plan.model_validate(json.loads(plan))
             if not self._plan.is_empty:
                 remove_reports(self._config)
-        if (packed := report.__dict__.pop("mcp_update", None)) and (name := getattr(report, "mcp_target", "")) not in self._lost:
+        for name, packed in report.__dict__.pop("mcp_updates", ()):
+            if name in self._lost:
+                continue
             update = Update.model_validate(json.loads(packed))
             self._items[name] |= {item.id: item for item in update.items}
             self._findings[name] += update.findings

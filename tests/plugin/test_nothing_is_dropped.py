@@ -1,0 +1,116 @@
+"""Whatever a project's layout, markers and plugins, what is meant to run either runs or denies the pass."""
+
+import pytest
+
+HANDSHAKE = "handshake.completes"
+PASSING = "import pytest\n@pytest.mark.layer2\ndef test_it(): pass\n"
+# As flaky and pytest-rerunfailures do, it runs a test again and logs only the last try.
+RETRYING = """
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item, nextitem):
+    runtestprotocol(item, nextitem=nextitem, log=False)
+    runtestprotocol(item, nextitem=nextitem)
+    return True
+"""
+
+
+@pytest.fixture
+def user(project):
+    project.server()
+    project.configure()
+    return project
+
+
+def test_check_runs_a_test_that_has_our_fixture_through_another(user):
+    user.write("tests/conftest.py", "import pytest\n@pytest.fixture\ndef name(mcp_target): return mcp_target.name")
+    user.write("tests/deep/test_mine.py", "def test_it(name): assert name == 'another'")
+    user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "another")
+
+
+def test_check_runs_an_inherited_test(user):
+    user.write("tests/base.py", "class Base:\n    def test_it(self, mcp_target): assert False, 'inherited'")
+    user.write("tests/test_mine.py", "from base import Base\nclass TestMine(Base): pass")
+    user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "inherited")
+
+
+def test_check_leaves_out_a_project_that_has_an_mcp_client_of_its_own(user):
+    user.write("tests/conftest.py", "import pytest, a_module_that_we_lack\n@pytest.fixture\nasync def mcp_client(): pass")
+    user.write("tests/test_theirs.py", "async def test_it(mcp_client): pass")
+    ran = user.check("-k", HANDSHAKE)
+    assert (ran.status, ran.target().verdict) == (0, "passed"), ran
+
+
+def test_a_marker_that_comes_too_late_is_no_pass(user):
+    user.write("conftest.py", "def pytest_collection_modifyitems(items):\n    items[-1].add_marker('layer2')")
+    user.write("test_mine.py", "def test_it(): assert False")
+    ran = user.check("-k", f"{HANDSHAKE} or test_it")
+    assert (ran.status, ran.target().verdict, "test_mine.py::test_it" in ran.output) == (1, "incomplete", True), ran
+
+
+def test_a_check_that_is_declared_too_late_is_refused(user):
+    user.write(
+        "tests/deep/conftest.py",
+        '''
+        from mcp_layers import Problem, check
+
+        @check("team.late")
+        async def late(server):
+            """It holds."""
+            yield Problem()
+        ''',
+    )
+    ran = user.check("-k", f"{HANDSHAKE} or team")
+    assert (ran.status, "team.late" in ran.output) == (4, True), ran
+
+
+def test_a_configuration_in_a_folder_that_pytest_passes_over(project):
+    project.server(name=".ci/server.py")
+    project.write(".ci/mcp-layers.toml", '[targets.fake]\ncommand = ["{python}", "server.py"]\ntools = ["gone"]')
+    project.write("test_mine.py", PASSING)
+    project.pytest("--mcp-config=.ci/mcp-layers.toml", "-k", "expected-offered or test_it").target().fails(
+        "tools.expected-offered"
+    )
+
+
+def test_a_built_in_check_that_the_project_skips_does_not_meet_the_gate(user):
+    user.write(
+        "conftest.py",
+        """
+        import pytest
+
+        def pytest_collection_modifyitems(items):
+            for item in items:
+                if item.name != "handshake.completes":
+                    item.add_marker(pytest.mark.skip("needs --integration"))
+        """,
+    )
+    ran = user.pytest("--mcp-require=layer2")
+    assert (ran.status, ran.target().verdict, ran.result["partial"]) == (1, "incomplete", True), ran
+
+
+def test_a_test_with_an_xdist_group_of_its_own_stays_with_its_target(user):
+    user.write("test_mine.py", "import pytest\npytestmark = pytest.mark.xdist_group('db')\n" + PASSING)
+    ran = user.pytest("-n", "2", "-k", f"{HANDSHAKE} or test_it")
+    outcomes = [item.outcome for item in ran.target().items if item.check in (HANDSHAKE, "test.passes")]
+    assert (ran.status, outcomes) == (0, ["passed", "passed"]), ran
+
+
+def test_a_second_try_does_not_hide_a_failure(user):
+    user.configure('tools = ["gone"]')
+    user.write("conftest.py", RETRYING)
+    user.write(
+        "test_mine.py", "import pytest\n@pytest.mark.layer2\ndef test_it(): assert False\n" + PASSING.replace("_it", "_last")
+    )
+    ran = user.pytest("-k", "expected-offered or test_mine")
+    assert {finding.check for finding in ran.target().findings} == {"tools.expected-offered", "test.passes"}, ran
+    assert (ran.status, "2 failed, 1 passed" in ran.output) == (1, True), ran
+
+
+def test_each_failing_test_has_its_own_subject(user):
+    user.write(
+        "test_mine.py",
+        "import pytest\n@pytest.mark.layer2\n@pytest.mark.parametrize('uri', ['a/x', 'b/x'])\ndef test_it(uri): assert False",
+    )
+    subjects = [finding.subject for finding in user.check("-k", "test_it").target().findings]
+    assert subjects == ["test_mine.py::test_it[fake-a/x]", "test_mine.py::test_it[fake-b/x]"]
