@@ -97,6 +97,11 @@ def test_reads_and_prompts_are_judged():
     judged.fails("prompts.declared", "argument is missing")
 
 
+def test_two_entries_for_one_prompt_are_two_subjects():
+    judged = judge(Fake, "prompts.declared", prompts=[{"name": "greet"}] * 2)
+    assert [finding.subject for finding in judged.findings] == ["greet", "greet-2"]
+
+
 def test_calls_run_once_and_in_order_in_one_session():
     class Counts(Fake):
         tools, count = [tool("bump", safe=False)], 0

@@ -28,6 +28,11 @@ def test_check_runs_a_test_that_has_our_fixture_through_another(user):
     user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "another")
 
 
+def test_check_runs_a_test_that_only_names_its_target(user):
+    user.write("test_mine.py", "import pytest\n@pytest.mark.mcp_target('fake')\ndef test_it(): assert False, 'it ran'")
+    user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "it ran")
+
+
 def test_check_runs_an_inherited_test(user):
     user.write("tests/base.py", "class Base:\n    def test_it(self, mcp_target): assert False, 'inherited'")
     user.write("tests/test_mine.py", "from base import Base\nclass TestMine(Base): pass")

@@ -112,7 +112,15 @@ def describe(expectation: Expectation, only: str | None = None) -> str:
 
 
 def _contains(reply: Reply, part: str) -> bool:
-    return any(part in reading for reading in reply.readings)
+    inner = _strings(reply.parsed if reply.text else reply.structured)
+    return any(part in reading for reading in (*reply.readings, *inner))
+
+
+def _strings(value: Any) -> list[str]:
+    """Those in a JSON value, whose quotes, backslashes and line breaks its text has escaped."""
+    if isinstance(value, dict | list):
+        return [text for entry in ([*value, *value.values()] if isinstance(value, dict) else value) for text in _strings(entry)]
+    return [value] if isinstance(value, str) else []
 
 
 def _values(reply: Reply) -> list[Any]:

@@ -33,7 +33,7 @@ def layer_of(test: pytest.Item) -> "Layer | None":
             definitions = info.name2fixturedefs.get(name)
             if not definitions or definitions[-1].func.__module__.startswith("mcp_layers."):
                 return layer
-    return None
+    return "layer2" if test.get_closest_marker("mcp_target") else None
 
 
 class StandDown:

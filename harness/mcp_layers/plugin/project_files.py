@@ -9,7 +9,7 @@ from mcp_layers.options import FILE_NAME
 
 _CONFTEST = "conftest.py"
 _NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}
-_MARKER = re.compile(rb"""mark\.layer[123]\b|(?<!layer=)["']layer[123]["']""")
+_MARKER = re.compile(rb"""mark\.(?:layer[123]|mcp_target)\b|(?<!layer=)["']layer[123]["']""")
 _FIXTURE = re.compile(rb"""[(,]\s*["']?(mcp_(?:client|agent|target))["']?\s*(?=[,:)])""")
 _IMPORT = re.compile(rb"(?m)^\s*(?:(?:from|import) .*|pytest_plugins\b[^\])]*)")
 

@@ -38,6 +38,10 @@ def calls_of(target: Target) -> dict[str, Call]:
     return labelled((call.tool, call) for call in target.calls)
 
 
+def _prompts_of(target: Target) -> dict[str, Prompt]:
+    return labelled((prompt.name, prompt) for prompt in target.prompts)
+
+
 def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
     name = re.escape(str(exchange.params.get("name")))
     wording = rf"(?i)\b(?:unknown|no such|unrecogni[sz]ed) tool\b|\btool\W{{1,3}}(?:{name}\W{{1,3}})?(?:not found|does not exist)"
@@ -90,11 +94,12 @@ async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
         yield problem
 
 
-@check("prompts.declared", order=22, rank=Rank.CALL, each=lambda target: labelled((p.name, p) for p in target.prompts))
+@check("prompts.declared", order=22, rank=Rank.CALL, each=_prompts_of)
 async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
     """A declared prompt gives what the configuration expects."""
     exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
-    if problem := await _judge(exchange, prompt, Reply.of(exchange.reply), prompt.name):
+    subject = next((label for label, other in _prompts_of(server.settings).items() if other is prompt), prompt.name)
+    if problem := await _judge(exchange, prompt, Reply.of(exchange.reply), subject):
         yield problem
 
 
