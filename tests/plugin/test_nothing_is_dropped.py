@@ -119,3 +119,9 @@ def test_each_failing_test_has_its_own_subject(user):
     )
     subjects = [finding.subject for finding in user.check("-k", "test_it").target().findings]
     assert subjects == ["test_mine.py::test_it[fake-a/x]", "test_mine.py::test_it[fake-b/x]"]
+
+
+def test_a_hook_may_look_at_the_module_of_a_built_in_check(user):
+    user.write("conftest.py", "def pytest_runtest_setup(item): item.module.__name__")
+    ran = user.pytest("-k", HANDSHAKE)
+    assert (ran.status, ran.target().verdict) == (0, "passed"), ran

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -57,7 +58,8 @@ class TargetNode(pytest.Module):
         self.name, self._settings = target, settings
 
     def _getobj(self) -> object:
-        return None
+        # Plugins and conftests look at `item.module`.
+        return ModuleType(self.name)
 
     def collect(self) -> Iterable[pytest.Collector]:
         for layer, entries in groupby(planned(self._settings), lambda entry: entry.rule.layer):
