@@ -116,3 +116,12 @@ def test_a_stream_that_ends_after_each_reply_is_not_reopened_in_silence():
 
     judged = judge(HangsUp, "calls.declared", calls=[SOUND, SOUND | {"contains": "h"}, FATAL])
     judged.fails("server.answers", "ends the connection between requests|the connection ended")
+
+
+@pytest.mark.parametrize("leniency", [{"ignore": ["server.*"]}, {"severity": {"server.*": "warning"}}])
+def test_a_declared_call_that_never_returns_fails_whatever_is_ignored(leniency):
+    class Dies(Fake):
+        def run_divide(self, a, b):
+            self.exit(1)
+
+    judge(Dies, "calls.declared", calls=[FATAL, SOUND], **leniency).fails("calls.declared", "status 1", "error")

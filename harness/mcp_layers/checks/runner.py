@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from mcp_layers.checks.connect import casualties, matrix, startup
-from mcp_layers.checks.findings import Policy, finding_of, is_ignored
+from mcp_layers.checks.findings import Policy, finding_of, is_ignored, severity_of
 from mcp_layers.checks.own_bugs import NO_BUG, own_bug
 from mcp_layers.checks.own_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.checks.plan import Planned
@@ -174,6 +174,11 @@ class Runner:
             yield
         except Found as found:
             self.report(found.problem, check, revision)
+            broken, settings = RULES[found.problem.check or check], self.run.settings
+            waived = is_ignored(broken, settings) or severity_of(found.problem, broken, settings) != "error"
+            if waived and RULES[check].each and RULES[check].layer == "layer2":
+                # To ignore deaths or silences is not to ignore that a declared result never came.
+                self.report(replace(found.problem, check=None, severity=None), check, revision)
         except BuildFailed as failure:
             log = Evidence(log=failure.log[-20_000:])
             self.report(Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log), BUILDS)
