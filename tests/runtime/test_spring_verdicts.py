@@ -9,6 +9,7 @@ from runtime.backends import TARGETS, container, containers_of, copy_sample, nee
 def configure(project, in_container):
     copy_sample("spring-ai", project.folder)
     shutil.copytree(TARGETS / "broken", project.folder / "broken")
+    project.write("broken/layers/recording.json", (TARGETS.parent / "layers/recording.json").read_bytes())
     samples = (TARGETS.parent / "mcp-layers.toml").read_text("utf-8").replace('"targets/', '"../')
     text = (TARGETS / "broken/mcp-layers.toml").read_text("utf-8") + samples
     if in_container:
