@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mcp_layers.checks.connect.casualties import WITHIN_LIMITS, logged_error
+from mcp_layers.checks.connect.casualties import WITHIN_LIMITS, logged_error, with_log
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.wire import limits
 from mcp_layers.wire.exchange import Exchange, as_objects, evidence
@@ -77,7 +77,7 @@ async def _refused(page: Exchange, declared: bool) -> Problem:
         subject=page.method,
         message=message,
         expected="a list",
-        actual=f"{page.summary}; the log says: {logged}" if logged else page.summary,
+        actual=with_log(page.summary, logged),
         hint=f"Handle {page.method}, or leave {capability} out of the capabilities." if page.code == -32601 else "",
         evidence=evidence(page),
     )

@@ -66,6 +66,10 @@ async def logged_error(exchange: Exchange) -> str:
     return error_line(exchange.log)
 
 
+def with_log(actual: str, logged: str) -> str:
+    return f"{actual}; the log says: {logged}" if logged else actual
+
+
 async def has_ended(server: Server, exchange: Exchange) -> bool:
     return (server.status is not None or exchange.failure == "closed") and await _ends_soon(server)
 
@@ -220,5 +224,5 @@ async def _no_response(run: "TargetRun", exchange: Exchange) -> Problem:
         message, hint = f"the connection ended before {named(exchange)} was answered", ""
     else:
         message, hint = f"{named(exchange)} got HTTP {exchange.status} without a JSON-RPC response", ""
-    actual = f"{exchange.summary}; the log says: {logged}" if logged else exchange.summary
+    actual = with_log(exchange.summary, logged)
     return Problem(check=ANSWERS, message=message, expected="a JSON-RPC response", actual=actual, hint=hint)

@@ -46,7 +46,7 @@ async def of_second_client(run: "TargetRun", exchange: Exchange) -> Problem:
         check="server.many-clients",
         message="a second copy of the server does not start" if stdio else "the server serves one client, and refuses a second",
         expected=f"{exchange.title} succeeds, as it did for the first client",
-        actual=f"{exchange.summary}; the log says: {logged}" if logged else exchange.summary,
+        actual=casualties.with_log(exchange.summary, logged),
         hint="Each client starts its own copy, so none may need a fixed port or an exclusive lock." if stdio else per_session,
         evidence=evidence(exchange),
     )
@@ -66,7 +66,7 @@ async def diagnose(run: "TargetRun", greeting: Greeting) -> Problem:
         check="handshake.completes",
         message=f"{exchange.title} fails" if exchange.response else f"{exchange.title} gets no JSON-RPC response",
         expected="a result with protocolVersion, capabilities and serverInfo",
-        actual=f"{exchange.summary}; the log says: {logged}" if logged else exchange.summary,
+        actual=casualties.with_log(exchange.summary, logged),
         evidence=evidence(exchange),
     )
     if exchange.succeeded:

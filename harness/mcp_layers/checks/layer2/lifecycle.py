@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from mcp_layers.checks.connect.casualties import has_ended
+from mcp_layers.checks.connect.casualties import has_ended, with_log
 from mcp_layers.checks.connect.greeting import Greeting
 from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.probe import Probe
@@ -89,7 +89,7 @@ async def any_capabilities(server: Probe) -> AsyncIterator[Problem]:
     yield Problem(
         message=f"the server refuses a client that declares {which}",
         expected=f"{refused.method} succeeds, as it does without them",
-        actual=f"{refused.summary}; the log says: {logged}" if logged else refused.summary,
+        actual=with_log(refused.summary, logged),
         hint=advice(
             server.run,
             "Ignore unknown fields at every depth, or the server stops working when its clients are updated.",

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mcp_layers.checks.connect.casualties import logged_error
+from mcp_layers.checks.connect.casualties import logged_error, with_log
 from mcp_layers.checks.layer2.capabilities import declared_entries
 from mcp_layers.checks.layer2.refusal import unless_refused
 from mcp_layers.checks.layer2.restraint import INVENTED, PATIENCE, sample, sampled, unasked
@@ -58,7 +58,7 @@ async def fetchable(server: Probe) -> AsyncIterator[Problem]:
                 # It may want one of its optional arguments.
                 severity=None if whatever_the_arguments or not prompt.get("arguments") else "warning",
                 expected="its messages",
-                actual=f"{got.summary}; the log says: {logged}" if logged else got.summary,
+                actual=with_log(got.summary, logged),
                 hint='A message\'s role is "user" or "assistant".' if _BAD_ROLE.search(said + logged) else "",
                 evidence=evidence(got),
             )

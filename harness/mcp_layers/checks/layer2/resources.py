@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mcp_layers.checks.connect.casualties import logged_error
+from mcp_layers.checks.connect.casualties import logged_error, with_log
 from mcp_layers.checks.layer2.capabilities import declared_entries, not_handled
 from mcp_layers.checks.layer2.refusal import unless_refused
 from mcp_layers.checks.layer2.restraint import INVENTED, PATIENCE, sample, sampled, unasked
@@ -53,7 +53,7 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
                 subject=uri,
                 message=f"the resource {uri} is listed, but reading it fails",
                 expected="its contents",
-                actual=f"{read.summary}; the log says: {logged}" if logged else read.summary,
+                actual=with_log(read.summary, logged),
                 hint="Look it up by the very string that resources/list gives. A parsed URL is another key.",
                 evidence=evidence(read),
             )
