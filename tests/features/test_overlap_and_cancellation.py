@@ -152,6 +152,33 @@ def test_a_server_that_dies_when_a_running_call_is_cancelled():
     assert judged.cause == judged.fails("cancellation.survived", "(?s)cancelled for tools/call echo.*already responded", "error")
 
 
+@pytest.mark.parametrize("first_seconds", [0, 0.3])
+def test_a_call_that_is_too_quick_to_catch_is_not_raced(first_seconds):
+    class Fragile(Fake):
+        revisions, calls = LEGACY[3:], ()
+
+        def on_line(self, line, client):
+            message = json.loads(line)
+            if message.get("params", {}).get("requestId") in self.calls:
+                self.exit(1)
+            if message.get("method") == "tools/call":
+                time.sleep(0 if self.calls else first_seconds)
+                self.calls = (*self.calls, message["id"])
+            super().on_line(line, client)
+
+    judge(Fragile, "cancellation.survived", calls=CALLS[:1], deny=["*"]).passes("cancellation.survived")
+
+
+def test_a_second_response_to_a_cancelled_request_is_no_fault():
+    class Confirming(Fake):
+        def notified(self, message, client):
+            if message["method"] == "notifications/cancelled":
+                error = {"code": 0, "message": "Request cancelled"}
+                client.send({"jsonrpc": "2.0", "id": message["params"]["requestId"], "error": error})
+
+    judge(Confirming, "cancellation.survived", "jsonrpc.id-echoed").passes("cancellation.survived", "jsonrpc.id-echoed")
+
+
 def test_a_server_that_dies_of_a_late_cancellation():
     class Fragile(Fake):
         revisions = [MODERN]

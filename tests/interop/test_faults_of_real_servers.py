@@ -5,9 +5,11 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 
 import httpx2
+import pytest
 from support.project import ROOT, environment
 
 CONFIG = ROOT / "targets/interop/mcp-layers.toml"
@@ -68,3 +70,38 @@ def test_spring_ai_1_on_stdio_loses_replies_that_overlap():
         assert all(answered(call(id), timeout=60) for id in range(2, 50))
         # It is a race, which a burst need not lose.
         assert any(answered(*map(call, range(first, first + 8)), timeout=20) < 8 for first in range(100, 8100, 8))
+
+
+SLOW_TOOL = """
+import sys, time, fastmcp
+server = fastmcp.FastMCP()
+
+@server.tool
+def slow() -> str:
+    print("running", file=sys.stderr, flush=True)
+    time.sleep(1)
+    return "done"
+
+server.run(show_banner=False, log_level="ERROR")
+"""
+
+
+@pytest.mark.parametrize(("venv", "survives"), [(".venv", True), (".venv-adapters", False)])
+def test_only_fastmcp_3_stops_serving_when_a_tool_in_a_thread_is_cancelled(venv, survives):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([ROOT / venv / "bin/python", "-c", SLOW_TOOL], **pipes, text=True, bufsize=1) as process:
+
+        def send(message):
+            print(json.dumps(message), file=process.stdin)
+
+        send(initialize())
+        assert "result" in json.loads(process.stdout.readline())
+        send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        send(request(1, "tools/call", name="slow", arguments={}))
+        assert "running\n" in process.stderr
+        send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})
+        time.sleep(3)
+        send(request(2, "ping"))
+        time.sleep(1)
+        replies, log = process.communicate()
+    assert (2 in [json.loads(line)["id"] for line in replies.splitlines()]) == survives, log

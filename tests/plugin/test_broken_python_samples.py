@@ -10,7 +10,7 @@ LAYERS = ["layer1", "layer2", "layer3"]
         ("python-layer1-wrong-logic", "unit.tests-pass", "multipl"),
         ("python-layer2-missing-tool", "tools.expected-offered", "getCityInfo"),
         ("python-layer2-stdout-noise", "stdio.stdout-is-protocol", "stdout"),
-        pytest.param("python-layer3-dotted-name", "schema.names", r"cities\.list"),
+        pytest.param("python-layer3-dotted-name", "schema.names", r"cities\.list", marks=pytest.mark.stack),
     ],
 )
 def test_each_is_blamed_on_the_layer_in_its_name(project, name, check, saying):

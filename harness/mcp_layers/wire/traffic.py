@@ -66,6 +66,7 @@ class Conversation:
         self._open: list[Exchange] = []
         """Those that a frame can still be filed under."""
         self._waiting: dict[str, Exchange] = {}
+        self._cancelled: set[str] = set()
         self._unconfirmed: list[Exchange] = []
         """Messages that should get no answer, and after which no later request has been answered."""
 
@@ -83,6 +84,8 @@ class Conversation:
             self.client_capabilities = as_object(exchange.params.get("capabilities"))
         if exchange.method in ("initialize", "notifications/initialized") and len(self.opening) < 3:
             self.opening.append(exchange)
+        if exchange.method == "notifications/cancelled":
+            self._cancelled.add(_loosely(exchange.params.get("requestId")))
         if exchange.is_request:
             self._waiting[_loosely(exchange.message["id"])] = exchange
         elif body:
@@ -107,6 +110,9 @@ class Conversation:
         elif exchange.weight > limits.BYTES_PER_REQUEST:
             raise limits.LimitHit(f"more than the limit of {limits.BYTES_PER_REQUEST // 2**20} MiB for one request")
         return frame
+
+    def has_cancelled(self, id: Any) -> bool:
+        return id is not None and _loosely(id) in self._cancelled
 
     def ended(self, failure: Failure, detail: str = "") -> None:
         """The connection is gone, so nothing more will be answered."""

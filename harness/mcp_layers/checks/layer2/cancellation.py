@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.checks.connect.casualties import fingerprint
+from mcp_layers.checks.frameworks import advice
 from mcp_layers.checks.layer2.known_calls import Known, known_calls, start
 from mcp_layers.checks.layer2.overlap import LOSES_REPLIES
 from mcp_layers.checks.layer2.restraint import unasked
@@ -17,6 +18,10 @@ from mcp_layers.wire.session import Session
 
 _CANCELLED = "notifications/cancelled"
 _AFFORDABLE_SECONDS = 2
+_CATCHABLE_SECONDS = 0.1
+"""A quicker call may have ended before its cancellation arrives, so the verdict would change from run to run."""
+_MOST_TIMED = 3
+_THREADED_TOOL = "FastMCP 3 stops when a tool that runs in a thread is cancelled. Make it `async def`, or use FastMCP 4."
 
 
 def _closes_the_stream(session: Session) -> bool:
@@ -40,7 +45,7 @@ async def survived(server: Probe) -> AsyncIterator[Problem]:
     """After a request is cancelled, while it runs or when it has just been answered, the server serves the next."""
     server.once_for_each_era()
     # Cancelling a running call means sending beside it, which would only meet the same race again.
-    call = None if server.run.memo.get(LOSES_REPLIES) else await _slowest(server)
+    call = None if server.run.memo.get(LOSES_REPLIES) else await _slow_call(server)
     session = await server.session()
     # With a session of its own, a probe reports a death instead of starting another server.
     client = Probe(server.run, server.revision, session)
@@ -55,12 +60,15 @@ async def survived(server: Probe) -> AsyncIterator[Problem]:
         # These are harmless without the cancellation.
         server.run.sessions.fatal -= {fingerprint(server.cheap_method, None), fingerprint(request.method, request.params)}
         how = "closed the stream of" if _closes_the_stream(session) else f"sent {_CANCELLED} for"
+        hint = "End only the cancelled request, answer it at most once, and ignore a cancellation that comes too late."
+        if request.method == "tools/call" and MODERN not in server.run.sessions.spoken:
+            hint = advice(server.run, hint, fastmcp=_THREADED_TOOL)
         yield replace(
             found.problem,
             check=None,
             subject=request.subject,
             message=f"a cancellation breaks the server: after the client {how} {request.title}, {found.problem.message}",
-            hint="End only the cancelled request, answer it at most once, and ignore a cancellation that comes too late.",
+            hint=hint,
         )
 
 
@@ -88,8 +96,8 @@ async def _cancel_some(client: Probe, session: Session, call: Known | None, canc
         await client.attempt(client.cheap_method)
 
 
-async def _slowest(server: Probe) -> Known | None:
-    """The call that is most likely to be running when it is cancelled, among those that will not keep us waiting."""
+async def _slow_call(server: Probe) -> Known | None:
+    """One that will be running when it is cancelled, and will not keep us waiting."""
     calls = await known_calls(Probe(server.run, server.run.sessions.spoken[0]))
     tools = await server.tools() if calls else {}
     affordable = (
@@ -98,7 +106,17 @@ async def _slowest(server: Probe) -> Known | None:
         if call.tool in tools and not call.asks_for_input and not call.held_up
         if call.seconds < _AFFORDABLE_SECONDS or (call.first.failure and not call.first.response)
     )
-    return max(affordable, key=lambda call: call.seconds, default=None)
+    for call in sorted(affordable, key=lambda call: call.seconds, reverse=True)[:_MOST_TIMED]:
+        if call.first.failure or (call.seconds >= _CATCHABLE_SECONDS and await _is_slow_again(server, call)):
+            return call
+    return None
+
+
+async def _is_slow_again(server: Probe, call: Known) -> bool:
+    """A first call is often slow for what it has to load."""
+    with unasked():
+        again = await server.call(call.tool, call.arguments, timeout=call.timeout)
+    return again.seconds >= _CATCHABLE_SECONDS
 
 
 @check("cancellation.invalid-ignored", order=80, severity="warning", spec="basic/patterns/cancellation#error-handling")

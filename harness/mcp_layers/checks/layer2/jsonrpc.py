@@ -121,6 +121,9 @@ def id_echoed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
         if not (frame.is_response and frame.resembles_message) or _is_another_rules(frame, exchange, run):
             continue
         given = frame.message.get("id")
+        # Clients ignore whatever else comes for a request that they have cancelled.
+        if frame is not exchange.response and exchange.conversation.has_cancelled(given):
+            continue
         if exchange.is_request and (frame is exchange.response or exchange.response is None):
             if (type(given), given) != (type(asked), asked):
                 yield _changed_id(exchange, frame, run)
