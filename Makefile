@@ -19,7 +19,7 @@ lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict
-	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py
+	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py docs/*.py
 	.venv/bin/lint-imports
 
 # Every variant is meant to fail, so status 1 is the good outcome. The first replays a real model's recorded replies.
@@ -36,8 +36,7 @@ bench: .venv/installed
 
 docs: .venv/installed
 	.venv/bin/mcp-layers checks --markdown > docs/checks.md
-	.venv/bin/python -m mcp_layers.report.schema > docs/result.schema.json
-	.venv/bin/python -m mcp_layers.config.schema > docs/mcp-layers.schema.json
+	.venv/bin/python docs/schemas.py docs
 
 .venv-adapters/installed: EXTRAS = [adapters]
 

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -46,6 +48,12 @@ def test_each_key_and_option_is_described():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     options = [f"--{name}" for name, details in OPTIONS.items() if "SUPPRESS" not in details["help"]]
     assert [name for name in [*Target.model_fields, *options] if not re.search(rf"(?m)(`|^|\.){name}\b", manual)] == []
+
+
+def test_the_published_schemas_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/schemas.py", tmp_path], check=True)
+    for name in ("mcp-layers.schema.json", "result.schema.json"):
+        assert (tmp_path / name).read_bytes() == (ROOT / "docs" / name).read_bytes(), "run `make docs`"
 
 
 def write_named_blocks(project, page):

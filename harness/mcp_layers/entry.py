@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mcp_layers.options import FILE_NAME, NESTED, OPTIONS
+from mcp_layers.discovery import FILE_NAME, find_configuration
+from mcp_layers.options import NESTED, OPTIONS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -46,11 +47,4 @@ def _configuration(config: pytest.Config) -> Path | None:
         return Path(os.path.abspath(start / config.option.mcp_config))
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
     places = [Path(os.path.abspath(start / argument.partition("::")[0])) for argument in given] or [start]
-    # No further up than the project, which a pytest configuration or a repository marks.
-    for folder in (*[place for place in places if place.name == FILE_NAME][:1], places[0], *places[0].parents):
-        found = folder if folder.name == FILE_NAME else folder / FILE_NAME
-        if os.path.isfile(found):
-            return found
-        if (config.inipath and folder == config.rootpath) or os.path.exists(folder / ".git"):
-            break
-    return None
+    return find_configuration(places, top=config.rootpath if config.inipath else None)

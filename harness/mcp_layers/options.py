@@ -3,7 +3,8 @@
 import argparse
 from typing import Any
 
-FILE_NAME = "mcp-layers.toml"
+from mcp_layers.discovery import FILE_NAME
+
 NESTED = "MCP_LAYERS_NESTED"
 """Set for every process that we start. Unit tests that run under pytest find the same configuration, and must not recurse."""
 

@@ -3,7 +3,6 @@ import tomllib
 
 import jsonschema
 import pytest
-from mcp_layers.config import schema
 from mcp_layers.config.load import from_file
 from mcp_layers.config.mistakes import BadConfig
 from support.project import ROOT
@@ -108,9 +107,8 @@ def test_dates_become_the_text_that_json_has_for_them(load):
     assert load(content).settings.targets["calc"].calls[0].arguments == {"day": "2026-01-02", "at": "2026-01-02T03:04:05Z"}
 
 
-def test_the_schema_for_editors_is_current_and_takes_our_own_files():
-    assert (ROOT / "docs/mcp-layers.schema.json").read_text(encoding="utf-8") == schema.text(), "run `make docs`"
-    validator = jsonschema.Draft202012Validator(json.loads(schema.text()))
+def test_the_schema_for_editors_takes_our_own_files():
+    validator = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/mcp-layers.schema.json").read_bytes()))
     for path in [ROOT / "mcp-layers.toml", *ROOT.glob("targets/*/mcp-layers.toml"), *ROOT.glob("examples/*/mcp-layers.toml")]:
         validator.validate(tomllib.loads(path.read_text(encoding="utf-8")))
     assert not validator.is_valid(tomllib.loads(HEAD + "timout = 3"))

@@ -115,16 +115,16 @@ def test_every_text_of_a_finding_and_of_the_facts_is_masked():
     made = saying(f"said {CORE}").targets[0]
     redactor = knowing(TOKEN=CORE)
     # The link to a rule is our own.
-    assert CORE not in redactor.finding(made.cause).model_dump_json(exclude={"spec"})
-    assert CORE not in redactor.facts(made.facts).model_dump_json()
+    assert CORE not in redactor.record(made.cause).model_dump_json(exclude={"spec"})
+    assert CORE not in redactor.record(made.facts).model_dump_json()
 
 
 def test_a_secret_header_is_masked_whatever_its_value():
     exchange = http_exchange(headers={"Authorization": "abc", "Accept": "*/*"}, reply_headers={"set-cookie": "sid=1"})
-    http = Redactor().finding(finding(evidence=Evidence(exchanges=[exchange]))).evidence.exchanges[0].http
+    http = Redactor().record(finding(evidence=Evidence(exchanges=[exchange]))).evidence.exchanges[0].http
     assert (http.headers, http.reply_headers) == ({"Authorization": MASK, "Accept": "*/*"}, {"set-cookie": MASK})
 
 
 def test_a_secret_that_is_one_of_our_words_does_not_change_the_verdict():
-    masked = knowing(TOKEN="layer2").finding(finding())
+    masked = knowing(TOKEN="layer2").record(finding())
     assert (masked.layer, masked.item) == ("layer2", finding().item)

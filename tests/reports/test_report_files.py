@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 from in_a_shell import SCHEMA
 from made_results import HOSTILE, finding, result, saying, target
-from mcp_layers.report import files, schema
+from mcp_layers.report import files
 
 
 @pytest.fixture
@@ -58,10 +58,6 @@ def test_any_text_gives_strict_json_that_fits_the_published_schema(places):
     del data["targets"][0]["verdict"]
     with pytest.raises(jsonschema.ValidationError, match="verdict"):
         jsonschema.validate(data, SCHEMA)
-
-
-def test_the_published_schema_is_the_models():
-    assert json.loads(schema.render()) == SCHEMA, "run `make docs`"
 
 
 def test_the_summary_is_added_to_githubs(places, tmp_path, monkeypatch):

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, ValidationError
 
 from mcp_layers.model.result import Record, Turn
+from mcp_layers.runtime.saving import replace_file
 
 FORMAT = 1
 
@@ -66,10 +66,7 @@ def write(path: Path, entries: list[Entry]) -> None:
     """In an order that does not depend on the run's, and whole or not at all."""
     ordered = sorted(entries, key=lambda entry: (entry.target, entry.prompt, entry.system, sorted(entry.tools.items())))
     content = Recording(format=FORMAT, conversations=ordered).model_dump(exclude_defaults=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(json.dumps(content, ensure_ascii=False, indent=2).encode("utf-8", "backslashreplace") + b"\n")
-        draft.replace(path)
+        replace_file(path, json.dumps(content, ensure_ascii=False, indent=2).encode("utf-8", "backslashreplace") + b"\n")
     except OSError as error:
         raise BadRecording(f"cannot be written: {error.strerror}") from None

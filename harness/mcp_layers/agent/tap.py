@@ -8,7 +8,7 @@ from typing import Any
 from mcp_layers.wire import limits
 from mcp_layers.wire.exchange import Exchange, Http
 from mcp_layers.wire.frames import parse
-from mcp_layers.wire.http import EVENT_STREAM, is_loopback, origin, tls
+from mcp_layers.wire.http import EVENT_STREAM, is_loopback, origin, read_body, tls
 from mcp_layers.wire.traffic import Conversation
 
 
@@ -61,19 +61,14 @@ async def _tapped(library: ModuleType, exchange: Exchange, response: Any) -> Any
 
 
 async def _read_body(exchange: Exchange, http: Http, response: Any) -> bytes:
-    body = bytearray()
     try:
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > limits.MESSAGE_BYTES:
-                raise limits.message_too_large()
+        http.body = await read_body(response)
     finally:
         await response.aclose()
-    http.body = bytes(body)
     http.ended.set()
     reply_follows = exchange.conversation.transport == "sse" and http.ok
     frame = parse(http.body)
-    if exchange.body and body.strip() and not reply_follows and (http.ok or "jsonrpc" in frame.message):
+    if exchange.body and http.body.strip() and not reply_follows and (http.ok or "jsonrpc" in frame.message):
         exchange.conversation.received(frame, on=exchange)
     if not (reply_follows and exchange.is_request):
         exchange.settle()

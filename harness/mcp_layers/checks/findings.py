@@ -60,7 +60,7 @@ def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> 
         message="",
     )
     # Redacted before it is cut, so that no half of a secret is left.
-    finding = run.redactor.finding(finding.model_copy(update={name: clip(text, 20_000) for name, text in texts.items()}))
+    finding = run.redactor.record(finding.model_copy(update={name: clip(text, 20_000) for name, text in texts.items()}))
     finding = finding.model_copy(update={name: clip(getattr(finding, name)) for name in _TEXTS})
     listed = any(entry.target == run.name and entry.covers(finding) for entry in policy.baseline)
     if listed and effect != "stops" and rule.layer != "setup":

@@ -29,9 +29,13 @@ class Listing:
     """Why the list is not whole."""
 
 
+def declared_lists(server: "Probe") -> list[str]:
+    return [method for method in LISTS if method.partition("/")[0] in server.capabilities]
+
+
 async def read_pages(server: "Probe", method: str) -> Listing:
     listing = Listing()
-    declared = method.partition("/")[0] in server.capabilities
+    declared = method in declared_lists(server)
     deadline = time.monotonic() + limits.LIST_TIMEOUTS * server.settings.timeout
     cursors: set[str] = set()
     params = None

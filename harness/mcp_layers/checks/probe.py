@@ -14,7 +14,7 @@ from mcp_layers.wire import answers, limits, modern
 from mcp_layers.wire.connection import HeaderChanges
 from mcp_layers.wire.exchange import Exchange, as_object
 from mcp_layers.wire.http import StreamableConnection, WebConnection
-from mcp_layers.wire.session import Session
+from mcp_layers.wire.session import Session, cheap_method
 
 
 class Probe:
@@ -26,7 +26,7 @@ class Probe:
         self.transport = run.backend.transport
         self.capabilities: dict[str, Any] = run.sessions.capabilities.get(revision, {})
         """What the server declares."""
-        self.cheap_method = "server/discover" if revision == MODERN else "ping"
+        self.cheap_method = cheap_method(revision)
         """A request that every server has, and that does nothing."""
         self._own = own
 

@@ -62,7 +62,7 @@ class Runner:
         update, self._update = self._update, Update()
         if self.run.facts != self._facts:
             self._facts = self.run.facts.model_copy(deep=True)
-            update.facts = self.run.redactor.facts(self._facts)
+            update.facts = self.run.redactor.record(self._facts)
         return update
 
     def obstacle(self) -> Ending | None:

@@ -43,7 +43,7 @@ def main(words: list[str] | None = None) -> int:
         parser.parse_args(words)
     name, *rest = words
     # Most of a run is imports, which make many objects and little garbage.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mcp_layers.cli import BAD_USAGE
+from mcp_layers.model.problem import counted
 from mcp_layers.report import baseline, files
 from mcp_layers.report.text import plain
-from mcp_layers.report.wording import counted
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from mcp_layers.cli import BAD_USAGE
-from mcp_layers.options import FILE_NAME, NESTED, OPTIONS
+from mcp_layers.discovery import FILE_NAME, find_configuration
+from mcp_layers.options import NESTED, OPTIONS
 from mcp_layers.plugin import project_files
 from mcp_layers.report import files
 
@@ -65,15 +66,9 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
 
 
 def _find(config: str | None, places: list[str]) -> Path | None:
-    if named := config or next((place for place in places if os.path.basename(place) == FILE_NAME), None):
-        return Path(os.path.abspath(named))
-    start = Path(os.path.abspath(places[0])) if places else Path.cwd()
-    for folder in (start, *start.parents):
-        if os.path.isfile(folder / FILE_NAME):
-            return folder / FILE_NAME
-        if os.path.exists(folder / ".git"):
-            break
-    return None
+    if config:
+        return Path(os.path.abspath(config))
+    return find_configuration([Path(os.path.abspath(place)) for place in places or ["."]])
 
 
 def _needs_the_project(path: Path) -> bool:

@@ -52,3 +52,7 @@ def clip(text: str, limit: int = HEADLINE_LIMIT) -> str:
 def show(value: Any, limit: int = 300) -> str:
     """A value as short JSON, for a message."""
     return clip(json.dumps(value, ensure_ascii=False, default=str), limit)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
-from mcp_layers.model.result import Facts, Finding, HttpRecord, Record, ToolCallRecord
+from mcp_layers.model.result import HttpRecord, Record, ToolCallRecord
 
 MASK = "[redacted]"
 
@@ -136,11 +136,14 @@ class Redactor:
             return [self.data(inner) for inner in value]
         return MASK if isinstance(value, int) and str(value) in self._secrets else value
 
-    def finding(self, finding: Finding) -> Finding:
-        return self.record(finding)
-
-    def facts(self, facts: Facts) -> Facts:
-        return self.record(facts)
+    def record(self, record: AnyRecord) -> AnyRecord:
+        masked = {name: self._field(value) for name, value in record if name not in _STRUCTURE}
+        if isinstance(record, ToolCallRecord):
+            masked["arguments"] = self.data(record.arguments)
+        if isinstance(record, HttpRecord):
+            for name in ("headers", "reply_headers"):
+                masked[name] = {self.text(key): MASK if names_a_secret(key) else value for key, value in masked[name].items()}
+        return record.model_copy(update=masked)
 
     def _learn_login(self, login: str) -> None:
         user, _, password = login.partition(":")
@@ -161,15 +164,6 @@ class Redactor:
                 tail = text[after : after + len(form)]
                 ends = (at + len(form[-least:]) for at in _places(form[-least:], tail))
                 yield from ((after, after + end) for end in ends if form.endswith(tail[:end]))
-
-    def record(self, record: AnyRecord) -> AnyRecord:
-        masked = {name: self._field(value) for name, value in record if name not in _STRUCTURE}
-        if isinstance(record, ToolCallRecord):
-            masked["arguments"] = self.data(record.arguments)
-        if isinstance(record, HttpRecord):
-            for name in ("headers", "reply_headers"):
-                masked[name] = {self.text(key): MASK if names_a_secret(key) else value for key, value in masked[name].items()}
-        return record.model_copy(update=masked)
 
     def _field(self, value: Any) -> Any:
         if isinstance(value, Record):

@@ -35,7 +35,7 @@ class Rank(IntEnum):
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(defer_build=True)
 
 
 class HttpRecord(Record):
@@ -99,6 +99,10 @@ class UnitTest(Record):
     outcome: Literal["passed", "failed", "skipped"]
     message: str = ""
     seconds: float = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.suite}.{self.name}" if self.suite else self.name
 
 
 class Evidence(Record):
@@ -191,6 +195,10 @@ class Accepted(Record):
     check: str
     subject: str = ""
     layer: Stage = "layer2"
+
+    @property
+    def title(self) -> str:
+        return f"{self.check} for {self.subject}" if self.subject else self.check
 
     def covers(self, finding: Finding) -> bool:
         return (self.check, self.subject) == (finding.check, finding.subject)

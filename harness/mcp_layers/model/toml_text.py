@@ -1,34 +1,39 @@
-"""Writes a call as the configuration declares it, for the user to paste."""
+"""Writes values as the configuration declares them."""
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 
 def as_declared_call(tool: str, arguments: dict[str, Any]) -> str:
     """An inline table for `calls`. Empty if the arguments hold a null, which TOML cannot write."""
-    try:
-        return _value({"tool": tool, "arguments": arguments})
-    except ValueError:
+    if _holds_null(arguments):
         return ""
+    return value({"tool": tool, "arguments": arguments}, lambda text: text.replace("${", "$${"))
 
 
-def _value(value: Any) -> str:
-    if value is None:
-        raise ValueError("TOML has no null")
-    if isinstance(value, dict):
-        fields = ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items())
+def value(data: Any, escape: Callable[[str], str] = str) -> str:
+    """Nulls are left out. `escape` is applied to each string that is not a key."""
+    if isinstance(data, dict):
+        fields = ", ".join(f"{key(name)} = {value(inner, escape)}" for name, inner in data.items() if inner is not None)
         return f"{{ {fields} }}" if fields else "{}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return _string(value.replace("${", "$${")) if isinstance(value, str) else json.dumps(value)
+    if isinstance(data, list):
+        return f"[{', '.join(value(inner, escape) for inner in data if inner is not None)}]"
+    return _string(escape(data)) if isinstance(data, str) else json.dumps(data)
 
 
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _string(key)
+def key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
+
+
+def _holds_null(data: Any) -> bool:
+    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return data is None or any(map(_holds_null, parts))
 
 
 def _string(text: str) -> str:
     # What cannot be seen would not survive a terminal and a clipboard.
+    text = text.encode("utf-8", "replace").decode()
     written = (f"\\{c}" if c in '"\\' else c if c.isprintable() else f"\\U{ord(c):08x}".replace("U0000", "u") for c in text)
     return f'"{"".join(written)}"'

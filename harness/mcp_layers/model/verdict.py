@@ -75,13 +75,12 @@ def _stale(target: TargetResult) -> Iterator[Finding]:
         outcomes = {item.outcome for item in layer}
         own = {item.outcome for item in layer if item.check == entry.check}
         if "passed" in outcomes and outcomes <= {"passed", "failed", "skipped"} and own != {"skipped"}:
-            named = f"{entry.check} for {entry.subject}" if entry.subject else entry.check
             yield _own(
                 "baseline.current",
                 entry.layer,
                 "fails",
-                f"the baseline is stale: it accepts {named}, which is no longer found",
-                subject=named,
+                f"the baseline is stale: it accepts {entry.title}, which is no longer found",
+                subject=entry.title,
                 hint="Remove the entry, so that the fault cannot come back unnoticed.",
             )
 

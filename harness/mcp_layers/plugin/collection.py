@@ -10,12 +10,12 @@ from typing import Any
 import pytest
 
 from mcp_layers.checks.own_code import TEST_RUNS
-from mcp_layers.checks.plan import planned
+from mcp_layers.checks.plan import Planned, planned
 from mcp_layers.checks.registry import catalogue
 from mcp_layers.config.mistakes import BadConfig, nearest
+from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import Item, Record
-from mcp_layers.options import FILE_NAME
 from mcp_layers.plugin import marks, project_files
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, TargetNode, built_in_id
@@ -157,8 +157,7 @@ class Collection:
         """Here, because --ff reorders after `modifyitems`."""
         positions = {name: at for at, name in enumerate(self._targets)}
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
-        built_in = {name: [entry.name for entry in planned(self._targets[name])] for name in {m.target for m in members.values()}}
-        numbers = {(name, entry): at for name, entries in built_in.items() for at, entry in enumerate(entries)}
+        numbers = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
         collected = {id: at for at, id in enumerate(self._users_tests)}
 
         def place(item: pytest.Item) -> tuple[int, str, int, int]:
@@ -176,11 +175,15 @@ class Collection:
             raise pytest.UsageError(str(mistake)) from None
         self.plan = self.plan_of(item.nodeid for item in members)
 
+    @cached_property
+    def _built_in(self) -> dict[str, list[Planned]]:
+        return {name: list(planned(settings)) for name, settings in self._targets.items()}
+
     def plan_of(self, ids: Iterable[str]) -> Plan:
         selected = set(ids)
         targets: dict[str, list[Item]] = {}
-        for name, settings in self._targets.items():
-            members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in planned(settings)}
+        for name, entries in self._built_in.items():
+            members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in entries}
             members |= {id: member for id, member in self._users_tests.items() if member.target == name}
             targets[name] = [
                 members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].order))

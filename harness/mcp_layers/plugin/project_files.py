@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_layers.options import FILE_NAME
+from mcp_layers.discovery import FILE_NAME
 
 _CONFTEST = "conftest.py"
 _NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}

@@ -70,4 +70,4 @@ def caveats(result: Result) -> Iterator[str]:
 def _not_stale(held: list[Accepted], target: TargetResult) -> list[Accepted]:
     judged = judge(target.model_copy(update={"baseline": held}))
     stale = {finding.subject for finding in judged.findings if finding.check == "baseline.current"}
-    return [entry for entry in held if (f"{entry.check} for {entry.subject}" if entry.subject else entry.check) not in stale]
+    return [entry for entry in held if entry.title not in stale]

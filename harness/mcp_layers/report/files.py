@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from mcp_layers.model.result import FORMAT, Result
 from mcp_layers.report import junit, markdown, page
 from mcp_layers.report.text import plain
+from mcp_layers.runtime.saving import replace_file
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -78,15 +79,8 @@ def save(path: Path, text: str) -> None:
         if _is_stream(path):
             with path.open("ab") as stream:
                 stream.write(_encoded(text))
-            return
-        final = path.resolve()
-        final.parent.mkdir(parents=True, exist_ok=True)
-        draft = final.with_name(f".mcp-layers-{os.getpid()}.tmp")
-        try:
-            draft.write_bytes(_encoded(text))
-            draft.replace(final)
-        finally:
-            draft.unlink(missing_ok=True)
+        else:
+            replace_file(path, _encoded(text))
     except OSError as error:
         raise _cannot_write(path, error) from None
 

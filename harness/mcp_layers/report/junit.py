@@ -62,7 +62,7 @@ def _unit_tests(target: TargetResult) -> Iterator[Element]:
     # A failed test that the baseline accepts, or that is ignored, must not turn a passing run red.
     counts = target.layers.get("layer1") != "passed"
     for test in target.facts.unit_tests:
-        name = wording.test_name(test)
+        name = test.title
         if test.outcome == "failed" and counts:
             yield _case(name, test.seconds, "failure", test.message.strip().partition("\n")[0], test.message)
         elif test.outcome == "failed":

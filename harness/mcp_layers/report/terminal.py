@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from mcp_layers.model.problem import clip
+from mcp_layers.model.problem import clip, counted
 from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
 from mcp_layers.report import wording
 from mcp_layers.report.text import lines, plain
@@ -98,7 +98,7 @@ def _cause(target: TargetResult, cause: Finding, paint: Paint) -> Iterator[str]:
     yield f"  {first}"
     yield from rest
     if others := sum(map(wording.denies, target.findings)) - 1:
-        yield paint(f"  The report has {wording.counted(others, 'more finding')}.", "dim")
+        yield paint(f"  The report has {counted(others, 'more finding')}.", "dim")
 
 
 def _finding(finding: Finding, paint: Paint) -> Iterator[str]:

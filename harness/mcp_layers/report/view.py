@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
@@ -169,7 +170,7 @@ def _fields(finding: Finding) -> Data:
 def _evidence(finding: Finding, target: TargetResult, result: Result) -> Data:
     evidence = finding.evidence.model_dump()
     if script := curl.script(finding.evidence, target.facts.server.get("url", "")):
-        config = [] if result.config == "mcp-layers.toml" else ["--config", result.config]
+        config = [] if result.config == FILE_NAME else ["--config", result.config]
         serve = shlex.join(["mcp-layers", "serve", target.name, *config]) if result.config else ""
         evidence["curl"] = {"serve": serve, "script": script.text, "variables": script.variables}
     return evidence
@@ -180,7 +181,7 @@ def _checks(target: TargetResult) -> Iterator[list[str]]:
     for test in target.facts.unit_tests:
         if test.outcome != "failed":
             kind = "passed" if test.outcome == "passed" else "not_run"
-            yield [kind, "layer1", clip(wording.test_name(test), _ROW_CHARACTERS), "" if kind == "passed" else "skipped"]
+            yield [kind, "layer1", clip(test.title, _ROW_CHARACTERS), "" if kind == "passed" else "skipped"]
     failing = {finding.item for finding in target.findings if wording.denies(finding)}
     for item in target.items:
         if item.outcome == "passed":

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from mcp_layers.model.result import Facts, Finding, Item, Result, Stage, TargetResult, UnitTest, Verdict
+from mcp_layers.model.problem import counted
+from mcp_layers.model.result import Facts, Finding, Item, Result, Stage, TargetResult, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -43,10 +44,6 @@ def area(finding: Finding) -> str:
     return finding.check.partition(".")[0]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def denies(finding: Finding) -> bool:
     """Whether the finding keeps its target from passing."""
     return finding.effect in ("fails", "stops", "incomplete")
@@ -62,10 +59,6 @@ def fields(finding: Finding) -> dict[str, str]:
 
 def item_name(item: Item) -> str:
     return item.id.partition(f"::{item.layer}::")[2] or item.id
-
-
-def test_name(test: UnitTest) -> str:
-    return f"{test.suite}.{test.name}" if test.suite else test.name
 
 
 def why_not_run(item: Item, target: TargetResult) -> str:

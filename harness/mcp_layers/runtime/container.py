@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from mcp_layers.model.settings import Container, Target
+from mcp_layers.options import NESTED
 from mcp_layers.runtime import relay, steps
 from mcp_layers.runtime.backend import Unavailable, Workspace
 from mcp_layers.runtime.base import BaseBackend
-from mcp_layers.runtime.job import NESTED, Job, inherited
+from mcp_layers.runtime.job import Job, inherited
 from mcp_layers.runtime.log import last_line
 from mcp_layers.runtime.process import Process, start
 

@@ -7,10 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_layers.options import NESTED
 from mcp_layers.runtime.backend import Unavailable
-
-NESTED = "MCP_LAYERS_NESTED"
-"""Set for all that we start, so that a pytest among them does not run the layers again."""
 
 _PYTEST_OWN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
 _PROVIDERS = {

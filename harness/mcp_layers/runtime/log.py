@@ -54,10 +54,14 @@ class Log:
 
     def since(self, mark: int = 0) -> str:
         start = max(0, len(self._kept) - (self._written - mark))
-        return plain(self._kept[start:].decode("utf-8", "replace"))
+        return without_colours(self._kept[start:].decode("utf-8", "replace"))
+
+    def latest(self) -> str:
+        """The start of the last line, to show while we wait."""
+        return last_line(self.since(self.mark() - 2000))[:100]
 
 
-def plain(text: str) -> str:
+def without_colours(text: str) -> str:
     return _COLOUR.sub("", text).replace("\r\n", "\n")
 
 
@@ -67,13 +71,13 @@ def last_line(log: str) -> str:
 
 def telling_line(log: str) -> str:
     """The root cause in a log: the innermost exception or the compiler's error, or else its last line."""
-    return error_line(log) or last_line(plain(log))
+    return error_line(log) or last_line(without_colours(log))
 
 
 def error_line(log: str) -> str:
     """Like telling_line, but empty if nothing in the log looks like an error."""
     # What follows Python's frames is an exception, whatever its name.
-    marked = _TRACEBACK.sub(r"\g<0>Uncaught ", plain(log))
+    marked = _TRACEBACK.sub(r"\g<0>Uncaught ", without_colours(log))
     lines = [line[:_LONGEST_LINE].strip() for line in marked.splitlines()[-5000:]]
     lines = [line for line in lines if line]
     for find in (_spring_diagnosis, _compiler_error, _panic, _root_exception, _complaint):

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from zipfile import ZipFile
 
+from mcp_layers.discovery import FILE_NAME
 from mcp_layers.runtime.fingerprint import files_under
 
 
@@ -56,7 +57,7 @@ class MavenProject:
     def files(self) -> list[Path]:
         """All that a build might read, not just src/: plugins read from anywhere."""
         above = (file for folder in self.lineage[1:] for file in (folder / "pom.xml", *files_under(folder / ".mvn")))
-        return [file for file in (*files_under(self.folder, self._is_no_input), *above) if file.name != "mcp-layers.toml"]
+        return [file for file in (*files_under(self.folder, self._is_no_input), *above) if file.name != FILE_NAME]
 
     def _is_no_input(self, folder: Path) -> bool:
         if folder.name == "node_modules" or folder == self._reports:

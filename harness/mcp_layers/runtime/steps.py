@@ -43,8 +43,7 @@ async def finish(process: Process, label: str, seconds: float, workspace: Worksp
         while (left := began + seconds - time.monotonic()) > 0:
             if (await asyncio.wait([ended], timeout=min(left, PROGRESS_SECONDS)))[0]:
                 break
-            latest = last_line(process.log.since(process.log.mark() - 2000))[:100]
-            workspace.progress(f"{label} ({time.monotonic() - began:.0f} s) {latest}".rstrip())
+            workspace.progress(f"{label} ({time.monotonic() - began:.0f} s) {process.log.latest()}".rstrip())
         status = process.status
     finally:
         ended.cancel()

@@ -52,6 +52,15 @@ def tls(needed: bool) -> ssl.SSLContext:
     return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
+async def read_body(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limits.MESSAGE_BYTES:
+            raise limits.message_too_large()
+    return bytes(body)
+
+
 class WebConnection(Connection):
     def __init__(self, conversation: Conversation, url: str, credentials: Mapping[str, str], timeout: float) -> None:
         super().__init__(conversation)
@@ -116,15 +125,10 @@ class WebConnection(Connection):
         return self._client.stream(method, url, headers=raw, content=body or None)
 
     async def _read_body(self, exchange: Exchange, http: Http, response: httpx2.Response) -> None:
-        body = bytearray()
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > limits.MESSAGE_BYTES:
-                raise limits.message_too_large()
-        http.body = bytes(body)
+        http.body = await read_body(response)
         # An error page is not a frame, unless it is a JSON-RPC response.
         frame = parse(http.body)
-        if exchange.body and body.strip() and self.carries_replies(http) and (http.ok or "jsonrpc" in frame.message):
+        if exchange.body and http.body.strip() and self.carries_replies(http) and (http.ok or "jsonrpc" in frame.message):
             self.on_frame(self.conversation.received(frame, on=exchange))
 
     async def read_events(self, exchange: Exchange, response: httpx2.Response) -> httpx2.ServerSentEvent | None:

@@ -22,6 +22,10 @@ from mcp_layers.wire.traffic import Conversation, Traffic
 CLIENT_INFO = {"name": "mcp-layers", "version": "1"}
 
 
+def cheap_method(revision: str) -> str:
+    return "server/discover" if revision == MODERN else "ping"
+
+
 class Session:
     def __init__(self, server: Server, transport: Transport, url: str, settings: Target, traffic: Traffic, revision: str) -> None:
         self.server, self.settings = server, settings
@@ -87,8 +91,7 @@ class Session:
 
     async def is_served(self, timeout: float | None = None) -> bool:
         """Whether a cheap request gets any answer, an error too."""
-        cheap = await self.request("server/discover" if self.revision == MODERN else "ping", timeout=timeout)
-        return cheap.failure is None
+        return (await self.request(cheap_method(self.revision), timeout=timeout)).failure is None
 
     async def greet(self, revision: str, timeout: float | None = None) -> Exchange:
         """Send what a client of this revision sends first: `server/discover` or `initialize`."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.runtime.backend import Server
-from mcp_layers.runtime.log import last_line
 from mcp_layers.runtime.steps import PROGRESS_SECONDS
 from mcp_layers.wire.exchange import Exchange
 from mcp_layers.wire.http import StreamableConnection
@@ -119,5 +118,4 @@ async def await_http(run: "TargetRun", server: Server) -> None:
 async def _report_progress(run: "TargetRun", server: Server, began: float) -> None:
     while True:
         await asyncio.sleep(PROGRESS_SECONDS)
-        latest = last_line(server.log.since(server.log.mark() - 2000))[:100]
-        run.workspace.progress(f"waiting for it to answer ({time.monotonic() - began:.0f} s) {latest}".rstrip())
+        run.workspace.progress(f"waiting for it to answer ({time.monotonic() - began:.0f} s) {server.log.latest()}".rstrip())

@@ -9,7 +9,7 @@ from mcp_layers.model.problem import Blocked
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import Server
 from mcp_layers.wire.exchange import Exchange
-from mcp_layers.wire.session import Session
+from mcp_layers.wire.session import Session, cheap_method
 
 if TYPE_CHECKING:
     from mcp_layers.checks.run import TargetRun
@@ -143,7 +143,7 @@ class Sessions:
         return session
 
     async def throwaway(self, revision: str) -> Session:
-        """Starting a process is dear, so on stdio it is the last throwaway or the shared one, which is then not shared again."""
+        """The last one, if it is still served. Starting a process is dear, so on stdio the first is the shared one, for good."""
         session = self._spoiled.pop(revision, None)
         if not (session and self.usable(session)):
             stdio = self._run.backend.transport == "stdio"
@@ -155,16 +155,22 @@ class Sessions:
     async def recycle(self, session: Session) -> None:
         """Clear up after illegal input."""
         run, server = self._run, session.server
-        if session in self._open and not server.url and await session.is_served(min(run.settings.timeout, _SPOILED_SECONDS)):
+        if session in self._open and await self._can_serve_again(session):
             self._spoiled[session.revision] = session
             return
-        if session in self._open and server.url and run.settings.launched:
-            # If the shared server is going down, let this session take the blame and not the next legal request.
-            await session.is_served()
         if run.settings.launched and (latest := session.conversation.latest):
             await casualties.has_ended(server, latest)
         await casualties.notice_deaths(run)
         await self.discard(session)
+
+    async def _can_serve_again(self, session: Session) -> bool:
+        """If a shared server is going down, asking lets this session take the blame, and not the next legal request."""
+        settings, transport = self._run.settings, session.conversation.transport
+        if transport == "stdio":
+            return await session.is_served(min(settings.timeout, _SPOILED_SECONDS))
+        if not settings.launched and session.revision == MODERN:
+            return True
+        return (await session.request(cheap_method(session.revision))).succeeded and transport == "http"
 
     async def make_room(self) -> None:
         """Call this before any client connects."""

@@ -13,7 +13,7 @@ from defusedxml.ElementTree import fromstring
 
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import UnitTest
-from mcp_layers.runtime.log import error_line, plain
+from mcp_layers.runtime.log import error_line, without_colours
 
 # XML forbids these, but Node writes them.
 _CONTROL = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -33,7 +33,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.test.suite}.{self.test.name}" if self.test.suite else self.test.name
+        return self.test.title
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ def _case(element: Element, suites: tuple[str, ...]) -> Case:
     message = trace = ""
     # Node reports a failing "todo" test as both, and does not count it as failed.
     if failure is not None and (skip is None or skip.get("type") != "todo"):
-        trace = plain(failure.text or "").strip()
-        outcome, message = "failed", _telling(plain(failure.get("message", "")), trace)
+        trace = without_colours(failure.text or "").strip()
+        outcome, message = "failed", _telling(without_colours(failure.get("message", "")), trace)
     elif skip is not None or element.get("status") in ("notrun", "skipped", "disabled"):
         outcome, message = "skipped", "" if skip is None else _reason(skip)
     elif element.get("status") in ("fail", "failed"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_layers.checks.connect import oauth
 from mcp_layers.checks.connect.greeting import greet_on
-from mcp_layers.checks.listing import LISTS
+from mcp_layers.checks.listing import declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.checks.repeats import repeatable
@@ -111,7 +111,7 @@ async def _requests(server: Probe) -> list[tuple[str, dict[str, Any] | None, dic
     tools = await server.tools()
     calls = {call.tool: call.arguments for call in (await repeatable(server)).values() if not call.error}
     if not calls:
-        return [(next((one for one in LISTS if one.partition("/")[0] in server.capabilities), server.cheap_method), None, {})]
+        return [(next(iter(declared_lists(server)), server.cheap_method), None, {})]
     schemas = {name: tools[name].get("inputSchema") if server.revision == MODERN else None for name in calls}
     return [
         ("tools/call", {"name": name, "arguments": arguments}, dict(modern.parameter_headers(schemas[name], arguments)))

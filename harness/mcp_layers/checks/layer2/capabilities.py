@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mcp_layers.checks.listing import LISTS
+from mcp_layers.checks.listing import LISTS, declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import Problem
@@ -15,7 +15,7 @@ _PATIENCE = 2
 
 async def declared_entries(server: Probe, method: str) -> list[dict[str, Any]]:
     """The entries of a list, or none if its capability is not declared."""
-    return (await server.listing(method)).entries if method.partition("/")[0] in server.capabilities else []
+    return (await server.listing(method)).entries if method in declared_lists(server) else []
 
 
 async def declared_tools(server: Probe) -> dict[str, dict[str, Any]]:

@@ -8,7 +8,7 @@ from mcp_layers.agent.link import Attempt
 from mcp_layers.checks.connect import casualties
 from mcp_layers.checks.layer2.client_session import CONNECTS, complaint, evidence_of, shared_client
 from mcp_layers.checks.layer2.declared import says_unknown_tool
-from mcp_layers.checks.listing import LISTS
+from mcp_layers.checks.listing import LISTS, declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.checks.repeats import is_steady, repeatable
@@ -61,8 +61,7 @@ def listing_fault(attempt: Attempt, method: str) -> Problem | None:
 @check("client.lists", **_WITH_THE_SDK)
 async def lists(server: Probe) -> AsyncIterator[Problem]:
     """The FastMCP client reads each list whole."""
-    declared = [method for method in LISTS if method.partition("/")[0] in server.capabilities]
-    whole = [method for method in declared if not (await server.listing(method)).problem]
+    whole = [method for method in declared_lists(server) if not (await server.listing(method)).problem]
     if not whole:
         raise NotApplicable("the server has no list that can be read")
     for method in whole:

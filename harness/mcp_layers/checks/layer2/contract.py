@@ -9,12 +9,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from mcp_layers.checks.listing import declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.contract import FORMAT, Contract, Kind, changes, contract_of
-from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.problem import Found, NotApplicable, Problem, counted
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.model.settings import Severity
+from mcp_layers.runtime.saving import replace_file
 
 FILE_USABLE = rule("contract.file-usable", "The contract's file can be read, or by `snapshot` written.", blames_server=False)
 SAVED = rule("contract.saved", "`mcp-layers snapshot` says what it has saved.", severity="note")
@@ -51,7 +53,7 @@ async def kept(server: Probe) -> AsyncIterator[Problem]:
 async def _current(server: Probe) -> Contract:
     lists = []
     for method in ("tools/list", "prompts/list", "resources/templates/list"):
-        listing = await server.listing(method) if method.partition("/")[0] in server.capabilities else None
+        listing = await server.listing(method) if method in declared_lists(server) else None
         # A server without templates may not know their method.
         if listing and listing.problem and not (listing.pages[0].code == -32601 and method == "resources/templates/list"):
             raise Found(replace(listing.problem, check=listing.problem.check or "lists.served"))
@@ -86,29 +88,19 @@ def _save(path: Path, name: str, contract: Contract) -> Problem:
         found = changes(_load(path, name), contract)
     except Found:
         found = None
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         if found != []:
-            path.parent.mkdir(exist_ok=True)
             text = json.dumps(contract.model_dump(), indent=2, sort_keys=True, ensure_ascii=False) + "\n"
-            draft.write_bytes(text.encode("utf-8", "backslashreplace"))
-            draft.replace(path.resolve())
+            replace_file(path, text.encode("utf-8", "backslashreplace"))
     except OSError as error:
         raise _unusable(name, f"cannot be written: {error.strerror}", "") from None
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
     holds = {"tool": contract.tools, "prompt": contract.prompts, "resource template": contract.templates}
-    counts = ", ".join(_counted(len(entries), noun) for noun, entries in holds.items())
+    counts = ", ".join(counted(len(entries), noun) for noun, entries in holds.items())
     kinds = Counter(change.kind for change in found or ())
-    since = f" ({_counted(len(found), 'change')}, {kinds['breaking']} breaking)" if found else ""
+    since = f" ({counted(len(found), 'change')}, {kinds['breaking']} breaking)" if found else ""
     return Problem(
         check=SAVED,
         subject=name,
         message=f"{name} is up to date: {counts}" if found == [] else f"saved {name}: {counts}{since}",
         evidence=Evidence(detail="\n".join(f"{change.kind}: {change.message}" for change in found or ())),
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from difflib import get_close_matches
 
 from mcp_layers.checks.frameworks import advice
-from mcp_layers.checks.listing import LISTS
+from mcp_layers.checks.listing import declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -16,7 +16,7 @@ from mcp_layers.wire.exchange import evidence
 @check("lists.served", order=5, rank=Rank.LISTING, revisions=ALL, spec="server/utilities/pagination")
 async def lists_served(server: Probe) -> AsyncIterator[Problem]:
     """Each list that the server declares can be read to its last page."""
-    declared = [method for method in LISTS if method.partition("/")[0] in server.capabilities]
+    declared = declared_lists(server)
     if not declared:
         raise NotApplicable("the server declares no tools, resources or prompts")
     for method in declared:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.checks.layer2.refusal import unless_refused
-from mcp_layers.checks.listing import LISTS, Listing
+from mcp_layers.checks.listing import LISTS, Listing, declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
@@ -16,7 +16,7 @@ _KEYS = {"tools/list": "name", "prompts/list": "name", "resources/list": "uri", 
 
 async def whole_lists(server: Probe) -> dict[str, Listing]:
     """The declared lists that could be read to their end, by method."""
-    read = {method: await server.listing(method) for method in LISTS if method.partition("/")[0] in server.capabilities}
+    read = {method: await server.listing(method) for method in declared_lists(server)}
     if whole := {method: listing for method, listing in read.items() if not listing.problem}:
         return whole
     raise NotApplicable("the server has no list that can be read")

@@ -12,6 +12,9 @@ from mcp_layers.model.problem import Problem, show
 from mcp_layers.wire.exchange import Exchange, as_object
 from mcp_layers.wire.frames import Frame
 
+_HINT = (
+    "Report progress only with the request's own _meta.progressToken, and before the response. Clients log an error otherwise."
+)
 _tokens = itertools.count(1)
 
 
@@ -50,11 +53,6 @@ def token_live(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             elif (request := given[json.dumps(token)])[1]:
                 message = f"the server reports progress for {request[0]} after it has answered"
                 yield Problem(subject=request[0], message=message, actual=show(report), hint=_HINT)
-
-
-_HINT = (
-    "Report progress only with the request's own _meta.progressToken, and before the response. Clients log an error otherwise."
-)
 
 
 @watch("progress.increases", severity="warning", spec="basic/patterns/progress#progress-flow")

@@ -15,6 +15,7 @@ from mcp_layers.model.schema_tree import follow
 from mcp_layers.wire.exchange import Exchange, as_object
 from mcp_layers.wire.shapes import Violation, message_violations, result_violations
 
+_TOO_NEW = "A later revision allows this, and today's SDKs take it. A client that knows only this revision does not."
 CACHE_HINTS = rule(
     "caching.hints-given",
     "The results of `server/discover`, the lists and `resources/read` have a `ttlMs` of 0 or more, and a `cacheScope`.",
@@ -66,9 +67,6 @@ def _message_problems(exchange: Exchange, message: dict[str, Any], run: TargetRu
             actual=show(message),
             hint=_hint(first, run) if refused else _TOO_NEW,
         )
-
-
-_TOO_NEW = "A later revision allows this, and today's SDKs take it. A client that knows only this revision does not."
 
 
 def _judged(revision: str, violations: Callable[[str], list[Violation]]) -> Iterator[tuple[list[Violation], bool]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mcp_layers.checks.frameworks import sdks_doing
 from mcp_layers.checks.layer2.jsonrpc import META_KEY
-from mcp_layers.checks.listing import LISTS, Listing, read_pages
+from mcp_layers.checks.listing import Listing, declared_lists, read_pages
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check, watch
 from mcp_layers.checks.run import TargetRun
@@ -23,7 +23,7 @@ _RETIRED_CODES = (-32002, -32042)
 async def discover_served(server: Probe) -> AsyncIterator[Problem]:
     """A server that serves the requests of 2026-07-28 also answers `server/discover`."""
     sessions = server.run.sessions
-    if MODERN in sessions.spoken or not (lists := _declared_lists(server)):
+    if MODERN in sessions.spoken or not (lists := declared_lists(server)):
         return
     async with Probe(server.run, MODERN).fresh(greet=False) as client:
         (await client.session()).conversation.spoiled = True
@@ -72,7 +72,7 @@ async def extension_ids(server: Probe) -> AsyncIterator[Problem]:
 @check("stateless.new-connection", order=6, rank=Rank.LISTING, revisions=[MODERN], spec="basic#statelessness")
 async def new_connection(server: Probe) -> AsyncIterator[Problem]:
     """A new connection is served without `server/discover`, and gets the same tools, resources and prompts."""
-    known = {method: await server.listing(method) for method in _declared_lists(server)}
+    known = {method: await server.listing(method) for method in declared_lists(server)}
     known = {method: listing for method, listing in known.items() if not listing.problem}
     if not known:
         raise NotApplicable("the server serves no list")
@@ -104,10 +104,6 @@ async def new_connection(server: Probe) -> AsyncIterator[Problem]:
                 actual=f"only one of them has {', '.join(sorted(_names(other) ^ _names(known[method])))}",
                 evidence=evidence(known[method].pages[0], other.pages[0]),
             )
-
-
-def _declared_lists(server: Probe) -> list[str]:
-    return [method for method in LISTS if method.partition("/")[0] in server.capabilities]
 
 
 def _names(listing: Listing) -> set[str]:
@@ -188,7 +184,7 @@ def _with_a_start(server: Probe) -> float:
 
 
 def _plain_method(server: Probe) -> str:
-    return next(iter(_declared_lists(server)), "server/discover")
+    return next(iter(declared_lists(server)), "server/discover")
 
 
 def is_refused(exchange: Exchange, code: int) -> bool:

@@ -17,6 +17,7 @@ from mcp_layers.model.revisions import since
 from mcp_layers.wire.exchange import Exchange, as_objects
 from mcp_layers.wire.json_schema import Compiled, TooComplex
 
+_DISAGREE = "The tool does its work, and the caller gets an error. Correct the value or the schema."
 _STRUCTURED_SINCE = "2025-06-18"
 
 # How the TypeScript, Python and Java SDKs say that they have held back what the tool returned.
@@ -72,9 +73,6 @@ def output_problems(exchange: Exchange, tool: dict[str, Any], run: TargetRun) ->
                 actual=show(result),
                 hint="Clients refuse such a result. Return structuredContent, or drop the outputSchema.",
             )
-
-
-_DISAGREE = "The tool does its work, and the caller gets an error. Correct the value or the schema."
 
 
 def _misfits(exchange: Exchange, schema: dict[str, Any], run: TargetRun, *, is_error: bool) -> Iterator[Problem]:

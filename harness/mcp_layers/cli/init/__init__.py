@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from mcp_layers.cli.init.draft import Draft, Refused, render, uniquely_named
+from mcp_layers.discovery import FILE_NAME
+from mcp_layers.model.problem import counted
 
-CONFIG = "mcp-layers.toml"
 _CLIENT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", "mcp.json")
-_BY_HAND = f"""Run it in the server's own folder, or write {CONFIG} by hand. This is enough:
+_BY_HAND = f"""Run it in the server's own folder, or write {FILE_NAME} by hand. This is enough:
 
     [targets.server]
     command = ["python", "server.py"]"""
@@ -23,10 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    config = Path.cwd() / CONFIG
+    config = Path.cwd() / FILE_NAME
     try:
         if os.path.lexists(config):
-            raise Refused(f"{CONFIG} already exists, and is left as it is. Move it away to start again.")
+            raise Refused(f"{FILE_NAME} already exists, and is left as it is. Move it away to start again.")
         drafts = uniquely_named(_drafts(config.parent, arguments.client_file))
         # It is complete without the tools, in case a server hangs and the user gives up.
         with config.open("x", encoding="utf-8") as file:
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
     except (Refused, OSError) as error:
         _say(f"mcp-layers init: {error}", sys.stderr)
         return 4
-    _say(f"\nWrote {CONFIG}.")
+    _say(f"\nWrote {FILE_NAME}.")
     if names := sorted({name for draft in drafts for name in draft.variables if name not in os.environ}):
         _say(f"It holds no secret. Set these in your environment: {', '.join(names)}")
     _say("Next: mcp-layers check")
@@ -74,7 +75,7 @@ def _discover(config: Path, draft: Draft) -> list[dict[str, Any]]:
     finally:
         for name in lent:
             del os.environ[name]
-    _say(f"{draft.name}: {len(tools)} {'tool' if len(tools) == 1 else 'tools'}")
+    _say(f"{draft.name}: {counted(len(tools), 'tool')}")
     return tools
 
 

@@ -1,10 +1,11 @@
 """A target that is about to be written, and its TOML."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from mcp_layers.model import toml_text
 
 _MOST_EXAMPLES = 10
 _LONGEST_EXAMPLE = 400
@@ -41,7 +42,7 @@ def render(drafts: list[Draft]) -> str:
 
 
 def _lines(draft: Draft) -> Iterator[str]:
-    table = f"targets.{_key(draft.name)}"
+    table = f"targets.{toml_text.key(draft.name)}"
     tools = {tool["name"]: tool for tool in draft.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
     # A name that the file cannot spell is left for the checks to report.
     tools = {name: tool for name, tool in tools.items() if name and name.isprintable() and "${" not in name}
@@ -63,22 +64,8 @@ def _example(tool: dict[str, Any]) -> dict[str, Any]:
     from mcp_layers.wire.arguments import sample_arguments
 
     arguments = sample_arguments(tool.get("inputSchema")) or {}
-    return arguments if len(_value(arguments)) <= _LONGEST_EXAMPLE else dict.fromkeys(arguments, "...")
+    return arguments if len(toml_text.value(arguments)) <= _LONGEST_EXAMPLE else dict.fromkeys(arguments, "...")
 
 
 def _pairs(table: dict[str, Any]) -> list[str]:
-    return [f"{_key(key)} = {_value(value)}" for key, value in table.items() if value not in (None, [], {})]
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items() if inner is not None)
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list):
-        return f"[{', '.join(_value(inner) for inner in value if inner is not None)}]"
-    text = json.dumps(value, ensure_ascii=False).encode("utf-8", "replace").decode()
-    return "".join(character if character.isprintable() else f"\\U{ord(character):08X}" for character in text)
+    return [f"{toml_text.key(key)} = {toml_text.value(value)}" for key, value in table.items() if value not in (None, [], {})]

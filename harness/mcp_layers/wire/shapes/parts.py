@@ -7,7 +7,7 @@ from mcp_layers.wire.shapes.notation import Raw, either, limited, tagged
 
 Fields = dict[str, Any]
 
-NOV_2024, MAR_2025, JUN_2025, NOV_2025, JUL_2026 = ALL
+MAR_2025, JUN_2025, NOV_2025, JUL_2026 = ALL[1:]
 
 ID = Raw({"type": ["string", "integer"]})
 ROLE = ("user", "assistant")
@@ -21,7 +21,6 @@ TASK: Fields = {
     "ttl!": Raw({"type": ["integer", "null"]}),
     "pollInterval": int,
 }
-SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 
 

@@ -1,5 +1,6 @@
 """The results that a server may send, by the method that they answer."""
 
+from mcp_layers.wire.modern import SERVER_INFO
 from mcp_layers.wire.shapes.messages import requests
 from mcp_layers.wire.shapes.notation import limited, tagged
 from mcp_layers.wire.shapes.parts import (
@@ -8,7 +9,6 @@ from mcp_layers.wire.shapes.parts import (
     MAR_2025,
     NOV_2025,
     ROLE,
-    SERVER_INFO,
     SUBSCRIPTION_ID,
     TASK,
     Fields,
