@@ -114,3 +114,8 @@ def test_calls_run_once_and_in_order_in_one_session():
     judged = judge(Counts, calls=calls)
     assert [(finding.subject, finding.actual) for finding in judged.findings if finding.effect == "fails"] == [("bump-3", "3")]
     assert judged.cause.rerun == "calls.declared[bump] calls.declared[bump-2] calls.declared[bump-3]"
+
+
+def test_two_reads_of_one_uri_are_two_subjects():
+    judged = judge(Fake, "resources.declared", reads=[{"uri": "notes://first", "contains": "eggs"}] * 2)
+    assert [finding.subject for finding in judged.findings] == ["notes://first", "notes://first (2)"]

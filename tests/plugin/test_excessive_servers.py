@@ -30,3 +30,14 @@ def test_it_gets_a_verdict(project, name, ending):
     ran = project.check("-k", "lists.served or calls.declared")
     assert (ran.status, ran.target().verdict) == (1, "failed"), ran
     assert ending in ran.target().cause.message
+
+
+@pytest.mark.stack
+def test_an_output_schema_that_explodes_hangs_neither_a_users_test_nor_the_agent(project):
+    endings = {"ExplodingPattern": "backtracks", "BacktrackingPattern": "must match", "ExplodingOutputReferences": "expand"}
+    project.write("mcp-layers.toml", "".join(excessive.configuration(name, timeout=60) for name in endings))
+    project.write("test_own.py", 'async def test_it(mcp_client): await mcp_client.call_tool("echo", {"words": "hi"})')
+    ran = project.check("--keep-going", "-k", "test_it or client.calls or adapter.results-kept")
+    for name, ending in endings.items():
+        ran.target(name).fails("test.passes", ending)
+        ran.target(name).fails("client.calls", ending)

@@ -125,3 +125,15 @@ def test_a_hook_may_look_at_the_module_of_a_built_in_check(user):
     user.write("conftest.py", "def pytest_runtest_setup(item): item.module.__name__")
     ran = user.pytest("-k", HANDSHAKE)
     assert (ran.status, ran.target().verdict) == (0, "passed"), ran
+
+
+@pytest.mark.parametrize(
+    ("option", "partial"), [("--ignore=tests", True), ("--ignore-glob=*_own.py", True), ("--ignore=test_other.py", False)]
+)
+def test_ignoring_a_layers_tests_makes_the_run_partial(project, option, partial):
+    project.server()
+    project.configure('ignore = ["client.*", "schema.*", "adapter.*"]')
+    project.write("tests/test_own.py", "def test_it(mcp_target): pass")
+    project.write("test_other.py", "def test_it(): pass")
+    ran = project.check(option)
+    assert (ran.status, ran.result["partial"]) == (0, partial), ran

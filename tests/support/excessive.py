@@ -140,6 +140,18 @@ class ExplodingPattern(Fake):
         return text(words) | {"structuredContent": {"words": "a" * 200 + "!"}}
 
 
+class BacktrackingPattern(ExplodingPattern):
+    """Only an engine that backtracks, as Python's does, is held up."""
+
+    words = {"type": "string", "pattern": "^(a+)+$"}
+    tools = [Fake.tools[0], tool("echo", words="string") | {"outputSchema": {"type": "object", "properties": {"words": words}}}]
+
+
+class ExplodingOutputReferences(ExplodingPattern):
+    output = {"type": "object", "properties": {"words": {"$ref": "#/$defs/d0"}}, "$defs": ExplodingReferences.doubling}
+    tools = [Fake.tools[0], tool("echo", words="string") | {"outputSchema": output}]
+
+
 SERVERS = {
     name: kind for name, kind in dict(globals()).items() if getattr(kind, "__module__", "") == __name__ and name != "OnCall"
 }

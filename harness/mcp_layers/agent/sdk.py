@@ -17,10 +17,13 @@ from pydantic import TypeAdapter
 
 from mcp_layers.agent import stack
 from mcp_layers.agent.tap import recording_client
+from mcp_layers.model.schema_tree import walk
 from mcp_layers.model.settings import Answers, Target
 from mcp_layers.runtime.backend import Server
 from mcp_layers.wire.exchange import Failure
 from mcp_layers.wire.frames import Frame
+from mcp_layers.wire.json_schema import instance_violations
+from mcp_layers.wire.schema_limits import Explosive, TooComplex, patterns_in
 from mcp_layers.wire.stdio import StdioConnection
 from mcp_layers.wire.traffic import Conversation
 
@@ -42,6 +45,32 @@ def client(conversation: Conversation, server: Server, url: str, settings: Targe
         transport = kind(url, httpx_client_factory=http_client)
     options = _answering(settings.answers) | ({"mode": "legacy"} if stack.is_new() and not discovers else {})
     return Client(transport, log_handler=_ignore, **options)
+
+
+def bound_validation(session: Any) -> None:
+    """The SDK's validator cannot be interrupted, so it is not given a result on which it may never end."""
+    method = "validate_tool_result" if stack.is_new() else "_validate_tool_result"
+    validate = getattr(session, method)
+
+    async def guarded(name: str, result: Any) -> None:
+        schemas = getattr(session, "_tool_output_schemas", {})
+        if name not in schemas:
+            await session.list_tools()
+        value = result.structured_content if stack.is_new() else result.structuredContent
+        if schemas.get(name) and value is not None and (danger := _danger(schemas[name], value)):
+            raise RuntimeError(f"Invalid structured content returned by tool {name}: {danger}")
+        await validate(name, result)
+
+    setattr(session, method, guarded)
+
+
+def _danger(schema: Any, value: Any) -> str:
+    try:
+        violations = instance_violations(schema, value)
+    except TooComplex as limit:
+        return str(limit) if isinstance(limit, Explosive) else ""
+    # It is a text that does not match which makes Python's patterns backtrack.
+    return violations[0].message if violations and any(patterns_in(node) for _, node in walk(schema)) else ""
 
 
 async def _ignore(message: object) -> None:

@@ -28,7 +28,7 @@ async def repeatable(server: Probe) -> dict[str, Call]:
 
 
 def _breaks_its_schema(server: Probe, label: str, tool: dict[str, Any]) -> bool:
-    """That is reported too, and an SDK's validator, which cannot be interrupted, may never get through such a result."""
+    """That has been reported too."""
     memo, key = server.run.memo, ("breaks its schema", label)
     if key not in memo and (exchange := memo.get(("declared call", label))):
         memo[key] = any(output_problems(exchange, tool, server.run))

@@ -1,8 +1,10 @@
 """Collects the built-in checks and the user's tests for each target, orders them, and makes the plan."""
 
+import glob
 import inspect
 import os
 from collections.abc import Generator, Iterable
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -192,7 +194,14 @@ class Collection:
                 item.outcome = "missing" if item.id in selected else "deselected"
             if name in self._invocation.chosen:
                 targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
-        return Plan(targets=targets, narrowed=self.narrowed)
+        return Plan(targets=targets, narrowed=self.narrowed or self._ignores_tests())
+
+    def _ignores_tests(self) -> bool:
+        """Whether --ignore or --ignore-glob keeps a file of the layers from being collected."""
+        option, start = self._config.option, self._invocation.start
+        patterns = [*map(glob.escape, option.ignore or ()), *(option.ignore_glob or ())]
+        patterns = [os.path.normpath(os.path.join(glob.escape(str(start)), pattern)) for pattern in patterns]
+        return any(fnmatch(str(path), pattern) for pattern in patterns for file in self._files for path in (file, *file.parents))
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration

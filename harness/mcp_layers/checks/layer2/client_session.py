@@ -109,6 +109,7 @@ class SharedClient:
         link = Link(client, conversation, server)
         opening = await link.open(settings.timeout if server.url else 2 * settings.startup_timeout, 2 * settings.timeout)
         if opening.error is None:
+            sdk.bound_validation(client.session)
             self._link = link
             return None
         problem = await self._casualty(link, opening)

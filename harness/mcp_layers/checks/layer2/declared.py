@@ -90,7 +90,10 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
 async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
     """A declared read gives what the configuration expects."""
     exchange = await server.complete("resources/read", {"uri": read.uri})
-    if problem := await _judge(exchange, read, Reply.of(exchange.reply), read.uri):
+    same_uri = [other for other in server.settings.reads if other.uri == read.uri]
+    # Numbered, so that a baseline which accepts one read does not hide another.
+    number = next(number for number, other in enumerate(same_uri, 1) if other is read)
+    if problem := await _judge(exchange, read, Reply.of(exchange.reply), read.uri + f" ({number})" * (number > 1)):
         yield problem
 
 
