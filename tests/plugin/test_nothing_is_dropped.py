@@ -137,3 +137,13 @@ def test_ignoring_a_layers_tests_makes_the_run_partial(project, option, partial)
     project.write("test_other.py", "def test_it(): pass")
     ran = project.check(option)
     assert (ran.status, ran.result["partial"]) == (0, partial), ran
+
+
+def test_tests_outside_the_configurations_folder_run_when_their_project_is_named(project):
+    project.server()
+    project.write(".ci/mcp-layers.toml", '[targets.fake]\ncommand = ["{python}", "../server.py"]')
+    project.write("tests/conftest.py", "import pytest\n@pytest.fixture\ndef expected(): return 'sse'")
+    project.write("tests/test_own.py", "async def test_it(mcp_target, expected): assert mcp_target.transport == expected")
+    ran = project.check("--config", ".ci/mcp-layers.toml", ".", "-k", "test_it or lists.served")
+    ran.target().fails("test.passes", "stdio")
+    ran.target().passes("lists.served")

@@ -55,7 +55,7 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
     folder = path.parent if path else Path.cwd()
     if path and not config and folder != Path.cwd():
         words = [f"--mcp-config={path}", *words]
-    if path and _needs_the_project(path):
+    if path and _needs_the_project(path, places):
         aim = [] if places or folder == Path.cwd() else [str(folder)]
         return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
@@ -71,9 +71,11 @@ def _find(config: str | None, places: list[str]) -> Path | None:
     return find_configuration([Path(os.path.abspath(place)) for place in places or ["."]])
 
 
-def _needs_the_project(path: Path) -> bool:
+def _needs_the_project(path: Path, places: list[str]) -> bool:
     """Whether it has fixtures, checks or tests for us."""
     names_fixture = (
         os.path.isfile(path) and os.access(path, os.R_OK) and re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes())
     )
-    return bool(names_fixture or project_files.concerned(path.parent))
+    named = [Path(os.path.abspath(place)) for place in places if not place.endswith(".toml")]
+    elsewhere = any(not place.is_relative_to(path.parent) for place in named)
+    return bool(names_fixture or elsewhere or project_files.concerned(path.parent))
