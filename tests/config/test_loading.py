@@ -35,6 +35,8 @@ def load(tmp_path, monkeypatch):
         (HEAD + "[[targets.calc.calls]]\nequals = 1", "targets.calc.calls[1].tool is missing"),
         (HEAD + '[targets.calc.calls]\ntool = "a"', "Write [[targets.calc.calls]], with two brackets"),
         (HEAD + '[targets.calc.unit]\ncommand = ["t"]\ntools = []', "It belongs in [targets.calc], above"),
+        (HEAD + '[[targets.calc.calls]]\ntool = "a"\nargs = {}', "Did you mean arguments? If not, it belongs in [targets.calc]"),
+        (HEAD + '[[targets.shop.calls]]\ntool = "a"', "If its calls are meant for another target (calc)"),
         (HEAD + 'container = { imag = "x" }', "container.imag is not a known key. Did you mean image?"),
         (
             HEAD + '[[targets.calc.scenarios]]\nprompt = "p"\nsequence = [{ tol = "a" }]',
@@ -61,6 +63,9 @@ def load(tmp_path, monkeypatch):
         (HEAD.encode("utf-16"), "is not UTF-8 (at line 1)"),
         (f"{HEAD}# 杭州".encode("gb18030"), "is not UTF-8 (at line 3)"),
         (HEAD + "cwd = “here”", "The character there is a LEFT DOUBLE QUOTATION MARK"),
+        (HEAD + "optional = True", "in lower case"),
+        (HEAD + "env = { A = null }", "TOML has no null"),
+        (HEAD + 'env = { "A": "1" }', "Write key = value"),
         (HEAD + "timeout =\xa01", "The character there is a NO-BREAK SPACE"),
         (f"```toml\n{HEAD}```", "Remove the Markdown fence"),
         (HEAD + 'timout = 1\n[targets.heir]\nextends = "calc"', "targets.calc.timout is not"),

@@ -49,7 +49,7 @@ def test_an_endless_list_meets_a_limit(monkeypatch):
 @pytest.mark.parametrize(
     ("declared", "saying"),
     [
-        (call(equals=4), "(?s)another result.*unit tests miss this input"),
+        (call(equals=4), "(?s)another result.*code is at fault\\.$"),
         (call(contains="4"), "contains"),
         (call(not_contains="3"), "without"),
         (call(matches="^4"), "matches"),
@@ -119,3 +119,57 @@ def test_calls_run_once_and_in_order_in_one_session():
 def test_two_reads_of_one_uri_are_two_subjects():
     judged = judge(Fake, "resources.declared", reads=[{"uri": "notes://first", "contains": "eggs"}] * 2)
     assert [finding.subject for finding in judged.findings] == ["notes://first", "notes://first (2)"]
+
+
+def test_the_advice_for_a_wrong_value_speaks_of_what_the_target_has():
+    judged = judge(Fake, "calls.declared", calls=[call(equals=4)], unit={"command": ["tests"]})
+    judged.fails("calls.declared", r"its unit tests miss this input\.$")
+    judge(Fake, "calls.declared", calls=[call(equals=4, once=True)]).fails("calls.declared", "an earlier run has left state")
+
+
+def hiding(exception):
+    class Hides(Fake):
+        def run_divide(self, a, b):
+            self.log(f'Traceback (most recent call last):\n  File "server.py", line 1, in divide\n{exception}')
+            return text("Error executing tool divide") | {"isError": True}
+
+    return Hides
+
+
+def test_an_error_that_only_the_log_tells_is_quoted():
+    judged = judge(hiding("ValueError: cannot divide by zero"), "calls.declared", calls=[call(error="zero")])
+    judged.fails("calls.declared", "(?s)the log says: ValueError: cannot divide by zero.*ToolError")
+
+
+def test_a_crash_does_not_verify_a_tool_that_should_fail():
+    judged = judge(hiding("NameError: name 'c' is not defined"), "calls.declared", calls=[call(error=True)])
+    judged.fails("calls.error-meant", "NameError", "warning")
+    assert "verified" not in judged.facts.tools
+    judged = judge(hiding("ValueError: cannot divide by zero"), "calls.declared", calls=[call(error=True)])
+    judged.passes("calls.error-meant")
+    assert judged.facts.tools["verified"] == ["divide"]
+
+
+def test_a_misspelt_argument_does_not_verify_a_tool_that_should_fail():
+    judged = judge(Fake, "calls.declared", "tools.arguments-listed", calls=[call(arguments={"a": 1, "bb": 0}, error=True)])
+    judged.fails("tools.arguments-listed", "no argument bb", "warning")
+    assert "verified" not in judged.facts.tools
+
+
+@pytest.mark.parametrize("written", ["add_itme", "addItem", "add-item", "add_items", "ad_item*"])
+def test_a_misspelt_denial_still_protects_its_tool(written):
+    class Shop(Fake):
+        tools = [*Fake.tools, tool("add_item", safe=False)]
+
+    judged = judge(Shop, "tools.denials-match", "tools.listed-callable", allow=["*"], deny=[written])
+    judged.fails("tools.denials-match", "add_item is denied in its place", "warning")
+    assert sorted(judged.facts.tools["called"]) == ["divide", "echo"]
+
+
+def test_a_denial_of_a_tool_that_is_absent_denies_no_other():
+    class Shop(Fake):
+        tools = [tool("select_item"), tool("add_item"), tool("add_items")]
+
+    judged = judge(Shop, "tools.denials-match", deny=["delete_item", "add_item"])
+    judged.passes("tools.denials-match")
+    assert sorted(judged.facts.tools["callable"]) == ["add_items", "select_item"]

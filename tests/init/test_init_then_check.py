@@ -56,3 +56,13 @@ def test_a_folder_without_a_server_gets_advice_and_no_file(project):
     project.write(".mcp.json", "{}")
     ran = project.run("mcp-layers", "init")
     assert (ran.status, "--from .mcp.json" in ran.output, (project.folder / "mcp-layers.toml").exists()) == (4, True, False)
+
+
+@needs_node
+def test_a_failure_under_nodes_own_runner_is_quoted(project):
+    package = {"scripts": {"test": "node --test"}, "description": "uses modelcontextprotocol", "bin": "server.js"}
+    project.write("package.json", json.dumps(package))
+    project.write("server.js", "")
+    project.write("a.test.js", "require('node:test')('gross', () => require('node:assert').strictEqual(11, 12))")
+    project.run("mcp-layers", "init")
+    project.check().target().fails("unit.tests-pass", "(?s)gross.*11.*12")

@@ -176,3 +176,44 @@ def test_a_pytest_in_layer_1_does_not_run_the_layers_again(project):
     project.configure('unit = { command = ["pytest", "-p", "no:langsmith_plugin", "--junitxml=unit.xml"], junit = "unit.xml" }')
     ran = project.check("-m", "layer1")
     assert (ran.status, [test.name for test in ran.target().facts.unit_tests]) == (0, ["test_a"]), ran
+
+
+UNIT_TEST = "import pytest\ndef test_unit(): pass\n"
+LAYER_TEST = "@pytest.mark.layer2\nasync def test_through_mcp(mcp_client): pass\n"
+
+
+def without_our_plugin(folder, source, *arguments):
+    write(folder, {"test_it.py": source})
+    return judge(folder, PYTEST_WITH_XML | {"command": [*PYTEST_WITH_XML["command"], *arguments]})
+
+
+def test_a_pytest_without_our_plugin_is_not_blamed_for_the_layers_tests(tmp_path):
+    judged = without_our_plugin(tmp_path, UNIT_TEST + LAYER_TEST)
+    assert_found(judged, {})
+    assert [test.outcome for test in judged.facts.unit_tests] == ["passed", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (UNIT_TEST + LAYER_TEST + "def test_wrong(): assert 0", {"unit.tests-pass": "test_wrong"}),
+        (UNIT_TEST + LAYER_TEST + "def test_lacks(database): pass", {"unit.tests-pass": "test_lacks"}),
+        ("import pytest\n" + LAYER_TEST, {"unit.some-ran": "no unit test ran"}),
+    ],
+)
+def test_the_layers_tests_hide_no_fault_of_the_unit_tests(tmp_path, source, expected):
+    assert_found(without_our_plugin(tmp_path, source), expected)
+
+
+@pytest.mark.parametrize("argument", ["-x", "--strict-markers", "-Werror"])
+def test_a_run_that_the_layers_tests_cut_short_cannot_be_judged(tmp_path, argument):
+    judged = without_our_plugin(tmp_path, f"import pytest\n{LAYER_TEST}{UNIT_TEST}", argument)
+    judged.fails("unit.possible", "(?s)does not have our plugin.*--confcutdir")
+    assert judged.verdict == "error"
+
+
+def test_a_conftest_that_imports_us_is_named_and_the_advice_works(tmp_path):
+    hides_us = "import sys; sys.modules.pop('mcp_layers', None); sys.path[:] = []; import mcp_layers"
+    write(tmp_path, {"conftest.py": hides_us, "pytest.ini": "", "tests/unit/test_a.py": UNIT_TEST})
+    without_our_plugin(tmp_path, "").fails("unit.possible", "No module named 'mcp_layers'")
+    assert_found(without_our_plugin(tmp_path, "", "tests/unit", "--confcutdir=tests/unit"), {})

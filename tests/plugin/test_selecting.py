@@ -229,7 +229,8 @@ def test_a_suite_without_a_configuration_is_unchanged(project):
         import sys
 
         def test_it(request):
-            assert {name for name in sys.modules if name.startswith("mcp_layers.")} == {"mcp_layers.entry", "mcp_layers.options"}
+            loaded = {name.partition(".")[2] for name in sys.modules if name.startswith("mcp_layers.")}
+            assert loaded == {"discovery", "entry", "options"}
             assert not [line for line in request.config.getini("markers") if "layer" in line]
         """,
     )
@@ -244,3 +245,10 @@ def test_a_bug_of_ours_is_an_error_that_says_so(project):
     ran = project.check("-k", "calls.declared")
     ran.target().fails("harness.no-bug", "a bug in mcp-layers")
     assert (ran.status, ran.target().verdict, "Traceback" in ran.output) == (1, "error", False), ran
+
+
+def test_a_command_without_the_two_dashes_gets_advice(project):
+    project.server()
+    project.configure()
+    ran = project.check("python", "server.py")
+    assert (ran.status, "mcp-layers check -- python" in ran.output) == (4, True), ran

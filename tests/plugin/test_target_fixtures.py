@@ -42,3 +42,25 @@ def test_its_failure_does_not_blame_the_server(project, fixture, saying):
     ran = run_with(project, fixture)
     ran.target().fails("start.fixture", saying)
     assert (ran.status, ran.target().verdict, ran.target().layer) == (1, "error", "setup"), ran
+
+
+def test_its_values_reach_the_declared_calls_and_reads(project):
+    project.server()
+    project.configure("""
+        fixture = "store"
+        calls = [{ tool = "echo", arguments = { words = "${WORD}" }, equals = "tea" }]
+        reads = [{ uri = "notes://${NOTE}", contains = "milk" }]
+    """)
+    project.write("conftest.py", "import pytest\n@pytest.fixture\ndef store(): return {'WORD': 'tea', 'NOTE': 'first'}")
+    project.check("-k", "declared").target().passes("calls.declared", "resources.declared")
+
+
+@pytest.mark.parametrize(("env", "equals"), [('{ DATA = "{tmp}" }', "same"), ("{}", "{tmp}")])
+def test_a_call_can_name_tmp_if_the_server_is_given_it(project, env, equals):
+    project.server("""
+        def run_echo(self, words):
+            import os
+            return text("same" if words == os.environ.get("DATA") and os.path.isdir(words) else words)
+    """)
+    project.configure(f'env = {env}\ncalls = [{{ tool = "echo", arguments = {{ words = "{{tmp}}" }}, equals = "{equals}" }}]')
+    project.check("-k", "calls").target().passes("calls.declared", "calls.every-revision", "client.calls")

@@ -4,6 +4,7 @@ import pytest
 from protocol_fakes import DIVIDE, SHORT, Old
 from support.fake import Fake, text
 from support.inside import judge
+from support.project import TESTS
 
 CHECK = "stdio.stdout-is-protocol"
 
@@ -114,3 +115,28 @@ def test_a_server_that_outlives_its_stdin_warns():
             pass
 
     judge(Stays, "stdio.*", timeout=SHORT).fails("stdio.exits-with-stdin", "stdin closes", "warning")
+
+
+def test_a_package_managers_banner_is_not_blamed_on_the_code():
+    class Announced(Old):
+        def started(self):
+            self.write(b"\n> shop@1.0.0 start\n> node server.js\n\n")
+
+    judge(Announced, CHECK, command=["npm", "start"]).fails(CHECK, "--silent")
+    judge(Announced, CHECK, command=["node", "server.js"]).fails(CHECK, "console.error")
+
+
+@pytest.mark.parametrize(("env", "verdict"), [({}, "failed"), ({"PYTHONUNBUFFERED": "1"}, "passed")])
+def test_a_missing_flush_is_not_hidden_by_our_own_environment(project, monkeypatch, env, verdict):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    script = project.write(
+        "server.py",
+        """
+        import sys
+        from support import fake, hosts
+        hosts.serve_lines(fake.Fake(), sys.stdin.buffer, sys.stdout.buffer.write)
+        """,
+    )
+    patience = {} if env else {"timeout": 1, "startup_timeout": 2}
+    assert judge(None, "lists.served", command=["{python}", str(script)], env=env, **patience).verdict == verdict

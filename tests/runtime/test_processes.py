@@ -60,6 +60,7 @@ async def test_two_targets_take_turns_at_one_fixed_port(backend):
     [
         ({"command": ["no-such-program"]}, "no-such-program was not found", "PATH"),
         ({"command": ["node server.js"]}, "was not found", "one word in each string"),
+        ({"command": ["node lib/server.js"]}, "does not exist", "one word in each string"),
         ({"command": ["server.py"]}, "was not found", "./server.py"),
         pytest.param({"command": ["./server.py"]}, "not executable", "interpreter", marks=posix),
         ({"command": ["{python}"], "cwd": "nowhere"}, "nowhere does not exist", "relative to the configuration"),

@@ -83,8 +83,8 @@ def _listed(node: Any, keyword: str) -> list[Any]:
 
 def _name_without(pattern: str) -> Callable[[Function], Offences]:
     def find(tool: Function) -> Offences:
-        if odd := re.search(pattern, tool.name):
-            yield "", f"the name {show(tool.name)}, for its {show(odd[0])}"
+        if odd := dict.fromkeys(found[0] for found in re.finditer(pattern, tool.name)):
+            yield "", f"the name {show(tool.name)}, for its {' and '.join(map(show, list(odd)[:3]))}"
 
     return find
 

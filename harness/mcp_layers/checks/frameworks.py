@@ -34,3 +34,7 @@ def advice(
 def sdks_doing(run: "TargetRun") -> Literal["note"] | None:
     """The severity of a harmless fault in what a framework does by itself, which the server's author cannot change."""
     return "note" if run.facts.server.get("framework") in ("FastMCP", "Spring AI") else None
+
+
+def tools_fault(run: "TargetRun") -> str:
+    return "the tool's code is at fault" + (", and its unit tests miss this input." if run.settings.has_unit_tests else ".")

@@ -18,11 +18,15 @@ _NOT_IN_AN_ID = str.maketrans(dict.fromkeys([*":[]", *map(chr, range(32))], "_")
 class Planned:
     rule: Rule
     label: str = ""
-    argument: Any = None
+    position: int = 0
 
     @property
     def name(self) -> str:
         return f"{self.rule.id}[{self.label}]" if self.label else self.rule.id
+
+    def entry(self, settings: Target) -> Any:
+        """The declared call, read or the like. It is looked up late, because a fixture's values and {tmp} change it."""
+        return list(self.rule.each(settings).values())[self.position] if self.rule.each else None
 
 
 def planned(settings: Target) -> Iterator[Planned]:
@@ -31,7 +35,7 @@ def planned(settings: Target) -> Iterator[Planned]:
         fits = (transport is None or transport in rule.transports) and (rule.when is None or rule.when(settings))
         if rule.function and fits and not is_ignored(rule, settings):
             if rule.each:
-                yield from (Planned(rule, label, entry) for label, entry in rule.each(settings).items())
+                yield from (Planned(rule, label, position) for position, label in enumerate(rule.each(settings)))
             else:
                 yield Planned(rule)
 

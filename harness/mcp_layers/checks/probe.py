@@ -1,7 +1,9 @@
 """What a check is given: the server, on one revision, through a client that repairs nothing."""
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,6 +17,8 @@ from mcp_layers.wire.connection import HeaderChanges
 from mcp_layers.wire.exchange import Exchange, as_object
 from mcp_layers.wire.http import StreamableConnection, WebConnection
 from mcp_layers.wire.session import Session, cheap_method
+
+_ALIKE = 0.85
 
 
 class Probe:
@@ -127,6 +131,7 @@ class Probe:
         if key not in self.run.memo:
             listed = (await self.listing("tools/list")).entries
             self.run.memo[key] = {tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}
+            self.run.memo.setdefault("misspelt", {}).update(_misspelt(self.settings.deny, self.run.memo[key]))
             if self.revision == self.run.sessions.spoken[0]:
                 self.facts.used("offered", *self.run.memo[key])
                 self.facts.used("callable", *(name for name, tool in self.run.memo[key].items() if self.may_call_freely(tool)))
@@ -138,7 +143,14 @@ class Probe:
         name, hints = str(tool.get("name")), as_object(tool.get("annotations"))
         harmless = hints.get("readOnlyHint") is True and hints.get("openWorldHint") is False
         allowed = harmless or any(fnmatchcase(name, pattern) for pattern in self.settings.allow)
-        return allowed and not any(fnmatchcase(name, pattern) for pattern in self.settings.deny)
+        denied = name in self.misspelt_denials or any(fnmatchcase(name, pattern) for pattern in self.settings.deny)
+        return allowed and not denied
+
+    @property
+    def misspelt_denials(self) -> dict[str, str]:
+        """The listed tools that `deny` seems to mean but does not match, each with what it says."""
+        misspelt: dict[str, str] = self.run.memo.get("misspelt", {})
+        return misspelt
 
     async def call(
         self,
@@ -198,3 +210,17 @@ class Probe:
             yield Probe(self.run, self.revision, session)
         finally:
             await sessions.recycle(session)
+
+
+def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).lower()
+
+    unmatched = [pattern for pattern in deny if not any(fnmatchcase(name, pattern) for name in names)]
+    return {
+        name: pattern
+        for pattern in unmatched
+        for name in names
+        if SequenceMatcher(None, plain(pattern), plain(name[:200])).ratio() >= _ALIKE
+        and not any(fnmatchcase(name, other) for other in deny)
+    }

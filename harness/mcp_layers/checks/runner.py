@@ -84,7 +84,12 @@ class Runner:
     async def set_up(self) -> None:
         await self.step("build", BUILDS, lambda: self.run.backend.build())
         if self._item.layer != "layer1":
-            await self.step("start", startup.ANSWERS, lambda: startup.start(self.run))
+            await self.step("start", startup.ANSWERS, self._start)
+
+    async def _start(self) -> None:
+        if folder := self.run.backend.servers_tmp():
+            self.run.settings = self.run.settings.with_tmp(folder)
+        await startup.start(self.run)
 
     async def step(self, area: str, check: str, work: Callable[[], Awaitable[None]]) -> None:
         """Do a step of setup, unless it has been done or nothing needs it."""
@@ -106,7 +111,7 @@ class Runner:
         if obstacle := self.obstacle():
             return self.record(*obstacle)
         if planned.rule.each and item.layer == "layer2":
-            self._earlier.append((item.id, getattr(planned.argument, "once", False)))
+            self._earlier.append((item.id, getattr(planned.entry(self.run.settings), "once", False)))
         began = time.monotonic()
         outcomes = await (self._watch(planned.rule) if planned.rule.kind == "watch" else self._check(planned))
         best = min(outcomes, key=lambda entry: ("blocked", "passed", "skipped").index(entry[0]))
@@ -136,7 +141,7 @@ class Runner:
     async def _check(self, planned: Planned) -> list[Ending]:
         checked = planned.rule
         assert checked.function
-        arguments = [planned.argument] if checked.each else []
+        arguments = [planned.entry(self.run.settings)] if checked.each else []
         outcomes: list[Ending] = []
         revisions = [""]
         if checked.layer != "layer1":

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -35,6 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
     needs_file = not (arguments.command or arguments.url)
     status = run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
     if status == BAD_USAGE and not os.environ.get(NESTED):
+        first = next(iter(arguments.pytest_arguments), "")
+        if needs_file and shutil.which(first):
+            print(f"mcp-layers: to test a server's command, put -- before it: mcp-layers check -- {first} ...", file=sys.stderr)
         # pytest can refuse a command line before the plugin has removed the earlier reports.
         with contextlib.suppress(files.CannotWrite):
             files.remove(files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown))

@@ -25,6 +25,7 @@ _KINDS = {
     "dict_type": "a table",
     "model_type": "a table",
 }
+_SUB_TABLES = {"answers", "calls", "prompts", "reads", "scenarios", "unit"}
 _MOST_SHOWN = 10
 
 
@@ -49,13 +50,19 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 
 
 def syntax_hint(text: str, complaint: str) -> str:
-    """Names what an editor, a web page or Windows has put where tomllib stopped."""
+    """Names what an editor, a web page, Windows or another language has put where tomllib stopped."""
     if re.search(r"Unescaped '\\'|hex value", complaint):
         return " Put a text with backslashes in single quotes."
     place = re.search(r"line (\d+), column (\d+)", complaint)
     found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
     if found.startswith("```"):
         return " Remove the Markdown fence."
+    if re.match(r"(?:True|False)\b", found):
+        return " Write true and false in lower case."
+    if re.match(r"(?:null|None)\b", found):
+        return " TOML has no null: leave the key out."
+    if found.startswith(":"):
+        return " Write key = value, also inside braces."
     if not found[:1].isascii():
         return f" The character there is a {unicodedata.name(found[0], 'non-ASCII one')}, which TOML takes only inside quotes."
     return ""
@@ -69,11 +76,20 @@ def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadCon
     deepest = [key for key in by_key if not any(other[: len(key)] == key and other != key for other in by_key)]
     misspelt = {key[:-1] for key in deepest if by_key[key][0]["type"] == "extra_forbidden"}
     lines = [
-        f"{source}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}".strip()
+        f"{source}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}{_stray_table(key, data)}".strip()
         for key in deepest
         if not (by_key[key][0]["type"] == "missing" and key[:-1] in misspelt) and not _is_inherited(key, by_key, data)
     ]
     return BadConfig("\n".join(lines[:_MOST_SHOWN]))
+
+
+def _stray_table(key: Key, data: dict[str, Any]) -> str:
+    """A table that is copied from an example under another target's name makes a new target."""
+    target = data["targets"][key[1]] if len(key) == 2 and key[0] == "targets" else None
+    if not (isinstance(target, dict) and target and target.keys() <= _SUB_TABLES and len(data["targets"]) > 1):
+        return ""
+    others = ", ".join(name for name in data["targets"] if name != key[1])
+    return f". If its {' and '.join(target)} are meant for another target ({others}), put that name in their headers"
 
 
 def _is_inherited(key: Key, mistaken: Container[Key], data: dict[str, Any]) -> bool:
@@ -132,7 +148,9 @@ def _where_it_belongs(key: Key) -> str:
     name, (_, own) = str(key[-1]), tables[-1]
     for depth, outer in reversed(tables[1:-1]):
         if name in _keys_of(outer):
-            return f"It belongs in [{dotted(key[:depth])}], above that table's first sub-table."
+            place = f"belongs in [{dotted(key[:depth])}], above that table's first sub-table."
+            similar = get_close_matches(name, _keys_of(own), 1)
+            return f"Did you mean {similar[0]}? If not, it {place}" if similar else f"It {place}"
     return nearest(name, _keys_of(own))
 
 

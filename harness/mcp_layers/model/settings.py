@@ -1,5 +1,6 @@
 """What mcp-layers.toml can say. The docstrings of the fields become the schema that editors show."""
 
+import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -244,6 +245,15 @@ class Target(Table):
         if self.unit and not (self.unit.command or self.unit.junit or self.maven):
             raise ValueError("has a `unit` table with neither `command` nor `junit`")
         return self
+
+    def with_tmp(self, folder: str) -> Self:
+        """With {tmp} filled in where the client speaks of it: in the calls and the answers."""
+
+        def filled(table: Table) -> Table:
+            written = json.dumps(table.model_dump(by_alias=True, exclude_unset=True))
+            return table.model_validate(json.loads(written.replace("{tmp}", json.dumps(folder)[1:-1])))
+
+        return self.model_copy(update={"calls": list(map(filled, self.calls)), "answers": filled(self.answers)})
 
     @property
     def image(self) -> str | None:

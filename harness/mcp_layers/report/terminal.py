@@ -83,7 +83,8 @@ def _warnings(target: TargetResult, width: int) -> Iterator[str]:
     # One noisy check must not push the others out of sight.
     by_check: dict[str, list[Finding]] = {}
     for finding in wording.warnings(target):
-        by_check.setdefault(finding.check, []).append(finding)
+        if not (target.cause and (finding.check, finding.message) == (target.cause.check, target.cause.message)):
+            by_check.setdefault(finding.check, []).append(finding)
     groups = list(by_check.values())
     for first, *others in groups[:_WARNINGS_SHOWN]:
         yield clip(plain(f"{first.check}: {first.message}"), width) + (f" (and {len(others)} like it)" if others else "")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mcp_layers.model.problem import counted
+from mcp_layers.model.problem import clip, counted
 from mcp_layers.model.result import Facts, Finding, Item, Result, Stage, TargetResult, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
@@ -37,6 +37,7 @@ _LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
     ("layer3", "arguments"): "the tool's schema, the prompt and the model",
     ("layer3", "answer"): "the tool's result, the prompt and the model",
 }
+_NAMED = 3
 _NOT_RUN = {"skipped": "does not apply", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
@@ -161,7 +162,7 @@ def run_notes(result: Result) -> list[str]:
     if result.partial:
         notes.append("The run was partial: only the selected checks ran.")
     if any(target.facts.model == "scripted" for target in result.targets):
-        notes.append("A scripted model made the declared calls at layer 3, so no model's choice was tested.")
+        notes.append("Layer 3 ran without a real model, so no model's choice was tested.")
     return notes
 
 
@@ -189,8 +190,10 @@ def tools(target: TargetResult) -> str:
     if not any(groups.values()):
         return ""
     counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items() if names or state == "verified")
-    could_be_more = groups["never called"] and target.layers.get("layer2") == "passed"
-    return f"{counts} (`allow` or a declared call reaches them)" if could_be_more else counts
+    if not (never := groups["never called"]) or target.layers.get("layer2") != "passed":
+        return counts
+    names = ", ".join([*(clip(name, 40) for name in never[:_NAMED]), *["…"] * (len(never) > _NAMED)])
+    return f"{counts}: {names} (`allow` or a declared call reaches them)"
 
 
 def model(facts: Facts) -> str:

@@ -98,6 +98,10 @@ class Backend(ABC):
     async def launch(self) -> Server:
         """Start a fresh server, on a fresh {port}, without waiting for it to answer. Raise Unavailable."""
 
+    def servers_tmp(self) -> str | None:
+        """What {tmp} stands for, if the server is given that folder."""
+        return None
+
     @abstractmethod
     async def close(self) -> None:
         """Stop every server that it launched, and remove {tmp}."""

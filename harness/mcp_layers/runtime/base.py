@@ -42,6 +42,10 @@ class BaseBackend(Backend):
     def tmp(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
 
+    def servers_tmp(self) -> str | None:
+        given = [*(self.target.command or ()), *self.target.args, *self.target.env.values()]
+        return str(self.tmp) if any("{tmp}" in word for word in given) else None
+
     def fill(self, words: Iterable[str], port: int) -> list[str]:
         def value(match: re.Match[str]) -> str:
             return str(port if match[1] == "port" else self.tmp if match[1] == "tmp" else sys.executable)

@@ -12,8 +12,10 @@ from mcp_layers.runtime.process import Process, start
 class CommandBackend(BaseBackend):
     async def start(self, port: int) -> Process:
         command = self.fill([*(self.target.command or ()), *self.target.args], port)
-        env = {**inherited(), **self.fill_values(self.target.env, port)}
-        return await start(host_job(command, self.cwd, env, stdio=self.transport == "stdio"))
+        stdio = self.transport == "stdio"
+        # Clients do not pass it on, and it hides a missing flush or a stray print.
+        ours = inherited("PYTHONUNBUFFERED") if stdio else inherited()
+        return await start(host_job(command, self.cwd, {**ours, **self.fill_values(self.target.env, port)}, stdio=stdio))
 
     async def launch(self) -> Server:
         return await super().launch() if self.target.launched else RunningServer(self.url)

@@ -11,6 +11,7 @@ from mcp_layers.options import NESTED
 from mcp_layers.runtime.backend import Unavailable
 
 _PYTEST_OWN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
+_ONE_WORD_EACH = 'A command has one word in each string, as in ["node", "server.js"]. After `--`, put no quotes around it.'
 _PROVIDERS = {
     **dict.fromkeys(("node", "npm", "npx"), "Node.js"),
     **dict.fromkeys(("uv", "uvx"), "uv"),
@@ -50,14 +51,15 @@ def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> str:
             return found
         if path.is_file():
             raise Unavailable(f"{path} is not executable", "Make it executable, or put its interpreter before it.")
-        raise Unavailable(f"the program {path} does not exist", "A program's path is relative to the target's `cwd`.")
+        hint = _ONE_WORD_EACH if " " in name else "A program's path is relative to the target's `cwd`."
+        raise Unavailable(f"the program {path} does not exist", hint)
     folders = [str(cwd / folder) for folder in os.get_exec_path(env)]
     folders.insert(0 if _runs_from_environment_of(cwd) else len(folders), os.path.dirname(sys.executable))
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return os.path.abspath(found)
     hint = f"Install {_PROVIDERS.get(name, name)}, or put it on PATH."
     if " " in name:
-        hint = 'A command is a list with one word in each string, such as ["node", "server.js"].'
+        hint = _ONE_WORD_EACH
     elif (cwd / name).is_file():
         hint = f"For the file in the working folder, write ./{name}, or put its interpreter before it."
     raise Unavailable(f"the program {name} was not found", hint)

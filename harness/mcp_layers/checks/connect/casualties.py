@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mcp_layers.checks.connect import oauth
-from mcp_layers.checks.frameworks import advice
+from mcp_layers.checks.frameworks import advice, tools_fault
 from mcp_layers.checks.registry import rule
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
@@ -124,7 +124,7 @@ async def death(run: "TargetRun", server: Server) -> Problem:
         run.sessions.fatal.add(fingerprint(culprit.method, culprit.params))
     legal = all(exchange.legal for exchange in suspects)
     run.sessions.setbacks += legal
-    in_tool = "The tool's code is at fault, and its unit tests miss this input. Return a tool error instead of ending."
+    in_tool = f"{tools_fault(run).capitalize()} Return a tool error instead of ending."
     return Problem(
         check=STAYS_UP,
         subject=culprit.subject,

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
 from mcp_layers.checks.layer1 import junit, output
+from mcp_layers.checks.layer1.strays import as_skipped, is_stray, without_strays
 from mcp_layers.checks.registry import check, rule
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Evidence, Rank
@@ -29,10 +30,11 @@ async def tests_pass(run: "TargetRun") -> AsyncIterator[Problem]:
     """The server's own tests pass."""
     unit = await run.backend.unit_tests()
     reports, unreadable = _read(unit)
-    cases = junit.merged(case for report in reports for case in report.cases)
-    run.facts.unit_tests = [case.test for case in cases]
+    found = junit.merged(case for report in reports for case in report.cases)
+    unit, cases = without_strays(unit, found)
+    run.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_stray(case)]
     failures = list(_failures(cases))
-    admitted = any(report.admits_failure for report in reports)
+    admitted = len(cases) == len(found) and any(report.admits_failure for report in reports)
     doubt = _doubt(unit, cases, unreadable, admitted) if not failures or unit.status is None else None
     for problem in [*failures, *filter(None, [doubt]), *_remarks(unit, cases)]:
         yield problem

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
-from mcp_layers.checks.connect.casualties import logged_error, named
-from mcp_layers.checks.frameworks import advice
+from mcp_layers.checks.connect.casualties import logged_error, named, with_log
+from mcp_layers.checks.frameworks import advice, tools_fault
+from mcp_layers.checks.layer2.generated import reads_like_a_bug
 from mcp_layers.checks.layer2.offering import not_offered
 from mcp_layers.checks.plan import labelled
 from mcp_layers.checks.probe import Probe
@@ -27,11 +28,12 @@ READS_LIKE_SUCCESS = rule(
     spec="server/tools#error-handling",
 )
 
+ERROR_MEANT = rule("calls.error-meant", "A call with `error = true` does not fail by accident.", severity="warning")
+
 _ERROR_PROSE = re.compile(
     r"(?i)^\W{0,3}(?:error\b\s*[:!-]|error (?:executing|calling|while)\b|an? (?:unexpected )?error (?:has )?occurred|failed to\b"
     r"|traceback \(most recent|(?-i:[\w.]+(?:Error|Exception)):|(?:错误|失败|异常)[:：])"
 )
-_TOOL_CODE = "The call is well formed, so the tool's code is at fault, and its unit tests miss this input."
 
 
 def calls_of(target: Target) -> dict[str, Call]:
@@ -66,14 +68,21 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)
     server.run.memo["declared call", subject] = exchange
     reply = Reply.of(exchange.reply, server.settings.error_pattern)
+    misfit = _fault_in(tool, call.arguments)
     if says_unknown_tool(exchange, reply) and not (isinstance(call.error, str) and not unmet(call, reply)):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
-    elif problem := await _judge(exchange, call, reply, subject, _fault_in(tool, call.arguments)):
+    elif problem := await _judge(exchange, call, reply, subject, misfit or _blame(server)):
         yield problem
     else:
         failed.remove(subject)
-        if call.expects_something:
+        # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
+        said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
+        if reads_like_a_bug(Reply(said, is_error=True)):
+            message = f"{call.tool} meets `error = true` with what reads like a bug"
+            hint = "If this is the error that you mean, give `error` some words of its message."
+            yield Problem(check=ERROR_MEANT, subject=subject, message=message, actual=said, hint=hint)
+        elif call.expects_something and not (misfit and call.error is True):
             server.facts.used("verified", call.tool)
         if not reply.is_error and _reads_like_an_error(reply):
             yield Problem(
@@ -106,10 +115,10 @@ async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Proble
         yield problem
 
 
-async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, fault: str = "") -> Problem | None:
+async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = "") -> Problem | None:
     asked = named(exchange).removeprefix("tools/call ")
     mismatch = unmet(expectation, reply)
-    actual, hint = reply.shown, fault or _TOOL_CODE * (exchange.method == "tools/call")
+    actual = reply.shown
     wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
     if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
         message, actual = f"{asked} asks the client for input, and ends without the expected result", exchange.summary
@@ -122,8 +131,12 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
         message = f"{asked} fails"
         if exchange.revision == MODERN and re.search("(?i)server-initiated request|back-channel", reply.text[:600]):
             hint = f"From {MODERN}, a server asks for input with an input_required result. In FastMCP, ctx.elicit cannot."
-        logged = await logged_error(exchange)
-        actual += f"; the log says: {logged}" if logged and logged.rpartition(": ")[2] not in actual else ""
+        actual = with_log(actual, await _only_logged(exchange, reply))
+    elif mismatch.key == "error" and reply.is_error:
+        logged = await _only_logged(exchange, reply)
+        message, actual = f"{asked} gives another error than the one declared", with_log(actual, logged)
+        if str(expectation.error) in logged:
+            hint = "The SDK hides the text of an unexpected exception. Raise its own error for tools, such as ToolError."
     elif not reply.is_error and expectation.error:
         message = f"{asked} should fail, but its result has no isError: true"
         hint = "Report a failure with isError. If the server cannot, `error_pattern` tells its errors from its results."
@@ -132,6 +145,18 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
         actual = show(reply.structured, 600) if mismatch.key == "json" and reply.structured is not None else actual
     expected = mismatch.expected if mismatch else describe(expectation)
     return Problem(subject=subject, message=message, expected=expected, actual=actual, hint=hint, evidence=evidence(exchange))
+
+
+async def _only_logged(exchange: Exchange, reply: Reply) -> str:
+    logged = await logged_error(exchange)
+    return logged if logged.rpartition(": ")[2] not in reply.shown else ""
+
+
+def _blame(server: Probe) -> str:
+    hint = f"The call is well formed, so if the expectation is right, {tools_fault(server.run)}"
+    if any(call.once for call in server.settings.calls):
+        hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
+    return hint
 
 
 def _asked_for_input(exchange: Exchange) -> bool:

@@ -58,6 +58,15 @@ async def expected_offered(server: Probe) -> AsyncIterator[Problem]:
             yield await not_offered(server, name)
 
 
+@check("tools.denials-match", order=11, severity="warning", blames_server=False, when=lambda target: bool(target.deny))
+async def denials_match(server: Probe) -> AsyncIterator[Problem]:
+    """No entry of the target's `deny` narrowly misses a tool's name."""
+    await server.tools()
+    for name, written in server.misspelt_denials.items():
+        message = f"`deny` names {written}, which matches no tool. To be safe, {name} is denied in its place"
+        yield Problem(subject=name, message=message, hint=f"Write {name}, or remove the entry.")
+
+
 async def not_offered(server: Probe, name: str) -> Problem:
     offered = await server.tools()
     spring = "Spring AI skips methods that do not fit its mode (SYNC, ASYNC or STATELESS), and those that a proxy hides."

@@ -16,6 +16,7 @@ from mcp_layers.wire.frames import Frame
 from mcp_layers.wire.session import Session
 from mcp_layers.wire.stdio import StdioConnection
 
+_SCRIPT_BANNER = re.compile(rb"[>$] |yarn run ")
 _LINES_QUOTED = 12
 _GLANCE_SECONDS = 3
 _EXIT_SECONDS = 10
@@ -26,7 +27,10 @@ def stdout_is_protocol(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     """The server writes nothing to stdout but MCP messages, one to a line."""
     stray = [frame for frame in exchange.frames if not frame.resembles_message]
     if written := [frame for frame in stray if frame.raw.strip()][:_LINES_QUOTED]:
-        what, hint = _broken_framing(written) or ("the server writes other text than MCP messages to stdout", _log_advice(run))
+        what, hint = _broken_framing(written) or (
+            "the server writes other text than MCP messages to stdout",
+            _log_advice(run, written),
+        )
         yield Problem(
             message=f"{what}, during {exchange.title}" if exchange.method == "tools/call" else what,
             expected="one JSON-RPC message on each line",
@@ -56,7 +60,9 @@ def _broken_framing(lines: list[Frame]) -> tuple[str, str] | None:
     return None
 
 
-def _log_advice(run: TargetRun) -> str:
+def _log_advice(run: TargetRun, lines: list[Frame]) -> str:
+    if _SCRIPT_BANNER.match(lines[0].raw) and re.search(r"\b(?:p?npm|yarn)\b", " ".join(run.settings.command or ())):
+        return "The package manager prints this before a script. Give it --silent, or start the server with node itself."
     return advice(
         run,
         "Write logs and banners to stderr.",

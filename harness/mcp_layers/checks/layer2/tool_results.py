@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_layers.checks.connect.casualties import named
+from mcp_layers.checks.frameworks import tools_fault
 from mcp_layers.checks.layer2.declared import says_unknown_tool
 from mcp_layers.checks.layer2.tools import too_complex
 from mcp_layers.checks.registry import watch
@@ -113,7 +114,7 @@ def result_sendable(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             subject=exchange.subject,
             message=f"{named(exchange)} returns a value that the server cannot send as a result",
             actual=reply.shown,
-            hint="The arguments are not the cause: the tool's code is at fault, and its unit tests miss this input. "
+            hint=f"The arguments are not the cause: {tools_fault(run)} "
             "Return text or JSON values, also when there is nothing to say.",
         )
 

@@ -170,8 +170,13 @@ async def arguments_listed(server: Probe) -> AsyncIterator[Problem]:
     tools = await offered(server)
     for call in server.settings.calls:
         schema = as_object(tools.get(call.tool, {}).get("inputSchema"))
-        known = _argument_names(schema) if schema and call.error is None else None
+        known = _argument_names(schema) if schema and not isinstance(call.error, str) else None
         if known is None or not (unknown := [name for name in call.arguments if name not in known]):
+            continue
+        if call.error is True:
+            message = f"{call.tool} has no argument {unknown[0]}, so `error = true` may hold for that reason alone"
+            hint = "Correct the name. If it is meant, give `error` some words of its message."
+            yield Problem(subject=f"{call.tool} {unknown[0]}", severity="warning", message=message, hint=hint)
             continue
         lost = "The schema was lost on its way from the code."
         zod = f"{lost} The SDK cannot convert a union or a refinement at the root, or a schema of another Zod version."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from mcp_layers.agent.link import told
 from mcp_layers.agent.transcript import Transcript, Use, estimated_tokens
 from mcp_layers.checks.connect.casualties import logged_error, named, with_log
+from mcp_layers.checks.frameworks import tools_fault
 from mcp_layers.checks.layer3.asking import Question, ask
 from mcp_layers.checks.layer3.endpoint import ANSWERS, control_tool, fault_of_endpoint, live_model, status_of
 from mcp_layers.checks.layer3.losses import RESULTS_KEPT
@@ -55,7 +56,7 @@ async def _directly(use: Use, scenario: Scenario, agent: Agent) -> Problem | Non
         message=f"{named(again).removeprefix('tools/call ')} fails, for a direct client as it did for the model",
         expected="a result that is not an error",
         actual=with_log(reply.shown, logged),
-        hint=f"The tool's code is at fault, and its unit tests miss this input.{intended}",
+        hint=tools_fault(server.run).capitalize() + intended,
         evidence=evidence(again),
     )
 

@@ -11,6 +11,10 @@ from mcp_layers.cli.init.sources import files_in, likeliest, read, read_json
 _SDK = re.compile(r"modelcontextprotocol|fastmcp|mcp-framework")
 _STDIO = re.compile(r"StdioServerTransport|serveStdio|transportType: *['\"]stdio")
 _MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_FLAGS_FOR_XML = {
+    "vitest(?: run| --run| --coverage)*": ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"],
+    "node --test": ["--test-reporter=junit", "--test-reporter-destination={tmp}/unit.xml"],
+}
 
 
 def drafts(folder: Path) -> Iterator[Draft]:
@@ -73,8 +77,8 @@ def _unit(script: str, manager: str) -> dict[str, Any] | None:
     if not script or "no test specified" in script:
         return None
     command = [manager, "run", "test"]
-    if re.fullmatch(r"vitest(?: run| --run| --coverage)*", script):
-        flags = ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"]
-        return {"command": [*command, *(["--"] if manager == "npm" else []), *flags], "junit": "{tmp}/unit.xml"}
+    for runner, flags in _FLAGS_FOR_XML.items():
+        if re.fullmatch(runner, script):
+            return {"command": [*command, *(["--"] if manager == "npm" else []), *flags], "junit": "{tmp}/unit.xml"}
     written = re.search(r"(?:--test-reporter-destination|--outputFile[.\w]*)[= ]([\w./-]+\.xml)", script)
     return {"command": command, "junit": written and written[1]}

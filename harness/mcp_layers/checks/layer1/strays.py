@@ -1,0 +1,42 @@
+"""Tests of the layers in the pytest that layer 1 runs, where the server's environment does not have our plugin."""
+
+import re
+from dataclasses import replace
+
+from mcp_layers.checks.layer1.junit import Case
+from mcp_layers.model.result import UnitTest
+from mcp_layers.runtime.backend import Unavailable, UnitRun
+
+_NO_FIXTURE = re.compile(r"(?m)^E +(fixture 'mcp_(?:client|agent|target)' not found)$")
+_NO_PLUGIN = re.compile(
+    r"No module named 'mcp_layers'|'(?:layer[123]|mcp_target)' not found in `markers`"
+    r"|(?m:^E .*)Unknown pytest\.mark\.(?:layer[123]|mcp_target)\b"
+)
+_STOPPED_EARLY = re.compile(r"stopping after \d+ failures|Interrupted: ")
+_TESTS_FAILED = 1
+_HINT = (
+    "Keep the unit tests in a folder of their own, and run only that, as in `pytest tests/unit --confcutdir=tests/unit`. "
+    "Or install pytest-mcp-layers in the server's environment."
+)
+
+
+def is_stray(case: Case) -> bool:
+    return bool(_NO_FIXTURE.search(case.trace))
+
+
+def as_skipped(stray: Case) -> UnitTest:
+    return stray.test.model_copy(update={"outcome": "skipped", "message": "it needs a fixture of mcp-layers"})
+
+
+def without_strays(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list[Case]]:
+    """Leave out the tests that lacked one of our fixtures. Raise Unavailable if ours have spoilt the run in another way."""
+    own = [case for case in cases if not is_stray(case)]
+    failures = [case for case in own if case.test.outcome == "failed"]
+    if not unit.status or any(not _NO_PLUGIN.search(case.trace) for case in failures):
+        return unit, own
+    if len(own) < len(cases) and not failures and unit.status == _TESTS_FAILED and not _STOPPED_EARLY.search(unit.log):
+        return replace(unit, status=0), own
+    if sign := _NO_PLUGIN.search(unit.log) or _NO_FIXTURE.search(unit.log):
+        said = sign[0].removeprefix("E").strip()
+        raise Unavailable(f"the pytest of layer 1 meets code for the layers, and does not have our plugin ({said})", _HINT)
+    return unit, own
