@@ -146,3 +146,14 @@ def test_markdown_stays_within_what_github_shows():
     text = markdown.render(result(*(target(f"t{n}", finding(f"t{n}", actual="界" * 5000)) for n in range(100))))
     assert len(text.encode()) < 2**20
     assert text.endswith("The rest is in the HTML report.\n")
+
+
+def test_a_warning_that_repeats_the_cause_is_left_out_of_the_terminal():
+    text = shown(result(target("calc", finding(), finding(severity="warning", effect="none"))))
+    assert text.count("calculate gave the wrong value") == 1
+
+
+def test_the_first_tools_that_were_never_called_are_named():
+    made = target()
+    made.facts = Facts(tools={"offered": list("abcde"), "called": ["a"]})
+    assert "4 never called: b, c, d, … (`allow`" in shown(result(made))
