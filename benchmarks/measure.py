@@ -46,6 +46,8 @@ def check(*arguments: str | Path, folder: Path, status: int = 0) -> Command:
 def once(command: Command) -> Cost:
     with tempfile.NamedTemporaryFile("r") as peak:
         env = {**os.environ, "PEAK_FILE": peak.name, "PYTHONPATH": str(ROOT / "tests")}
+        # It would make pytest rewrite every plugin's source in every run.
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
         began = time.perf_counter()
         done = subprocess.run(command.words, cwd=command.folder, env=env, capture_output=True, text=True)
         seconds = time.perf_counter() - began

@@ -112,3 +112,24 @@ def test_a_slow_start_is_a_warning(monkeypatch):
 
     monkeypatch.setattr(startup, "_CLIENTS_WAIT_SECONDS", 0)
     judge(Slow, "handshake.completes").fails("start.promptly", "first answer took", "warning")
+
+
+def test_a_process_that_was_started_ahead_is_not_used_after_a_call_that_may_change_its_data():
+    stored = ["old"]
+
+    class Loads(Fake):
+        def started(self):
+            self.loaded = stored[-1]
+
+        def run_echo(self, words):
+            if words:
+                stored.append(words)
+                self.loaded = words
+            return text(self.loaded)
+
+    calls = [
+        {"tool": "echo", "arguments": {"words": "new"}, "once": True},
+        {"tool": "echo", "arguments": {"words": ""}, "equals": "new"},
+    ]
+    judged = judge(Loads, "stateless.new-connection", "calls.declared", "client.calls", calls=calls, deny=["echo"])
+    judged.passes("stateless.new-connection", "calls.declared", "client.calls")

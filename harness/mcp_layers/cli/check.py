@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import json
 import os
 import re
@@ -19,6 +20,13 @@ from mcp_layers.report import files
 
 _QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
+
+
+class _QuickExit:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        # pytest now collects garbage several times over, which takes long with LangChain loaded.
+        gc.freeze()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +69,7 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
         words = [f"--mcp-config={path}", *words]
     if path and _needs_the_project(path, places):
         aim = [] if places or folder == Path.cwd() else [str(folder)]
-        return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words])
+        return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words], plugins=[_QuickExit()])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
     alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]

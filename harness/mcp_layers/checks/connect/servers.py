@@ -19,6 +19,7 @@ class Servers:
         """For each server that we have not stopped, the last messages that it was sent."""
         self.on_trial: set[Server] = set()
         """Those whose first message is under way. Whoever sent it explains an exit, which may be another copy's doing."""
+        self._spare: Server | None = None
         run.traffic.taps.append(self._remember)
 
     def __contains__(self, server: Server) -> bool:
@@ -28,9 +29,16 @@ class Servers:
         """A server for one more client. It may not be ready yet. Raise Unavailable."""
         if self._recent and self._run.backend.transport != "stdio":
             return next(iter(self._recent))
-        server = await self._run.backend.launch()
+        spare, self._spare = self._spare, None
+        server = spare if spare and spare.status is None else await self._run.backend.launch()
         self._recent[server] = deque(maxlen=_REMEMBERED)
         return server
+
+    async def launch_spare(self) -> None:
+        """Start a later stdio client's process now, if copies are known to run side by side, so that two starts overlap."""
+        run = self._run
+        if run.backend.transport == "stdio" and len(run.sessions.spoken) > 1 and not (self._spare or run.sessions.exclusive):
+            self._spare = await run.backend.launch()
 
     async def release(self, server: Server) -> None:
         """A client is done with it."""
@@ -54,6 +62,9 @@ class Servers:
         return list(self._recent.get(server, ()))
 
     def _remember(self, exchange: Exchange) -> None:
+        if exchange.method == "tools/call":
+            # The call may change what the spare has read at its start. The backend stops it at the end.
+            self._spare = None
         for server, recent in self._recent.items():
             if server.log is exchange.conversation.log and (exchange.body or exchange.http):
                 recent.append(exchange)

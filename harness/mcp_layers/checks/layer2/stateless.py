@@ -77,6 +77,8 @@ async def new_connection(server: Probe) -> AsyncIterator[Problem]:
     if not known:
         raise NotApplicable("the server serves no list")
     async with server.fresh(greet=False) as client:
+        # For handshake.any-capabilities, which comes next.
+        await server.run.servers.launch_spare()
         first = await client.send(await client.message(next(iter(known))), legal=True, timeout=_with_a_start(server))
         if first.failure == "closed" and server.transport == "stdio" and not server.run.sessions.exclusive:
             # Perhaps a second copy cannot run at all, which opening a session finds out.
