@@ -3,7 +3,7 @@ import time
 
 import pytest
 from mcp_layers.checks.connect import startup
-from support.fake import LEGACY, MODERN, Fake
+from support.fake import LEGACY, MODERN, Fake, text
 from support.inside import judge
 from support.web import Reply
 
