@@ -1,5 +1,6 @@
 """What layer 1 makes of real runners, and of runs that only look like a pass."""
 
+import shlex
 import shutil
 import sys
 
@@ -210,6 +211,18 @@ def test_a_run_that_the_layers_tests_cut_short_cannot_be_judged(tmp_path, argume
     judged = without_our_plugin(tmp_path, f"import pytest\n{LAYER_TEST}{UNIT_TEST}", argument)
     judged.fails("unit.possible", "(?s)does not have our plugin.*--confcutdir")
     assert judged.verdict == "error"
+
+
+def test_the_layers_tests_hide_no_later_step_of_a_script(tmp_path):
+    write(tmp_path, {"test_it.py": UNIT_TEST + LAYER_TEST})
+    script = shlex.join(PYTEST_WITH_XML["command"]).replace("{python}", sys.executable) + " && false"
+    assert judge(tmp_path, PYTEST_WITH_XML | {"command": ["sh", "-c", script]}).verdict == "error"
+
+
+def test_the_layers_tests_hide_no_shortfall_in_coverage(tmp_path):
+    says = "def pytest_terminal_summary(): print('FAIL Required test coverage of 90% not reached. Total coverage: 40.00%')"
+    write(tmp_path, {"conftest.py": says})
+    assert without_our_plugin(tmp_path, UNIT_TEST + LAYER_TEST).verdict == "error"
 
 
 def test_a_conftest_that_imports_us_is_named_and_the_advice_works(tmp_path):

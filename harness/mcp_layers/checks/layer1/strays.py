@@ -12,7 +12,9 @@ _NO_PLUGIN = re.compile(
     r"No module named 'mcp_layers'|'(?:layer[123]|mcp_target)' not found in `markers`"
     r"|(?m:^E .*)Unknown pytest\.mark\.(?:layer[123]|mcp_target)\b"
 )
-_STOPPED_EARLY = re.compile(r"stopping after \d+ failures|Interrupted: ")
+_OTHER_CAUSE = re.compile(r"stopping after \d+ failures|Interrupted: |Required test coverage of \S+ not reached")
+_QUOTED = re.compile(r"'[^']*'")
+_PYTEST = re.compile(r"(?:^(?:\S*/)?| -m |^(?:uv|poetry|pdm|pipenv) run (?:.* )?)pytest(?: |$)")
 _TESTS_FAILED = 1
 _HINT = (
     "Keep the unit tests in a folder of their own, and run only that, as in `pytest tests/unit --confcutdir=tests/unit`. "
@@ -34,9 +36,15 @@ def without_strays(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list[Case
     failures = [case for case in own if case.test.outcome == "failed"]
     if not unit.status or any(not _NO_PLUGIN.search(case.trace) for case in failures):
         return unit, own
-    if len(own) < len(cases) and not failures and unit.status == _TESTS_FAILED and not _STOPPED_EARLY.search(unit.log):
+    if len(own) < len(cases) and not failures and _status_is_from_tests_alone(unit):
         return replace(unit, status=0), own
     if sign := _NO_PLUGIN.search(unit.log) or _NO_FIXTURE.search(unit.log):
         said = sign[0].removeprefix("E").strip()
         raise Unavailable(f"the pytest of layer 1 meets code for the layers, and does not have our plugin ({said})", _HINT)
     return unit, own
+
+
+def _status_is_from_tests_alone(unit: UnitRun) -> bool:
+    # Behind a shell or a task runner, the status may hide a later step that failed, or that never ran.
+    is_pytest = bool(_PYTEST.search(_QUOTED.sub("", unit.command)))
+    return is_pytest and unit.status == _TESTS_FAILED and not _OTHER_CAUSE.search(unit.log)
