@@ -32,9 +32,12 @@ def test_a_death_is_blamed_once_and_the_server_restarted(form):
 def test_a_death_after_the_last_reply_is_not_missed():
     class Follows(Fake):
         def on_line(self, line, client):
+            if b"tools/call" not in line:
+                return super().on_line(line, client)
+            # Or the run, which has nothing more to ask, might be over before the death.
+            self.host.hold_the_client()
             super().on_line(line, client)
-            if b"tools/call" in line:
-                self.exit(3)
+            return self.exit(3)
 
     judge(Follows, "calls.declared", calls=[SOUND]).fails("server.stays-up", "status 3 .*tools/call echo")
 

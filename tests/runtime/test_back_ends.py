@@ -22,4 +22,4 @@ def test_the_example_checks_a_stateful_server_on_a_real_redis(project):
     server = project.folder / "server.py"
     server.write_text(server.read_text().replace('store.hincrby("stock", item, count)', "count"))
     ran = project.check("-k", "add_stock")
-    assert (ran.target().layer, ran.target().cause.subject) == ("layer2", "add_stock"), ran
+    assert (ran.target().layer, ran.target().cause.subject) == ("layer2", "add_stock-2"), ran

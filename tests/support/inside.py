@@ -42,6 +42,10 @@ class Hosted(Server):
             self.url = f"http://127.0.0.1:{self._listener.server_port}{path}"
             threading.Thread(target=self._listener.serve_forever, args=(0.01,), daemon=True).start()
 
+    def hold_the_client(self):
+        """Until the calling thread has ended."""
+        self._loop.call_soon_threadsafe(threading.current_thread().join, 10)
+
     def _serve_stdio(self):
         with contextlib.suppress(OSError), self._input.makefile("rb") as lines:
             if (status := hosts.serve_lines(self.fake, lines, self._output.sendall)) is not None:
