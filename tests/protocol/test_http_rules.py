@@ -158,6 +158,38 @@ def test_a_get_stream_may_be_silent_even_about_its_status(endless):
     judge(withheld, "http.get-*").passes("http.get-answered", "http.served-while-listening")
 
 
+def withholding(until, reply, gets):
+    """Answers a GET only when a request with the verb `until` has been served, or without one after 0.3 s."""
+    served = threading.Event()
+
+    def front(request, usual):
+        if request.method == "GET":
+            gets.append(request)
+            served.clear()
+            served.wait(30 if until else 0.3)
+            return reply
+        answer = usual()
+        if request.method == until:
+            served.set()
+        return answer
+
+    return behind(OldHttp, front)
+
+
+def test_a_withheld_stream_that_ends_with_its_session_passes():
+    judge(withholding("DELETE", Reply(200, b"", STREAM), []), "http.get-*").passes("http.get-answered")
+
+
+def test_a_refusal_that_ending_the_session_provoked_is_not_blamed():
+    gets = []
+    judge(withholding("DELETE", Reply(404), gets), "http.get-*").passes("http.get-answered")
+    assert len(gets) == 2
+
+
+def test_a_slow_refusal_of_the_get_is_not_missed():
+    judge(withholding(None, Reply(500), []), "http.get-*").fails("http.get-answered", "HTTP 500", "error")
+
+
 def test_a_get_stream_that_takes_the_only_worker_is_the_cause(endless):
     class OneWorker(OldHttp):
         listening = False

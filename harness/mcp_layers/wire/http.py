@@ -180,10 +180,18 @@ class StreamableConnection(WebConnection):
         """Open the GET stream. The exchange settles on its status, and the stream stays open until it is abandoned."""
         return self.fetch("GET", self.url, {"Accept": EVENT_STREAM, **self.headers()})
 
+    async def end_session(self) -> bool:
+        """Whether there was a session, and the server has agreed to end it."""
+        if not self.session_id or self.lost:
+            return False
+        delete = self.fetch("DELETE", self.url, self.headers())
+        self.session_id = None
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(delete.settled.wait(), min(self.timeout, 2))
+        return bool(delete.http and delete.http.ok)
+
     async def close(self) -> None:
-        if self.session_id and not self.lost:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.fetch("DELETE", self.url, self.headers()).settled.wait(), min(self.timeout, 2))
+        await self.end_session()
         await super().close()
 
     def answered(self, exchange: Exchange, http: Http) -> None:

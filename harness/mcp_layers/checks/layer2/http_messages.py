@@ -20,6 +20,7 @@ _RECEIVING = "basic/transports/streamable-http#receiving-messages"
 _LISTENING = "basic/transports#listening-for-messages-from-the-server"
 _STREAM_END_SECONDS = 3
 _GET_STATUS_SECONDS = 1
+_PROMPT_SECONDS = 0.1
 
 GET_HARMLESS = rule(
     "http.served-while-listening",
@@ -103,28 +104,47 @@ def stream_unbuffered(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 )
 async def get_answered(server: Probe) -> AsyncIterator[Problem]:
     """A GET of the endpoint is answered with an event stream, or with 405."""
-    # Without capabilities, so that the session has no stream yet.
-    async with server.fresh(capabilities={}) as client:
-        await client.request("ping")
-        session = await client.session()
-        assert isinstance(session.connection, StreamableConnection)
-        get = session.connection.listen()
-        assert get.http
-        # Some servers send the status only with the first event.
-        await _comes(get.settled, _GET_STATUS_SECONDS)
-        ping = await session.request("ping")
-        if ping.failure == "timeout":
-            yield _starved(get, ping)
-            session.connection.abandon(get)
-            await recover(server.run, session)
-        elif get.status not in (None, 405) and not (get.http.ok and get.http.media_type == EVENT_STREAM):
-            yield Problem(
-                message=f"a GET of the endpoint gets HTTP {get.status} and no event stream, which clients report as a failure",
-                expected=f"{EVENT_STREAM}, or HTTP 405",
-                actual=get.summary,
-                hint="Clients open this stream after the handshake. If the server has none, route GET to a 405.",
-                evidence=evidence(get),
-            )
+    # Some servers send the status only with the first event, so the wait for it can run out. A short one is tried first.
+    for seconds in (_PROMPT_SECONDS, _GET_STATUS_SECONDS):
+        # Without capabilities, so that the session has no stream yet.
+        async with server.fresh(capabilities={}) as client:
+            await client.request("ping")
+            session = await client.session()
+            assert isinstance(session.connection, StreamableConnection)
+            get = session.connection.listen()
+            came = await _comes(get.settled, seconds)
+            ping = await session.request("ping")
+            if ping.failure == "timeout":
+                yield _starved(get, ping)
+                session.connection.abandon(get)
+                await recover(server.run, session)
+                return
+            if came or seconds == _GET_STATUS_SECONDS:
+                if get.status not in (None, 405) and not _is_stream(get):
+                    yield _no_stream(get)
+                return
+            if await _ends_with_its_session(get, session.connection):
+                return
+
+
+async def _ends_with_its_session(get: Exchange, connection: StreamableConnection) -> bool:
+    """Only a stream that was open can, and the request that ended it was then served beside it."""
+    assert get.http
+    return await connection.end_session() and await _comes(get.http.ended, _PROMPT_SECONDS) and _is_stream(get)
+
+
+def _is_stream(get: Exchange) -> bool:
+    return bool(get.http and get.http.ok and get.http.media_type == EVENT_STREAM)
+
+
+def _no_stream(get: Exchange) -> Problem:
+    return Problem(
+        message=f"a GET of the endpoint gets HTTP {get.status} and no event stream, which clients report as a failure",
+        expected=f"{EVENT_STREAM}, or HTTP 405",
+        actual=get.summary,
+        hint="Clients open this stream after the handshake. If the server has none, route GET to a 405.",
+        evidence=evidence(get),
+    )
 
 
 def _starved(get: Exchange, ping: Exchange) -> Problem:
