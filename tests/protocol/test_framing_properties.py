@@ -8,8 +8,9 @@ import httpx2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp_layers.runtime.log import Log
+from mcp_layers.wire.exchange import EVENT_STREAM
 from mcp_layers.wire.frames import Lines, parse
-from mcp_layers.wire.http import EVENT_STREAM, StreamableConnection
+from mcp_layers.wire.http import StreamableConnection
 from mcp_layers.wire.traffic import Conversation, Traffic
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

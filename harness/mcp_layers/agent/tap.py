@@ -8,7 +8,7 @@ from typing import Any
 from mcp_layers.wire import limits
 from mcp_layers.wire.exchange import Exchange, Http
 from mcp_layers.wire.frames import parse
-from mcp_layers.wire.http import EVENT_STREAM, is_loopback, origin, read_body, tls
+from mcp_layers.wire.http import is_loopback, origin, read_body, tls
 from mcp_layers.wire.traffic import Conversation
 
 
@@ -48,7 +48,7 @@ async def _tapped(library: ModuleType, exchange: Exchange, response: Any) -> Any
         async def aclose(self) -> None:
             await response.aclose()
 
-    if http.media_type == EVENT_STREAM and http.ok:
+    if http.is_stream:
         body: dict[str, Any] = {"stream": Stream()}
         if not exchange.is_request:
             exchange.settle()

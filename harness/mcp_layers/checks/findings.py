@@ -8,7 +8,7 @@ from mcp_layers.checks.registry import Rule
 from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Accepted, Effect, Finding
-from mcp_layers.model.settings import Severity, Target
+from mcp_layers.model.settings import Severity, Target, matches_any
 
 _TEXTS = ("subject", "message", "expected", "actual", "hint")
 
@@ -26,7 +26,7 @@ class Policy:
 
 def is_ignored(rule: Rule, settings: Target) -> bool:
     """What stops the judgement cannot be ignored, or a run that judged nothing would pass."""
-    return _is_users_choice(rule) and any(fnmatchcase(rule.id, pattern) for pattern in settings.ignore)
+    return _is_users_choice(rule) and matches_any(rule.id, settings.ignore)
 
 
 def _is_users_choice(rule: Rule) -> bool:

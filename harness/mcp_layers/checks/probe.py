@@ -12,6 +12,7 @@ from mcp_layers.checks.listing import Listing, read_pages
 from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.revisions import MODERN
+from mcp_layers.model.settings import matches_any
 from mcp_layers.wire import answers, limits, modern
 from mcp_layers.wire.connection import HeaderChanges
 from mcp_layers.wire.exchange import Exchange, as_object
@@ -142,8 +143,8 @@ class Probe:
         """Whether the tool may be sent arguments that the user has not declared."""
         name, hints = str(tool.get("name")), as_object(tool.get("annotations"))
         harmless = hints.get("readOnlyHint") is True and hints.get("openWorldHint") is False
-        allowed = harmless or any(fnmatchcase(name, pattern) for pattern in self.settings.allow)
-        denied = name in self.misspelt_denials or any(fnmatchcase(name, pattern) for pattern in self.settings.deny)
+        allowed = harmless or matches_any(name, self.settings.allow)
+        denied = name in self.misspelt_denials or matches_any(name, self.settings.deny)
         return allowed and not denied
 
     @property
@@ -221,6 +222,5 @@ def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:
         name: pattern
         for pattern in unmatched
         for name in names
-        if SequenceMatcher(None, plain(pattern), plain(name[:200])).ratio() >= _ALIKE
-        and not any(fnmatchcase(name, other) for other in deny)
+        if SequenceMatcher(None, plain(pattern), plain(name[:200])).ratio() >= _ALIKE and not matches_any(name, deny)
     }

@@ -110,11 +110,12 @@ class Runner:
         await self.set_up()
         if obstacle := self.obstacle():
             return self.record(*obstacle)
-        if planned.rule.each and item.layer == "layer2":
-            self._earlier.append((item.id, getattr(planned.entry(self.run.settings), "once", False)))
+        checked, entry = planned.rule, planned.entry(self.run.settings)
+        if checked.each and item.layer == "layer2":
+            self._earlier.append((item.id, getattr(entry, "once", False)))
         began = time.monotonic()
-        outcomes = await (self._watch(planned.rule) if planned.rule.kind == "watch" else self._check(planned))
-        best = min(outcomes, key=lambda entry: ("blocked", "passed", "skipped").index(entry[0]))
+        outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
+        best = min(outcomes, key=lambda ending: ("blocked", "passed", "skipped").index(ending[0]))
         return await self.conclude(*best, seconds=time.monotonic() - began)
 
     async def admit(self) -> bool:
@@ -138,10 +139,9 @@ class Runner:
         self._report_sightings(watcher)
         return [("passed", "") if watcher.id in self._watchers.applied else ("skipped", "no traffic that it concerns")]
 
-    async def _check(self, planned: Planned) -> list[Ending]:
-        checked = planned.rule
+    async def _check(self, checked: Rule, entry: object) -> list[Ending]:
         assert checked.function
-        arguments = [planned.entry(self.run.settings)] if checked.each else []
+        arguments = [entry] if checked.each else []
         outcomes: list[Ending] = []
         revisions = [""]
         if checked.layer != "layer1":

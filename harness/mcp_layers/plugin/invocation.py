@@ -16,7 +16,7 @@ from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import LAYERS, Shard
-from mcp_layers.model.settings import Gate, Model, RunOptions, Target
+from mcp_layers.model.settings import Gate, Model, RunOptions, Target, matches_any
 from mcp_layers.report import baseline
 
 
@@ -71,7 +71,7 @@ class Invocation:
         for pattern in patterns or ():
             if not any(fnmatchcase(name, pattern) for name in known):
                 raise BadConfig(f"{self.configuration.source} has no target {pattern}. {nearest(pattern, known)}")
-        return [name for name in self.targets if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])]
+        return [name for name in self.targets if matches_any(name, patterns or ["*"])]
 
     def _rerun(self, ids: Iterable[str]) -> str:
         option = self.config.option

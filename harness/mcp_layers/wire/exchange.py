@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Failure = Literal["timeout", "closed", "limit"]
 
+EVENT_STREAM = "text/event-stream"
+
 # It follows a stack trace that would fill the summary.
 _JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
 
@@ -44,6 +46,10 @@ class Http:
     @property
     def ok(self) -> bool:
         return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def is_stream(self) -> bool:
+        return self.ok and self.media_type == EVENT_STREAM
 
 
 @dataclass(eq=False)

@@ -14,11 +14,10 @@ import httpx2
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.wire import limits
 from mcp_layers.wire.connection import Connection, HeaderChanges
-from mcp_layers.wire.exchange import Exchange, Http
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange, Http
 from mcp_layers.wire.frames import parse
 from mcp_layers.wire.traffic import Conversation
 
-EVENT_STREAM = "text/event-stream"
 SESSION_ID = "Mcp-Session-Id"
 _EVENTS_KEPT = 5
 _RESUMPTIONS = 100
@@ -114,7 +113,7 @@ class WebConnection(Connection):
             http.status, http.reply_headers = response.status_code, dict(response.headers)
             self.answered(exchange, http)
             http.answered.set()
-            if http.media_type == EVENT_STREAM and http.ok:
+            if http.is_stream:
                 await self.read_events(exchange, response)
             else:
                 await self._read_body(exchange, http, response)
@@ -151,7 +150,7 @@ class WebConnection(Connection):
         return True
 
     def answered(self, exchange: Exchange, http: Http) -> None:
-        if not exchange.is_request and http.media_type == EVENT_STREAM and http.ok and not exchange.body:
+        if not exchange.is_request and http.is_stream and not exchange.body:
             exchange.settle()
 
     def finished(self, exchange: Exchange) -> None:

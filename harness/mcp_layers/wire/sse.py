@@ -8,8 +8,8 @@ from urllib.parse import urljoin
 import httpx2
 
 from mcp_layers.wire.connection import HeaderChanges
-from mcp_layers.wire.exchange import Exchange, Http
-from mcp_layers.wire.http import EVENT_STREAM, WebConnection, origin
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange, Http
+from mcp_layers.wire.http import WebConnection, origin
 from mcp_layers.wire.limits import LimitHit
 from mcp_layers.wire.traffic import Conversation
 

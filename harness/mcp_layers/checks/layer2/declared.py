@@ -62,7 +62,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     if tool is None:
         yield await not_offered(server, call.tool)
         return
-    subject = next((label for label, other in calls_of(server.settings).items() if other is call), call.tool)
+    subject = next(label for label, other in calls_of(server.settings).items() if other is call)
     failed = server.run.memo.setdefault("failed calls", set())
     failed.add(subject)
     exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)

@@ -12,8 +12,8 @@ from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
-from mcp_layers.wire.exchange import Exchange, evidence
-from mcp_layers.wire.http import EVENT_STREAM, StreamableConnection
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange, evidence
+from mcp_layers.wire.http import StreamableConnection
 
 _SENDING = "basic/transports/streamable-http#sending-messages"
 _RECEIVING = "basic/transports/streamable-http#receiving-messages"
@@ -112,6 +112,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
             session = await client.session()
             assert isinstance(session.connection, StreamableConnection)
             get = session.connection.listen()
+            assert get.http
             came = await _comes(get.settled, seconds)
             ping = await session.request("ping")
             if ping.failure == "timeout":
@@ -120,7 +121,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
                 await recover(server.run, session)
                 return
             if came or seconds == _GET_STATUS_SECONDS:
-                if get.status not in (None, 405) and not _is_stream(get):
+                if get.status not in (None, 405) and not get.http.is_stream:
                     yield _no_stream(get)
                 return
             if await _ends_with_its_session(get, session.connection):
@@ -130,11 +131,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
 async def _ends_with_its_session(get: Exchange, connection: StreamableConnection) -> bool:
     """Only a stream that was open can, and the request that ended it was then served beside it."""
     assert get.http
-    return await connection.end_session() and await _comes(get.http.ended, _PROMPT_SECONDS) and _is_stream(get)
-
-
-def _is_stream(get: Exchange) -> bool:
-    return bool(get.http and get.http.ok and get.http.media_type == EVENT_STREAM)
+    return await connection.end_session() and await _comes(get.http.ended, _PROMPT_SECONDS) and get.http.is_stream
 
 
 def _no_stream(get: Exchange) -> Problem:

@@ -7,8 +7,8 @@ from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL, LEGACY
-from mcp_layers.wire.exchange import Exchange, evidence
-from mcp_layers.wire.http import EVENT_STREAM, SESSION_ID
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange, evidence
+from mcp_layers.wire.http import SESSION_ID
 
 # These are only the values of a header. Nothing is sent to them.
 _FOREIGN_PAGE = "http://mcp-layers.invalid"

@@ -10,8 +10,8 @@ from mcp_layers.checks.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY, MODERN
-from mcp_layers.wire.exchange import Exchange, evidence
-from mcp_layers.wire.http import EVENT_STREAM, SESSION_ID
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange, evidence
+from mcp_layers.wire.http import SESSION_ID
 
 _WITH_SESSIONS = {"revisions": LEGACY, "newest_only": True, "transports": {"http"}, "spec": "basic/transports#session-management"}
 _CONNECTIONS = 12

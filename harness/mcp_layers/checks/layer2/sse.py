@@ -6,9 +6,8 @@ from mcp_layers.checks.registry import watch
 from mcp_layers.checks.run import TargetRun
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
-from mcp_layers.wire.exchange import Exchange
+from mcp_layers.wire.exchange import EVENT_STREAM, Exchange
 from mcp_layers.wire.frames import Frame
-from mcp_layers.wire.http import EVENT_STREAM
 
 _SPEC = "https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse"
 

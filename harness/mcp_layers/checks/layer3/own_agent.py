@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, calling
@@ -14,7 +13,7 @@ from mcp_layers.checks.layer3.replay import stale
 from mcp_layers.checks.layer3.toolbox import Agent, permissions, toolbox
 from mcp_layers.checks.probe import Probe
 from mcp_layers.model.problem import Found, show
-from mcp_layers.model.settings import Step
+from mcp_layers.model.settings import Step, matches_any
 
 Script = Sequence[tuple[str, dict[str, Any]]]
 
@@ -41,7 +40,7 @@ class AgentRun:
 async def run_for_a_test(server: Probe, question: Question, script: Script | None, allow: Sequence[str]) -> AgentRun:
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
     box = await toolbox(server)
-    allowed = [name for name in box.adapted if _matches(name, allow) and not _matches(name, server.settings.deny)]
+    allowed = [name for name in box.adapted if matches_any(name, allow) and not matches_any(name, server.settings.deny)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
     agent = Agent(server, box, await permissions(server, steps), steps)
     if script is None:
@@ -56,10 +55,6 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
             raise use.crash
     calls = [ToolCall(use.name, use.arguments, use.shown if use.attempt else None, use.is_error) for use in transcript.uses]
     return AgentRun(calls, transcript.answer or "", str(server.facts.model) if script is None else "scripted")
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 async def _with_the_model(agent: Agent, question: Question) -> Transcript:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp_layers.agent.link import told
@@ -16,7 +15,7 @@ from mcp_layers.checks.registry import rule
 from mcp_layers.model.matching import Reply, same
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
-from mcp_layers.model.settings import Scenario, Step, as_list
+from mcp_layers.model.settings import Scenario, Step, as_list, matches_any
 from mcp_layers.wire.json_schema import instance_violations
 from mcp_layers.wire.schema_limits import TooComplex
 
@@ -65,7 +64,7 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
 
 def is_forbidden(scenario: Scenario, name: str) -> bool:
     """A pattern does not cover what the scenario expects, so that `forbid = ["*"]` means every other tool."""
-    return all(step.tool != name for step in scenario.steps) and any(fnmatchcase(name, pattern) for pattern in scenario.forbid)
+    return all(step.tool != name for step in scenario.steps) and matches_any(name, scenario.forbid)
 
 
 def mentions(text: str, part: str) -> bool:
