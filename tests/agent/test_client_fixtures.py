@@ -195,3 +195,19 @@ def test_vague_names_are_blamed_on_layer_3_by_a_real_model_s_recorded_replies(pr
     target = project.check("--config", ROOT / "targets/broken/vague-names.toml").target()
     assert target.layers == {"setup": "passed", "layer1": "passed", "layer2": "passed", "layer3": "failed"}, target
     assert (target.cause.check, target.facts.model) == ("arguments.accepted", "replayed")
+
+
+def test_a_misspelt_denial_outranks_what_a_test_allows(project, endpoint):
+    endpoint.reply = in_turn(calls("wipe", {}))
+    project.server(SERVER)
+    project.configure(f'deny = ["Wipe"]\n[model]\nname = "mock"\nbase_url = "{endpoint.url}"')
+    project.write(
+        "test_own.py",
+        """
+        async def test_wipes(mcp_agent):
+            run = await mcp_agent.run("Wipe it.", allow=["*"])
+            assert [(call.name, call.result) for call in run.calls] == [("wipe", None)]
+        """,
+    )
+    ran = project.pytest("test_own.py")
+    assert (ran.status, outcomes(ran.target())) == (0, {"test_wipes": "passed"}), ran

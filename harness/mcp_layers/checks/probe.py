@@ -144,8 +144,10 @@ class Probe:
         name, hints = str(tool.get("name")), as_object(tool.get("annotations"))
         harmless = hints.get("readOnlyHint") is True and hints.get("openWorldHint") is False
         allowed = harmless or matches_any(name, self.settings.allow)
-        denied = name in self.misspelt_denials or matches_any(name, self.settings.deny)
-        return allowed and not denied
+        return allowed and not self.denies(name)
+
+    def denies(self, name: str) -> bool:
+        return name in self.misspelt_denials or matches_any(name, self.settings.deny)
 
     @property
     def misspelt_denials(self) -> dict[str, str]:

@@ -40,7 +40,7 @@ class AgentRun:
 async def run_for_a_test(server: Probe, question: Question, script: Script | None, allow: Sequence[str]) -> AgentRun:
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
     box = await toolbox(server)
-    allowed = [name for name in box.adapted if matches_any(name, allow) and not matches_any(name, server.settings.deny)]
+    allowed = [name for name in box.adapted if matches_any(name, allow) and not server.denies(name)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
     agent = Agent(server, box, await permissions(server, steps), steps)
     if script is None:
