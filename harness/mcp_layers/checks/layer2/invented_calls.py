@@ -9,8 +9,7 @@ from mcp_layers.checks.layer2.progress import asking_for_progress
 from mcp_layers.checks.layer2.restraint import PATIENCE, TurnedAway, unasked
 from mcp_layers.checks.probe import Probe
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import Found, NotApplicable, Problem
-from mcp_layers.model.toml_text import as_declared_call
+from mcp_layers.model.problem import Found, NotApplicable, Problem, as_toml
 from mcp_layers.wire.arguments import Case, argument_cases, sample_arguments
 from mcp_layers.wire.exchange import Exchange, as_object
 
@@ -71,7 +70,7 @@ async def call_invented(server: Probe, tool: str, arguments: dict[str, Any]) -> 
 
 def with_call(problem: Problem, tool: str, arguments: dict[str, Any]) -> Problem:
     """The problem, with the call as the configuration would declare it."""
-    pasted = as_declared_call(tool, arguments)
+    pasted = as_toml({"tool": tool, "arguments": arguments})
     hint = f"{problem.hint} To keep it as a test, add this to the target's `calls`: {pasted}".strip() if pasted else problem.hint
     return replace(problem, hint=hint, evidence=problem.evidence.model_copy(update={"detail": pasted}))
 

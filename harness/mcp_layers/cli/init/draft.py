@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_layers.model import toml_text
+from mcp_layers.model.problem import as_toml
 
 _MOST_EXAMPLES = 10
 _LONGEST_EXAMPLE = 400
@@ -42,30 +42,39 @@ def render(drafts: list[Draft]) -> str:
 
 
 def _lines(draft: Draft) -> Iterator[str]:
-    table = f"targets.{toml_text.key(draft.name)}"
+    table = _toml({"targets": {draft.name: {}}}).strip("[]")
     tools = {tool["name"]: tool for tool in draft.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
     # A name that the file cannot spell is left for the checks to report.
     tools = {name: tool for name, tool in tools.items() if name and name.isprintable() and "${" not in name}
     yield from (f"# {note}" for note in draft.notes)
     yield f"[{table}]"
     # With no tools, `tools = []` would hide the fault.
-    yield from _pairs({**draft.settings, "tools": list(tools)})
+    yield _pairs({**draft.settings, "tools": list(tools)})
     if draft.unit:
-        yield from ("", f"[{table}.unit]", *_pairs(draft.unit))
+        yield from ("", f"[{table}.unit]", _pairs(draft.unit))
     if tools:
         yield from ("", "# To verify a tool, uncomment its call, give it real arguments, and say what the result contains.")
     for position, (name, tool) in enumerate(list(tools.items())[:_MOST_EXAMPLES]):
         yield from [""] if position else []
-        yield f"# [[{table}.calls]]"
-        yield from (f"# {line}" for line in _pairs({"tool": name, "arguments": _example(tool), "contains": "..."}))
+        yield from (f"# [[{table}.calls]]", f"# {_pairs({'tool': name})}", *_example(tool), '# contains = "..."')
 
 
-def _example(tool: dict[str, Any]) -> dict[str, Any]:
+def _example(tool: dict[str, Any]) -> Iterator[str]:
     from mcp_layers.wire.arguments import sample_arguments
 
-    arguments = sample_arguments(tool.get("inputSchema")) or {}
-    return arguments if len(toml_text.value(arguments)) <= _LONGEST_EXAMPLE else dict.fromkeys(arguments, "...")
+    if arguments := sample_arguments(tool.get("inputSchema")):
+        written = as_toml(arguments)
+        yield f"# arguments = {written if 0 < len(written) <= _LONGEST_EXAMPLE else as_toml(dict.fromkeys(arguments, '...'))}"
 
 
-def _pairs(table: dict[str, Any]) -> list[str]:
-    return [f"{toml_text.key(key)} = {toml_text.value(value)}" for key, value in table.items() if value not in (None, [], {})]
+def _pairs(table: dict[str, Any]) -> str:
+    from tomlrt import Table
+
+    given = {key: value for key, value in table.items() if value not in (None, [], {})}
+    return _toml({key: Table.inline(value) if isinstance(value, dict) else value for key, value in given.items()})
+
+
+def _toml(document: dict[str, Any]) -> str:
+    import tomlrt
+
+    return tomlrt.dumps(document).strip().encode("utf-8", "replace").decode()
