@@ -120,6 +120,111 @@ def test_filter_and_search(show):
     expect(rows(tab).locator(".what")).to_have_text(["schema.accepted blocked", "selection.right-tool blocked"])
 
 
+def test_a_search_shows_what_matched_and_one_button_clears_every_filter(show):
+    tab = show(failing())
+    clear = tab.get_by_role("button", name="Clear filters")
+    expect(clear).to_be_hidden()
+    tab.get_by_label("Layer", exact=True).select_option("layer2")
+    tab.get_by_role("searchbox").fill("DOCSTRING. descr")
+    expect(rows(tab).locator("mark")).to_have_text(["descr", "descr", "docstring."])
+    expect(rows(tab).locator(".excerpt")).to_have_text("hint: Write a docstring.")
+    tab.get_by_role("button", name="Failed 0").click()
+    expect(tab.get_by_role("status")).to_contain_text('"All" has 1')
+    tab.get_by_role("searchbox").fill("(.*[")
+    expect(tab.get_by_role("status")).to_have_text("Nothing matches.")
+    clear.click()
+    expect(rows(tab)).to_have_count(3)
+    expect(tab.get_by_role("searchbox")).to_have_value("")
+    expect(tab.get_by_label("Layer", exact=True)).to_have_value("")
+
+
+def test_only_a_check_that_was_judged_and_found_nothing_has_a_tick(show):
+    elsewhere = warning(layer="layer1", check="unit.tests-pass", effect="accepted", item=item_id("calc", "layer2", "other"))
+    made = target("calc", warning(), elsewhere)
+    made.items[2].outcome, made.items[2].reason = "skipped", "no tools are expected"
+    tab = show(result(made))
+    expect(tab.get_by_role("button", name="calc, layer 2 protocol: 1 passed, 1 warning")).to_be_visible()
+    tab.get_by_role("button", name="All").click()
+    key = tab.get_by_role("list", name="Key to the marks")
+    for check, meaning in {
+        "schema.accepted": "passed",
+        "calls.as-declared with 1 warning": "warning",
+        "unit.tests-pass with 1 accepted finding": "accepted by the baseline",
+        "tools.some-offered nothing to judge: no tools are expected": "nothing to judge",
+    }.items():
+        sign = rows(tab).filter(has_text=check).get_by_role("img", name=meaning, exact=True).inner_text()
+        expect(key.get_by_role("listitem").filter(has_text=sign).filter(has_text=meaning)).to_have_count(1)
+        assert (sign == "✓") == (meaning == "passed")
+
+
+def test_the_table_of_revisions_says_which_have_faults(show):
+    def facts():
+        return Facts(revisions={"2025-06-18": "2025-06-18", "2025-11-25": "2025-11-25"})
+
+    seen = Evidence(exchanges=[http_exchange().model_copy(update={"revision": "2025-11-25"})])
+    broken = target("broken", finding("broken", evidence=seen), finding("broken", subject="other"), facts=facts())
+    tab = show(result(broken, target("good", facts=facts())))
+    failed, passed = tab.locator("#protocol tbody tr").all()
+    expect(failed.locator("td").nth(3)).to_have_text("agreed")
+    expect(failed.get_by_label("passed")).to_have_count(0)
+    expect(failed.locator("td").last).to_contain_text("1 failure")
+    expect(passed.get_by_label("passed")).to_have_count(2)
+    failed.locator("td").nth(4).get_by_role("button", name="1 failure").click()
+    expect(rows(tab)).to_have_count(1)
+    expect(tab.get_by_label("Revision", exact=True)).to_have_value("2025-11-25")
+
+
+def test_a_red_cell_leads_to_its_layers_cause(show):
+    later = [finding("b", "layer3", message="a consequence", rank=90), finding("b", "layer3", message="its root", rank=10)]
+    tab = show(result(target("a", finding("a", evidence=Evidence(log="line\n" * 50))), target("b", finding("b"), *later)))
+    tab.get_by_role("button", name="b, layer 2 protocol: FAILED").click()
+    expect(tab.locator(".cause:focus h3")).to_have_text("b fails at layer 2.")
+    expect(tab.locator(".cause:focus .expected")).to_be_in_viewport()
+    tab.get_by_role("button", name="b, layer 3 agent: FAILED").click()
+    expect(tab.locator(".row[open] > summary:focus")).to_contain_text("its root")
+    expect(tab.locator("summary:focus")).to_be_in_viewport()
+
+
+def test_a_copied_link_finds_its_finding_in_another_run_or_says_that_it_is_gone(show):
+    def run(*messages, **options):
+        return result(target("calc", *(warning(subject="a+b & 100%", message=text) for text in messages), **options))
+
+    tab = show(run("first", "second"))
+    tab.get_by_role("searchbox").fill("second")
+    expect(rows(tab)).to_have_count(1)
+    rows(tab).locator("summary").click()
+    tab.get_by_role("button", name="Copy link").click()
+    expect(tab.get_by_role("button", name="Copied")).to_be_visible()
+    expect(tab.get_by_role("searchbox")).to_have_value("second")
+    page_address, _, link = clipboard(tab).partition("#")
+    assert page_address == tab.url
+
+    tab = show(run("new", "newer", "first", "second"), f"#{link}")
+    expect(tab.locator("summary:focus")).to_contain_text("second")
+    expect(tab.get_by_role("alert")).to_be_hidden()
+    tab = show(run("first"), f"#{link}")
+    expect(tab.get_by_role("alert")).to_contain_text("gone, or its message has changed")
+    tab = show(run(only=["layer1"]), f"#{link}")
+    expect(tab.get_by_role("alert")).to_contain_text("calc/tools.described/a+b & 100% is not in this run")
+    for dead, why in {
+        "calc/unit.tests-pass/x": "Its check passed.",
+        "calc/schema.accepted": "Its check was not judged this time.",
+        "other/tools.described/%E4%B": "no such target",
+    }.items():
+        tab.goto(f"{page_address}#{dead}")
+        expect(tab.get_by_role("alert")).to_contain_text(why)
+    tab.get_by_role("link", name="Findings").click()
+    expect(tab.get_by_role("alert")).to_be_hidden()
+
+
+def test_exchanges_are_shown_in_the_order_in_which_they_were_sent(show):
+    def sent(started):
+        return http_exchange(f"sent at {started}").model_copy(update={"started": started})
+
+    tab = show(result(target("calc", finding(evidence=Evidence(opening=[sent(2)], exchanges=[sent(3), sent(1)])))))
+    expect(tab.locator(".cause :is(.exchange, .opening)")).to_contain_text(["sent at 1", "opening", "sent at 3"])
+
+
 def test_failures_are_open_and_the_rest_is_folded(show):
     tab = show(result(target("calc", finding(), finding(subject="divide", message="divide is wrong too"), warning())))
     expect(tab.locator("#findings .row[open] > summary")).to_contain_text(["divide is wrong too"])
@@ -132,8 +237,9 @@ def test_a_link_opens_its_finding_in_a_list_of_any_length(show):
     expect(rows(tab).first.locator("summary")).to_be_focused()
     expect(rows(tab).first).to_contain_text("warning 399")
     expect(rows(tab).first.locator(".expected")).to_be_in_viewport()
-    tab.get_by_role("button", name="Show more (300 left)").click()
+    tab.get_by_role("button", name="Show more (300 left)").press("Enter")
     expect(rows(tab)).to_have_count(400)
+    expect(rows(tab).nth(100).locator("summary")).to_be_focused()
 
 
 def test_a_scenario_shows_its_trials_and_opens_the_one_that_failed(show):
@@ -146,6 +252,9 @@ def test_a_scenario_shows_its_trials_and_opens_the_one_that_failed(show):
     tab = show(result(target("calc", finding(layer="layer3"), facts=facts)))
     expect(tab.locator(".chain li.broken")).to_contain_text("qwen3")
     expect(tab.locator(".cause .call")).to_have_text(["getCityInfo({})"])
+    tab.get_by_role("button", name="Copy as text").click()
+    expect(tab.get_by_role("button", name="Copied")).to_be_visible()
+    assert clipboard(tab).endswith("user      18 times 7?\nmodel     getCityInfo({})")
     tab.locator("#scenarios summary").press("Enter")
     expect(tab.locator("#scenarios")).to_contain_text("50% passed, with a 95% interval of 9% to 91%")
 
@@ -161,6 +270,8 @@ def test_what_was_tested(show):
     tab.locator("#tools summary").first.click()
     expect(tab.locator("#tools tr", has_text="calculate").get_by_label("yes")).to_have_count(2)
     expect(tab.locator("#tools tr", has_text="getCityInfo").get_by_label("yes")).to_have_count(0)
+    tab.locator("#facts summary").first.click()
+    expect(tab.locator("#facts dd").first).to_contain_text("agreed 2025-06-18")
     expect(tab.locator("#time summary").first).to_contain_text("1.5 s")
     expect(tab.locator("#versions li")).to_have_text(["pytest 9"])
 
@@ -206,6 +317,9 @@ def test_the_theme_follows_the_system_and_the_switch(show):
     tab = show(failing(), color_scheme="dark")
     expect(tab.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
     tab.get_by_role("button", name="Switch between light and dark").click()
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    tab.reload()
+    expect(tab.locator("h1")).to_be_visible()
     expect(tab.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
 
 

@@ -10,6 +10,8 @@ from mcp_layers.model.result import Facts, Shard, UnitTest
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import junit, markdown, terminal
+from support import inside
+from support.fake import Fake
 
 
 def shown(run, colour=False):
@@ -78,6 +80,15 @@ def test_a_servers_text_commands_neither_the_terminal_nor_the_ci_runner(render):
     assert "from the server" in text
     assert all(character.isprintable() or character == "\n" for character in text)
     assert not re.search(r"(?m)^\s*::|##\w*\[", text)
+
+
+def test_a_findings_exchanges_are_kept_in_the_order_in_which_they_were_sent():
+    class Undiscoverable(Fake):
+        transport, server_discover = "http", None
+
+    first, second = inside.judge(Undiscoverable, "discover.served").of("discover.served")[0].evidence.exchanges
+    assert "server/discover" in first.sent
+    assert first.started < second.started
 
 
 def test_junit_has_a_suite_for_each_target_and_layer():

@@ -56,6 +56,8 @@ class ExchangeRecord(Record):
     sent: str = ""
     received: list[str] = []
     http: HttpRecord | None = None
+    started: float = 0
+    """When it was sent, in seconds on a clock that only orders a target's exchanges."""
     seconds: float = 0
 
 

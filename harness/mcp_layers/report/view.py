@@ -4,13 +4,13 @@ import base64
 import json
 import shlex
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from mcp_layers.discovery import FILE_NAME
-from mcp_layers.model.problem import clip
-from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
+from mcp_layers.model.problem import clip, counted
+from mcp_layers.model.result import STAGES, Finding, Item, Result, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
 from mcp_layers.report import chain, curl, wording
 from mcp_layers.report.text import visible
@@ -119,6 +119,9 @@ def _target(target: TargetResult) -> Data:
         findings[target.findings.index(target.cause)]["cause"] = True
         verdict, advice = wording.headline(target)
         cause = {"headline": verdict, "advice": advice, "chain": chain.links(target), **_fields(target.cause)}
+    for stage in STAGES:
+        if first := next((finding for finding in wording.denials(target) if finding.layer == stage), None):
+            findings[target.findings.index(first)]["leads"] = True
     seconds = {stage: sum(item.seconds for item in target.items if item.layer == stage) for stage in STAGES}
     return {
         "name": target.name,
@@ -137,6 +140,7 @@ def _target(target: TargetResult) -> Data:
             for item in sorted(target.items, key=lambda item: -item.seconds)[:10]
             if item.seconds >= 0.01
         ],
+        "about": wording.about(target),
         "coverage": wording.tools(target),
         "model": wording.model(facts),
         **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
@@ -147,19 +151,29 @@ def _cell_state(target: TargetResult, stage: Stage) -> str:
     return "incomplete" if wording.cell(target, stage) == "INCOMPLETE" else target.layers.get(stage, "not_run")
 
 
-def _row(finding: Finding) -> Data:
+def _kind(finding: Finding) -> str:
     kind = "failed" if wording.denies(finding) else "accepted" if finding.effect == "accepted" else finding.severity
+    return "warning" if kind == "error" else kind
+
+
+def _row(finding: Finding) -> Data:
+    identity = json.dumps([finding.layer, finding.severity, finding.subject, finding.message])
     row: Data = {
-        "kind": "warning" if kind == "error" else kind,
+        "kind": _kind(finding),
         "layer": finding.layer,
         "check": finding.check,
         "subject": clip(finding.subject, 100),
         "message": clip(finding.message, _ROW_CHARACTERS),
+        # Tells apart the findings of one check and subject, whatever else a run finds.
+        "digest": f"{zlib.crc32(identity.encode()):08x}",
     }
+    if finding.effect in ("stops", "incomplete"):
+        row["mark"] = "error"
     if finding.layer == "layer3":
         row["item"] = finding.item
-    if finding.layer == "layer2" and finding.evidence.revisions:
-        row["revisions"] = finding.evidence.revisions
+    evidence = finding.evidence
+    if finding.layer == "layer2" and (seen := evidence.revisions or {each.revision for each in evidence.exchanges} - {""}):
+        row["revisions"] = sorted(seen)
     return row
 
 
@@ -177,17 +191,39 @@ def _evidence(finding: Finding, target: TargetResult, result: Result) -> Data:
 
 
 def _checks(target: TargetResult) -> Iterator[list[str]]:
-    """What gave no failure, as kind, layer, name and remark."""
+    """What gave no failure, as kind, mark, layer, name and remark."""
     for test in target.facts.unit_tests:
         if test.outcome != "failed":
             kind = "passed" if test.outcome == "passed" else "not_run"
-            yield [kind, "layer1", clip(test.title, _ROW_CHARACTERS), "" if kind == "passed" else "skipped"]
-    failing = {finding.item for finding in target.findings if wording.denies(finding)}
+            yield [kind, kind, "layer1", clip(test.title, _ROW_CHARACTERS), "" if kind == "passed" else "skipped"]
+    found = _kinds_found(target)
     for item in target.items:
+        kinds, name = found[item.id], wording.item_name(item)
+        if kinds["failed"]:
+            continue
         if item.outcome == "passed":
-            yield ["passed", item.layer, wording.item_name(item), ""]
-        elif item.id not in failing:
-            yield ["not_run", item.layer, wording.item_name(item), clip(wording.why_not_run(item, target), _ROW_CHARACTERS)]
+            yield _passed(item, kinds)
+        else:
+            kind = "skipped" if item.outcome == "skipped" and not target.facts.unavailable else "not_run"
+            yield [kind, kind, item.layer, name, clip(wording.why_not_run(item, target), _ROW_CHARACTERS)]
+
+
+def _kinds_found(target: TargetResult) -> dict[str, Counter[str]]:
+    """For each item, what it found, and what other items found under its rule."""
+    items_of_check = Counter(item.check for item in target.items)
+    only_item = {item.check: item.id for item in target.items if items_of_check[item.check] == 1}
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    for finding in target.findings:
+        for id in {finding.item, only_item.get(finding.check, "")}:
+            found[id][_kind(finding)] += 1
+    return found
+
+
+def _passed(item: Item, kinds: Counter[str]) -> list[str]:
+    nouns = {"accepted": "accepted finding", "warning": "warning", "note": "note"}
+    marks = [kind for kind in nouns if kinds[kind]]
+    remark = ", ".join(counted(kinds[kind], nouns[kind]) for kind in marks)
+    return ["passed", marks[0] if marks else "passed", item.layer, wording.item_name(item), remark and f"with {remark}"]
 
 
 def _harmless(value: Any) -> Any:

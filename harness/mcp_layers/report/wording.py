@@ -3,7 +3,7 @@
 from collections import Counter
 
 from mcp_layers.model.problem import clip, counted
-from mcp_layers.model.result import Facts, Finding, Item, Result, Stage, TargetResult, Verdict
+from mcp_layers.model.result import STAGES, Facts, Finding, Item, Result, Stage, TargetResult, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -38,7 +38,7 @@ _LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
     ("layer3", "answer"): "the tool's result, the prompt and the model",
 }
 _NAMED = 3
-_NOT_RUN = {"skipped": "does not apply", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
+_NOT_RUN = {"skipped": "nothing to judge", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
 def area(finding: Finding) -> str:
@@ -48,6 +48,12 @@ def area(finding: Finding) -> str:
 def denies(finding: Finding) -> bool:
     """Whether the finding keeps its target from passing."""
     return finding.effect in ("fails", "stops", "incomplete")
+
+
+def denials(target: TargetResult) -> list[Finding]:
+    """The findings that keep the target from passing: its cause, then the others by layer and rank."""
+    found = filter(denies, target.findings)
+    return sorted(found, key=lambda f: (f != target.cause, STAGES.index(f.layer), f.effect != "fails", not f.item, f.rank))
 
 
 def warnings(target: TargetResult) -> list[Finding]:

@@ -188,6 +188,7 @@ class Exchange:
             sent=Frame(self.body).text(20_000),
             received=received,
             http=http,
+            started=round(self.started, 6),
             seconds=round(self.seconds, 4),
         )
 
@@ -202,7 +203,8 @@ def as_objects(value: Any) -> list[dict[str, Any]]:
 
 
 def evidence(*exchanges: Exchange) -> Evidence:
-    """These exchanges, with the opening of the last one's session and the log at that moment."""
+    """These exchanges in the order in which they were sent, with the opening and the log of the one that is named last."""
     last = exchanges[-1]
     opening = [exchange.record() for exchange in last.conversation.opening if exchange not in exchanges]
-    return Evidence(opening=opening, exchanges=[exchange.record() for exchange in exchanges], log=clip(last.log[-4000:], 4000))
+    records = [exchange.record() for exchange in sorted(exchanges, key=lambda exchange: exchange.started)]
+    return Evidence(opening=opening, exchanges=records, log=clip(last.log[-4000:], 4000))

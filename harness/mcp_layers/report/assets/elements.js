@@ -24,7 +24,11 @@ async function detail(place) {
 
 const MARKS = {
   passed: "✓", sound: "✓", failed: "✕", broken: "✕", error: "!", stopped: "!", incomplete: "!", warning: "!",
-  note: "i", accepted: "≈",
+  note: "i", accepted: "≈", skipped: "○",
+};
+const MEANINGS = {
+  passed: "passed", failed: "failed", error: "could not be judged", warning: "warning", note: "note",
+  accepted: "accepted by the baseline", skipped: "nothing to judge", not_run: "not run",
 };
 const PAGE_SIZE = 100;
 
@@ -43,8 +47,13 @@ function h(selector, ...children) {
   return element;
 }
 
-function mark(state, label = state.replace("_", " ")) {
+function mark(state, label = MEANINGS[state] ?? state) {
   return h(`span.mark.${state}`, { role: "img", "aria-label": label, title: label }, MARKS[state] ?? "–");
+}
+
+function marksKey() {
+  return h("ul.legend", { "aria-label": "Key to the marks" },
+    Object.entries(MEANINGS).map(([state, meaning]) => h("li", mark(state), " ", meaning)));
 }
 
 function counted(count, noun) {
@@ -104,10 +113,22 @@ function folded(selector, summary, makeBody, open = false) {
   return element;
 }
 
+function focusOn(element, options) {
+  const stop = element.querySelector(":scope > summary") ?? element;
+  if (stop === element) element.tabIndex = -1;
+  stop.focus(options);
+}
+
 /** Fills `parent` a page at a time, and returns the button that shows the next. */
 function paged(parent, entries, makeRow, first = PAGE_SIZE) {
   let shown = 0;
-  const button = h("button.more", { type: "button", onclick: () => show(5 * PAGE_SIZE) });
+  const button = h("button.more", { type: "button", onclick: showMore });
+  function showMore() {
+    const next = shown;
+    show(5 * PAGE_SIZE);
+    // The button has moved far down, or is gone, so the reader goes on from the first new row.
+    focusOn(parent.children[next]);
+  }
   function show(count) {
     parent.append(...entries.slice(shown, shown + count).map(makeRow));
     shown += count;

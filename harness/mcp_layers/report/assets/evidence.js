@@ -56,12 +56,12 @@ function headerList(headers) {
   return lines.length > 0 && folded(".headers", counted(lines.length, "header"), () => h("pre.text", lines.join("\n")));
 }
 
-function exchangeView({ client, transport, revision, sent, received, http, seconds }) {
+function exchangeView({ client, transport, revision, sent, received, http, seconds }, place) {
   const how = [client === "sdk" && "FastMCP client", transport, revision].filter(Boolean).join(" · ");
   const status = http && (http.status ? `HTTP ${http.status}` : "no HTTP response");
   return h(".exchange",
     h(".side",
-      h(".caption", h("b", "→ Sent"), http && h("code", `${http.method} ${http.url}`), h("span.quiet", how)),
+      h(".caption", h("b", place && `${place}. `, "→ Sent"), http && h("code", `${http.method} ${http.url}`), h("span.quiet", how)),
       http && headerList(http.headers),
       sent ? wireText(sent) : h("p.quiet", http ? "No body." : "Nothing: the server spoke unasked.")),
     h(".side",
@@ -70,9 +70,18 @@ function exchangeView({ client, transport, revision, sent, received, http, secon
       received.length ? received.map(wireText) : h("p.quiet", http?.status ? "No body." : "Nothing.")));
 }
 
+/** In the order in which they were sent. What only opened the session is folded, wherever it falls. */
 function exchangesView({ opening, exchanges }) {
-  const label = `The session's opening: ${counted(opening.length, "message")}`;
-  return [opening.length > 0 && folded(".opening", label, () => opening.map(exchangeView)), exchanges.map(exchangeView)];
+  const steps = [];
+  for (const exchange of [...opening, ...exchanges].sort((one, other) => one.started - other.started)) {
+    if (!opening.includes(exchange)) steps.push(exchange);
+    else if (Array.isArray(steps.at(-1))) steps.at(-1).push(exchange);
+    else steps.push([exchange]);
+  }
+  let place = 0;
+  return steps.map((step) => Array.isArray(step)
+    ? folded(".opening", `The session's opening: ${counted(step.length, "message")}`, () => step.map((each) => exchangeView(each)))
+    : exchangeView(step, exchanges.length > 1 && ++place));
 }
 
 function curlView({ serve, script, variables }) {
@@ -82,18 +91,30 @@ function curlView({ serve, script, variables }) {
     h("li", "In another terminal, set ", names, ". Then run:", command(script)));
 }
 
+function speaker(turn) {
+  return turn.is_error ? "tool error" : turn.role === "assistant" ? "model" : turn.role;
+}
+
 function conversationView(turns) {
   return h("ol.conversation", turns.map((turn) =>
     h(`li.${turn.role}${turn.is_error ? ".is-error" : ""}`,
-      h("span.role", turn.is_error ? "tool error" : turn.role === "assistant" ? "model" : turn.role),
+      h("span.role", speaker(turn)),
       h("",
         turn.text && h("pre.said", turn.text),
         turn.calls.map((call) => h("pre.call", h("b", call.name), `(${JSON.stringify(call.arguments)})`)),
         !turn.text && !turn.calls.length && h("span.quiet", "nothing")))));
 }
 
+function tellingTrial(trials) {
+  return trials.find((trial) => !trial.passed) ?? trials[0];
+}
+
+function trialsOf(finding) {
+  return detail(finding.target.scenarios.find((scenario) => scenario.item === finding.item)?.trials);
+}
+
 function trialsView(trials) {
-  const telling = trials.find((trial) => !trial.passed) ?? trials[0];
+  const telling = tellingTrial(trials);
   return trials.map((trial, at) => {
     const tokens = trial.input_tokens + trial.output_tokens > 0 && `${trial.input_tokens} tokens in, ${trial.output_tokens} out`;
     const summary = [
@@ -106,8 +127,7 @@ function trialsView(trials) {
 }
 
 async function evidenceView(finding, open = true) {
-  const scenario = finding.target.scenarios.find((scenario) => scenario.item === finding.item);
-  const trials = scenario && (await detail(scenario.trials));
+  const trials = await trialsOf(finding);
   const evidence = finding.evidence === undefined ? {} : await detail(finding.evidence);
   if (!evidence) return h("p.quiet", NO_ROOM);
   const pages = [
@@ -122,7 +142,7 @@ async function evidenceView(finding, open = true) {
   const silent = evidence.exchanges?.every(({ received, http }) => !received.length && !http?.status);
   if (silent && pages[0]?.[0] === "Exchange") pages.sort(([one], [other]) => (other === "Log") - (one === "Log"));
   return [
-    finding.revisions && h("dl.fields", field("seen on", finding.revisions.sort().join(", "))),
+    finding.revisions && h("dl.fields", field("seen on", finding.revisions.join(", "))),
     pages.length > 0 && tabs(pages, open),
   ];
 }
@@ -157,16 +177,21 @@ function fieldsView({ expected, actual, hint, rerun, requirement, spec }) {
 /** The finding as plain text, to paste into an issue or a chat. */
 async function findingText(finding) {
   const { message = finding.message, requirement, spec, ...fields } = (await detail(finding.fields)) ?? {};
-  const { exchanges = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
+  const { exchanges = [], conversation = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
+  const turns = conversation.length ? conversation : (tellingTrial((await trialsOf(finding)) ?? [])?.conversation ?? []);
   const labelled = [
     ...Object.entries(fields),
     ["rule", [requirement, spec].filter(Boolean).join(" ")],
+    ...turns.map((turn) => [
+      speaker(turn),
+      [turn.text, ...turn.calls.map((call) => `${call.name}(${JSON.stringify(call.arguments)})`)].filter(Boolean).join("\n") || "(nothing)",
+    ]),
     ...exchanges.flatMap(({ sent, received, http }) =>
       [["sent", sent], ["HTTP", http && `${http.method} ${http.status ?? "unanswered"}`], ["received", received.join("\n")]]),
     ["detail", more],
     ["log", log?.trim()],
   ];
-  const rows = labelled.filter(([, text]) => text).map(([label, text]) => label.padEnd(10) + text.replaceAll("\n", "\n".padEnd(11)));
+  const rows = labelled.filter(([, text]) => text).map(([label, text]) => `${label} `.padEnd(10) + text.replaceAll("\n", "\n".padEnd(11)));
   return [`${finding.target.name}, ${layerName(finding.layer)}, ${finding.check}: ${message}`, ...rows].join("\n");
 }
 

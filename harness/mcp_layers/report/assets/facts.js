@@ -1,4 +1,4 @@
-// What was tested: scenarios, tools, revisions, contract changes, time and versions.
+// What was tested: scenarios, tools, revisions, contract changes, lines of facts, time and versions.
 
 const TOOL_USES = {
   callable: ["any arguments", "allowed"],
@@ -42,31 +42,54 @@ function toolsView() {
   return rows.length > 0 && section("tools", "Tools", h(".box.rows", rows));
 }
 
-function revisionCell({ revisions, findings }, revision) {
+/** The failures and warnings among these findings, each count as a button that lists them. */
+function faultCounts(findings, filter) {
+  return Object.entries({ failed: "failure", warning: "warning" }).flatMap(([kind, noun]) => {
+    const count = findings.filter((finding) => finding.kind === kind).length;
+    const onclick = () => showFindings({ ...filter, kind });
+    return count ? [h("button.faults", { type: "button", onclick }, mark(kind), " ", counted(count, noun))] : [];
+  });
+}
+
+function revisionCell({ name, revisions, findings, cells }, revision) {
   const agreed = revisions[revision];
-  const seen = (kind) => findings.filter((finding) => finding.kind === kind && finding.revisions?.includes(revision)).length;
-  const [failures, warnings] = [seen("failed"), seen("warning")];
-  if (failures) return h("td", mark("failed"), " ", counted(failures, "failure"));
-  if (agreed === revision) return h("td", mark("passed", "agreed"), warnings > 0 && h("span.quiet", ` ${counted(warnings, "warning")}`));
-  return h("td.quiet", agreed ? `offered ${agreed}` : agreed === null ? "refused" : "not asked");
+  const seen = findings.filter((finding) => finding.revisions?.includes(revision));
+  const faults = faultCounts(seen, { target: name, revision });
+  const answer = agreed === revision ? "agreed" : agreed ? `offered ${agreed}` : agreed === null ? "refused" : "not asked";
+  // A failure may hold on revisions that it was not tried on, so only a layer that passed earns ticks.
+  const clean = agreed === revision && cells.layer2[0] === "passed" && !seen.some((finding) => finding.kind === "accepted");
+  return h("td", faults.length ? faults : clean && h(".faults", mark("passed"), " passed"), h("small", answer));
 }
 
 function protocolView() {
+  const loose = ({ findings }) => findings.filter(({ kind, layer, revisions }) => kind === "failed" && layer === "layer2" && !revisions);
+  const anyLoose = run.targets.some((target) => loose(target).length);
   const rows = run.targets.filter((target) => Object.keys(target.revisions).length).map((target) => {
     const { name, version, framework, transport } = target.server;
     return h("tr",
       h("th", { scope: "row" }, target.name, h("small", [name, version, framework && `(${framework})`].filter(Boolean).join(" "))),
       h("td", transport),
-      run.revisions.map((revision) => revisionCell(target, revision)));
+      run.revisions.map((revision) => revisionCell(target, revision)),
+      anyLoose && h("td", faultCounts(loose(target), { target: target.name, layer: "layer2" })));
   });
-  return rows.length > 0 && section("protocol", "Protocol", h(".box", table(["target", "transport", ...run.revisions], rows)));
+  const unsure = run.targets.some(({ cells }) => cells.layer2[0] === "failed");
+  return rows.length > 0 && section("protocol", "Protocol",
+    h(".box", table(["target", "transport", ...run.revisions, ...(anyLoose ? ["no single revision"] : [])], rows)),
+    unsure && h("p.notes", "A fault counts where it was seen. Some checks run on one revision only, so the others may have it too."));
 }
 
 function contractView() {
-  const changes = entries.filter((entry) => "id" in entry && entry.check.startsWith("contract."));
+  const changes = entries.filter((entry) => isFinding(entry) && entry.check.startsWith("contract."));
   const rows = h(".rows");
   const more = paged(rows, changes, (entry) => entryRow(entry));
   return changes.length > 0 && section("contract", "Contract", h(".box", rows, more));
+}
+
+function factsView() {
+  const targets = run.targets.filter((target) => Object.keys(target.about).length);
+  const lines = ({ about }) => h("dl.fields", Object.entries(about).map(([label, text]) => field(label, prose(text))));
+  const rows = targets.map((target) => folded(".row", h("b", target.name), () => lines(target), targets.length === 1));
+  return rows.length > 0 && section("facts", "Facts", h(".box.rows", rows));
 }
 
 function timeView() {

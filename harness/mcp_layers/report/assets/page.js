@@ -1,20 +1,42 @@
 // Puts the page together.
 
-function switchTheme() {
-  const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
+/** Uses the browser's storage, which a sandboxed viewer forbids. The theme then lasts until the page is left. */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
 }
 
-const sections = [verdictView, findingsView, scenariosView, toolsView, protocolView, contractView, timeView, versionsView]
-  .map((view) => view())
-  .filter(Boolean);
+const root = document.documentElement;
+root.dataset.theme = withStorage((storage) => storage.getItem("mcp-layers-theme")) ?? "";
+
+function switchTheme() {
+  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = dark ? "light" : "dark";
+  withStorage((storage) => storage.setItem("mcp-layers-theme", root.dataset.theme));
+}
+
+// Each gives a section, or false if the run has nothing for it.
+const sections = [
+  verdictView,
+  findingsView,
+  scenariosView,
+  toolsView,
+  protocolView,
+  contractView,
+  factsView,
+  timeView,
+  versionsView,
+].map((view) => view()).filter(Boolean);
 
 document.getElementById("summary").replaceWith(
   h("header.top", h(".inner",
     h("b", "mcp-layers"),
     h("nav", sections.map((part) => h("a", { href: `#${part.id}` }, part.getAttribute("aria-label")))),
-    h("button", { type: "button", "aria-label": "Switch between light and dark", onclick: switchTheme }, "◐"))),
+    h("button", { type: "button", "aria-label": "Switch between light and dark", onclick: switchTheme }, "◐")),
+    linkNotice),
   h("main", sections));
 
 addEventListener("hashchange", followLink);

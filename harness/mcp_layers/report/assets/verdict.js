@@ -8,8 +8,13 @@ function causeOf(target) {
   return target.findings.find((finding) => finding.cause);
 }
 
+function causeLink(finding, text) {
+  // The address may be this one already, and then the browser does nothing.
+  return h("a", { href: linkTo(finding), title: text, onclick: () => reveal(finding) }, text);
+}
+
 function remark(target) {
-  if (target.cause) return h("a", { href: linkTo(causeOf(target)), title: target.cause.message }, target.cause.message);
+  if (target.cause) return causeLink(causeOf(target), target.cause.message);
   const count = (kind) => target.findings.filter((finding) => finding.kind === kind).length;
   const { offered = [], verified = [] } = target.tools;
   const said = [
@@ -22,10 +27,14 @@ function remark(target) {
 
 function matrixRow(target) {
   const cells = Object.entries(target.cells).map(([stage, [state, text]]) => {
-    const onclick = () => showFindings({ kind: "all", target: target.name, layer: stage });
-    const label = `${target.name}, ${run.stages[stage]}: ${text}`;
+    const own = target.findings.filter((finding) => finding.layer === stage);
+    const cause = own.find((finding) => finding.leads);
+    const warnings = state === "passed" && own.filter((finding) => finding.kind === "warning").length;
+    const onclick = () => (cause ? reveal(cause) : showFindings({ kind: "all", target: target.name, layer: stage }));
+    const label = `${target.name}, ${run.stages[stage]}: ${text}${warnings ? `, ${counted(warnings, "warning")}` : ""}`;
     return h("td", { "data-layer": layerName(stage) },
-      h(`button.cell.${state}`, { type: "button", "aria-label": label, onclick }, text.toLowerCase()));
+      h(`button.cell.${state}`, { type: "button", "aria-label": label, onclick },
+        text.toLowerCase(), warnings > 0 && mark("warning", counted(warnings, "warning"))));
   });
   return h("tr", h("th", { scope: "row" }, h(".name", mark(target.verdict), target.name)), cells, h("td.remark", remark(target)));
 }
@@ -52,11 +61,12 @@ function causeView(target, at) {
   const finding = causeOf(target);
   const others = target.findings.filter((other) => other.kind === "failed").length - 1;
   const showOthers = () => showFindings({ kind: "failed", target: target.name });
-  const card = h(`article.cause.box.${target.verdict}`, { id: finding.id, tabindex: -1 },
+  const card = h(`article.cause.box.${target.verdict}`,
     h("header", h("", h("h3", cause.headline.replace(/ (?=\d\.$)/, "\u00a0")), " ", h("p", cause.advice)), sharing(finding)),
     chainView(cause.chain),
     h("p.message", h("code.check", finding.check), " ", cause.message),
     fieldsView(cause));
+  finding.card = card;
   // Only the first cause opens its evidence, so that the next ones stay near.
   loadingEvidence.push(evidenceView(finding, at === 0).then((evidence) => card.append(h("", evidence,
     others > 0 && h("button.more", { type: "button", onclick: showOthers }, `${counted(others, "more failure")} of this target`)))));
