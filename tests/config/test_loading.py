@@ -58,7 +58,7 @@ def load(tmp_path, monkeypatch):
         ('[targets.a]\nextends = "b"\n[targets.b]\nextends = "a"', "goes round in a circle: a, b, a"),
         ('[targets."a::b"]\ncommand = ["x"]', 'targets."a::b" must be a name of'),
         (HEAD + '[model]\nname = "m"', "model needs `name` and `base_url`"),
-        (HEAD + "timeout = 1\ntimeout = 2", "is not valid TOML: Cannot overwrite a value (at "),
+        (HEAD + "timeout = 1\ntimeout = 2", "is not valid TOML: Cannot overwrite a value (at line 4"),
         (HEAD + 'cwd = "C:\\Users\\me"\n', "(at line 3, column 12). Put a text with backslashes in single quotes"),
         (HEAD.encode("utf-16"), "is not UTF-8 (at line 1)"),
         (f"{HEAD}# 杭州".encode("gb18030"), "is not UTF-8 (at line 3)"),
@@ -81,6 +81,34 @@ def test_a_mistake_names_the_file_and_the_key(load, content, message):
     assert str(refused.value).startswith("mcp-layers.toml")
     assert message in str(refused.value)
     assert "\n" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (HEAD + "\n# 杭州\ntimout = 3", 5),
+        ("# mine\n[target.calc]\n\ncommand = []", 2),
+        (HEAD + "[targets.empty] # later", 3),
+        (HEAD + 'cwd = """\n[targets.b]\n"""\nenv.PORT = 80', 6),
+        (HEAD + 'args = [\n"a",\n2,\n]', 5),
+        (HEAD + '[[targets.calc.calls]]\ntool = "a"\n\n[[targets.calc.calls]]\nequals = 1', 6),
+        (HEAD + 'calls = [\n{ tool = "a" },\n{ tol = "a" },\n]', 5),
+        (HEAD + 'calls = [{ tool = "a" }]\n[targets.b]\nextends = "calc"\ncalls = [{}]', 6),
+        (HEAD + '[targets.b]\nextends = "clac"', 4),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_mistake_names_its_line(load, content, line, newline):
+    with pytest.raises(BadConfig, match=f"^mcp-layers.toml:{line}: "):
+        load(content.replace("\n", newline))
+
+
+def test_what_is_declared_keeps_its_line(load):
+    declared = 'calls = [\n{ tool = "a" },\n{ tool = "{tmp}" },\n]\n[[targets.calc.scenarios]]\nprompt = "p"\ntool = "a"\n'
+    configuration = load(HEAD + declared + '[targets.c]\nextends = "b"\n[targets.b]\nextends = "calc"')
+    heir = configuration.target("c", {})
+    for target in (configuration.settings.targets["calc"], heir, heir.with_tmp("here")):
+        assert [entry.place for entry in (*target.calls, *target.scenarios)] == [f"mcp-layers.toml:{n}" for n in (4, 5, 7)]
 
 
 def test_a_byte_order_mark_and_crlf_change_nothing(load):

@@ -184,7 +184,7 @@ def test_a_configuration_elsewhere_can_be_rerun(project, command):
 @pytest.mark.parametrize(
     ("more", "arguments", "message"),
     [
-        ("timout = 1", [], "mcp-layers.toml: targets.fake.timout is not a known key. Did you mean timeout?"),
+        ("timout = 1", [], "mcp-layers.toml:3: targets.fake.timout is not a known key. Did you mean timeout?"),
         ('ignore = ["tools.some-offerd"]', [], "Did you mean tools.some-offered?"),
         ('ignore = ["tools.some-offerd"]', ["-n", "2"], "Did you mean tools.some-offered?"),
         ('env = { A = "${NOT_SET_ANYWHERE}" }', [], "targets.fake.env.A uses ${NOT_SET_ANYWHERE}, which is not set"),

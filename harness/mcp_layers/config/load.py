@@ -12,7 +12,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mcp_layers.config.mistakes import BadConfig, dotted, explain, nearest, syntax_hint
+from mcp_layers.config.lines import Lines, lines_of
+from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, nearest, syntax_hint
 from mcp_layers.config.variables import Expansion
 from mcp_layers.model.settings import Settings, Target
 
@@ -23,8 +24,10 @@ _BEFORE_START = ("build", "build_inputs", "container", "cwd", "jar", "maven", "m
 
 
 class Configuration:
-    def __init__(self, data: dict[str, Any], source: str, folder: Path) -> None:
+    def __init__(self, data: dict[str, Any], source: str, folder: Path, lines: Lines | None = None) -> None:
         self.source, self.folder = source, folder
+        self._lines = lines or {}
+        self._parents: dict[str | int, str] = {}
         self.digest = hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()
         self._data = {**data, "targets": self._extended(data["targets"])} if isinstance(data.get("targets"), dict) else data
         self.settings = self._validated(self._data, os.environ)
@@ -33,8 +36,17 @@ class Configuration:
             if not re.fullmatch(r"\w[\w .+-]*", name):
                 raise self.mistake(("targets", name), "must be a name of letters, digits, spaces and . + - _")
 
-    def mistake(self, key: tuple[str | int, ...], complaint: str) -> BadConfig:
-        return BadConfig(f"{self.source}: {dotted(key)} {complaint}".strip())
+    def place(self, key: Key) -> str:
+        """Such as mcp-layers.toml:12. A missing key has the line of its table, and an inherited one its parent's."""
+        if not self._lines:
+            return self.source
+        if len(key) > 2 and key[0] == "targets" and key[1] in self._parents and tuple(key[:3]) not in self._lines:
+            return self.place(("targets", self._parents[key[1]], *key[2:]))
+        outer = (tuple(key[:length]) for length in range(len(key), 0, -1))
+        return next((f"{self.source}:{self._lines[one]}" for one in outer if one in self._lines), self.source)
+
+    def mistake(self, key: Key, complaint: str) -> BadConfig:
+        return BadConfig(f"{self.place(key)}: {dotted(key)} {complaint}".strip())
 
     def unset(self, *key: str, values: Mapping[str, str] | None = None) -> str:
         """What is said if the table at this key uses variables without a value."""
@@ -66,11 +78,16 @@ class Configuration:
         expansion = Expansion(values)
         expanded = expansion.of(data)
         if expansion.not_json:
-            raise self.mistake(tuple(expansion.not_json[0]), "must be a finite number")
+            raise self.mistake(expansion.not_json[0], "must be a finite number")
         try:
-            return Settings.model_validate(expanded)
+            settings = Settings.model_validate(expanded)
         except ValidationError as error:
-            raise explain(self.source, error, expanded) from None
+            raise explain(self.place, error, expanded) from None
+        for name, target in settings.targets.items():
+            for kind in ("calls", "reads", "prompts", "scenarios"):
+                for number, entry in enumerate(getattr(target, kind)):
+                    entry._place = self.place(("targets", name, kind, number))
+        return settings
 
     def _extended(self, targets: dict[str, Any]) -> dict[str, Any]:
         def resolved(name: str, heirs: tuple[str, ...]) -> Any:
@@ -83,6 +100,7 @@ class Configuration:
                 raise self.mistake(key, f"names {parent}, which is no target. {nearest(parent, set(targets) - {name})}")
             if parent in (*heirs, name):
                 raise self.mistake(key, f"goes round in a circle: {', '.join((*heirs, name, parent))}")
+            self._parents[name] = parent
             return _merged(resolved(parent, (*heirs, name)), own)
 
         return {name: resolved(name, ()) for name in targets}
@@ -102,8 +120,9 @@ def from_file(path: Path) -> Configuration:
             content = stream.read(SIZE_LIMIT + 1)
         if len(content) > SIZE_LIMIT:
             raise BadConfig(f"{source} is larger than the limit of {SIZE_LIMIT // 2**20} MiB")
-        text = content.decode("utf-8-sig")
-        return Configuration(tomllib.loads(text), source, path.parent)
+        # With the last line ended, tomllib gives its number too.
+        text = content.decode("utf-8-sig") + "\n"
+        return Configuration(tomllib.loads(text), source, path.parent, lines_of(text))
     except OSError as error:
         raise BadConfig(f"cannot read {source}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
 
@@ -68,7 +68,7 @@ def syntax_hint(text: str, complaint: str) -> str:
     return ""
 
 
-def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadConfig:
+def explain(place: Callable[[Key], str], error: ValidationError, data: dict[str, Any]) -> BadConfig:
     by_key: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
     for detail in error.errors():
         by_key.setdefault(_key_in(data, detail), []).append(detail)
@@ -76,7 +76,7 @@ def explain(source: str, error: ValidationError, data: dict[str, Any]) -> BadCon
     deepest = [key for key in by_key if not any(other[: len(key)] == key and other != key for other in by_key)]
     misspelt = {key[:-1] for key in deepest if by_key[key][0]["type"] == "extra_forbidden"}
     lines = [
-        f"{source}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}{_stray_table(key, data)}".strip()
+        f"{place(key)}: {dotted(key) or 'the file'} {_complaint(key, by_key[key])}{_stray_table(key, data)}".strip()
         for key in deepest
         if not (by_key[key][0]["type"] == "missing" and key[:-1] in misspelt) and not _is_inherited(key, by_key, data)
     ]

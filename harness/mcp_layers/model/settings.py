@@ -61,7 +61,16 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-class Expectation(Table):
+class Declared(Table):
+    _place: str = ""
+
+    @property
+    def place(self) -> str:
+        """Where the file declares it, such as mcp-layers.toml:12. Empty if it comes from no file."""
+        return self._place
+
+
+class Expectation(Declared):
     equals: Any = None
     """The result is this value. 126 equals the text "126.0", and a JSON-quoted string equals its contents."""
     contains: Texts | None = None
@@ -112,7 +121,7 @@ class Step(Table):
     arguments: dict[str, Any] | None = None
 
 
-class Scenario(Table):
+class Scenario(Declared):
     prompt: Text
     name: Text | None = None
     """Names the scenario in test ids and reports."""
@@ -257,7 +266,8 @@ class Target(Table):
 
         def filled(table: Table) -> Table:
             written = json.dumps(table.model_dump(by_alias=True, exclude_unset=True))
-            return table.model_validate(json.loads(written.replace("{tmp}", json.dumps(folder)[1:-1])))
+            made = table.model_validate(json.loads(written.replace("{tmp}", json.dumps(folder)[1:-1])))
+            return table.model_copy(update={name: getattr(made, name) for name in made.model_fields_set})
 
         return self.model_copy(update={"calls": list(map(filled, self.calls)), "answers": filled(self.answers)})
 
