@@ -76,8 +76,8 @@ def test_users_choose_the_providers():
 def test_descriptions():
     described = {"empty": "", "long": "word " * 300, "one": "Finds it.", "other": "finds  it."}
     judged = judge(offering(*(tool(name) | {"description": words} for name, words in described.items())), "schema.descriptions")
-    judged.fails("schema.descriptions", saying="empty: Bedrock refuses an empty description", severity="warning")
-    judged.fails("schema.descriptions", saying="long: OpenAI refuses a description of more than 1,024", severity="warning")
+    judged.fails("schema.descriptions", saying="empty: Bedrock refuses an empty description", severity="note")
+    judged.fails("schema.descriptions", saying="long: OpenAI refuses a description of more than 1,024", severity="note")
     judged.fails("schema.descriptions", saying="other has the same description as one", severity="warning")
 
 
@@ -119,7 +119,7 @@ def test_an_argument_whose_schema_is_true():
 
 
 def test_an_object_without_properties():
-    judge(with_schema(), "schema.parameters").fails("schema.parameters", saying='"properties": {}', severity="error")
+    judge(with_schema(), "schema.parameters").fails("schema.parameters", saying='"properties": {}', severity="warning")
 
 
 @pytest.mark.stack

@@ -220,7 +220,8 @@ def naming_sessions(name):
 
 @pytest.mark.parametrize("odd", ["é", " "])
 def test_a_session_id_outside_visible_ascii_fails(odd):
-    judge(naming_sessions(lambda id: f"a{odd}{id}"), "http.session-id").fails("http.session-id", f'"{odd}"', "error")
+    severity = "warning" if odd == " " else "error"
+    judge(naming_sessions(lambda id: f"a{odd}{id}"), "http.session-id").fails("http.session-id", f'"{odd}"', severity)
 
 
 def test_one_session_id_for_all_warns():
@@ -313,7 +314,9 @@ def test_comparing_an_encoded_name_fails():
             encoded = request.headers.get("Mcp-Name", "").startswith("=?")
             return web.refusal(request, 400, -32020, "Mcp-Name differs") if encoded else web.handle(request)
 
-    judge(Literal, "http.headers-decoded").fails("http.headers-decoded", "Mcp-Name differs", "error")
+    judge(Literal, "http.headers-decoded").fails("http.headers-decoded", "Mcp-Name differs", "note")
+    named = type("Named", (Literal,), {"tools": [{"name": "größe", "inputSchema": {"type": "object"}}]})
+    judge(named, "http.headers-decoded").fails("http.headers-decoded", "Mcp-Name differs", "error")
 
 
 @pytest.mark.parametrize("header", ["MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"])

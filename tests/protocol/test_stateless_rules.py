@@ -97,12 +97,12 @@ def test_not_reading_meta_warns_of_missing_fields_and_fails_for_the_revision(bas
     judged.fails("meta.unknown-version", "2099-01-01 is served", "error")
 
 
-def test_demanding_client_info_fails():
+def test_demanding_client_info_is_a_warning():
     def demand(meta):
         if f"{PREFIX}clientInfo" not in meta:
             raise Refusal(-32602, "clientInfo is required")
 
-    judge(reading_meta(Modern, demand), "meta.client-*").fails("meta.client-info-optional", "clientInfo is required", "error")
+    judge(reading_meta(Modern, demand), "meta.client-*").fails("meta.client-info-optional", "clientInfo is required", "warning")
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,8 @@ class Limit:
     sources: dict[Provider, str]
     at_most: Severity = "error"
     """For a limit that holds only on some of the provider's interfaces."""
+    unless_named: Severity = "error"
+    """The most for a provider that the target's `providers` does not name."""
 
 
 @dataclass(frozen=True)
@@ -225,6 +227,7 @@ LIMITS = [
         _description(lambda text: not text, "an empty description"),
         "Say what the tool does, and when to use it.",
         {"bedrock": _BEDROCK_MODEL},
+        unless_named="note",
     ),
     Limit(
         "description",
@@ -232,6 +235,7 @@ LIMITS = [
         "Shorten it, or move the detail to the arguments' descriptions.",
         {"openai": _OPENAI_ERRORS},
         at_most="warning",
+        unless_named="note",
     ),
     Limit(
         "parameters",
@@ -239,7 +243,8 @@ LIMITS = [
         "Add `items`, with the type of the entries. For a tuple, use a list or an object.",
         {"openai": _OPENAI_ERRORS},
     ),
-    Limit("parameters", _no_properties, 'Add `"properties": {}`.', {"openai": _OPENAI_ERRORS}),
+    # The specification recommends such a schema for a tool without arguments, and many clients add the key.
+    Limit("parameters", _no_properties, 'Add `"properties": {}`.', {"openai": _OPENAI_ERRORS}, unless_named="warning"),
     Limit(
         "parameters",
         _at_the_root("oneOf", "anyOf", "allOf"),

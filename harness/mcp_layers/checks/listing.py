@@ -72,7 +72,8 @@ def _limit_hit(listing: Listing, weight: int, deadline: float | None) -> str:
 
 async def _refused(page: Exchange, declared: bool) -> Problem:
     capability = page.method.partition("/")[0]
-    if "cursor" in page.params:
+    first = "cursor" not in page.params
+    if not first:
         message = f"{page.method} refuses the cursor {show(page.params['cursor'])} that the server gave"
     else:
         message = f"the server declares {capability}, but {page.method} fails"
@@ -80,9 +81,11 @@ async def _refused(page: Exchange, declared: bool) -> Problem:
     return Problem(
         subject=page.method,
         message=message,
+        # Many servers without templates have no handler for their list, so clients go on without it.
+        severity="note" if (page.method, page.code) == ("resources/templates/list", -32601) and first else None,
         expected="a list",
         actual=with_log(page.summary, logged),
-        hint=f"Handle {page.method}, or leave {capability} out of the capabilities." if page.code == -32601 else "",
+        hint=f"Answer {page.method}, with an empty list if need be, or do not declare {capability}." * (page.code == -32601),
         evidence=evidence(page),
     )
 

@@ -1,7 +1,7 @@
 """Takes one target through its items: the steps of setup when they are first needed, and no layer after a failed one."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Runner:
         """Whether each step of setup that has been tried went well."""
         self._broken: set[Stage] = set()
         self._reported: dict[tuple[str, str, str, str], Finding] = {}
-        self._counts: Counter[str] = Counter()
+        self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
         self._earlier: list[tuple[str, bool]] = []
         """The declared items so far, and whether each changes something."""
         self._item = Item(id="", check="", layer="setup")
@@ -202,8 +202,11 @@ class Runner:
             return
         if broken.id in (NO_BUG, TEST_PASSES, TEST_RUNS):
             broken = replace(broken, layer=self._item.layer)
-        self._counts[broken.id] += 1
-        if self._counts[broken.id] > _MOST_FINDINGS:
+        # The same finding on another revision, or from another item, is not one more.
+        seen = self._seen[broken.id]
+        if len(seen) < _MOST_FINDINGS:
+            seen.add((problem.subject, problem.severity, problem.message))
+        if (problem.subject, problem.severity, problem.message) not in seen:
             # Of its own subject, so that a baseline of the first ones does not hide the rest.
             message = f"there are more than {_MOST_FINDINGS} findings of this check, and the rest are left out"
             problem = Problem(subject="the rest", message=message, severity=problem.severity)

@@ -5,6 +5,7 @@ from typing import Any
 
 from mcp_layers.checks.frameworks import sdks_doing
 from mcp_layers.checks.layer2.stateless import is_refused, refusal_missing
+from mcp_layers.checks.listing import declared_lists
 from mcp_layers.checks.probe import Probe
 from mcp_layers.checks.registry import check
 from mcp_layers.checks.repeats import repeatable
@@ -87,7 +88,12 @@ async def headers_decoded(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("the server declares no tools, resources or prompts")
     exchange = await server.attempt(*naming)
     if exchange.code == -32020:
+        listed = [entry for method in declared_lists(server) for entry in (await server.listing(method)).entries]
+        names = [str(entry.get("uri") or entry.get("uriTemplate") or entry.get("name")) for entry in listed]
+        names += [read.uri for read in server.settings.reads]
         yield Problem(
+            # Clients encode only a name that needs it.
+            severity=None if any(modern.header_value(name) != name for name in names) else "note",
             message="a name that is not ASCII is refused as differing from its Mcp-Name header",
             expected="the error for a name that the server does not know",
             actual=exchange.summary,

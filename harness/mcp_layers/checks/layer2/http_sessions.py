@@ -35,7 +35,9 @@ async def session_id(server: Probe) -> AsyncIterator[Problem]:
     openings = _openings(server)
     if odd := next((opening for opening in openings if not re.fullmatch(r"[!-~]+", _session_id(opening))), None):
         yield Problem(
-            message="the session id has other characters than visible ASCII, which clients cannot send back unchanged",
+            # HTTP libraries carry a space in the middle of a header as it is.
+            severity="warning" if all(re.fullmatch(r"[ -~]+", _session_id(opening)) for opening in openings) else None,
+            message="the session id has other characters than visible ASCII, which a client may not send back unchanged",
             expected="only the characters from 0x21 to 0x7E",
             actual=f"it has {show(re.sub(r'[!-~]', '', _session_id(odd)))}",
             evidence=evidence(odd),

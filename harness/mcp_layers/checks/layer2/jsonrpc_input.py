@@ -17,7 +17,8 @@ from mcp_layers.wire.exchange import Exchange, as_object, as_objects, evidence
 from mcp_layers.wire.session import Session
 
 # SDKs count from 0, and other clients use digits in a string, words, or the time in milliseconds.
-_IDS = (0, -1, 1_800_000_000_000, "7", "request-8", "é-西湖-😀")
+_IDS = (0, 1_800_000_000_000, "7", "request-8")
+_RARE_IDS = ("é-西湖-😀", -1)
 _UNKNOWN = "mcp-layers/no-such-method"
 _PYTHON_SDK_1_SAYS = "Invalid request parameters"
 _BAD_INPUT: dict[str, tuple[bytes, int]] = {
@@ -32,7 +33,7 @@ async def any_id(server: Probe) -> AsyncIterator[Problem]:
     """A request is served whatever string or integer its id is, 0 included."""
     server.once_for_each_era()
     usual, session = await server.request(server.cheap_method), await server.session()
-    for id in _IDS:
+    for id in (*_IDS, *_RARE_IDS):
         # jsonrpc.id-echoed watches what becomes of the id.
         exchange = await server.send(await server.message(server.cheap_method, id=id), legal=True)
         if exchange.response and exchange.succeeded == usual.succeeded:
@@ -41,6 +42,7 @@ async def any_id(server: Probe) -> AsyncIterator[Problem]:
             misread = exchange.code == -32700 and not str(id).isascii()
             yield Problem(
                 check="jsonrpc.utf-8" if misread else None,
+                severity="warning" if id in _RARE_IDS and not misread else None,
                 message=f"a request with the id {show(id)} is not served"
                 + (": the server does not read its input as UTF-8" if misread else ", though others are"),
                 expected="the same response for every string or integer id",

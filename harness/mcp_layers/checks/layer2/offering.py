@@ -26,14 +26,18 @@ async def lists_served(server: Probe) -> AsyncIterator[Problem]:
 
 @check("tools.some-offered", order=10, rank=Rank.LISTING, revisions=ALL, spec="server/tools#listing-tools")
 async def some_offered(server: Probe) -> AsyncIterator[Problem]:
-    """A server that declares tools offers at least one, unless the target says `tools = []`."""
+    """A server that declares tools offers at least one, unless it has resources or prompts, or the target says `tools = []`."""
     settings = server.settings
     wanted = settings.tools or list(dict.fromkeys(call.tool for call in settings.calls))
     if settings.tools == [] or not (wanted or "tools" in server.capabilities):
         raise NotApplicable("no tools are expected")
     tools, listing = await server.tools(), await server.listing("tools/list")
     if not (tools or listing.entries or (listing.problem and "tools" in server.capabilities)):
+        # SDKs declare tools by default, also for a server whose purpose is its resources or prompts.
+        others = [await server.listing(method) for method in declared_lists(server) if method != "tools/list"]
+        meant = not (wanted or settings.scenarios) and any(other.entries for other in others)
         yield Problem(
+            severity="note" if meant else None,
             message="the server offers no tools",
             expected=", ".join(wanted) or "at least one tool, or `tools = []` in the configuration",
             actual="tools/list returned []" if listing.pages[0].succeeded else "it does not declare the tools capability",

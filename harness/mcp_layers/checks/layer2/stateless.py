@@ -125,7 +125,8 @@ def no_requests(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             )
 
 
-@check("meta.client-info-optional", order=33, revisions=[MODERN], spec="basic#meta")
+# A warning, because SDK clients always send it.
+@check("meta.client-info-optional", order=33, severity="warning", revisions=[MODERN], spec="basic#meta")
 async def client_info_optional(server: Probe) -> AsyncIterator[Problem]:
     """A request without `clientInfo` in its `_meta` is served."""
     exchange = await server.attempt("server/discover", {"_meta": {modern.CLIENT_INFO: None}})

@@ -137,9 +137,9 @@ def _refusals(box: Toolbox, settings: Target, part: str) -> Iterator[Problem]:
 def _refusal(name: str, pointer: str, what: str, broken: list[Limit], settings: Target, actual: str) -> Problem:
     sources = {provider: limit.sources[provider] for limit in broken for provider in _minding(limit.sources, settings)}
     levels = [
-        min(severity, limit.at_most, key=_SEVERITIES.index)
+        min(severity, limit.at_most, severity if provider in settings.providers else limit.unless_named, key=_SEVERITIES.index)
         for limit in broken
-        for severity in _minding(limit.sources, settings).values()
+        for provider, severity in _minding(limit.sources, settings).items()
     ]
     *others, last = (TITLES[provider] for provider in sources)
     who = f"{', '.join(others)} and {last} refuse" if others else f"{last} refuses"
