@@ -35,7 +35,7 @@ def _is_users_choice(rule: Rule) -> bool:
 
 def severity_of(problem: Problem, rule: Rule, settings: Target) -> Severity:
     chosen = [severity for pattern, severity in settings.severity.items() if fnmatchcase(rule.id, pattern)]
-    if chosen and _is_users_choice(rule):
+    if chosen and problem.waivable and _is_users_choice(rule):
         return settings.severity.get(rule.id, chosen[-1])
     return problem.severity or rule.severity
 
@@ -57,12 +57,13 @@ def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> 
         requirement=rule.requirement,
         spec=rule.link,
         evidence=problem.evidence,
+        waivable=problem.waivable,
         message="",
     )
     # Redacted before it is cut, so that no half of a secret is left.
     finding = run.redactor.record(finding.model_copy(update={name: clip(text, 20_000) for name, text in texts.items()}))
     finding = finding.model_copy(update={name: clip(getattr(finding, name)) for name in _TEXTS})
     listed = any(entry.target == run.name and entry.covers(finding) for entry in policy.baseline)
-    if listed and effect != "stops" and rule.layer != "setup":
+    if listed and problem.waivable and effect != "stops" and rule.layer != "setup":
         finding.effect = "accepted"
     return finding

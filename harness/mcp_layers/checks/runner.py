@@ -198,7 +198,7 @@ class Runner:
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> None:
         broken = RULES[problem.check or check]
-        if is_ignored(broken, self.run.settings):
+        if problem.waivable and is_ignored(broken, self.run.settings):
             return
         if broken.id in (NO_BUG, TEST_PASSES, TEST_RUNS):
             broken = replace(broken, layer=self._item.layer)

@@ -25,6 +25,8 @@ class Problem:
     """Overrides the rule's own."""
     check: str | None = None
     """The id of another rule than the running check's, which then decides the layer."""
+    waivable: bool = True
+    """False when it means that something was never judged. No `ignore`, `severity` or baseline then changes it."""
 
 
 class NotApplicable(Exception):

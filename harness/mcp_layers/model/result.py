@@ -140,6 +140,8 @@ class Finding(Record):
     rank: int = Rank.RULE
     item: str = ""
     """The id of the item that found it. Empty for what the verdict itself adds."""
+    waivable: bool = True
+    """False when it means that something was never judged, so that a baseline cannot accept it."""
 
 
 class Item(Record):

@@ -38,7 +38,7 @@ def write(path: Path, accepted: Iterable[Accepted]) -> None:
 
 def acceptable(finding: Finding) -> bool:
     """Only a fault of a server that runs can be lived with. The rest means that nothing was judged."""
-    if not finding.item or finding.layer == "setup":
+    if not finding.item or not finding.waivable or finding.layer == "setup":
         return False
     return finding.effect in ("fails", "accepted") or (finding.effect == "none" and finding.severity != "note")
 
