@@ -2,8 +2,8 @@ import ast
 from pathlib import Path
 
 import pytest
-from mcp_layers.checks.registry import catalogue
 from mcp_layers.cli import main
+from mcp_layers.engine.registry import catalogue
 from support.project import ROOT
 
 

@@ -4,8 +4,8 @@ import sys
 import tomllib
 
 import pytest
-from mcp_layers.checks.registry import catalogue
 from mcp_layers.config.load import Configuration
+from mcp_layers.engine.registry import catalogue
 from mcp_layers.model.settings import Target
 from mcp_layers.options import OPTIONS
 from support.project import ROOT

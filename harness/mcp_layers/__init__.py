@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcp_layers.checks.probe import Probe
-    from mcp_layers.checks.registry import check
+    from mcp_layers.engine.probe import Probe
+    from mcp_layers.engine.registry import check
     from mcp_layers.model.problem import NotApplicable, Problem
 
 __all__ = ["NotApplicable", "Probe", "Problem", "check"]
 
-_HOMES = {"NotApplicable": "model.problem", "Probe": "checks.probe", "Problem": "model.problem", "check": "checks.registry"}
+_HOMES = {"NotApplicable": "model.problem", "Probe": "engine.probe", "Problem": "model.problem", "check": "engine.registry"}
 
 
 def __getattr__(name: str) -> Any:

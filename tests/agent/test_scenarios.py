@@ -2,8 +2,8 @@ import itertools
 import threading
 
 import pytest
-from mcp_layers.checks.layer3.scenarios import wilson
-from mcp_layers.checks.layer3.trial import mentions
+from mcp_layers.checks.layer3.scenarios.rules import wilson
+from mcp_layers.checks.layer3.scenarios.trial import mentions
 from mock_endpoint import calls, in_turn, refuses, says
 from support.fake import Fake, Refusal, text, tool
 from support.inside import judge

@@ -3,9 +3,9 @@ import json
 import warnings
 
 import pytest
-from mcp_layers.agent import stack
-from mcp_layers.agent.tap import _Events
-from mcp_layers.checks.findings import Policy
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.clients.fastmcp.http import _Events
+from mcp_layers.engine.findings import Policy
 from support.fake import LEGACY, MODERN, Fake, text, tool
 from support.inside import judge
 from support.web import Reply

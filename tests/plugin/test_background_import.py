@@ -1,6 +1,6 @@
 import logging
 
-from mcp_layers.agent.stack import Imports
+from mcp_layers.clients.fastmcp.stack import Imports
 
 
 def test_a_logger_may_appear_while_pytest_walks_them():

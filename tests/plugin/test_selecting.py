@@ -241,7 +241,7 @@ def test_a_suite_without_a_configuration_is_unchanged(project):
 def test_a_bug_of_ours_is_an_error_that_says_so(project):
     project.server()
     project.configure(CALL)
-    project.write("conftest.py", "import mcp_layers.checks.layer2.declared as declared\ndeclared.unmet = None")
+    project.write("conftest.py", "import mcp_layers.checks.layer2.declared.results as declared\ndeclared.unmet = None")
     ran = project.check("-k", "calls.declared")
     ran.target().fails("harness.no-bug", "a bug in mcp-layers")
     assert (ran.status, ran.target().verdict, "Traceback" in ran.output) == (1, "error", False), ran

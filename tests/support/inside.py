@@ -8,11 +8,11 @@ import threading
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcp_layers.checks.findings import Policy
-from mcp_layers.checks.plan import planned
-from mcp_layers.checks.registry import catalogue
-from mcp_layers.checks.run import TargetRun
-from mcp_layers.checks.runner import Runner
+from mcp_layers.engine.findings import Policy
+from mcp_layers.engine.plan import planned
+from mcp_layers.engine.registry import catalogue
+from mcp_layers.engine.runner import Runner
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.result import Item, TargetResult
 from mcp_layers.model.settings import Model, RunOptions, Target
 from mcp_layers.model.verdict import judge as verdict_of

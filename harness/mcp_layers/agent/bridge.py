@@ -6,8 +6,8 @@ from typing import Any, Self
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
 
-from mcp_layers.agent import stack
-from mcp_layers.agent.link import Work
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.clients.fastmcp.client import Work
 
 if stack.is_new():
     with suppress_langchain_beta_warning():

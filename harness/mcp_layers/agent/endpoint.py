@@ -9,8 +9,8 @@ import httpx2
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
+from mcp_layers.clients.http import is_loopback, tls
 from mcp_layers.model.settings import Model
-from mcp_layers.wire.http import is_loopback, tls
 
 _OPENAI_HOSTS = ("api.openai.com", ".azure.com")
 

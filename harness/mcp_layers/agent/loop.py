@@ -16,8 +16,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langsmith import tracing_context
 
 from mcp_layers.agent import bridge
-from mcp_layers.agent.link import Attempt, Work
 from mcp_layers.agent.transcript import Transcript, Use, without_reasoning
+from mcp_layers.clients.fastmcp.client import Attempt, Work
 from mcp_layers.model.result import ToolCallRecord, Turn
 
 Dispatch = Callable[[Use, Work], Awaitable[Attempt | None]]

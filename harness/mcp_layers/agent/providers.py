@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from mcp_layers.clients.exchange import as_object
 from mcp_layers.model.problem import show
-from mcp_layers.model.schema_tree import References, children, escape, walk
 from mcp_layers.model.settings import Provider, Severity
-from mcp_layers.wire.exchange import as_object
+from mcp_layers.schema.tree import References, children, escape, walk
 
 DEFAULTS: dict[Provider, Severity | Literal["off"]] = {
     "openai": "error",

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_layers.agent.link import Attempt
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.clients.fastmcp.client import Attempt
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import ToolCallRecord, Turn
-from mcp_layers.wire.exchange import Exchange
 
 SHOWN_LIMIT = 4000
 

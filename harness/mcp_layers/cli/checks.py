@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from itertools import groupby
 
-from mcp_layers.checks.registry import Rule, catalogue
+from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.model.result import STAGES
 from mcp_layers.model.revisions import ALL
 from mcp_layers.report.wording import STAGE_NAMES

@@ -8,18 +8,18 @@ from typing import Any, Self
 
 import pytest
 
-from mcp_layers.agent import stack
-from mcp_layers.checks.layer2.client_session import CONNECTS, shared_client
-from mcp_layers.checks.layer3.asking import Question
-from mcp_layers.checks.layer3.own_agent import AgentRun, Script, run_for_a_test
-from mcp_layers.checks.probe import Probe
-from mcp_layers.checks.run import TargetRun
+from mcp_layers.clients import limits
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.engine.layer3.asking import Question
+from mcp_layers.engine.layer3.user_agent import AgentRun, Script, run_for_a_test
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.sdk_clients import CONNECTS, shared_client
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.fixtures import McpTarget, driver_of
 from mcp_layers.plugin.loop import Loop
 from mcp_layers.plugin.nodes import MEMBERSHIP
-from mcp_layers.wire import limits
 
 _IMPORTING = pytest.StashKey[bool]()
 

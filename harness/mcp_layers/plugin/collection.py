@@ -11,11 +11,11 @@ from typing import Any
 
 import pytest
 
-from mcp_layers.checks.own_code import TEST_RUNS
-from mcp_layers.checks.plan import Planned, planned
-from mcp_layers.checks.registry import catalogue
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.engine.plan import Planned, planned
+from mcp_layers.engine.registry import catalogue
+from mcp_layers.engine.user_code import TEST_RUNS
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import Item, Record
 from mcp_layers.plugin import marks, project_files

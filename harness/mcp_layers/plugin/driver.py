@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import pytest
 
-from mcp_layers.checks.findings import is_ignored
-from mcp_layers.checks.own_code import FIXTURE, TEST_PASSES, TEST_RUNS
-from mcp_layers.checks.registry import Rule, catalogue
-from mcp_layers.checks.runner import Ending
+from mcp_layers.engine.findings import is_ignored
+from mcp_layers.engine.registry import Rule, catalogue
+from mcp_layers.engine.runner import Ending
+from mcp_layers.engine.user_code import FIXTURE, TEST_PASSES, TEST_RUNS
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin.collection import Collection

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from mcp_layers.checks.findings import Policy
 from mcp_layers.config import load
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.engine.findings import Policy
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import LAYERS, Shard
 from mcp_layers.model.settings import Gate, Model, RunOptions, Target, matches_any

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from mcp_layers.checks.own_code import TEST_PASSES
-from mcp_layers.checks.plan import Planned, planned
+from mcp_layers.engine.plan import Planned, planned
+from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.result import Item, Stage
 from mcp_layers.model.settings import Target
 

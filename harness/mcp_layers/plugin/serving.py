@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from mcp_layers.checks.connect.casualties import how_it_ended
-from mcp_layers.checks.run import TargetRun
+from mcp_layers.engine.connect.diagnosis import how_it_ended
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.plugin.driver import Driver
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.report.text import lines

@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from mcp_layers.checks.findings import Policy
-from mcp_layers.checks.probe import Probe
-from mcp_layers.checks.run import TargetRun
-from mcp_layers.checks.runner import Runner
 from mcp_layers.config import load
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.findings import Policy
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.runner import Runner
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.result import Item
 from mcp_layers.model.settings import RunOptions
 from mcp_layers.plugin.invocation import learn_secrets

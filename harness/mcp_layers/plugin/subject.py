@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import pytest
 
-from mcp_layers.checks.own_code import FIXTURE, MODEL_FIXTURE
-from mcp_layers.checks.registry import Rule
-from mcp_layers.checks.run import TargetRun
-from mcp_layers.checks.runner import Runner
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.registry import Rule
+from mcp_layers.engine.runner import Runner
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.user_code import FIXTURE, MODEL_FIXTURE
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.held_fixtures import FixtureFailed, HeldFixtures

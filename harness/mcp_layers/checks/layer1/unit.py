@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from mcp_layers.checks.layer1 import junit, output
 from mcp_layers.checks.layer1.strays import as_skipped, is_stray, without_strays
-from mcp_layers.checks.registry import check, rule
+from mcp_layers.engine.registry import check, rule
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.runtime.backend import XML_LIMIT, UnitRun
 from mcp_layers.runtime.log import last_line, telling_line
 
 if TYPE_CHECKING:
-    from mcp_layers.checks.run import TargetRun
+    from mcp_layers.engine.target import TargetRun
 
 _AFTER_FAILED_TESTS = {"layer": "layer1", "rank": Rank.CONSEQUENCE}
 RUNNER = rule("unit.runner-succeeds", "The test runner ends in time, with status 0.", **_AFTER_FAILED_TESTS)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use, calling
-from mcp_layers.checks.layer2.known_calls import known_calls
-from mcp_layers.checks.layer3.losses import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
-from mcp_layers.checks.layer3.toolbox import Agent, permissions, toolbox
-from mcp_layers.checks.probe import Probe
-from mcp_layers.checks.registry import check
+from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.engine.known_calls import known_calls
+from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
+from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.result import Evidence
-from mcp_layers.wire.exchange import as_object, evidence
 
 _NAMES_AT_ONCE = 200
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from mcp_layers.agent.providers import CAPS, DEFAULTS, LIMITS, TITLES, Function, Limit
 from mcp_layers.agent.transcript import estimated_tokens
-from mcp_layers.checks.layer3.toolbox import Toolbox, toolbox
-from mcp_layers.checks.probe import Probe
-from mcp_layers.checks.registry import check
+from mcp_layers.clients.exchange import as_object
+from mcp_layers.engine.layer3.toolbox import Toolbox, toolbox
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Evidence, Rank
-from mcp_layers.model.schema_tree import escape, follow
 from mcp_layers.model.settings import Provider, Severity, Target
-from mcp_layers.wire.exchange import as_object
+from mcp_layers.schema.tree import escape, follow
 
 _STEP: dict[str, Any] = {"layer": "layer3", "order": 10, "rank": Rank.SHAPE}
 _MOST_TOKENS = 20_000

@@ -60,7 +60,7 @@ def _lines(draft: Draft) -> Iterator[str]:
 
 
 def _example(tool: dict[str, Any]) -> Iterator[str]:
-    from mcp_layers.wire.arguments import sample_arguments
+    from mcp_layers.schema.arguments import sample_arguments
 
     if arguments := sample_arguments(tool.get("inputSchema")):
         written = as_toml(arguments)

@@ -1,0 +1,1 @@
+"""Judgements and wording that several rules share."""

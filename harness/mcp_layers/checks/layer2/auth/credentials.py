@@ -1,0 +1,162 @@
+"""A protected server keeps out those without credentials, and tells them where to get some."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from mcp_layers.clients.connection import HeaderChanges
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.http import WebConnection, changed
+from mcp_layers.clients.raw.session import Session
+from mcp_layers.engine.connect import oauth
+from mcp_layers.engine.connect.greeting import greet_on
+from mcp_layers.engine.listing import declared_lists
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.repeats import repeatable
+from mcp_layers.model import modern
+from mcp_layers.model.matching import Reply
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.model.settings import Target
+
+_CREDENTIAL = re.compile(r"(?i)(?<!proxy-)authorization|api-?_?key|token|secret")
+_NOT_A_TOKEN = "mcp-layers-not-a-token"
+
+
+def _credentials(target: Target) -> list[str]:
+    return [name for name in target.headers if _CREDENTIAL.search(name)]
+
+
+_IF_PROTECTED: dict[str, Any] = {"order": 81, "transports": {"http", "sse"}, "when": lambda target: bool(_credentials(target))}
+
+
+@check("auth.required", revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
+async def required(server: Probe) -> AsyncIterator[Problem]:
+    """A server for which credentials are configured refuses a declared call without them."""
+    server.once_for_each_era()
+    without = dict.fromkeys(_credentials(server.settings))
+    tried = await _try_with(server, without)
+    if not any(_got_in(server, exchange) for exchange in tried):
+        if borrowed := await _in_anothers_session(server, without):
+            message = f"{borrowed.title} succeeds without credentials, in a session that was opened with them"
+            hint = "Check the credentials of every request. A session id is no proof of identity."
+            yield _admitted(borrowed, message, hint=hint)
+        return
+    if tried[0].method != "tools/call":
+        raise NotApplicable("the lists are open, which may be meant, and no declared call can be repeated")
+    for exchange in tried:
+        if _got_in(server, exchange):
+            # Tools may be public beside protected ones, and a key may only raise a quota.
+            certain = _has_bearer(server) and all(_got_in(server, other) for other in tried)
+            problem = _admitted(
+                exchange, f"{exchange.title} succeeds without credentials", hint="If that is meant, ignore this check."
+            )
+            yield replace(problem, severity=None if certain else "warning")
+
+
+@check("auth.bad-token-refused", revisions=ALL, spec="basic/authorization#token-handling", **_IF_PROTECTED)
+async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
+    """A server that needs credentials answers invalid ones with 401."""
+    server.once_for_each_era()
+    names = _credentials(server.settings)
+    if all(_got_in(server, exchange) for exchange in await _try_with(server, dict.fromkeys(names))):
+        raise NotApplicable("the server needs no credentials")
+    schemes = {name: match[0] if (match := re.match(r"\w+ ", server.settings.headers[name])) else "" for name in names}
+    tried = await _try_with(server, {name: f"{scheme}{_NOT_A_TOKEN}" for name, scheme in schemes.items()})
+    refused = [exchange for exchange in tried if not _got_in(server, exchange)]
+    if not refused:
+        hint = "Verify the token, and not only that there is one."
+        yield _admitted(tried[0], f"{tried[0].title} succeeds with an invented token", hint=hint)
+    elif refused[0].status != 401 and _has_bearer(server):
+        yield Problem(
+            severity="warning",
+            message="an invalid token is not answered with 401, so a client whose token has expired does not renew it",
+            expected="HTTP 401",
+            actual=refused[0].summary,
+            evidence=evidence(refused[0]),
+        )
+
+
+@check(oauth.METADATA, spec="basic/authorization/authorization-server-discovery#authorization-server-location", **_IF_PROTECTED)
+async def oauth_metadata(server: Probe) -> AsyncIterator[Problem]:
+    """A 401 leads to OAuth metadata that names this server as its resource, and an authorization server."""
+    tried = await _try_with(server, dict.fromkeys(_credentials(server.settings)))
+    if not (refusal := next((exchange for exchange in tried if exchange.status == 401), None)):
+        raise NotApplicable("the server never answers 401")
+    async with server.throwaway() as client:
+        if problem := await oauth.metadata_problem(await client.session(), refusal):
+            yield problem
+
+
+def _has_bearer(server: Probe) -> bool:
+    return any(value.lower().startswith("bearer ") for value in server.settings.headers.values())
+
+
+def _got_in(server: Probe, exchange: Exchange) -> bool:
+    return exchange.succeeded and not Reply.of(exchange.reply, server.settings.error_pattern).is_error
+
+
+def _admitted(exchange: Exchange, message: str, hint: str) -> Problem:
+    # Not the result, which was meant to be private.
+    return Problem(
+        subject=exchange.subject, message=message, expected="HTTP 401", actual="a result", hint=hint, evidence=evidence(exchange)
+    )
+
+
+async def _requests(server: Probe) -> list[tuple[str, dict[str, Any] | None, dict[str, str]]]:
+    """A repeatable declared call of each tool, or else a list, with the headers that it needs."""
+    tools = await server.tools()
+    calls = {call.tool: call.arguments for call in (await repeatable(server)).values() if not call.error}
+    if not calls:
+        return [(next(iter(declared_lists(server)), server.cheap_method), None, {})]
+    schemas = {name: tools[name].get("inputSchema") if server.revision == MODERN else None for name in calls}
+    return [
+        ("tools/call", {"name": name, "arguments": arguments}, dict(modern.parameter_headers(schemas[name], arguments)))
+        for name, arguments in calls.items()
+    ]
+
+
+async def _try_with(server: Probe, credentials: HeaderChanges) -> list[Exchange]:
+    """How a new client with these credentials fares: the handshake that failed, or else each request."""
+    key = __name__, server.revision, *credentials.values()
+    if key not in server.run.memo:
+        requests = await _requests(server)
+        async with _stranger(server, credentials) as session:
+            greeting = await greet_on(session, server.revision, server.settings.timeout)
+            if greeting.agreed and server.revision != MODERN:
+                await session.confirm()
+            # From 2026-07-28 on, a request does not depend on the one before it.
+            goes_on = greeting.agreed or (server.revision == MODERN and greeting.exchange.method)
+            server.run.memo[key] = [await _ask(session, *request) for request in requests] if goes_on else [greeting.exchange]
+    tried: list[Exchange] = server.run.memo[key]
+    return tried
+
+
+async def _in_anothers_session(server: Probe, without: HeaderChanges) -> Exchange | None:
+    """A call that succeeds when only the handshake had credentials."""
+    method, params, headers = (await _requests(server))[0]
+    if method != "tools/call" or server.revision == MODERN:
+        return None
+    async with server.throwaway() as client:
+        exchange = await _ask(await client.session(), method, params, {**headers, **without})
+    return exchange if _got_in(server, exchange) else None
+
+
+async def _ask(session: Session, method: str, params: dict[str, Any] | None, headers: HeaderChanges) -> Exchange:
+    return await session.wait(session.start(session.message(method, params), headers=headers))
+
+
+@asynccontextmanager
+async def _stranger(server: Probe, credentials: HeaderChanges) -> AsyncIterator[Session]:
+    sessions = server.run.sessions
+    session = sessions.bare(await sessions.ready_server(), server.revision)
+    assert isinstance(session.connection, WebConnection)
+    session.connection.credentials = changed(server.settings.headers, credentials)
+    session.conversation.spoiled = True
+    try:
+        yield session
+    finally:
+        await sessions.discard(session)

@@ -1,0 +1,1 @@
+"""Real SDK clients can use the server."""

@@ -1,0 +1,160 @@
+"""Calls that overlap, as when a model asks for several tools in one turn."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.connect.diagnosis import fingerprint, named
+from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.known_calls import Known, is_read_only, known_calls, start
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.sampling import unasked
+from mcp_layers.model.matching import Reply, unmet
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.result import Rank
+
+STAYS_RIGHT = rule(
+    "overlap.results-right", "Calls that overlap give the results that they give alone, and leave the state intact."
+)
+
+LOSES_REPLIES = "loses overlapping replies"
+
+_QUICK_SECONDS = 0.5
+_MOST_CALLS = 8
+_BURST = 8
+_BURSTS = 2
+_BURST_SECONDS = 2
+_CORRUPT = re.compile(
+    r"(?i)\bJSON|unexpected (?:token|end|non-whitespace)|extra data|expecting value|corrupt"
+    r"|is locked|in progress|same thread|malformed|\bpars(?:e|ing)\b"
+)
+_BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
+
+
+@check("overlap.all-answered", order=75, rank=Rank.SURVIVAL, spec="basic#responses")
+async def all_answered(server: Probe) -> AsyncIterator[Problem]:
+    """Each of several calls that are sent at once gets its response."""
+    quick = [call for call in await known_calls(server) if call.seconds < _QUICK_SECONDS and not call.asks_for_input]
+    if not (calls := [call for call in quick if call.declared or call.succeeded][:_MOST_CALLS]):
+        raise NotApplicable("there is no quick call that may be repeated")
+    alone = await _one_by_one(server, calls)
+    tools = await server.tools()
+    control = _Control(server, alone, read_only=all(is_read_only(tools[call.tool]) for call in calls))
+    size = max(_BURST, 2 * len(calls))
+    seconds = sum(exchange.seconds for exchange in alone.values()) * size / len(calls)
+    for _ in range(_BURSTS if seconds < _BURST_SECONDS else 1):
+        session = await server.session()
+        burst = [(call, await start(server, session, call)) for call in itertools.islice(itertools.cycle(calls), size)]
+        # A server may take them one after the other.
+        await asyncio.gather(*(session.wait(exchange, server.settings.timeout + 2 * seconds) for _, exchange in burst))
+        if any(exchange.status in (429, 503) for _, exchange in burst):
+            raise NotApplicable("the server limits how many calls it takes")
+        if lost := [exchange for _, exchange in burst if not exchange.response]:
+            yield await _lost(server, lost, size)
+            return
+        for call, exchange in burst:
+            if problem := control.compare(call, exchange, "when calls overlap, although it is right alone"):
+                yield problem
+    for call, exchange in (await _one_by_one(server, calls)).items():
+        if problem := control.compare(call, exchange, "even alone, since concurrent calls have corrupted the state"):
+            yield replace(problem, subject=f"{call.label} afterwards")
+
+
+async def _one_by_one(server: Probe, calls: list[Known]) -> dict[Known, Exchange]:
+    with unasked():
+        return {call: await server.call(call.tool, call.arguments, timeout=call.timeout) for call in calls}
+
+
+class _Control:
+    """What each call gave by itself, twice."""
+
+    def __init__(self, server: Probe, alone: dict[Known, Exchange], *, read_only: bool) -> None:
+        self._pattern, self._alone, self._read_only = server.settings.error_pattern, alone, read_only
+        self._replies = {call: self._reply(exchange) for call, exchange in alone.items()}
+
+    def _reply(self, exchange: Exchange) -> Reply:
+        return Reply.of(exchange.reply, self._pattern)
+
+    def compare(self, call: Known, exchange: Exchange, when: str) -> Problem | None:
+        first, second, reply = self._reply(call.first), self._replies[call], self._reply(exchange)
+        said, certain = reply.text[:600], True
+        if _BUSY.search(said) and reply.is_error:
+            return None
+        if reply.is_error and not (first.is_error or second.is_error):
+            # A stateful tool may well refuse what it did before, as when the stock is used up.
+            internal = exchange.code == -32603 or reads_like_a_bug(reply) or _CORRUPT.search(said)
+            if not (internal or self._read_only):
+                return None
+            what, certain = "fails", bool(internal)
+        elif first == second and call.declared and unmet(call.declared, reply) and not unmet(call.declared, second):
+            theirs = [other for other in self._replies if self._replies[other] == reply and other.arguments != call.arguments]
+            # One call can change what another tool returns, but it does not hand its own result to the same tool.
+            if not (self._read_only or any(other.tool == call.tool for other in theirs)):
+                return None
+            what = "gets the result of another call" if theirs else "gives another result"
+        else:
+            return None
+        return Problem(
+            check=STAYS_RIGHT,
+            subject=call.label,
+            message=f"{named(exchange).removeprefix('tools/call ')} {what} {when}",
+            severity=None if certain else "warning",
+            expected=second.shown,
+            actual=reply.shown,
+            hint="Concurrent calls share a variable, a file or a connection. Give each its own, or hold a lock.",
+            evidence=evidence(self._alone[call], exchange),
+        )
+
+
+async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
+    problem = (await server.blame(lost[0])).problem
+    server.run.memo[LOSES_REPLIES] = True
+    # The call is harmless alone.
+    server.run.sessions.fatal -= {fingerprint(exchange.method, exchange.params) for exchange in lost}
+    message = f"of {sent} concurrent calls, each of which is answered alone, some got no response: {problem.message}"
+    hint = "Let one writer at a time send a whole message, and do not redirect stdout during a call."
+    return replace(
+        problem, check=None, subject="", message=message, hint=f"{hint} {problem.hint}" if "stderr" in problem.hint else hint
+    )
+
+
+@check("overlap.slow-call-blocks-nothing", order=76, severity="warning")
+async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
+    """While one call is slow, the server answers other requests."""
+    slow = [call for call in await known_calls(server) if call.seconds >= _QUICK_SECONDS and not call.asks_for_input]
+    if server.run.memo.get(LOSES_REPLIES):
+        raise NotApplicable("the server loses the replies to requests that overlap")
+    if not slow:
+        raise NotApplicable("no call that may be repeated is slow")
+    blocking = next((call for call in slow if call.held_up), None)
+    if not blocking and (answered := [call for call in slow if not call.first.failure]):
+        quickest = min(answered, key=lambda call: call.seconds)
+        blocking = quickest if await _blocks(server, quickest) else None
+    if blocking:
+        python = "Make the tool async and await its work, or run it in a thread."
+        yield Problem(
+            subject=blocking.tool,
+            message=f"while the slow tool {blocking.tool} runs, the server is blocked and answers nothing else",
+            hint=advice(server.run, "Handle each request in a task or thread of its own.", python=python),
+            evidence=evidence(blocking.first),
+        )
+
+
+async def _blocks(server: Probe, call: Known) -> bool:
+    session = await server.session()
+    patience = (call.timeout or server.settings.timeout) + call.seconds
+    running = await start(server, session, call)
+    ended = asyncio.create_task(session.wait(running, patience))
+    # Nothing tells when the tool has begun.
+    await asyncio.wait([ended], timeout=call.seconds / 4)
+    other = await session.request(server.cheap_method, timeout=patience)
+    await ended
+    if running.failure:
+        raise await server.blame(running)
+    left = running.started + running.seconds - other.started
+    return left > _QUICK_SECONDS / 2 and other.seconds > 0.9 * left

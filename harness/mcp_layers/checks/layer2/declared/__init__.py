@@ -1,0 +1,1 @@
+"""What the user has declared or saved holds."""

@@ -1,0 +1,81 @@
+"""The declared calls work for clients of the older revisions too."""
+
+from collections.abc import AsyncIterator
+
+from mcp_layers.checks.layer2.utilities.progress import asking_for_progress
+from mcp_layers.clients.exchange import as_objects, evidence
+from mcp_layers.engine.connect.diagnosis import named
+from mcp_layers.engine.known_calls import Known, declared_calls, is_read_only
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.repeats import is_steady
+from mcp_layers.engine.sampling import unasked
+from mcp_layers.model.matching import Reply, unmet
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL
+
+_SLOW_SECONDS = 1
+# It brought structured content, resource links and elicitation. A tool that needs them cannot work before it.
+_RICH_SINCE = "2025-06-18"
+
+
+@check("calls.every-revision", order=30, rank=Rank.CALL, revisions=ALL, when=lambda target: bool(target.calls))
+async def every_revision(server: Probe) -> AsyncIterator[Problem]:
+    """A repeatable declared call gives what is expected in each revision that the server speaks."""
+    spoken = server.run.sessions.spoken
+    if not (calls := await declared_calls(server)):
+        raise NotApplicable("no declared call can be repeated")
+    # The newest revision has had them. It gets them again only if it is alone, so that some call asks for progress.
+    next_in_line = spoken[:2][-1]
+    if server.revision > next_in_line:
+        return
+    whole = True
+    for call in calls:
+        assert call.declared
+        dear = call.seconds > _SLOW_SECONDS or call.asks_for_input
+        if (dear and (server.revision != next_in_line or len(spoken) == 1)) or call.tool not in await server.tools():
+            whole = False
+            continue
+        with unasked():
+            exchange = await server.call(call.tool, call.arguments, timeout=call.timeout, meta=asking_for_progress())
+        reply = Reply.of(exchange.reply, server.settings.error_pattern)
+        mismatch = unmet(call.declared, reply)
+        if not mismatch or len(spoken) == 1 or (server.revision < _RICH_SINCE and _needs_more(call, mismatch.key)):
+            continue
+        # After a call was left out, the state may not be what the later ones expect.
+        if (whole or await _are_read_only(server, calls)) and await _is_steady(server, call):
+            yield Problem(
+                subject=call.label,
+                message=f"{named(exchange).removeprefix('tools/call ')} works in {spoken[0]}, but not in an older revision",
+                severity="warning" if call.asks_for_input else None,
+                expected=mismatch.expected,
+                actual=f"in {server.revision}: {reply.shown}",
+                hint="Make it work there, or do not agree to that revision.",
+                evidence=evidence(call.first, exchange),
+            )
+
+
+def _needs_more(call: Known, unmet_key: str) -> bool:
+    result = call.first.result
+    only_text = all(block.get("type") == "text" for block in as_objects(result.get("content")))
+    if call.asks_for_input or not only_text:
+        return True
+    # Whether the expectation rests on the structured content.
+    plain = Reply.of({"result": {key: value for key, value in result.items() if key != "structuredContent"}})
+    return unmet_key != "success" and call.declared is not None and unmet(call.declared, plain) is not None
+
+
+async def _are_read_only(server: Probe, calls: list[Known]) -> bool:
+    tools = await server.tools()
+    return all(is_read_only(tools.get(call.tool, {})) for call in calls)
+
+
+async def _is_steady(server: Probe, call: Known) -> bool:
+    """Finding out costs a new client, so it is done once."""
+    assert call.declared
+    key = "steady", call.label
+    if key not in server.run.memo:
+        with unasked():
+            server.run.memo[key] = await is_steady(server, call.declared)
+    return bool(server.run.memo[key])

@@ -1,0 +1,184 @@
+"""What the user has declared holds: calls, reads and prompts, judged once, in order, on the newest revision."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
+from mcp_layers.checks.layer2.tools.offered import not_offered
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
+from mcp_layers.engine.frameworks import advice, tools_fault
+from mcp_layers.engine.plan import labelled
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, rule
+from mcp_layers.model.matching import Reply, describe, unmet
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import MODERN
+from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
+from mcp_layers.schema.complexity import TooComplex
+from mcp_layers.schema.validation import instance_violations
+
+READS_LIKE_SUCCESS = rule(
+    "calls.failure-flagged",
+    "A result that tells of a failure has `isError: true`.",
+    severity="warning",
+    spec="server/tools#error-handling",
+)
+
+ERROR_MEANT = rule("calls.error-meant", "A call with `error = true` does not fail by accident.", severity="warning")
+
+_ERROR_PROSE = re.compile(
+    r"(?i)^\W{0,3}(?:error\b\s*[:!-]|error (?:executing|calling|while)\b|an? (?:unexpected )?error (?:has )?occurred|failed to\b"
+    r"|traceback \(most recent|(?-i:[\w.]+(?:Error|Exception)):|(?:错误|失败|异常)[:：])"
+)
+
+
+def calls_of(target: Target) -> dict[str, Call]:
+    return labelled((call.tool, call) for call in target.calls)
+
+
+def _prompts_of(target: Target) -> dict[str, Prompt]:
+    return labelled((prompt.name, prompt) for prompt in target.prompts)
+
+
+def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
+    name = re.escape(str(exchange.params.get("name")))
+    wording = rf"(?i)\b(?:unknown|no such|unrecogni[sz]ed) tool\b|\btool\W{{1,3}}(?:{name}\W{{1,3}})?(?:not found|does not exist)"
+    return exchange.code == -32601 or (reply.is_error and bool(re.search(wording, reply.text[:300])) and _is_about(name, reply))
+
+
+def _is_about(name: str, reply: Reply) -> bool:
+    """A tool that looks up other tools can say the same of them."""
+    return bool(re.search(name, reply.text[:300])) or not re.search(r"(?i)tool\b.*[:'\"]\s*\w", reply.text[:300])
+
+
+@check("calls.declared", order=20, rank=Rank.CALL, each=calls_of)
+async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
+    """A declared call gives what the configuration expects."""
+    tool = (await server.tools()).get(call.tool)
+    if tool is None:
+        yield await not_offered(server, call.tool)
+        return
+    subject = next(label for label, other in calls_of(server.settings).items() if other is call)
+    failed = server.run.memo.setdefault("failed calls", set())
+    failed.add(subject)
+    exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)
+    server.run.memo["declared call", subject] = exchange
+    reply = Reply.of(exchange.reply, server.settings.error_pattern)
+    misfit = _fault_in(tool, call.arguments)
+    if says_unknown_tool(exchange, reply) and not (isinstance(call.error, str) and not unmet(call, reply)):
+        message = f"{call.tool} is listed, but the server does not know it when it is called"
+        yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
+    elif problem := await _judge(exchange, call, reply, subject, misfit or _blame(server)):
+        yield problem
+    else:
+        failed.remove(subject)
+        # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
+        said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
+        if reads_like_a_bug(Reply(said, is_error=True)):
+            message = f"{call.tool} meets `error = true` with what reads like a bug"
+            hint = "If this is the error that you mean, give `error` some words of its message."
+            yield Problem(check=ERROR_MEANT, subject=subject, message=message, actual=said, hint=hint)
+        elif call.expects_something and not (misfit and call.error is True):
+            server.facts.used("verified", call.tool)
+        if not reply.is_error and _reads_like_an_error(reply):
+            yield Problem(
+                check=READS_LIKE_SUCCESS,
+                subject=subject,
+                message=f"{call.tool} succeeds, but its result reads like an error",
+                actual=reply.shown,
+                hint=advice(server.run, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
+                + " If the server cannot, `error_pattern` tells its errors from its results.",
+            )
+
+
+@check("resources.declared", order=21, rank=Rank.CALL, each=lambda target: {str(n): r for n, r in enumerate(target.reads, 1)})
+async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
+    """A declared read gives what the configuration expects."""
+    exchange = await server.complete("resources/read", {"uri": read.uri})
+    same_uri = [other for other in server.settings.reads if other.uri == read.uri]
+    # Numbered, so that a baseline which accepts one read does not hide another.
+    number = next(number for number, other in enumerate(same_uri, 1) if other is read)
+    if problem := await _judge(exchange, read, Reply.of(exchange.reply), read.uri + f" ({number})" * (number > 1)):
+        yield problem
+
+
+@check("prompts.declared", order=22, rank=Rank.CALL, each=_prompts_of)
+async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
+    """A declared prompt gives what the configuration expects."""
+    exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
+    subject = next((label for label, other in _prompts_of(server.settings).items() if other is prompt), prompt.name)
+    if problem := await _judge(exchange, prompt, Reply.of(exchange.reply), subject):
+        yield problem
+
+
+async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = "") -> Problem | None:
+    asked = named(exchange).removeprefix("tools/call ")
+    mismatch = unmet(expectation, reply)
+    actual = reply.shown
+    wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
+    if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
+        message, actual = f"{asked} asks the client for input, and ends without the expected result", exchange.summary
+        hint = "Say what to answer under the target's `answers`: elicitation, sampling or roots."
+    elif exchange.code == -32601:
+        message, hint = f"{asked} fails, because the server does not handle {exchange.method}", ""
+    elif mismatch is None:
+        return None
+    elif mismatch.key == "success":
+        message = f"{asked} fails"
+        if exchange.revision == MODERN and re.search("(?i)server-initiated request|back-channel", reply.text[:600]):
+            hint = f"From {MODERN}, a server asks for input with an input_required result. In FastMCP, ctx.elicit cannot."
+        actual = with_log(actual, await _only_logged(exchange, reply))
+    elif mismatch.key == "error" and reply.is_error:
+        logged = await _only_logged(exchange, reply)
+        message, actual = f"{asked} gives another error than the one declared", with_log(actual, logged)
+        if str(expectation.error) in logged:
+            hint = "The SDK hides the text of an unexpected exception. Raise its own error for tools, such as ToolError."
+    elif not reply.is_error and expectation.error:
+        message = f"{asked} should fail, but its result has no isError: true"
+        hint = "Report a failure with isError. If the server cannot, `error_pattern` tells its errors from its results."
+    else:
+        message = f"{asked} gives another {'error' if reply.is_error else 'result'} than the one declared"
+        actual = show(reply.structured, 600) if mismatch.key == "json" and reply.structured is not None else actual
+    expected = mismatch.expected if mismatch else describe(expectation)
+    return Problem(subject=subject, message=message, expected=expected, actual=actual, hint=hint, evidence=evidence(exchange))
+
+
+async def _only_logged(exchange: Exchange, reply: Reply) -> str:
+    logged = await logged_error(exchange)
+    return logged if logged.rpartition(": ")[2] not in reply.shown else ""
+
+
+def _blame(server: Probe) -> str:
+    hint = f"The call is well formed, so if the expectation is right, {tools_fault(server.run)}"
+    if any(call.once for call in server.settings.calls):
+        hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
+    return hint
+
+
+def _asked_for_input(exchange: Exchange) -> bool:
+    """For something that we have no answer to."""
+    asked = (frame.message for frame in exchange.frames if "id" in frame.message and "method" in frame.message)
+    declared = [*exchange.conversation.client_capabilities, "ping"]
+    return any(str(request["method"]).partition("/")[0] not in declared for request in asked)
+
+
+def _fault_in(tool: dict[str, Any], arguments: dict[str, Any]) -> str:
+    """How the declared arguments depart from the tool's schema, in which case its code is not the first suspect."""
+    schema = as_object(tool.get("inputSchema"))
+    known = as_object(schema.get("properties"))
+    if known and (unknown := [name for name in arguments if name not in known]):
+        compiled = " Compile with -parameters to keep their names." * ("arg0" in known)
+        return f"Its schema has no argument {unknown[0]}, only {', '.join(known)}.{compiled}"
+    with suppress(TooComplex):
+        for violation in instance_violations(schema, arguments):
+            return f"The declared arguments do not fit its schema: {violation.message}"
+    return ""
+
+
+def _reads_like_an_error(reply: Reply) -> bool:
+    value = as_object(reply.parsed)
+    return bool(_ERROR_PROSE.match(reply.readings[0][:200]) or value.get("error") or value.get("success") is False)

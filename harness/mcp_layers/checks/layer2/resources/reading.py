@@ -1,0 +1,120 @@
+"""Resources and their templates can be read."""
+
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp_layers.checks.common.refusals import unless_refused
+from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries, not_handled
+from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.engine.connect.diagnosis import logged_error, with_log
+from mcp_layers.engine.listing import read_pages
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
+from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL, LEGACY, MODERN
+
+_LARGE = 2**20
+_EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]+)\}")
+_VARIABLE = re.compile(r"[\w.%-]+(?:\*|:\d+)?")
+
+
+def _is_served_here(uri: Any) -> bool:
+    """Clients fetch a web address themselves."""
+    return isinstance(uri, str) and not uri.lower().startswith(("http://", "https://"))
+
+
+def _is_modest(resource: dict[str, Any]) -> bool:
+    size = resource.get("size")
+    return resource.get("mimeType") != "inode/directory" and not (isinstance(size, int) and size > _LARGE)
+
+
+@check("resources.readable", order=35, rank=Rank.RULE, revisions=ALL, spec="server/resources#reading-resources")
+async def readable(server: Probe) -> AsyncIterator[Problem]:
+    """A resource that is listed can be read."""
+    listed = await declared_entries(server, "resources/list")
+    may_fail = [read.uri for read in server.settings.reads if read.error]
+    uris = [one["uri"] for one in listed if _is_served_here(one.get("uri")) and _is_modest(one) and one["uri"] not in may_fail]
+    if not uris:
+        raise NotApplicable("the server lists no resource to read")
+    tried, still_listed = 0, None
+    for uri in sample(server, uris):
+        tried += 1
+        with unasked():
+            read = await server.complete("resources/read", {"uri": uri})
+        if read.succeeded or read.code == -32021 or read.status == 429:
+            continue
+        still_listed = still_listed or [one.get("uri") for one in (await read_pages(server, "resources/list")).entries]
+        if uri in still_listed:
+            logged = await logged_error(read)
+            yield Problem(
+                subject=uri,
+                message=f"the resource {uri} is listed, but reading it fails",
+                expected="its contents",
+                actual=with_log(read.summary, logged),
+                hint="Look it up by the very string that resources/list gives. A parsed URL is another key.",
+                evidence=evidence(read),
+            )
+    for note in sampled(server, "resources", tried, len(uris)):
+        yield note
+
+
+@check("resources.templates-usable", order=35, spec="server/resources#resource-templates")
+async def templates_usable(server: Probe) -> AsyncIterator[Problem]:
+    """A resource template is a valid URI template, and the server answers a read of a URI that fits it."""
+    listed = [one.get("uriTemplate") for one in await declared_entries(server, "resources/templates/list")]
+    if not (templates := [template for template in listed if isinstance(template, str)]):
+        raise NotApplicable("the server lists no resource templates")
+    for template in templates:
+        if _expanded(template) is None:
+            message = f"the resource template {show(template)} is not a valid URI template"
+            yield Problem(subject=template, severity="warning", message=message, expected="RFC 6570, such as notes://{name}")
+    for template in sample(server, templates):
+        if _is_served_here(uri := _expanded(template)):
+            # That there is no such resource proves nothing. The watchers judge whatever comes.
+            with unasked():
+                read = await server.complete("resources/read", {"uri": uri}, timeout=PATIENCE, may_time_out=True)
+            if read.code == -32601:
+                yield not_handled("resources", read)
+
+
+def _expanded(template: str) -> str | None:
+    def value(expression: re.Match[str]) -> str:
+        operator, names = expression.groups()
+        if not all(map(_VARIABLE.fullmatch, names.split(","))):
+            return "{"
+        return "" if operator in ("?", "&", ";", "#") else operator.strip("+") + INVENTED
+
+    uri = _EXPRESSION.sub(value, template)
+    return None if "{" in uri or "}" in uri else uri
+
+
+@check("resources.missing-refused", order=36, severity="warning", spec="server/resources#error-handling")
+async def missing_refused(server: Probe) -> AsyncIterator[Problem]:
+    """Reading a resource that does not exist gets the error -32602, or before 2026-07-28 the error -32002."""
+    if not await declared_entries(server, "resources/list"):
+        raise NotApplicable("the server lists no resources")
+    if any(str(one.get("uriTemplate")).startswith("{") for one in await declared_entries(server, "resources/templates/list")):
+        raise NotApplicable("a template matches any URI")
+    with unasked():
+        read = await server.complete("resources/read", {"uri": "mcp-layers://no-such-resource"})
+    hint = "A client cannot tell that from a resource that exists."
+    for problem in unless_refused(read, "an unknown URI", -32602 if server.revision == MODERN else -32002, hint):
+        yield problem
+
+
+@check("resources.subscribable", order=36, revisions=LEGACY, newest_only=True, spec="server/resources#subscriptions")
+async def subscribable(server: Probe) -> AsyncIterator[Problem]:
+    """A server that declares `resources.subscribe` handles `resources/subscribe` and `resources/unsubscribe`."""
+    declared = as_object(server.capabilities.get("resources")).get("subscribe") is True
+    uris = [one["uri"] for one in await declared_entries(server, "resources/list") if isinstance(one.get("uri"), str)]
+    if not (declared and uris):
+        raise NotApplicable("the server has no resource to subscribe to")
+    for method in ("resources/subscribe", "resources/unsubscribe"):
+        exchange = await server.request(method, {"uri": uris[0]})
+        if exchange.code == -32601:
+            yield not_handled("resources.subscribe", exchange)
+        if not exchange.succeeded:
+            return

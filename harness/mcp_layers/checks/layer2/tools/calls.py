@@ -1,0 +1,110 @@
+"""How calls find their tool: every listed name does, an unknown one does not, and `arguments` is optional."""
+
+import re
+from collections.abc import AsyncIterator
+
+from mcp_layers.checks.layer2.declared.results import says_unknown_tool
+from mcp_layers.checks.layer2.tools.definitions import offered
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.invented_calls import Trial, survey
+from mcp_layers.engine.known_calls import known_calls
+from mcp_layers.engine.listing import read_pages
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.sampling import unasked
+from mcp_layers.model.matching import Reply
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.result import Rank
+
+_NO_SUCH_TOOL = "mcp_layers_no_such_tool"
+_MOST_TRIED_BARE = 5
+_TYPESCRIPT_SDK = re.compile(r"MCP error -32602: (?:Input validation error: )?Invalid arguments for tool ")
+
+
+async def _call_unknown(server: Probe) -> Exchange:
+    if "unknown tool" not in server.run.memo:
+        with unasked():
+            server.run.memo["unknown tool"] = await server.call(_NO_SUCH_TOOL, {})
+    exchange: Exchange = server.run.memo["unknown tool"]
+    return exchange
+
+
+@check("tools.unknown-refused", order=34, severity="warning", spec="server/tools#error-handling")
+async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
+    """A call of a tool that does not exist gets a JSON-RPC error."""
+    await offered(server)
+    exchange = await _call_unknown(server)
+    if exchange.succeeded:
+        flagged = Reply.of(exchange.reply, server.settings.error_pattern).is_error
+        yield Problem(
+            message="a call of an unknown tool gets " + ("a result with isError" if flagged else "a success, without isError"),
+            # Most SDKs do so, and clients take it.
+            severity="note" if flagged else None,
+            expected="error -32602",
+            actual=exchange.summary,
+            hint="" if flagged else "A client records the call as done.",
+            evidence=evidence(exchange),
+        )
+
+
+@check("tools.listed-callable", order=71, rank=Rank.LISTING, spec="server/tools#calling-tools")
+async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
+    """The server knows each tool that it lists, when that tool is called."""
+    trials = (await survey(server)).answered
+    unknown = Reply.of((await _call_unknown(server)).reply).text
+
+    def is_like_unknown(trial: Trial) -> bool:
+        return _NO_SUCH_TOOL in unknown and trial.reply.text == unknown.replace(_NO_SUCH_TOOL, trial.tool)
+
+    # The wording proves something only if the server has other words for other failures.
+    has_other_words = any(trial.reply.is_error and not is_like_unknown(trial) for trial in trials)
+    valid: dict[str, list[Trial]] = {}
+    for trial in trials:
+        valid.setdefault(trial.tool, []).extend([trial] * trial.case.valid)
+    lost = [
+        own[0]
+        for own in valid.values()
+        if own and all(_says_unknown(trial) or (has_other_words and is_like_unknown(trial)) for trial in own)
+    ]
+    # A server may withdraw a tool as it runs.
+    still_listed = [tool.get("name") for tool in (await read_pages(server, "tools/list")).entries] if lost else []
+    for trial in (trial for trial in lost if trial.tool in still_listed):
+        yield Problem(
+            subject=trial.tool,
+            message=f"{trial.tool} is listed, but the server does not know it when it is called",
+            actual=trial.reply.shown,
+            hint="Make the list and the dispatch from one table.",
+            evidence=evidence(trial.exchange),
+        )
+
+
+def _says_unknown(trial: Trial) -> bool:
+    """Also in a result that is not flagged as an error, if that is all it says."""
+    unflagged = re.fullmatch(rf"(?i)\W*(?:error\W+)?unknown tool\W+{re.escape(trial.tool)}\W*", trial.reply.text[:300])
+    return bool(unflagged) or says_unknown_tool(trial.exchange, trial.reply)
+
+
+@check("tools.arguments-optional", order=73, spec="server/tools#calling-tools")
+async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
+    """A call that works with empty `arguments` also works without that key."""
+    bare = {call.tool: call for call in await known_calls(server) if call.succeeded and not call.arguments and call.seconds < 1}
+    if not bare:
+        raise NotApplicable("no tool that we may call works without arguments")
+
+    def fails(exchange: Exchange) -> bool:
+        return Reply.of(exchange.reply, server.settings.error_pattern).is_error
+
+    for name in list(bare)[:_MOST_TRIED_BARE]:
+        with unasked():
+            without = await server.complete("tools/call", {"name": name})
+            empty = await server.call(name, {}) if fails(without) else without
+        if fails(without) and not fails(empty):
+            said = Reply.of(without.reply).shown
+            yield Problem(
+                subject=name,
+                message=f'{name} works with "arguments": {{}}, but fails when arguments is left out',
+                severity="warning" if _TYPESCRIPT_SDK.search(said) else None,
+                actual=said,
+                hint="The key is optional, and the Python SDK's client leaves it out. Read a missing one as {}.",
+                evidence=evidence(empty, without),
+            )

@@ -1,0 +1,121 @@
+"""What came of calling tools with arguments from their schemas."""
+
+import re
+from collections.abc import AsyncIterator
+
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.connect.diagnosis import named
+from mcp_layers.engine.frameworks import sdks_doing
+from mcp_layers.engine.invented_calls import Trial, call_invented, free_tools, survey, with_call
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.sampling import TurnedAway
+from mcp_layers.model.matching import Reply
+from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.schema.arguments import with_text
+
+_BUG = re.compile(
+    r"Traceback \(most recent|\b(?:Type|Key|Index|Attribute|Name|UnboundLocal|Recursion|Unicode\w+|Reference)Error\b"
+    r"|\b(?:NullPointer|ClassCast|\w*IndexOutOfBounds|ConcurrentModification)Exception\b"
+    r"|Cannot invoke \"|\bpanic(?:ked)?\b:?\s(?:at|runtime)"
+    r"|Cannot read propert(?:y|ies)\b|is not a function\b|'NoneType' object|object has no attribute|index out of range"
+    r"|codec can't (?:en|de)code|name '\w+' is not defined|unsupported operand type"
+)
+_WANTS_A_STRING = re.compile(r"(?i)\b(?:valid|expected|be an?|type)\W{1,3}str(?:ing)?\b|string_type|'(?:dict|list)' object")
+_JSON_LOOKING = '{"a": 1}'
+_MOST_TRIED_WITH_JSON = 10
+
+
+def reads_like_a_bug(reply: Reply) -> bool:
+    return reply.is_error and bool(_BUG.search(reply.text[:2000]))
+
+
+def escaped(exchange: Exchange, reply: Reply) -> Problem:
+    return Problem(
+        subject=exchange.subject,
+        severity="warning",
+        message=f"{named(exchange)} fails with what reads like a bug, although the arguments fit its schema",
+        actual=reply.shown,
+        hint="Handle this input, or narrow the schema.",
+        evidence=evidence(exchange),
+    )
+
+
+def _first_of_each_tool(trials: list[Trial]) -> list[Trial]:
+    return list({trial.tool: trial for trial in reversed(trials)}.values())[::-1]
+
+
+@check("inputs.handled", order=72, severity="warning")
+async def handled(server: Probe) -> AsyncIterator[Problem]:
+    """Arguments that fit a tool's schema, at its bounds and beyond ASCII, do not make it fail with an unhandled exception."""
+    made = await survey(server)
+    for trial in _first_of_each_tool([trial for trial in made.answered if trial.case.valid and reads_like_a_bug(trial.reply)]):
+        yield with_call(escaped(trial.exchange, trial.reply), trial.tool, trial.case.arguments)
+    for reason, names in made.left_out.items():
+        yield Problem(
+            subject=f"tools that {reason}",
+            severity="note",
+            message=f"of the {len(await free_tools(server)):,} tools that may be called freely, {len(names):,} {reason}",
+            actual=", ".join(names[:100]),
+            hint="Declare a call for each, or search further with --mcp-examples.",
+        )
+
+
+@check("inputs.validated", order=73, severity="warning", spec="server/tools#security-considerations")
+async def validated(server: Probe) -> AsyncIterator[Problem]:
+    """A tool refuses a call that lacks a required argument, or has one of the wrong type."""
+    if not (invalid := [trial for trial in (await survey(server)).answered if not trial.case.valid]):
+        raise NotApplicable("no tool has a schema that arguments could break")
+    accepted = [one for one in invalid if not one.reply.is_error and one.exchange.result.get("resultType") != "input_required"]
+    for trial in _first_of_each_tool(accepted):
+        field = trial.case.field
+        what = (
+            f"without its required {field}"
+            if trial.case.kind == "missing"
+            else f"with {show(trial.case.arguments[field])} for {field}"
+        )
+        yield Problem(
+            subject=trial.tool,
+            message=f"{trial.tool} succeeds {what}, which its inputSchema does not allow",
+            # Jackson makes a string of anything.
+            severity=sdks_doing(server.run) if trial.case.kind == "wrong-type" else None,
+            expected="a result with isError: true",
+            actual=trial.reply.shown,
+            hint="Validate the arguments against the schema. Models do send such calls.",
+            evidence=evidence(trial.exchange),
+        )
+
+
+@check("inputs.strings-stay-strings", order=73, severity="warning")
+async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
+    """A string argument that looks like JSON reaches the tool as a string."""
+    tools, made = await free_tools(server), await survey(server)
+    working = [trial for trial in made.answered if trial.case.kind in ("required-only", "all-fields")]
+    fullest = {
+        trial.tool: trial for trial in working if trial.exchange.seconds < 0.5 and not _WANTS_A_STRING.search(trial.reply.text)
+    }
+    changed = (
+        (trial, with_text(tools[name].get("inputSchema"), trial.case.arguments, _JSON_LOOKING)) for name, trial in fullest.items()
+    )
+    tried = 0
+    for trial, arguments in changed:
+        if arguments == trial.case.arguments:
+            continue
+        if made.limited or (tried := tried + 1) > _MOST_TRIED_WITH_JSON:
+            break
+        try:
+            exchange = await call_invented(server, trial.tool, arguments)
+        except TurnedAway:
+            break
+        reply = Reply.of(exchange.reply, server.settings.error_pattern)
+        if not exchange.failure and reply.is_error and _WANTS_A_STRING.search(reply.text):
+            problem = Problem(
+                subject=trial.tool,
+                message=f"{trial.tool} parses a string that looks like JSON, and then refuses it for not being a string",
+                actual=reply.shown,
+                hint="Parse only the arguments whose schema asks for an object or an array.",
+                evidence=evidence(trial.exchange, exchange),
+            )
+            yield with_call(problem, trial.tool, arguments)
+    if not tried:
+        raise NotApplicable("no tool takes free text")

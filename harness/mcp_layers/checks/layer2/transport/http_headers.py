@@ -1,0 +1,164 @@
+"""Streamable HTTP: the headers of a request, in their legal spellings and when they are wrong."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp_layers.checks.layer2.lifecycle.stateless import is_refused, refusal_missing
+from mcp_layers.clients.connection import HeaderChanges
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.frameworks import sdks_doing
+from mcp_layers.engine.listing import declared_lists
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.repeats import repeatable
+from mcp_layers.model import modern
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL, LEGACY, MODERN, between
+from mcp_layers.schema.arguments import sample_arguments
+
+_PAGE = "basic/transports/streamable-http"
+_VERSION = "MCP-Protocol-Version"
+# Those that real clients and their HTTP libraries send.
+_SPELLINGS = (
+    ("Content-Type", "application/json; charset=utf-8"),
+    ("Content-Type", "application/json;charset=UTF-8"),
+    ("Accept", "text/event-stream, application/json"),
+    ("Accept", "application/json,text/event-stream"),
+)
+_NAMING = {"tools": ("tools/call", "name"), "prompts": ("prompts/get", "name"), "resources": ("resources/read", "uri")}
+
+
+@check(
+    "http.header-spellings",
+    order=35,
+    rank=Rank.CONNECTION,
+    revisions=ALL,
+    transports={"http", "sse"},
+    spec=f"{_PAGE}#sending-messages",
+)
+async def header_spellings(server: Probe) -> AsyncIterator[Problem]:
+    """A request is served however its headers are legally spelled: with a charset, in another order, or in lower case."""
+    server.once_for_each_era()
+    usual = await server.request(server.cheap_method)
+    assert usual.http
+    spellings = [(name, f"{name}: {value}", {name: value}) for name, value in _SPELLINGS if name in usual.http.headers]
+    # Node's fetch and every HTTP/2 proxy send them so.
+    spellings.append(("case", "header names in lower case", {name.lower(): value for name, value in usual.http.headers.items()}))
+    refused = set()
+    for subject, spelling, headers in spellings:
+        if subject in refused:
+            continue
+        exchange = await server.send(await server.message(server.cheap_method), headers=headers, legal=True)
+        if not exchange.response or exchange.succeeded != usual.succeeded:
+            refused.add(subject)
+            yield Problem(
+                subject=subject,
+                message=f"a request with {spelling} is refused",
+                expected="the same response as with the usual spelling",
+                actual=exchange.summary,
+                hint="Parse headers and media types instead of comparing their text.",
+            )
+
+
+@check(
+    "http.version-header",
+    order=80,
+    severity="warning",
+    revisions=between("2025-06-18", LEGACY[-1]),
+    newest_only=True,
+    transports={"http"},
+    spec="basic/transports#protocol-version-header",
+)
+async def version_header(server: Probe) -> AsyncIterator[Problem]:
+    """An unsupported `MCP-Protocol-Version` is answered with 400."""
+    async with server.throwaway() as client:
+        ping = await client.send(await client.message("ping"), headers={_VERSION: "1999-01-01"})
+    if ping.status != 400:
+        message = f"a request with an unsupported {_VERSION} is not refused with 400"
+        yield Problem(
+            severity=sdks_doing(server.run), message=message, expected="HTTP 400", actual=ping.summary, evidence=evidence(ping)
+        )
+
+
+@check("http.headers-decoded", order=36, revisions=[MODERN], transports={"http"}, spec=f"{_PAGE}#value-encoding")
+async def headers_decoded(server: Probe) -> AsyncIterator[Problem]:
+    """A header in the form `=?base64?…?=` is decoded before it is compared with the body."""
+    if not (naming := _naming_request(server, "西湖")):
+        raise NotApplicable("the server declares no tools, resources or prompts")
+    exchange = await server.attempt(*naming)
+    if exchange.code == -32020:
+        listed = [entry for method in declared_lists(server) for entry in (await server.listing(method)).entries]
+        names = [str(entry.get("uri") or entry.get("uriTemplate") or entry.get("name")) for entry in listed]
+        names += [read.uri for read in server.settings.reads]
+        yield Problem(
+            # Clients encode only a name that needs it.
+            severity=None if any(modern.header_value(name) != name for name in names) else "note",
+            message="a name that is not ASCII is refused as differing from its Mcp-Name header",
+            expected="the error for a name that the server does not know",
+            actual=exchange.summary,
+            hint="Decode =?base64?…?= as UTF-8 before comparing.",
+        )
+
+
+@check(
+    "http.headers-match-body",
+    order=80,
+    severity="warning",
+    revisions=[MODERN],
+    transports={"http"},
+    spec=f"{_PAGE}#server-validation",
+)
+async def headers_match_body(server: Probe) -> AsyncIterator[Problem]:
+    """A request whose revision, method, name or parameter header is missing or differs from the body gets 400 and -32020."""
+    mirrors: list[tuple[str, str, str, dict[str, Any] | None, HeaderChanges]] = [
+        (_VERSION, "2026-07-29", "server/discover", None, {}),
+        ("Mcp-Method", "tools/list", "server/discover", None, {}),
+    ]
+    if naming := _naming_request(server, "thing"):
+        mirrors.append(("Mcp-Name", "mcp-layers-another", *naming, {}))
+    if mirrored := await _call_with_parameter_headers(server):
+        params, headers = mirrored
+        mirrors.append((next(iter(headers)), "424242", "tools/call", params, headers))
+    async with server.throwaway() as client:
+        for name, wrong, method, sent, others in mirrors:
+            # A server that has 2025-03-26 too may take a request without the revision's header for that.
+            may_lack = name == _VERSION and server.run.sessions.spoken != [MODERN]
+            for value in (wrong,) if may_lack else (wrong, None):
+                exchange = await client.send(await client.message(method, sent), headers={**others, name: value})
+                if not _is_mismatch(exchange, name):
+                    how = "lacks" if value is None else "has another value than its body in"
+                    yield refusal_missing(
+                        server, exchange, -32020, f"a request that {how} {name} is not refused with -32020", name
+                    )
+                    break
+
+
+def _is_mismatch(exchange: Exchange, header: str) -> bool:
+    # The wrong revision is also one that the server lacks.
+    return is_refused(exchange, -32020) or (header == _VERSION and is_refused(exchange, -32022))
+
+
+def _naming_request(server: Probe, word: str) -> tuple[str, dict[str, Any]] | None:
+    """A request that carries Mcp-Name, for something that does not exist."""
+    for capability, (method, key) in _NAMING.items():
+        if capability in server.capabilities:
+            return method, {"uri": f"mcp-layers://no-such/{word}"} if key == "uri" else {
+                "name": f"mcp-layers-no-such-{word}",
+                "arguments": {},
+            }
+    return None
+
+
+async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], dict[str, str]] | None:
+    """A call that is safe even if the server lets it through, with its Mcp-Param headers."""
+    tools = await server.tools()
+    calls = [(call.tool, call.arguments) for call in (await repeatable(server)).values()]
+    marked = [
+        name for name, tool in tools.items() if server.may_call_freely(tool) and "x-mcp-header" in str(tool.get("inputSchema"))
+    ]
+    calls += [(name, sample_arguments(tools[name].get("inputSchema")) or {}) for name in marked]
+    for name, arguments in calls:
+        if headers := dict(modern.parameter_headers(tools[name].get("inputSchema"), arguments)):
+            return {"name": name, "arguments": arguments}, headers
+    return None

@@ -1,0 +1,1 @@
+"""Pagination, logging, progress, completion and the other small features."""

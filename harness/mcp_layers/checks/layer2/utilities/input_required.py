@@ -1,0 +1,81 @@
+"""How a 2026-07-28 server asks the client for input: with a result, after which the request is sent again."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.raw import answers
+from mcp_layers.engine.known_calls import declared_calls, start
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, watch
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model import modern
+from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import MODERN
+
+_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_REQUIREMENTS = "basic/patterns/mrtr#server-requirements-basic-workflow"
+
+
+def _asks(exchange: Exchange) -> bool:
+    return exchange.result.get("resultType") == "input_required"
+
+
+@watch("input.only-where-allowed", rank=Rank.SHAPE, revisions=[MODERN], spec="basic/patterns/mrtr#supported-requests")
+def only_where_allowed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """Only `tools/call`, `prompts/get` and `resources/read` are answered with `input_required`."""
+    if _asks(exchange) and exchange.method not in _MAY_ASK:
+        yield Problem(subject=exchange.method, message=f"{exchange.method} gets input_required", actual=exchange.summary)
+
+
+@watch("input.says-what-it-needs", rank=Rank.SHAPE, revisions=[MODERN], spec=_REQUIREMENTS)
+def says_what_it_needs(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """An `input_required` result has `inputRequests` or a `requestState`."""
+    if _asks(exchange) and not exchange.result.get("inputRequests") and "requestState" not in exchange.result:
+        yield Problem(
+            subject=exchange.subject,
+            message=f"{exchange.title} gets input_required with neither inputRequests nor a requestState",
+            actual=exchange.summary,
+            hint="A client can only send the same request again, for ever.",
+        )
+
+
+@watch("input.only-what-is-declared", severity="warning", revisions=[MODERN], spec=_REQUIREMENTS)
+def only_what_is_declared(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """A server asks for elicitation, sampling or roots only if the request declares that capability."""
+    declared = as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
+    for request in as_object(exchange.result.get("inputRequests")).values() if _asks(exchange) else ():
+        if (capability := str(as_object(request).get("method")).partition("/")[0]) not in declared:
+            yield Problem(
+                subject=f"{exchange.subject} {capability}",
+                message=f"{exchange.title} asks for {capability}, a capability that the client did not declare",
+                expected="a result without it, or the error -32021",
+                actual=show(request),
+            )
+
+
+@check("input.retry-tolerated", order=32, severity="warning", revisions=[MODERN], spec="basic/patterns/mrtr#error-handling")
+async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
+    """A server asks again for input that a retry lacks, and ignores input that it did not ask for."""
+    call = next((call for call in await declared_calls(server) if call.asks_for_input and call.succeeded), None)
+    if not call:
+        raise NotApplicable("no repeatable call asks for input")
+    session = await server.session()
+    for fault in ("lacks the input", "has input that was not asked for"):
+        first = await session.wait(await start(server, session, call), call.timeout)
+        if not (asked := as_object(first.result.get("inputRequests"))):
+            return
+        given = {key: answers.result_for(as_object(one).get("method"), server.settings.answers) for key, one in asked.items()}
+        more = {key: first.result[key] for key in ("requestState",) if key in first.result}
+        more["inputResponses"] = {} if fault == "lacks the input" else given | {"mcp-layers-unasked": {"action": "decline"}}
+        retry = await session.wait(await start(server, session, call, more), call.timeout)
+        if not retry.response:
+            raise await server.blame(retry)
+        if retry.error or retry.result.get("isError") is True:
+            yield Problem(
+                subject=f"{call.tool}, a retry that {fault}",
+                message=f"{call.tool} fails on a retry that {fault}",
+                expected="input_required again" if fault == "lacks the input" else "the usual result",
+                actual=retry.summary,
+                evidence=evidence(first, retry),
+            )

@@ -1,0 +1,69 @@
+"""Log messages, and the level that the client sets for them."""
+
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from weakref import WeakSet
+
+from mcp_layers.checks.common.refusals import unless_refused
+from mcp_layers.checks.layer2.lifecycle.capabilities import not_handled
+from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.frames import Frame
+from mcp_layers.engine.frameworks import sdks_doing
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, watch
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.revisions import LEGACY, MODERN
+
+LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+
+
+def _first_log(exchange: Exchange) -> Frame | None:
+    return next((frame for frame in exchange.frames if frame.message.get("method") == "notifications/message"), None)
+
+
+def _needs_logging(server: Probe) -> None:
+    if "logging" not in server.capabilities:
+        raise NotApplicable("the server does not declare logging")
+
+
+@check("logging.level-settable", order=14, revisions=LEGACY, newest_only=True, spec="server/utilities/logging#setting-log-level")
+async def level_settable(server: Probe) -> AsyncIterator[Problem]:
+    """A server that declares `logging` accepts `logging/setLevel`, which many clients send as they connect."""
+    _needs_logging(server)
+    exchange = await server.request("logging/setLevel", {"level": "info"})
+    if not exchange.succeeded:
+        yield not_handled("logging", exchange)
+
+
+@check("logging.bad-level-refused", order=80, severity="warning", spec="server/utilities/logging#error-handling")
+async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
+    """An unknown log level gets the error -32602."""
+    _needs_logging(server)
+    modern = "server/discover", {"_meta": {LOG_LEVEL: "loudest"}}
+    method, params = modern if server.revision == MODERN else ("logging/setLevel", {"level": "loudest"})
+    async with server.throwaway() as client:
+        exchange = await client.send(await client.message(method, dict(params)))
+    if exchange.code != -32601:
+        for problem in unless_refused(exchange, "an unknown log level", -32602):
+            yield replace(problem, severity=problem.severity or sdks_doing(server.run))
+
+
+@watch("logging.declared", severity="warning", spec="server/utilities/logging#capabilities")
+def declared(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """A server that sends log messages declares `logging`."""
+    if exchange.legal and (log := _first_log(exchange)) and "logging" not in run.sessions.capabilities.get(exchange.revision, {}):
+        yield Problem(message="the server sends notifications/message, but does not declare logging", actual=log.text(300))
+
+
+@watch("logging.only-on-request", severity="warning", revisions=[MODERN], spec="server/utilities/logging#per-request-log-level")
+def only_on_request(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+    """From 2026-07-28, a server sends log messages only for a request whose `_meta` sets a log level."""
+    asking = run.memo.setdefault("clients that ask for logs", WeakSet())
+    if LOG_LEVEL in as_object(exchange.params.get("_meta")):
+        asking.add(exchange.conversation)
+    # On stdio, nothing tells which of a client's requests a log message belongs to.
+    elif (exchange.http or exchange.conversation not in asking) and exchange.legal and (log := _first_log(exchange)):
+        yield Problem(
+            message=f"the server sends notifications/message for {exchange.title}, which set no logLevel", actual=log.text(300)
+        )

@@ -1,0 +1,1 @@
+"""A real model is given the user's prompts."""

@@ -1,0 +1,210 @@
+"""One message that a client sent, with everything that came back for it."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from mcp_layers.clients.frames import Frame
+from mcp_layers.model.problem import clip, show
+from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
+
+if TYPE_CHECKING:
+    from mcp_layers.clients.traffic import Conversation
+
+Failure = Literal["timeout", "closed", "limit"]
+
+EVENT_STREAM = "text/event-stream"
+
+# It follows a stack trace that would fill the summary.
+_JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
+
+
+@dataclass(eq=False)
+class Http:
+    method: str
+    url: str
+    headers: dict[str, str]
+    status: int | None = None
+    reply_headers: Mapping[str, str] = field(default_factory=dict)
+    """Names are in lower case."""
+    body: bytes = b""
+    """Empty for an event stream, whose messages are the exchange's frames."""
+    events: list[Any] = field(default_factory=list)
+    """The first few httpx2.ServerSentEvent of a stream."""
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the status has come."""
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the server has ended the body or the stream."""
+
+    @property
+    def media_type(self) -> str:
+        return self.reply_headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @property
+    def ok(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def is_stream(self) -> bool:
+        return self.ok and self.media_type == EVENT_STREAM
+
+
+@dataclass(eq=False)
+class Exchange:
+    conversation: "Conversation"
+    revision: str
+    item: str
+    """The id of the pytest item that was running."""
+    body: bytes = b""
+    sent: Any = None
+    """The parsed body. None for a GET or DELETE, for bytes that are not JSON, and when the server spoke unasked."""
+    legal: bool = True
+    """False for input that a client may not send. Whatever follows from it is a warning at most."""
+    http: Http | None = None
+    frames: list[Frame] = field(default_factory=list)
+    """All that the server sent while this was the latest message, or on its HTTP stream, in order."""
+    response: Frame | None = None
+    failure: Failure | None = None
+    detail: str = ""
+    """More about the failure."""
+    log_mark: int = 0
+    log_end: int | None = None
+    weight: int = 0
+    started: float = field(default_factory=time.monotonic)
+    seconds: float = 0
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the response has come, or none is awaited any longer."""
+
+    def settle(self, failure: Failure | None = None, detail: str = "") -> None:
+        if not self.settled.is_set():
+            self.failure, self.detail, self.seconds = failure, detail, time.monotonic() - self.started
+            self.settled.set()
+
+    @property
+    def message(self) -> dict[str, Any]:
+        return self.sent if isinstance(self.sent, dict) else {}
+
+    @property
+    def method(self) -> str:
+        return str(self.message.get("method", ""))
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return as_object(self.message.get("params"))
+
+    @property
+    def is_request(self) -> bool:
+        return "id" in self.message and "method" in self.message
+
+    @property
+    def is_notification(self) -> bool:
+        return "id" not in self.message and "method" in self.message
+
+    @property
+    def subject(self) -> str:
+        """The tool, prompt or URI that it is about, else its method."""
+        return str(self.params.get("name") or self.params.get("uri") or self.method or (self.http.method if self.http else ""))
+
+    @property
+    def title(self) -> str:
+        """Such as "tools/call calculate"."""
+        return f"{self.method} {self.subject}" if self.method and self.subject != self.method else self.subject or "a message"
+
+    @property
+    def reply(self) -> dict[str, Any]:
+        return self.response.message if self.response else {}
+
+    @property
+    def succeeded(self) -> bool:
+        return "result" in self.reply and self.reply.get("error") is None
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """Empty if there is none, or if it is not an object."""
+        return as_object(self.reply.get("result"))
+
+    @property
+    def error(self) -> dict[str, Any]:
+        return as_object(self.reply.get("error"))
+
+    @property
+    def code(self) -> Any:
+        return self.error.get("code")
+
+    @property
+    def status(self) -> int | None:
+        return self.http.status if self.http else None
+
+    @property
+    def summary(self) -> str:
+        """What came back, in a line."""
+        if self.error:
+            said = f"error {show(self.code)}: {self.error.get('message')}"
+            said += f" ({show(self.error['data'], 200)})" if self.error.get("data") else ""
+        elif self.response:
+            said = self.response.text(400)
+        elif self.failure:
+            said = {"timeout": f"no reply in {self.seconds:.0f} s", "closed": "the connection ended", "limit": "too much"}[
+                self.failure
+            ]
+            said += f": {self.detail}" if self.detail else ""
+        elif self.http and self.http.body:
+            said = " ".join(self.http.body[:2000].decode("utf-8", "backslashreplace").split())
+            if said.startswith('{"cause"') and (found := _JAVA_MESSAGE.search(self.http.body)):
+                said = f"a serialised exception: {found[1].decode('utf-8', 'backslashreplace')}"
+        else:
+            said = self.frames[0].text(400) if self.frames else "no body" if self.http else "no reply"
+        plain = self.status is None or (self.response and (self.status == 200 or (self.status == 202 and self.is_request)))
+        return clip(said if plain else f"HTTP {self.status}, {said}")
+
+    @property
+    def log(self) -> str:
+        """What the server logged from this message to the next. Both travel on their own pipes, so the edges are loose."""
+        log = self.conversation.log
+        text = log.since(self.log_mark)
+        return text[: len(text) - len(log.since(self.log_end))] if self.log_end is not None else text
+
+    def record(self) -> ExchangeRecord:
+        shown = self.frames if len(self.frames) <= 10 else [*self.frames[:5], *self.frames[-5:]]
+        received = [frame.text(4000) for frame in shown]
+        http = None
+        if self.http:
+            http = HttpRecord(
+                method=self.http.method,
+                url=self.http.url,
+                headers=self.http.headers,
+                status=self.http.status,
+                reply_headers=dict(self.http.reply_headers),
+            )
+            if self.http.body and not received:
+                received = [Frame(self.http.body).text(4000)]
+        return ExchangeRecord(
+            client=self.conversation.client,
+            transport=self.conversation.transport,
+            revision=self.revision,
+            sent=Frame(self.body).text(20_000),
+            received=received,
+            http=http,
+            started=round(self.started, 6),
+            seconds=round(self.seconds, 4),
+        )
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """Servers send anything anywhere. One check reports that, and the others read past it."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[dict[str, Any]]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
+
+
+def evidence(*exchanges: Exchange) -> Evidence:
+    """These exchanges in the order in which they were sent, with the opening and the log of the one that is named last."""
+    last = exchanges[-1]
+    opening = [exchange.record() for exchange in last.conversation.opening if exchange not in exchanges]
+    records = [exchange.record() for exchange in sorted(exchanges, key=lambda exchange: exchange.started)]
+    return Evidence(opening=opening, exchanges=records, log=clip(last.log[-4000:], 4000))

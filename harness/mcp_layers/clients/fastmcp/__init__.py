@@ -1,0 +1,1 @@
+"""The FastMCP client, on transports that record."""

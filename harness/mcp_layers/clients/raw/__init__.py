@@ -1,0 +1,1 @@
+"""Our own client, which sends exactly what it is told and repairs nothing."""

@@ -1,0 +1,228 @@
+"""Why a request got no response: the server is dead, blocked, over a limit, or lost that one reply."""
+
+import asyncio
+import contextlib
+import json
+import signal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.raw.session import Session
+from mcp_layers.engine.connect import oauth
+from mcp_layers.engine.frameworks import advice, tools_fault
+from mcp_layers.engine.registry import rule
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.log import error_line, last_line
+
+if TYPE_CHECKING:
+    from mcp_layers.engine.target import TargetRun
+
+STAYS_UP = rule("server.stays-up", "The server goes on running after every legal message.", rank=Rank.SURVIVAL)
+ANSWERS = rule(
+    "server.answers", "Every request gets a JSON-RPC response within the time-out.", rank=Rank.SURVIVAL, spec="basic#responses"
+)
+WITHIN_LIMITS = rule("server.within-limits", "What the server sends is of a size that a client can hold.", rank=Rank.BYTES)
+CREDENTIALS = rule(
+    "auth.credentials-accepted",
+    "The configured credentials let a client in.",
+    rank=Rank.CONNECTION,
+    spec="basic/authorization",
+    transports={"http", "sse"},
+    blames_server=False,
+)
+
+MOST_SETBACKS = 12
+"""A death counts one, and a silence three, since it costs a whole time-out."""
+IDLE_SECONDS = 30
+"""After this long without a message, a server may end a session."""
+_EXIT_SECONDS = 2
+_LOG_SECONDS = 0.1
+
+
+def fingerprint(method: str, params: dict[str, Any] | None) -> str:
+    plain = {key: value for key, value in (params or {}).items() if key != "_meta"}
+    return json.dumps([method, plain], sort_keys=True, default=str)
+
+
+def named(exchange: Exchange) -> str:
+    """A request, with the arguments that it had."""
+    arguments = as_object(exchange.params.get("arguments"))
+    return f"{exchange.title} with {show(arguments, 150)}" if arguments else exchange.title
+
+
+def how_it_ended(status: int) -> str:
+    with contextlib.suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
+
+
+async def logged_error(exchange: Exchange) -> str:
+    """The error that the server logged for a message."""
+    # The log comes on a pipe of its own, and nothing tells when it is complete.
+    await asyncio.sleep(_LOG_SECONDS)
+    return error_line(exchange.log)
+
+
+def with_log(actual: str, logged: str) -> str:
+    return f"{actual}; the log says: {logged}" if logged else actual
+
+
+async def has_ended(server: Server, exchange: Exchange) -> bool:
+    return (server.status is not None or exchange.failure == "closed") and await _ends_soon(server)
+
+
+async def _ends_soon(server: Server) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(server.wait(), _EXIT_SECONDS)
+    return server.status is not None
+
+
+async def notice_deaths(run: "TargetRun") -> None:
+    """Report what has ended between requests: a server, or its connection."""
+    for session in run.sessions.cut_off():
+        assert session.connection.lost
+        failure, detail = session.connection.lost
+        if failure == "closed" and run.settings.launched and await _ends_soon(session.server):
+            continue
+        if failure == "limit" or session.idle < IDLE_SECONDS:
+            run.noticed.append(_cut_off(session, failure, detail))
+            run.sessions.setbacks += 3
+        await run.sessions.discard(session)
+    for server in run.servers.ended():
+        await server.wait()
+        if server in run.servers:
+            run.noticed.append(await death(run, server))
+
+
+def _cut_off(session: Session, failure: str, detail: str) -> Problem:
+    latest = session.conversation.latest
+    assert latest
+    if failure == "limit":
+        return Problem(check=WITHIN_LIMITS, message=f"unasked, the server sent {detail}", evidence=evidence(latest))
+    message = "the server ends the connection between requests"
+    return Problem(check=ANSWERS, subject="connection", message=message, actual=detail, evidence=evidence(latest))
+
+
+async def death(run: "TargetRun", server: Server) -> Problem:
+    """Blame a server that has ended on the message that ended it, and let the next client start another."""
+    recent = run.servers.recent(server)
+    how = how_it_ended(server.status or 0)
+    await run.servers.stop(server)
+    if not recent:
+        return Problem(check=STAYS_UP, message=f"the server {how} before it was sent anything", actual=_last_words(server, 0))
+    served = max((at for at, exchange in enumerate(recent) if exchange.is_request and exchange.response), default=-1)
+    suspects = recent[served + 1 :] or recent[-1:]
+    culprit = next((exchange for exchange in suspects if exchange.is_request), suspects[-1])
+    before = [exchange for exchange in suspects[: suspects.index(culprit)] if exchange.body]
+    message = f"the server {how} {'after it answered' if culprit.response else 'on'} {named(culprit)}"
+    if before:
+        message += f", or on {before[-1].title} just before it"
+    elif culprit.is_request and not culprit.response:
+        run.sessions.fatal.add(fingerprint(culprit.method, culprit.params))
+    legal = all(exchange.legal for exchange in suspects)
+    run.sessions.setbacks += legal
+    in_tool = f"{tools_fault(run).capitalize()} Return a tool error instead of ending."
+    return Problem(
+        check=STAYS_UP,
+        subject=culprit.subject,
+        message=message if legal else f"{message}, after input that a client may not send",
+        severity=None if legal else "warning",
+        expected="a response, and a server that goes on running",
+        actual=_last_words(server, suspects[0].log_mark),
+        hint=in_tool if culprit.method == "tools/call" and not before else "",
+        evidence=evidence(*before, culprit).model_copy(update={"log": server.log.since(suspects[0].log_mark)[-4000:]}),
+    )
+
+
+def _last_words(server: Server, mark: int) -> str:
+    log = server.log.since(mark)
+    return error_line(log) or last_line(log) or error_line(server.log.since()) or "it logged nothing"
+
+
+def refused_credentials(run: "TargetRun", exchange: Exchange) -> Problem | None:
+    challenged = exchange.http and "www-authenticate" in exchange.http.reply_headers
+    if exchange.status != 401 and not (exchange.status == 403 and challenged):
+        return None
+    sent = ", ".join(run.settings.headers)
+    return Problem(
+        check=CREDENTIALS,
+        subject=exchange.subject,
+        message=f"{exchange.title} got HTTP {exchange.status}: credentials are " + (f"refused ({sent})" if sent else "missing"),
+        actual=exchange.summary,
+        hint='Give the target `headers = { Authorization = "Bearer ${TOKEN}" }`, with a token that the server accepts.',
+        evidence=evidence(exchange),
+    )
+
+
+async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Problem:
+    """Diagnose a request that got no response, and clear away what cannot be used any more."""
+    server = session.server
+    if await has_ended(server, exchange):
+        problem = await death(run, server)
+        await run.sessions.discard(session)
+        return problem
+    if refusal := refused_credentials(run, exchange):
+        await oauth.notice(run, session, exchange)
+        return refusal
+    run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
+    if exchange.failure == "limit":
+        run.sessions.setbacks += 3
+        problem = Problem(check=WITHIN_LIMITS, message=f"for {exchange.title}, the server sent {exchange.detail}")
+    elif exchange.failure == "timeout":
+        run.sessions.setbacks += 3
+        problem = await _silence(run, session, exchange)
+    else:
+        problem = await _no_response(run, exchange)
+    if exchange.failure == "limit" or session.connection.lost:
+        await run.sessions.discard(session)
+    return replace(problem, subject=exchange.subject, evidence=evidence(exchange), severity=None if exchange.legal else "warning")
+
+
+async def recover(run: "TargetRun", session: Session) -> bool:
+    """After a time-out: whether the server still serves. If it does not, the next client gets another."""
+    if await session.is_served():
+        return True
+    await run.servers.stop(session.server)
+    await run.sessions.discard(session)
+    return False
+
+
+async def _silence(run: "TargetRun", session: Session, exchange: Exchange) -> Problem:
+    log, children = exchange.log, session.server.children()
+    serves = await recover(run, session)
+    hint = "If it is only slow, raise `timeout`."
+    if exchange.response:
+        state = "the reply came too late"
+    elif serves:
+        state = "the server still answers other requests, so this reply is lost or slow"
+        empty = "An empty Mono sends no reply: give it a default value. "
+        hint = advice(run, "Make every path through the handler send a result or an error. ", spring=empty) + hint
+    else:
+        state = "the server is blocked, and answers nothing else either"
+        if children and exchange.conversation.transport == "stdio":
+            hint = f"If its child process `{children[-1][:100]}` inherited stdin, it is eating our messages. {hint}"
+    if exchange.conversation.transport == "stdio" and '"jsonrpc"' in log and '"result"' in log:
+        hint = f"A reply appears on stderr, so stdout may have been redirected. {hint}"
+    return Problem(
+        check=ANSWERS,
+        message=f"{named(exchange)} got no reply in {exchange.seconds:.0f} s: {state}",
+        expected="a response",
+        actual=error_line(log) or "no response",
+        hint=hint,
+    )
+
+
+async def _no_response(run: "TargetRun", exchange: Exchange) -> Problem:
+    logged = await logged_error(exchange)
+    if exchange.status == 404 and exchange.http and "Mcp-Session-Id" in exchange.http.headers:
+        message = f"{exchange.title} got HTTP 404: the server has forgotten a live session"
+        hint = "With several workers or replicas, share the sessions between them, or run without sessions."
+    elif exchange.failure:
+        message, hint = f"the connection ended before {named(exchange)} was answered", ""
+    else:
+        message, hint = f"{named(exchange)} got HTTP {exchange.status} without a JSON-RPC response", ""
+    actual = with_log(exchange.summary, logged)
+    return Problem(check=ANSWERS, message=message, expected="a JSON-RPC response", actual=actual, hint=hint)

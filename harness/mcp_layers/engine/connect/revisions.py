@@ -1,0 +1,175 @@
+"""Finds which revisions a server speaks, by asking for each as a new client."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.clients.http import origin
+from mcp_layers.engine.connect import diagnosis, refusals
+from mcp_layers.engine.connect.greeting import Greeting, greet_on
+from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.registry import rule
+from mcp_layers.model import modern
+from mcp_layers.model.problem import Blocked, Found, Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL, LEGACY, MODERN
+from mcp_layers.runtime.log import telling_line
+
+if TYPE_CHECKING:
+    from mcp_layers.engine.target import TargetRun
+
+NO_REDIRECT = rule(
+    "http.no-redirect",
+    "The MCP endpoint answers without a redirect, which some clients do not follow.",
+    severity="warning",
+    transports={"http", "sse"},
+)
+DISCOVER_TOLERATED = rule(
+    "handshake.discover-tolerated",
+    "A server without 2026-07-28 refuses `server/discover` with an ordinary error, and then accepts `initialize`.",
+    rank=Rank.CONNECTION,
+    spec="basic/versioning#backward-compatibility-with-initialization-based-versions",
+)
+
+_FIRST, _AFTER_DISCOVER = LEGACY[-1], LEGACY[-2]
+
+
+async def connect(run: "TargetRun") -> None:
+    """Fill in `run.sessions`, once. If no revision can be agreed, raise Found, and from then on Blocked."""
+    if not run.memo.get(__name__):
+        run.memo[__name__] = True
+        await _ask_all(run)
+    if not run.sessions.spoken:
+        raise Blocked("the handshake failed")
+
+
+async def _ask_all(run: "TargetRun") -> None:
+    sessions = run.sessions
+    first = sessions.greetings[_FIRST] = await _past_redirect(run, sessions.greetings[_FIRST])
+    problem = None if first.agreed or MODERN in sessions.greetings else await refusals.diagnose(run, first)
+    for greeting in list(sessions.greetings.values()):
+        await sessions.adopt(greeting)
+    # Without a refusal in words, asking again would only cost more time-outs.
+    if first.agreed or (first.exchange.method and not first.exchange.failure and not first.exchange.succeeded):
+        await _ask_the_rest(run, first)
+    run.facts.revisions = {asked: sessions.greetings[asked].agreed for asked in ALL if asked in sessions.greetings}
+    if problem and not sessions.spoken:
+        raise Found(_discover_missing(first, sessions.greetings.get(MODERN)) or problem)
+    result = next(greeting.exchange.result for greeting in sessions.greetings.values() if greeting.agreed)
+    info = as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(modern.SERVER_INFO))
+    run.facts.server.update({key: str(info[key])[:200] for key in ("name", "version") if key in info})
+
+
+def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None:
+    if not (probe and first.exchange.error and MODERN in first.exchange.summary):
+        return None
+    return Problem(
+        check="handshake.completes",
+        message=f"the server refuses initialize in favour of {MODERN}, but server/discover does not offer that revision",
+        expected=f"a result whose supportedVersions has {MODERN}",
+        actual=probe.exchange.summary,
+        evidence=evidence(probe.exchange),
+    )
+
+
+async def _past_redirect(run: "TargetRun", first: Greeting) -> Greeting:
+    exchange, target = first.exchange, refusals.redirect_of(first.exchange)
+    if not (exchange.http and exchange.status in (307, 308) and origin(target) == origin(exchange.http.url)):
+        return first
+    run.sessions.redirected_path = path = urlsplit(target).path
+    message = f"{urlsplit(exchange.http.url).path} redirects to {path} with HTTP {exchange.status}"
+    hint = f"Give clients the address with {path}, or serve both."
+    run.noticed.append(Problem(check=NO_REDIRECT, message=message, hint=hint, evidence=evidence(exchange)))
+    await run.sessions.discard(first.session)
+    return await run.sessions.greet(_FIRST)
+
+
+async def _ask_the_rest(run: "TargetRun", first: Greeting) -> None:
+    sessions = run.sessions
+    # Side by side only on separate processes, and only once the first has shown that the server works.
+    side_by_side = first.agreed and run.backend.transport == "stdio"
+    turns = asyncio.Semaphore((os.cpu_count() or 1) if side_by_side else 1)
+    asked = [revision for revision in (MODERN, *LEGACY[:2]) if revision not in sessions.greetings]
+
+    async def ask(revision: str) -> list[Problem]:
+        async with turns:
+            return await _ask_modern(run, first) if revision == MODERN else await _ask(run, revision)
+
+    problems = await asyncio.gather(*map(ask, asked))
+    if first.agreed and any(not sessions.greetings[revision].agreed for revision in LEGACY if revision in sessions.greetings):
+        # Either it refuses that revision, or it refuses any second client.
+        await sessions.discard(await sessions.open(first.agreed))
+        if sessions.exclusive:
+            problems = [await ask(revision) for revision in asked]
+    run.noticed += [problem for found in problems for problem in found]
+
+
+async def _ask(run: "TargetRun", revision: str) -> list[Problem]:
+    greeting = run.sessions.greetings[revision] = await run.sessions.greet(revision)
+    exchange = greeting.exchange
+    lost = [await diagnosis.examine(run, greeting.session, exchange)] if exchange.failure and exchange.method else []
+    await run.sessions.adopt(greeting)
+    return lost
+
+
+async def _ask_modern(run: "TargetRun", first: Greeting) -> list[Problem]:
+    """As a 2026-07-28 client does: `server/discover`, and if that is refused, `initialize` on the same connection."""
+    sessions, settings = run.sessions, run.settings
+    stdio = run.backend.transport == "stdio"
+    # An old stdio server may ignore the probe, so wait only about as long as a start can take.
+    probe = await sessions.greet(MODERN, patience=3 * first.exchange.seconds + settings.timeout if stdio else None)
+    session, discover = probe.session, probe.exchange
+    sessions.greetings[MODERN] = probe
+    if probe.agreed or not first.agreed or not discover.method:
+        await sessions.adopt(probe)
+        return await _ask(run, _AFTER_DISCOVER)
+    if await diagnosis.has_ended(session.server, discover):
+        problem = _not_tolerated(run, probe, f"the server {diagnosis.how_it_ended(session.server.status or 0)} on it")
+        await run.servers.stop(session.server)
+        await sessions.discard(session)
+        return [problem, *await _ask(run, _AFTER_DISCOVER)]
+    if not stdio:
+        await sessions.discard(session)
+        return [*_judge_refusal(run, probe), *await _ask(run, _AFTER_DISCOVER)]
+    patience = settings.timeout + settings.startup_timeout * (not probe.answered)
+    fallback = sessions.greetings[_AFTER_DISCOVER] = await greet_on(session, _AFTER_DISCOVER, patience)
+    if probe.agreed:
+        # The answer was merely late.
+        await sessions.discard(session)
+        return [*await _ask(run, MODERN), *await _ask(run, _AFTER_DISCOVER)]
+    await sessions.adopt(fallback)
+    if fallback.agreed:
+        return _judge_refusal(run, probe)
+    lost = await _ask(run, _AFTER_DISCOVER)
+    if not sessions.greetings[_AFTER_DISCOVER].agreed:
+        return lost
+    return [_not_tolerated(run, probe, f"after it, initialize fails ({fallback.exchange.summary})")]
+
+
+def _judge_refusal(run: "TargetRun", probe: Greeting) -> list[Problem]:
+    discover = probe.exchange
+    if (discover.status or 0) >= 500:
+        return [_not_tolerated(run, probe, f"it gets HTTP {discover.status}")]
+    if not discover.failure or discover.response:
+        return []
+    # The specification lets a client on stdio take silence for a refusal.
+    if discover.conversation.transport == "stdio":
+        return [_not_tolerated(run, probe, "it gets no reply, so they wait for a time-out first", harmless=True)]
+    return [_not_tolerated(run, probe, discover.summary)]
+
+
+def _not_tolerated(run: "TargetRun", probe: Greeting, outcome: str, *, harmless: bool = False) -> Problem:
+    discover = probe.exchange
+    spring = "Spring AI's STATELESS mode does this up to 2.0.1. Upgrade, or set spring.ai.mcp.server.protocol=STREAMABLE."
+    return Problem(
+        check=DISCOVER_TOLERATED,
+        subject="server/discover",
+        severity="warning" if harmless else None,
+        message=f"current clients open with server/discover, and {outcome}",
+        expected="an ordinary error such as -32601, and then a working initialize",
+        actual=discover.summary if discover.status else telling_line(discover.log) or discover.summary,
+        hint=advice(run, "Answer an unknown method with -32601, also before initialize.", spring=spring),
+        evidence=evidence(discover),
+    )

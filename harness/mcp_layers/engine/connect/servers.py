@@ -1,0 +1,70 @@
+"""The servers that are up for a target. HTTP clients share one, and each stdio client has its own."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.runtime.backend import Server
+
+if TYPE_CHECKING:
+    from mcp_layers.engine.target import TargetRun
+
+_REMEMBERED = 16
+
+
+class Servers:
+    def __init__(self, run: "TargetRun") -> None:
+        self._run = run
+        self._recent: dict[Server, deque[Exchange]] = {}
+        """For each server that we have not stopped, the last messages that it was sent."""
+        self.on_trial: set[Server] = set()
+        """Those whose first message is under way. Whoever sent it explains an exit, which may be another copy's doing."""
+        self._spare: Server | None = None
+        run.traffic.taps.append(self._remember)
+
+    def __contains__(self, server: Server) -> bool:
+        return server in self._recent
+
+    async def get(self) -> Server:
+        """A server for one more client. It may not be ready yet. Raise Unavailable."""
+        if self._recent and self._run.backend.transport != "stdio":
+            return next(iter(self._recent))
+        spare, self._spare = self._spare, None
+        server = spare if spare and spare.status is None else await self._run.backend.launch()
+        self._recent[server] = deque(maxlen=_REMEMBERED)
+        return server
+
+    async def launch_spare(self) -> None:
+        """Start a later stdio client's process now, if copies are known to run side by side, so that two starts overlap."""
+        run = self._run
+        if run.backend.transport == "stdio" and len(run.sessions.spoken) > 1 and not (self._spare or run.sessions.exclusive):
+            self._spare = await run.backend.launch()
+
+    async def release(self, server: Server) -> None:
+        """A client is done with it."""
+        if self._run.backend.transport == "stdio":
+            await self.stop(server)
+
+    async def stop(self, server: Server) -> None:
+        self._recent.pop(server, None)
+        self.on_trial.discard(server)
+        await server.stop()
+
+    async def stop_all(self) -> None:
+        for server in list(self._recent):
+            await self.stop(server)
+
+    def ended(self) -> list[Server]:
+        """Those that ended by themselves, and have not been blamed for it."""
+        return [server for server in self._recent if server.status is not None and server not in self.on_trial]
+
+    def recent(self, server: Server) -> list[Exchange]:
+        return list(self._recent.get(server, ()))
+
+    def _remember(self, exchange: Exchange) -> None:
+        if exchange.method == "tools/call":
+            # The call may change what the spare has read at its start. The backend stops it at the end.
+            self._spare = None
+        for server, recent in self._recent.items():
+            if server.log is exchange.conversation.log and (exchange.body or exchange.http):
+                recent.append(exchange)

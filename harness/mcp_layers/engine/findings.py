@@ -1,0 +1,69 @@
+"""From a check's Problem to a Finding: the user's severities, --strict, the baseline and redaction decide its effect."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from mcp_layers.engine.registry import Rule
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import Problem, clip
+from mcp_layers.model.result import Accepted, Effect, Finding
+from mcp_layers.model.settings import Severity, Target, matches_any
+
+_TEXTS = ("subject", "message", "expected", "actual", "hint")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the command line says about judging."""
+
+    strict: bool = False
+    keep_going: bool = False
+    baseline: list[Accepted] = field(default_factory=list)
+    rerun: Callable[[Iterable[str]], str] = " ".join
+    """The command that runs the items with these ids."""
+
+
+def is_ignored(rule: Rule, settings: Target) -> bool:
+    """What stops the judgement cannot be ignored, or a run that judged nothing would pass."""
+    return _is_users_choice(rule) and matches_any(rule.id, settings.ignore)
+
+
+def _is_users_choice(rule: Rule) -> bool:
+    return rule.severity != "error" or (rule.blames_server and rule.layer != "setup")
+
+
+def severity_of(problem: Problem, rule: Rule, settings: Target) -> Severity:
+    chosen = [severity for pattern, severity in settings.severity.items() if fnmatchcase(rule.id, pattern)]
+    if chosen and problem.waivable and _is_users_choice(rule):
+        return settings.severity.get(rule.id, chosen[-1])
+    return problem.severity or rule.severity
+
+
+def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> Finding:
+    severity = severity_of(problem, rule, run.settings)
+    effect: Effect = "none"
+    if severity == "error" or (severity == "warning" and policy.strict):
+        effect = "fails" if rule.blames_server else "stops"
+    texts = {name: str(getattr(problem, name)) for name in _TEXTS}
+    texts["message"] = texts["message"] or f"this does not hold: {rule.requirement}"
+    finding = Finding(
+        check=rule.id,
+        layer=rule.layer,
+        severity=severity,
+        effect=effect,
+        # Under --strict, a real error is still the better cause.
+        rank=rule.rank + (0 if severity == "error" else 100),
+        requirement=rule.requirement,
+        spec=rule.link,
+        evidence=problem.evidence,
+        waivable=problem.waivable,
+        message="",
+    )
+    # Redacted before it is cut, so that no half of a secret is left.
+    finding = run.redactor.record(finding.model_copy(update={name: clip(text, 20_000) for name, text in texts.items()}))
+    finding = finding.model_copy(update={name: clip(getattr(finding, name)) for name in _TEXTS})
+    listed = any(entry.target == run.name and entry.covers(finding) for entry in policy.baseline)
+    if listed and problem.waivable and effect != "stops" and rule.layer != "setup":
+        finding.effect = "accepted"
+    return finding

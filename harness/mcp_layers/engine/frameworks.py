@@ -1,0 +1,40 @@
+"""Recognises what a server is built with, so that a hint can speak its language."""
+
+import re
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from mcp_layers.engine.target import TargetRun
+
+_SIGNS = {
+    "Spring AI": r"org\.springframework|:: Spring Boot ::|\bo\.s\.(?:b|a|web)\.|\"timestamp\":.{0,60}\"status\":\d+,\"error\"",
+    "FastMCP": r"(?i)\bfastmcp\b",
+    "Python": r"(?i)\buvicorn\b|Traceback \(most recent|\bpython[\d.]*\b|\{python\}|\buvx?\b|\.py\b",
+    "Node": r"(?i)\b(?:node|npx|npm|tsx|bun|deno|express)\b|\.[cm]?[jt]s\b",
+}
+
+
+def recognise(run: "TargetRun", *clues: str) -> str:
+    """Empty if nothing tells."""
+    settings = run.settings
+    seen = " ".join([*(settings.command or ()), *clues])
+    found = (name for name, sign in _SIGNS.items() if re.search(sign, seen))
+    if name := "Spring AI" if settings.maven or settings.jar else next(found, ""):
+        run.facts.server.setdefault("framework", name)
+    return run.facts.server.get("framework", "")
+
+
+def advice(
+    run: "TargetRun", otherwise: str = "", *, spring: str = "", fastmcp: str = "", python: str = "", node: str = ""
+) -> str:
+    own = {"Spring AI": spring, "FastMCP": fastmcp or python, "Python": python, "Node": node}
+    return own.get(run.facts.server.get("framework", "")) or otherwise
+
+
+def sdks_doing(run: "TargetRun") -> Literal["note"] | None:
+    """The severity of a harmless fault in what a framework does by itself, which the server's author cannot change."""
+    return "note" if run.facts.server.get("framework") in ("FastMCP", "Spring AI") else None
+
+
+def tools_fault(run: "TargetRun") -> str:
+    return "the tool's code is at fault" + (", and its unit tests miss this input." if run.settings.has_unit_tests else ".")

@@ -1,0 +1,167 @@
+"""Before a real model judges a server, it must show on a tool of ours that it can call one at all."""
+
+import re
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from typing import Any
+
+from mcp_layers.agent.transcript import Transcript
+from mcp_layers.clients.fastmcp.client import told
+from mcp_layers.engine.layer3.toolbox import INSTALLED
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.sdk_clients import need
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.user_code import MODEL_FIXTURE
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, show
+from mcp_layers.model.result import Evidence, Rank
+
+CALLS_TOOLS = "endpoint.calls-tools"
+ANSWERS = rule("endpoint.answers", "The model's endpoint answers each request in full.", layer="layer3", blames_server=False)
+
+NO_MODEL = "no model's choice was tested, because there is no [model] or the run has --mcp-model=scripted"
+
+_PROMPT = 'What is the code word for the topic "weather"? Look it up with the tool.'
+_CODE_WORD = "tangerine"
+_TRIES = 3
+"""A small model sometimes fails at even this."""
+_PARSER_HINT = (
+    "The endpoint's tool-call parser does not fit the model's template. For Qwen3 on vLLM, start it with "
+    "--enable-auto-tool-choice --tool-call-parser hermes; for llama.cpp, with --jinja."
+)
+_STATUS_HINTS = {
+    401: "Check `api_key` under [model].",
+    403: "Check `api_key` under [model].",
+    404: "Check `name` and `base_url` under [model]. The URL usually ends in /v1.",
+    429: "Run fewer trials or jobs at once, or raise `retries` under [model].",
+}
+
+
+@asynccontextmanager
+async def live_model(run: TargetRun) -> AsyncIterator[Any]:
+    assert run.model
+    await need(run, "loop", INSTALLED)
+    from mcp_layers.agent import loop
+
+    if run.model.fixture:
+        if run.chat_model is None:
+            raise Blocked("the fixture of [model] gave no model")
+        if not loop.is_chat_model(run.chat_model):
+            message = f"the fixture {run.model.fixture} gives a {type(run.chat_model).__name__}, and not a LangChain chat model"
+            raise Found(Problem(check=MODEL_FIXTURE, subject=run.model.fixture, message=message))
+        yield run.chat_model
+    else:
+        await need(run, "endpoint", INSTALLED)
+        from mcp_layers.agent import endpoint
+
+        async with endpoint.chat_model(run.model) as model:
+            yield model
+
+
+def control_tool() -> Any:
+    from mcp_layers.agent import loop
+
+    topic = {"type": "string", "description": "The topic."}
+    schema = {"type": "object", "properties": {"topic": topic}, "required": ["topic"]}
+    return loop.fixed_tool("get_code_word", "Look up the code word for a topic.", schema, f"The code word is {_CODE_WORD}.")
+
+
+@check(
+    CALLS_TOOLS,
+    layer="layer3",
+    order=30,
+    rank=Rank.CONNECTION,
+    blames_server=False,
+    needs_model=True,
+    when=lambda target: bool(target.scenarios),
+)
+async def calls_tools(server: Probe) -> AsyncIterator[Problem]:
+    """The model calls a control tool of ours, and repeats its result."""
+    source = server.options.model
+    if source in ("scripted", "replay"):
+        raise NotApplicable(NO_MODEL if source == "scripted" else "the model is replayed, and passed this when it was recorded")
+    if problem := await control_fault(server.run):
+        yield problem
+
+
+async def control_fault(run: TargetRun) -> Problem | None:
+    """Found out once for all the targets of a process."""
+    from_fixture = run.model and run.model.fixture
+    known = run.memo if from_fixture else run.workspace.shared
+    if CALLS_TOOLS not in known:
+        async with live_model(run) as model:
+            known[CALLS_TOOLS] = await _control(model)
+    problem: Problem | None = known[CALLS_TOOLS]
+    return problem
+
+
+async def _control(model: Any) -> Problem | None:
+    from mcp_layers.agent import loop
+
+    tool = control_tool()
+    for _ in range(_TRIES):
+        transcript = await loop.run_agent(model, [tool], _PROMPT, None, max_steps=3)
+        called = any(_CODE_WORD in use.shown for use in transcript.uses)
+        if called and _CODE_WORD in (transcript.answer or "").lower():
+            return None
+        if problem := fault_of_endpoint(transcript):
+            return problem
+    if written := written_call(transcript, [tool.name]):
+        return written
+    said = transcript.turns[-1]
+    if not transcript.uses:
+        message = "the model does not call even our control tool, so the endpoint may be dropping the tools"
+    elif not called:
+        message = "the model's call of our control tool is garbled"
+    else:
+        message = "the model calls our control tool, but does not repeat its result"
+    return Problem(
+        check=CALLS_TOOLS,
+        message=message,
+        expected=f"a call of {tool.name}, and then the word {_CODE_WORD}",
+        actual=show([[call.name, call.arguments] for call in said.calls] or said.text),
+        hint="The server has not been judged. Use a model and an endpoint that support tool calls.",
+        evidence=Evidence(conversation=transcript.conversation),
+    )
+
+
+def status_of(transcript: Transcript) -> int | None:
+    return getattr(transcript.refusal, "status_code", None)
+
+
+def fault_of_endpoint(transcript: Transcript) -> Problem | None:
+    """An error or a reply that was cut off."""
+    proof = Evidence(conversation=transcript.conversation)
+    if transcript.refusal is None:
+        hint = "Raise `max_tokens` under [model]. A model that reasons needs room for that too."
+        message = "the model's reply was cut off at the limit on tokens"
+        return Problem(check=ANSWERS, message=message, hint=hint, evidence=proof) if transcript.was_cut else None
+    status, error = status_of(transcript), transcript.refusal
+    actual = told(error) + (f" ({told(error.__cause__)})" if error.__cause__ and not status else "")
+    if status in (400, 422, 500, 501) and re.search(r"(?i)\btool|function.call", actual):
+        what = "a tool's result" if transcript.uses else "a request with tools"
+        message = f"the model's endpoint refuses {what}, with HTTP {status}"
+        hint = (
+            "Use a model with tool support. vLLM needs --enable-auto-tool-choice and --tool-call-parser, and llama.cpp --jinja."
+        )
+        return Problem(check=CALLS_TOOLS, message=message, actual=actual, hint=hint, evidence=proof)
+    message = f"the model's endpoint answers with HTTP {status}" if status else "the model's endpoint gives no usable answer"
+    hint = _STATUS_HINTS.get(status or 0, "" if status else "Check `base_url` and `timeout` under [model].")
+    return Problem(check=ANSWERS, message=message, actual=actual, hint=hint, evidence=proof)
+
+
+def written_call(transcript: Transcript, tools: Collection[str]) -> Problem | None:
+    """A call that the endpoint left in the text of the reply. Some do that on purpose when it names no tool on offer."""
+    text = transcript.answer or ""
+    markup = re.search(r"<tool_calls?>|<function[= ]|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<｜tool▁call", text)
+    named = any(name in tools for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text))
+    marked = markup and any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text[markup.start() :]) for name in tools)
+    if not (marked or (named and re.search(r'"(?:arguments|parameters)"\s*:', text))):
+        return None
+    return Problem(
+        check=CALLS_TOOLS,
+        message="the model writes its tool call as text, and the endpoint does not turn it into a call",
+        actual=text,
+        hint=_PARSER_HINT,
+        evidence=Evidence(conversation=transcript.conversation),
+    )

@@ -1,0 +1,139 @@
+"""The server's tools as the adapter converts them, and the way from an agent's call to the server."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_layers.agent.transcript import Transcript, Use
+from mcp_layers.checks.layer2.clients.fastmcp import call_fault, listing_fault, sdk_listing
+from mcp_layers.clients.exchange import as_objects
+from mcp_layers.clients.fastmcp.client import Attempt, Work, told
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import rule
+from mcp_layers.engine.repeats import repeatable
+from mcp_layers.engine.sdk_clients import need, shared_client
+from mcp_layers.model.matching import same
+from mcp_layers.model.problem import Blocked, Found, NotApplicable
+from mcp_layers.model.result import Turn
+from mcp_layers.model.settings import Call, Step
+from mcp_layers.schema.tree import References, children
+
+INSTALLED = rule("adapter.installed", "The installed adapter works with this fastmcp.", layer="layer3", blames_server=False)
+
+_MOST_SUBSCHEMAS = 100_000
+
+
+@dataclass
+class Toolbox:
+    listed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """As the server sent them."""
+    adapted: dict[str, Any] = field(default_factory=dict)
+    """LangChain's tools."""
+    offered: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """As LangChain sends them to an endpoint."""
+    unconvertible: dict[str, str] = field(default_factory=dict)
+    """Why each tool that is only listed could not be converted."""
+
+
+async def toolbox(server: Probe) -> Toolbox:
+    """Listed and converted once. Raise NotApplicable if there are no tools."""
+    run = server.run
+    if run.options.model == "scripted":
+        run.facts.model = "scripted"
+    if Toolbox not in run.memo:
+        if not await server.tools():
+            raise NotApplicable("the server offers no tools")
+        listing = await sdk_listing(server, "tools/list")
+        if problem := listing_fault(listing, "tools/list"):
+            run.noticed.append(problem)
+            raise Blocked(problem.message)
+        await need(run, "loop", INSTALLED)
+        run.memo[Toolbox] = await _converted(listing, (await shared_client(run).link()).client)
+    box: Toolbox = run.memo[Toolbox]
+    return box
+
+
+async def _converted(listing: Attempt, client: Any) -> Toolbox:
+    from mcp_layers.agent import loop
+
+    box = Toolbox({tool["name"]: tool for page in listing.requests for tool in as_objects(page.result.get("tools"))})
+    for tool in listing.value:
+        try:
+            if _is_vast(box.listed[tool.name].get("inputSchema")):
+                raise OverflowError(f"with its references written out, it has more than {_MOST_SUBSCHEMAS:,} subschemas")
+            adapted = await loop.adapt(tool, client)
+            box.offered[tool.name], box.adapted[tool.name] = loop.as_offered(adapted), adapted
+        except Exception as error:
+            box.unconvertible[tool.name] = told(error)
+    return box
+
+
+def _is_vast(schema: Any) -> bool:
+    """LangChain writes out each reference, and a few dozen that lead to one another are enough to keep it busy for ever."""
+    references = References(schema)
+    pending: list[tuple[Any, frozenset[str]]] = [(schema, frozenset())]
+    for _ in range(_MOST_SUBSCHEMAS):
+        if not pending:
+            return False
+        node, entered = pending.pop()
+        if isinstance(node, dict):
+            pending += [(child, entered) for keyword, _, child in children(node) if keyword not in ("$defs", "definitions")]
+            if (pointer := references.locate(node)) is not None and pointer not in entered:
+                pending.append((references.target(node), entered | {pointer}))
+    return True
+
+
+Permits = Callable[[str, dict[str, Any]], bool]
+
+
+async def permissions(server: Probe, declared: Collection[Step] = ()) -> Permits:
+    """Whether a call is safe: any call of a tool that we may call freely, a repeatable declared call, or one of `declared`."""
+    box = await toolbox(server)
+    steps = [*declared, *(Step(tool=call.tool, arguments=call.arguments) for call in (await repeatable(server)).values())]
+
+    def permits(name: str, arguments: dict[str, Any]) -> bool:
+        named = any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in steps)
+        return named or server.may_call_freely(box.listed[name])
+
+    return permits
+
+
+class Agent:
+    """Runs the loop on a target. A fault of layer 2 that it meets raises Found."""
+
+    def __init__(self, server: Probe, box: Toolbox, permits: Permits, declared: Collection[Step] = ()) -> None:
+        self.server, self.box, self.permits = server, box, permits
+        self._declared: list[Step | Call] = [*declared, *server.settings.calls]
+        self._turn = asyncio.Lock()
+
+    async def run(
+        self, model: Any, prompt: str, *, only: Collection[str] | None = None, system: str | None = None, max_steps: int
+    ) -> Transcript:
+        from mcp_layers.agent import loop
+
+        tools = [tool for name, tool in self.box.adapted.items() if only is None or name in only]
+        return await loop.run_agent(model, tools, prompt, self._dispatch, system=system, max_steps=max_steps)
+
+    async def follow(self, script: list[Turn], prompt: str = "Make the scripted calls.", system: str | None = None) -> Transcript:
+        from mcp_layers.agent import loop
+
+        self.server.facts.model = self.server.facts.model or "scripted"
+        only = {call.name for turn in script for call in turn.calls}
+        return await self.run(loop.Playback(replies=script), prompt, only=only, system=system, max_steps=len(script) + 1)
+
+    def is_declared(self, use: Use) -> bool:
+        return any(one.tool == use.name and same(one.arguments, use.arguments) for one in self._declared)
+
+    async def _dispatch(self, use: Use, call: Work) -> Attempt | None:
+        server, name = self.server, use.name
+        if not (self.permits(name, use.arguments) and same(use.arguments, use.passed_on)):
+            return None
+        timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
+        # A diagnosis may disconnect the client, which another trial must not be using then.
+        async with self._turn:
+            attempt = await shared_client(server.run).attempt(call, timeout)
+            server.facts.used("adapter", name)
+            if problem := await call_fault(server, attempt, invented=not self.is_declared(use), timeout=timeout):
+                raise Found(problem)
+        return attempt

@@ -1,0 +1,263 @@
+"""Takes one target through its items: the steps of setup when they are first needed, and no layer after a failed one."""
+
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.connect import diagnosis, revisions, startup
+from mcp_layers.engine.findings import Policy, finding_of, is_ignored, severity_of
+from mcp_layers.engine.internal_errors import NO_BUG, own_bug
+from mcp_layers.engine.plan import Planned
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import RULES, Rule, rule
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
+from mcp_layers.engine.watching import Watchers
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
+from mcp_layers.model.result import STAGES, Evidence, Facts, Finding, Item, Outcome, Stage, Update
+from mcp_layers.model.settings import Target
+from mcp_layers.runtime.backend import BuildFailed, Unavailable
+
+BUILDS = rule("build.succeeds", "The server builds.", layer="setup")
+_AVAILABLE = {
+    "build": rule("build.possible", "This machine has what the build needs.", layer="setup", blames_server=False),
+    "unit": rule("unit.possible", "This machine has the test runner.", layer="layer1", blames_server=False),
+    "start": rule("start.possible", "This machine has what the server needs to start.", layer="setup", blames_server=False),
+}
+
+Ending = tuple[Outcome, str]
+"""How an item or a part of it ended, and why."""
+
+_MOST_FINDINGS = 500
+_BLOCKERS = {"setup": "setup did not succeed", **{f"layer{number}": f"layer {number} did not pass" for number in (1, 2)}}
+
+
+class Runner:
+    def __init__(self, run: TargetRun, policy: Policy, watching: Iterable[Rule]) -> None:
+        self.run, self._policy = run, policy
+        self._watchers = Watchers(run, watching)
+        self._update = Update()
+        self._facts = Facts()
+        self._steps: dict[str, bool] = {}
+        """Whether each step of setup that has been tried went well."""
+        self._broken: set[Stage] = set()
+        self._reported: dict[tuple[str, str, str, str], Finding] = {}
+        self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
+        self._earlier: list[tuple[str, bool]] = []
+        """The declared items so far, and whether each changes something."""
+        self._item = Item(id="", check="", layer="setup")
+        self._latest: Exchange | None = None
+        run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
+
+    def begin(self, item: Item) -> None:
+        self._item, self._latest = item, None
+        self.run.traffic.item = item.id
+        # So that an item which is tried again fails again.
+        self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
+
+    def take(self) -> Update:
+        update, self._update = self._update, Update()
+        if self.run.facts != self._facts:
+            self._facts = self.run.facts.model_copy(deep=True)
+            update.facts = self.run.redactor.record(self._facts)
+        return update
+
+    def obstacle(self) -> Ending | None:
+        """Why the item that has begun cannot run."""
+        if self.run.facts.unavailable:
+            return "skipped", self.run.facts.unavailable
+        if not all(self._steps.values()):
+            return "blocked", _BLOCKERS["setup"]
+        earlier = [stage for stage in STAGES[: STAGES.index(self._item.layer)] if stage in self._broken]
+        return ("blocked", _BLOCKERS[earlier[0]]) if earlier and not self._policy.keep_going else None
+
+    async def change_settings(self, settings: Target) -> None:
+        """Before the start. A build that has been done is shared with the new backend."""
+        await self.run.close()
+        self.run.settings = settings
+        if BUILDS in self._steps:
+            await self.run.backend.build()
+
+    async def set_up(self) -> None:
+        await self.step("build", BUILDS, lambda: self.run.backend.build())
+        if self._item.layer != "layer1":
+            await self.step("start", startup.ANSWERS, self._start)
+
+    async def _start(self) -> None:
+        if folder := self.run.backend.servers_tmp():
+            self.run.settings = self.run.settings.with_tmp(folder)
+        await startup.start(self.run)
+
+    async def step(self, area: str, check: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Do a step of setup, unless it has been done or nothing needs it."""
+        if check in self._steps or self.obstacle():
+            return
+        began, went_well = time.monotonic(), False
+        with self._explaining(check, area):
+            await work()
+            went_well = True
+        self._steps[check] = went_well
+        outcome: Outcome = "passed" if went_well else "skipped" if self.run.facts.unavailable else "failed"
+        step_id = f"{self.run.name}::setup::{check}"
+        self._update.items.append(Item(id=step_id, check=check, layer="setup", outcome=outcome, seconds=time.monotonic() - began))
+
+    async def perform(self, planned: Planned) -> None:
+        """Run the item that has begun: a built-in one, or a user's check."""
+        item = self._item
+        await self.set_up()
+        if obstacle := self.obstacle():
+            return self.record(*obstacle)
+        checked, entry = planned.rule, planned.entry(self.run.settings)
+        if checked.each and item.layer == "layer2":
+            self._earlier.append((item.id, getattr(entry, "once", False)))
+        began = time.monotonic()
+        outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
+        best = min(outcomes, key=lambda ending: ("blocked", "passed", "skipped").index(ending[0]))
+        return await self.conclude(*best, seconds=time.monotonic() - began)
+
+    async def admit(self) -> bool:
+        """Make the server ready for a user's test. If it cannot run, record why."""
+        await self.set_up()
+        obstacle = self.obstacle()
+        if not obstacle and self._item.layer != "layer1" and not await self._connect():
+            obstacle = "blocked", "the handshake failed"
+        if obstacle:
+            self.record(*obstacle)
+        return not obstacle
+
+    async def _connect(self) -> bool:
+        outcomes: list[Ending] = []
+        async with self.attempt("handshake.completes", outcomes):
+            await revisions.connect(self.run)
+        return outcomes[0][0] == "passed"
+
+    async def _watch(self, watcher: Rule) -> list[Ending]:
+        await self._connect()
+        self._report_sightings(watcher)
+        return [("passed", "") if watcher.id in self._watchers.applied else ("skipped", "no traffic that it concerns")]
+
+    async def _check(self, checked: Rule, entry: object) -> list[Ending]:
+        assert checked.function
+        arguments = [entry] if checked.each else []
+        outcomes: list[Ending] = []
+        revisions = [""]
+        if checked.layer != "layer1":
+            if not await self._connect():
+                return [("blocked", "the handshake failed")]
+            revisions = self._revisions(checked)
+        for revision in revisions:
+            async with self.attempt(checked.id, outcomes, revision):
+                async for problem in checked.function(Probe(self.run, revision) if revision else self.run, *arguments):
+                    self.report(problem, checked.id, revision)
+        return outcomes or [("skipped", "it concerns a revision or transport that the server does not speak")]
+
+    def _revisions(self, checked: Rule) -> list[str]:
+        spoken = self.run.sessions.spoken if self.run.backend.transport in checked.transports else []
+        fitting = [revision for revision in spoken if revision in (checked.revisions or spoken)]
+        return fitting[:1] if checked.revisions is None or checked.newest_only else fitting
+
+    @asynccontextmanager
+    async def attempt(self, check: str, outcomes: list[Ending], revision: str = "") -> AsyncIterator[None]:
+        """Run a part of an item. Whatever ends it is reported, and how it ended is added to `outcomes`."""
+        ending: Ending = "skipped", "a fault ended it"
+        with self._explaining(check, "unit" if self._item.layer == "layer1" else "start", revision):
+            try:
+                yield
+                ending = "passed", ""
+            except NotApplicable as reason:
+                ending = "skipped", str(reason)
+            except Blocked as reason:
+                ending = "blocked", str(reason)
+        outcomes.append(ending)
+
+    @contextmanager
+    def _explaining(self, check: str, area: str, revision: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Found as found:
+            self.report(found.problem, check, revision)
+            broken, settings = RULES[found.problem.check or check], self.run.settings
+            waived = is_ignored(broken, settings) or severity_of(found.problem, broken, settings) != "error"
+            if waived and RULES[check].each and RULES[check].layer == "layer2":
+                # To ignore deaths or silences is not to ignore that a declared result never came.
+                self.report(replace(found.problem, check=None, severity=None), check, revision)
+        except BuildFailed as failure:
+            log = Evidence(log=failure.log[-20_000:])
+            self.report(Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log), BUILDS)
+        except Unavailable as lack:
+            if self.run.settings.optional:
+                self.run.facts.unavailable = self.run.redactor.text(f"{lack}. {lack.hint}".strip())
+            else:
+                self.report(Problem(message=str(lack), hint=lack.hint), _AVAILABLE[area])
+                self._steps[area] = False
+        except Exception as error:
+            self.report(_crash(check, error), check, revision)
+
+    def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> None:
+        broken = RULES[problem.check or check]
+        if problem.waivable and is_ignored(broken, self.run.settings):
+            return
+        if broken.id in (NO_BUG, TEST_PASSES, TEST_RUNS):
+            broken = replace(broken, layer=self._item.layer)
+        # The same finding on another revision, or from another item, is not one more.
+        seen = self._seen[broken.id]
+        if len(seen) < _MOST_FINDINGS:
+            seen.add((problem.subject, problem.severity, problem.message))
+        if (problem.subject, problem.severity, problem.message) not in seen:
+            # Of its own subject, so that a baseline of the first ones does not hide the rest.
+            message = f"there are more than {_MOST_FINDINGS} findings of this check, and the rest are left out"
+            problem = Problem(subject="the rest", message=message, severity=problem.severity)
+        elif self._latest and broken.layer == "layer2" and problem.evidence == Evidence():
+            problem = replace(problem, evidence=evidence(self._latest))
+        finding = finding_of(problem, broken, self.run, self._policy)
+        first = self._reported.setdefault((finding.check, finding.subject, finding.severity, finding.message), finding)
+        if revision and revision not in first.evidence.revisions:
+            first.evidence.revisions.append(revision)
+        if first is finding:
+            finding.item = self._item.id
+            finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
+            self._update.findings.append(finding)
+            if finding.effect in ("fails", "stops"):
+                self._broken.add(finding.layer)
+
+    def _needed_items(self, provoker: str) -> list[str]:
+        ids = [id for id, _ in self._earlier]
+        before = self._earlier[: ids.index(provoker)] if provoker in ids else []
+        needed = [id for id, _ in before] if any(once for _, once in before) else []
+        return list(dict.fromkeys([*needed, provoker, self._item.id]))
+
+    def _report_sightings(self, watcher: Rule) -> None:
+        for sighting in self._watchers.take(watcher):
+            self.report(sighting.problem, watcher.id, provoked_by=sighting.item)
+
+    async def conclude(self, outcome: Outcome, reason: str = "", seconds: float = 0) -> None:
+        """End the item, with what else has come to light while it ran."""
+        await diagnosis.notice_deaths(self.run)
+        if self._item.layer == "layer3":
+            for watcher in self._watchers.rules:
+                self._report_sightings(watcher)
+        self.record(outcome, reason, seconds)
+
+    def record(self, outcome: Outcome, reason: str = "", seconds: float = 0) -> None:
+        while self.run.noticed:
+            self.report(self.run.noticed.pop(0), self._item.check)
+        effects = {finding.effect for finding in self._update.findings if finding.layer != "setup"}
+        if effects & {"fails", "stops"}:
+            outcome, reason = "failed" if "fails" in effects else "error", ""
+        elif self.run.facts.unavailable:
+            outcome, reason = "skipped", self.run.facts.unavailable
+        changes = {"outcome": outcome, "reason": clip(self.run.redactor.text(reason)), "seconds": round(seconds, 4)}
+        self._update.items.append(self._item.model_copy(update=changes))
+
+
+def _crash(check: str, error: Exception) -> Problem:
+    problem = own_bug(check, error)
+    function = RULES[check].function if check in RULES else None
+    if function is None or function.__module__.startswith("mcp_layers."):
+        return problem
+    if isinstance(error, AssertionError):
+        return Problem(actual=problem.actual, evidence=problem.evidence)
+    return replace(problem, check=TEST_RUNS, message=f"your check {check} raised an exception", hint="")

@@ -1,0 +1,71 @@
+"""Shows all traffic to the rules that watch it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.internal_errors import own_bug
+from mcp_layers.engine.registry import Rule
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL
+
+_MOST_SIGHTINGS = 1000
+
+
+@dataclass
+class Sighting:
+    problem: Problem
+    item: str
+    """The item whose traffic showed it."""
+
+
+class Watchers:
+    def __init__(self, run: TargetRun, rules: Iterable[Rule]) -> None:
+        self._run = run
+        self.rules = list(rules)
+        self.applied: set[str] = set()
+        """The rules that have had something to look at."""
+        self._known: dict[tuple[str, str, str | None], Problem] = {}
+        self._unreported: dict[str, list[Sighting]] = {rule.id: [] for rule in self.rules}
+        run.traffic.when_full = self.look
+
+    def take(self, rule: Rule) -> list[Sighting]:
+        self.look()
+        taken, self._unreported[rule.id] = self._unreported[rule.id], []
+        return taken
+
+    def look(self) -> None:
+        for exchange in self._run.traffic.take():
+            for rule in self.rules:
+                if self._applies(rule, exchange):
+                    self.applied.add(rule.id)
+                    self._show(rule, exchange)
+
+    def _applies(self, rule: Rule, exchange: Exchange) -> bool:
+        if exchange.conversation.transport not in rule.transports:
+            return False
+        revisions = rule.revisions or ALL
+        if exchange.revision in self._run.sessions.spoken:
+            return exchange.revision in revisions
+        # To a revision that it does not speak, a server owes only well-formed messages.
+        return rule.rank <= Rank.ENVELOPE and set(revisions) == set(ALL)
+
+    def _show(self, rule: Rule, exchange: Exchange) -> None:
+        assert rule.function
+        try:
+            problems = list(rule.function(exchange, self._run))
+        except Exception as error:
+            problems = [own_bug(rule.id, error)]
+        for problem in problems:
+            check = problem.check or rule.id
+            if not exchange.legal and (problem.severity or rule.severity) == "error" and not problem.check:
+                problem = replace(problem, severity="warning")
+            key = check, problem.subject, problem.severity
+            if key not in self._known and len(self._unreported[rule.id]) < _MOST_SIGHTINGS:
+                proof = problem.evidence if problem.evidence.exchanges or problem.evidence.detail else evidence(exchange)
+                self._known[key] = replace(problem, check=check, evidence=proof)
+                self._unreported[rule.id].append(Sighting(self._known[key], exchange.item))
+            if key in self._known and exchange.revision in ALL and exchange.revision not in self._known[key].evidence.revisions:
+                self._known[key].evidence.revisions.append(exchange.revision)

@@ -1,0 +1,1 @@
+"""JSON Schema: validating, generating values and comparing. It knows no server."""
