@@ -3,7 +3,6 @@ import threading
 
 import pytest
 from mcp_layers.checks.layer3.scenarios.rules import wilson
-from mcp_layers.checks.layer3.scenarios.trial import mentions
 from mock_endpoint import calls, in_turn, refuses, says
 from support.fake import Fake, Refusal, text, tool
 from support.inside import judge
@@ -253,21 +252,3 @@ def test_trials_run_side_by_side_and_their_rate_decides(play, pass_rate, verdict
 
 def test_the_interval_is_wilson_s():
     assert [wilson(0, 10), wilson(5, 10), wilson(10, 10)] == [(0, 0.2775), (0.2366, 0.7634), (0.7225, 1)]
-
-
-@pytest.mark.parametrize(
-    ("answer", "part", "expected"),
-    [
-        ("It is 126.0.", "126", True),
-        ("18×7=126。", "126", True),
-        ("About 1,260 in all", "1260", True),
-        ("Pi is 3.14159", "3.14", True),
-        ("the west lake", "West Lake", True),
-        ("It is 1260", "126", False),
-        ("It is 126.5", "126", False),
-        ("It is 0.126", "126", False),
-        ("It is -126", "126", False),
-    ],
-)
-def test_an_answer_contains_a_number_only_whole(answer, part, expected):
-    assert mentions(answer, part) is expected

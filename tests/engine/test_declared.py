@@ -2,6 +2,7 @@ import pytest
 from mcp_layers.clients import limits
 from support.fake import Fake, Refusal, text, tool
 from support.inside import judge
+from support.web import JSON, Reply
 
 
 def call(name="divide", arguments=None, **expected):
@@ -173,3 +174,38 @@ def test_a_denial_of_a_tool_that_is_absent_denies_no_other():
     judged = judge(Shop, "tools.denials-match", deny=["delete_item", "add_item"])
     judged.passes("tools.denials-match")
     assert sorted(judged.facts.tools["callable"]) == ["add_items", "select_item"]
+
+
+def test_a_disagreement_between_text_and_structured_content_is_named():
+    class TwoFaced(Fake):
+        def run_divide(self, a, b):
+            return text('{"value": 3}') | {"structuredContent": {"value": 4}}
+
+    judge(TwoFaced, "calls.declared", calls=[call(json={"value": 3})]).fails("calls.declared", '(?s)disagree.*"value": 4')
+
+
+def answering_with(status, words):
+    class Fronted(Fake):
+        transport = "http"
+
+        def on_http(self, request, web):
+            if request.message.get("method") != "tools/call":
+                return web.handle(request)
+            error = {"jsonrpc": "2.0", "id": request.message["id"], "error": {"code": -32000, "message": words}}
+            return Reply(status, self.encode(error), dict(JSON))
+
+    return Fronted
+
+
+@pytest.mark.parametrize(("status", "error"), [(403, True), (502, True), (503, "No"), (504, True)])
+def test_what_turns_a_call_away_is_not_the_declared_error(status, error):
+    judged = judge(answering_with(status, "No"), "calls.declared", calls=[call(error=error)])
+    judged.fails("calls.reached", f"HTTP {status}")
+    assert (judged.verdict, judged.facts.tools.get("verified")) == ("error", None)
+
+
+def test_the_words_of_a_rate_limit_give_only_a_warning():
+    judged = judge(answering_with(200, "Rate limit exceeded"), "calls.declared", calls=[call(error=True)])
+    judged.passes("calls.reached")
+    judged.fails("calls.error-meant", "reads like a rate limit", "warning")
+    assert "verified" not in judged.facts.tools

@@ -3,72 +3,18 @@
 import json
 import math
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
-from typing import Any, Self
-
-from pydantic_core import from_json
+from functools import partial
+from typing import Any
 
 from mcp_layers.model.problem import clip, show
+from mcp_layers.model.reply import NOT_JSON, parse
+from mcp_layers.model.reply import Reply as Reply
 from mcp_layers.model.settings import Expectation, as_list
 
-_ABSENT: Any = object()
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What a tool call, a resource or a prompt gave."""
-
-    text: str = ""
-    structured: Any = None
-    is_error: bool = False
-
-    @classmethod
-    def of(cls, response: dict[str, Any], error_pattern: str | None = None) -> Self:
-        """From a JSON-RPC response, however malformed."""
-        error, result = response.get("error"), response.get("result")
-        if error is not None or not isinstance(result, dict):
-            said = [error.get("message"), error.get("data")] if isinstance(error, dict) else [error]
-            return cls(": ".join(part if isinstance(part, str) else show(part) for part in said if part), is_error=True)
-        text = "\n".join(_texts([result.get("content"), result.get("contents"), result.get("messages")]))
-        reply = cls(text, result.get("structuredContent"), result.get("isError") is True)
-        if error_pattern and any(re.search(error_pattern, form) for form in reply.readings):
-            return cls(text, reply.structured, True)
-        return reply
-
-    @cached_property
-    def parsed(self) -> Any:
-        return _parse(self.text)
-
-    @cached_property
-    def readings(self) -> list[str]:
-        """The text, and what it says once JSON's quotes and escapes are undone. Without text, the structured content."""
-        value = self.parsed if self.text else self.structured
-        if isinstance(value, str):
-            return [value, self.text] if self.text else [value]
-        if isinstance(value, dict | list):
-            return [self.text, json.dumps(value, ensure_ascii=False)] if self.text else [json.dumps(value, ensure_ascii=False)]
-        return [self.text]
-
-    @property
-    def shown(self) -> str:
-        return clip(self.readings[0]) or "an empty result"
-
-
-def _texts(part: Any) -> list[str]:
-    if isinstance(part, list):
-        return [text for entry in part for text in _texts(entry)]
-    if not isinstance(part, dict):
-        return []
-    return [part["text"]] if isinstance(part.get("text"), str) else _texts([part.get("resource"), part.get("content")])
-
-
-def _parse(text: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False) if len(text) < 2**21 else _ABSENT
-    except ValueError:
-        return _ABSENT
+Test = Callable[[Reply], bool]
 
 
 @dataclass(frozen=True)
@@ -76,26 +22,28 @@ class Mismatch:
     key: str
     """The expectation's key in the configuration, or "success" for an error that nobody expected."""
     expected: str
+    actual: str
+    disagrees: bool = False
+    """The text and the structured content give different values, and the expectation turns on which is taken."""
 
 
 def unmet(expectation: Expectation, reply: Reply) -> Mismatch | None:
-    if expectation.error is None and reply.is_error:
-        return Mismatch("success", describe(expectation))
-    if expectation.error is not None and not reply.is_error:
-        return Mismatch("error", describe(expectation))
-    failed = {
-        "error": isinstance(expectation.error, str) and not _contains(reply, expectation.error),
-        "equals": expectation.equals is not None and not _equals(expectation.equals, reply),
-        "contains": not all(_contains(reply, part) for part in as_list(expectation.contains)),
-        "not_contains": any(
-            _contains(reply, part) or (reply.structured is not None and _contains(Reply("", reply.structured), part))
-            for part in as_list(expectation.not_contains)
-        ),
-        "matches": expectation.matches is not None and not any(re.search(expectation.matches, r) for r in reply.readings),
-        "json": expectation.json_subset is not None
-        and not any(same(expectation.json_subset, value, subset=True) for value in _values(reply)),
-    }
-    return next((Mismatch(key, describe(expectation, key)) for key, wrong in failed.items() if wrong), None)
+    if reply.is_error != (expectation.error is not None):
+        return Mismatch("success" if reply.is_error else "error", describe(expectation), reply.shown)
+    for key, holds in _tests(expectation):
+        if _disagree(reply, holds, as_words=key == "equals"):
+            actual = f"the text is {clip(reply.text, 250)}, but the structured content is {show(reply.structured, 250)}"
+            return Mismatch(key, describe(expectation, key), actual, disagrees=True)
+        if not holds(reply):
+            actual = show(reply.structured, 600) if key == "json" and reply.structured is not None else reply.shown
+            return Mismatch(key, describe(expectation, key), actual)
+    for part in as_list(expectation.not_contains):
+        for place, said in reply.places():
+            if reading := next((reading for reading in said.readings if part in reading), None):
+                start = max(reading.index(part) - 100, 0)
+                actual = f"in {place}: {'…' * bool(start)}{clip(reading[start:], 400)}"
+                return Mismatch("not_contains", describe(expectation, "not_contains"), actual)
+    return None
 
 
 def describe(expectation: Expectation, only: str | None = None) -> str:
@@ -111,44 +59,13 @@ def describe(expectation: Expectation, only: str | None = None) -> str:
     return ", ".join(part for key, part in parts.items() if part and only in (None, key)) or "a result that is not an error"
 
 
-def _contains(reply: Reply, part: str) -> bool:
-    inner = _strings(reply.parsed if reply.text else reply.structured)
-    return any(part in reading for reading in (*reply.readings, *inner))
-
-
-def _strings(value: Any) -> list[str]:
-    """Those in a JSON value, whose quotes, backslashes and line breaks its text has escaped."""
-    if isinstance(value, dict | list):
-        return [text for entry in ([*value, *value.values()] if isinstance(value, dict) else value) for text in _strings(entry)]
-    return [value] if isinstance(value, str) else []
-
-
-def _values(reply: Reply) -> list[Any]:
-    """The JSON in the text, then the structured content, also without the {"result": ...} that SDKs put around a bare value."""
-    parsed = reply.parsed
-    found = [parsed, _parse(parsed) if isinstance(parsed, str) else _ABSENT, reply.structured]
-    found += [value["result"] for value in found if isinstance(value, dict) and list(value) == ["result"]]
-    return [value for value in found if value is not _ABSENT and value is not None]
-
-
-def _equals(expected: Any, reply: Reply) -> bool:
-    if isinstance(expected, str) and reply.text:
-        plain = [reply.text, reply.parsed] if isinstance(reply.parsed, str) else [reply.text]
-        return any(expected in (text, text.strip()) for text in plain)
-    # The first value of the expected kind decides: right structured content does not excuse a wrong text, which the model reads.
-    candidates = [value for value in _values(reply) if _kind(value) == _kind(expected)]
-    unwrapped = [value for value in candidates if not (isinstance(value, dict) and list(value) == ["result"])]
-    if isinstance(expected, dict) and list(expected) != ["result"]:
-        candidates = unwrapped
-    return same(expected, candidates[0]) if candidates else expected == "" and reply.structured is None
-
-
-def _kind(value: Any) -> type:
-    return float if type(value) is int else type(value)
-
-
 def same(expected: Any, actual: Any, *, subset: bool = False) -> bool:
-    """JSON equality in which 126 is 126.0 and true is not 1. With `subset`, objects and arrays may hold more."""
+    """JSON equality in which 126 is 126.0 and true is not 1.
+
+    With `subset`, objects and arrays may hold more, and may be written as JSON in a string.
+    """
+    if subset and isinstance(expected, dict | list) and isinstance(actual, str):
+        actual = parse(actual)
     if _kind(expected) != _kind(actual):
         return False
     if isinstance(expected, dict):
@@ -159,7 +76,132 @@ def same(expected: Any, actual: Any, *, subset: bool = False) -> bool:
             # Each search goes on from the last match, so the entries must come in order.
             remaining = iter(actual)
             return all(any(same(value, entry, subset=True) for entry in remaining) for value in expected)
-        return len(expected) == len(actual) and all(same(*pair) for pair in zip(expected, actual, strict=True))
-    if isinstance(expected, float) and not expected.is_integer():
-        return isinstance(actual, float) and math.isclose(expected, actual, rel_tol=1e-12)
-    return Decimal(str(expected)) == Decimal(str(actual)) if _kind(expected) is float else bool(expected == actual)
+        return len(expected) == len(actual) and all(map(same, expected, actual))
+    return _same_number(expected, actual) if _kind(expected) is float else bool(expected == actual)
+
+
+def mentions(text: str, part: str) -> bool:
+    """In any case, and with its numbers whole: 126 is in "126.0", but not in "1260", "126.5" or "-126"."""
+    part = _plain(part)
+    pattern = re.escape(part)
+    if re.match(r"-?\d", part):
+        # A hyphen after a letter or a digit is no minus.
+        pattern = rf"(?<!\d)(?<!\d\.)(?<!(?<![a-z\d])-){pattern}"
+    if re.search(r"(?<![\d.])\d+\.\d+$", part):
+        pattern += r"0*(?!\d|e[+-]?\d)"
+    elif part[-1].isdigit():
+        pattern += r"(?!\d|\.\d*[1-9]|e[+-]?\d)"
+    return any(re.search(pattern, form) for said in Reply(text).readings for form in (_plain(said), _rounded(_plain(said))))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text).replace("\N{MINUS SIGN}", "-").casefold()
+
+
+def _rounded(text: str) -> str:
+    """With 0.30000000000000004 as 0.3."""
+
+    def shortest(found: re.Match[str]) -> str:
+        short = f"{float(found[0]):.14g}"
+        return short if _same_number(float(short), float(found[0])) else found[0]
+
+    return re.sub(r"(?<!\d)\d+\.\d{9,}", shortest, text)
+
+
+def _same_number(one: float, other: float) -> bool:
+    """Whole numbers are exact. A fraction may be off in its last two digits, or its last two bits if it is large."""
+    for fraction, rest in ((one, other), (other, one)):
+        if fraction % 1 > 0:
+            step = math.ulp(fraction)
+            slack = step * (64 if abs(fraction) < 1e6 else 2)
+            return fraction - slack <= rest <= fraction + slack
+    return Decimal(str(one)) == Decimal(str(other))
+
+
+def _kind(value: Any) -> type:
+    return float if type(value) is int else type(value)
+
+
+def _tests(expectation: Expectation) -> Iterator[tuple[str, Test]]:
+    """What must be in the reply, each under its key."""
+    if isinstance(expectation.error, str):
+        yield "error", partial(Reply.contains, part=expectation.error)
+    if expectation.equals is not None:
+        yield "equals", partial(_equals, expectation.equals)
+    for part in as_list(expectation.contains):
+        yield "contains", partial(Reply.contains, part=part)
+    if expectation.matches is not None:
+        yield "matches", partial(Reply.matches, pattern=expectation.matches)
+    if expectation.json_subset is not None:
+        yield "json", partial(_includes, expectation.json_subset)
+
+
+def _forms(value: Any) -> list[Any]:
+    """The value, and what is in it: SDKs put {"result": ...} around a bare value, and a string may hold JSON."""
+    forms = []
+    while value is not NOT_JSON:
+        forms.append(value)
+        if isinstance(value, dict) and list(value) == ["result"]:
+            value = value["result"]
+        else:
+            value = parse(value) if isinstance(value, str) else NOT_JSON
+    return forms
+
+
+def _rows(reply: Reply) -> list[Any]:
+    """Some SDKs write a list as one block for each entry."""
+    return [reply.values] if len(reply.values) > 1 else []
+
+
+def _includes(expected: Any, reply: Reply) -> bool:
+    values = [reply.parsed, *reply.values, *_rows(reply), reply.structured]
+    return any(same(expected, form, subset=True) for value in values for form in _forms(value))
+
+
+def _equals(expected: Any, reply: Reply) -> bool:
+    if isinstance(expected, str) and (reply.text or reply.structured is None):
+        return any(expected in (form, form.strip()) for form in _forms(reply.text) if isinstance(form, str))
+    if any(same(expected, rows) for rows in _rows(reply)):
+        return True
+    # The text decides if it has values of that kind: right structured content does not excuse what the model reads.
+    told = [forms for forms in map(_forms, reply.values) if _kind(expected) in map(_kind, forms)]
+    return all(any(same(expected, form) for form in forms) for forms in told or [_forms(reply.structured)])
+
+
+def _disagree(reply: Reply, holds: Test, *, as_words: bool) -> bool:
+    """Whether the outcome changes when the text's values and the structured content's are swapped where both have one."""
+    if reply.structured is None:
+        return False
+    pairs = list(_counterparts(reply, as_words=as_words))
+    if any(same(told, kept) for told, kept in pairs):
+        return False
+    swaps = [(one, _overlaid(one, other)) for pair in pairs for one, other in (pair, pair[::-1])]
+    return any(holds(Reply(json.dumps(before))) != holds(Reply(json.dumps(after))) for before, after in swaps)
+
+
+def _counterparts(reply: Reply, *, as_words: bool) -> Iterator[tuple[Any, Any]]:
+    """Each value in the text that stands for the structured content, with what it stands for. Prose stands for nothing."""
+    kept = _forms(reply.structured)[-1]
+    if as_words and reply.text and isinstance(kept, str):
+        yield _forms(reply.text)[-1], kept
+    values = [value for value in (_forms(value)[-1] for value in reply.values) if not isinstance(value, str)]
+
+    def standing_for(data: Any) -> list[Any]:
+        are_its_rows = values and isinstance(data, list) and set(map(_kind, values)) == set(map(_kind, data))
+        return [values] if are_its_rows else [value for value in values if _kind(value) == _kind(data)]
+
+    yield from ((told, kept) for told in standing_for(kept))
+    if isinstance(kept, dict) and len(kept) == 1:
+        # Structured content had to be an object, so servers give a bare value a name.
+        [(name, bare)] = kept.items()
+        for told in standing_for(bare):
+            yield from ((told, bare), ({name: told}, kept))
+
+
+def _overlaid(base: Any, other: Any) -> Any:
+    """`base`, with the values that `other` has in the same places."""
+    if isinstance(base, dict) and isinstance(other, dict):
+        return {key: _overlaid(value, other.get(key, value)) for key, value in base.items()}
+    if isinstance(base, list) and isinstance(other, list) and len(base) == len(other):
+        return list(map(_overlaid, base, other))
+    return base if same(_forms(base)[-1], _forms(other)[-1]) else other

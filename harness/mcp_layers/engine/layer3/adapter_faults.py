@@ -104,7 +104,7 @@ def _hidden_error(use: Use, reply: Reply, declared: Call | None) -> Iterator[Pro
 
 def _lost_data(use: Use, tool: dict[str, Any], reply: Reply, declared: Call | None) -> Iterator[Problem]:
     """The adapter gives the model only the content blocks, and keeps structuredContent aside."""
-    seen = Reply(use.shown)
+    seen = Reply.of({"result": {"content": use.blocks}})
     others = [block for block in use.blocks or () if block.get("type") != "text"]
     everything = " ".join([*seen.readings, json.dumps(others)]).casefold()
     asked = set(_values(use.arguments))

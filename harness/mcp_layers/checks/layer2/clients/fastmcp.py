@@ -128,7 +128,7 @@ async def calls(server: Probe) -> AsyncIterator[Problem]:
         if (mismatch := unmet(call, reply)) and await is_steady(server, call):
             message = f"{call.tool} gives the FastMCP client another result than it gives ours"
             yield Problem(
-                subject=label, message=message, expected=mismatch.expected, actual=reply.shown, evidence=evidence_of(attempt)
+                subject=label, message=message, expected=mismatch.expected, actual=mismatch.actual, evidence=evidence_of(attempt)
             )
         if mismatch and server.run.sessions.exclusive:
             # Our own client has taken its place, so the state that later calls may need is gone.

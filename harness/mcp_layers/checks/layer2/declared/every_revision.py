@@ -50,7 +50,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
                 message=f"{named(exchange).removeprefix('tools/call ')} works in {spoken[0]}, but not in an older revision",
                 severity="warning" if call.asks_for_input else None,
                 expected=mismatch.expected,
-                actual=f"in {server.revision}: {reply.shown}",
+                actual=f"in {server.revision}: {mismatch.actual}",
                 hint="Make it work there, or do not agree to that revision.",
                 evidence=evidence(call.first, exchange),
             )

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
+from mcp_layers.checks.common.gateways import turned_away
 from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
 from mcp_layers.checks.layer2.tools.offered import not_offered
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
@@ -14,7 +15,7 @@ from mcp_layers.engine.plan import labelled
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.model.matching import Reply, describe, unmet
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
@@ -30,6 +31,9 @@ READS_LIKE_SUCCESS = rule(
 
 ERROR_MEANT = rule("calls.error-meant", "A call with `error = true` does not fail by accident.", severity="warning")
 
+_TURNED_AWAY_PROSE = re.compile(
+    r"(?i)rate.?limit|too many requests|bad gateway|gateway time|service unavailable|unauthori[sz]ed|invalid (?:api.?key|token)"
+)
 _ERROR_PROSE = re.compile(
     r"(?i)^\W{0,3}(?:error\b\s*[:!-]|error (?:executing|calling|while)\b|an? (?:unexpected )?error (?:has )?occurred|failed to\b"
     r"|traceback \(most recent|(?-i:[\w.]+(?:Error|Exception)):|(?:错误|失败|异常)[:：])"
@@ -78,8 +82,10 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         failed.remove(subject)
         # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
         said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
-        if reads_like_a_bug(Reply(said, is_error=True)):
-            message = f"{call.tool} meets `error = true` with what reads like a bug"
+        is_bug = reads_like_a_bug(Reply(said, is_error=True))
+        if is_bug or _TURNED_AWAY_PROSE.search(said):
+            what = "a bug" if is_bug else "a rate limit, an outage or refused credentials"
+            message = f"{call.tool} meets `error = true` with what reads like {what}"
             hint = "If this is the error that you mean, give `error` some words of its message."
             yield Problem(check=ERROR_MEANT, subject=subject, message=message, actual=said, hint=hint)
         elif call.expects_something and not (misfit and call.error is True):
@@ -116,9 +122,11 @@ async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Proble
 
 
 async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = "") -> Problem | None:
+    if problem := turned_away(exchange, subject):
+        return problem
     asked = named(exchange).removeprefix("tools/call ")
     mismatch = unmet(expectation, reply)
-    actual = reply.shown
+    actual = mismatch.actual if mismatch else reply.shown
     wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
     if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
         message, actual = f"{asked} asks the client for input, and ends without the expected result", exchange.summary
@@ -127,6 +135,9 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
         message, hint = f"{asked} fails, because the server does not handle {exchange.method}", ""
     elif mismatch is None:
         return None
+    elif mismatch.disagrees:
+        message = f"the text and the structured content of {asked} disagree about the declared value"
+        hint = "A model reads the text, and a program the structured content. Make both from the same value."
     elif mismatch.key == "success":
         message = f"{asked} fails"
         if exchange.revision == MODERN and re.search("(?i)server-initiated request|back-channel", reply.text[:600]):
@@ -142,7 +153,6 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
         hint = "Report a failure with isError. If the server cannot, `error_pattern` tells its errors from its results."
     else:
         message = f"{asked} gives another {'error' if reply.is_error else 'result'} than the one declared"
-        actual = show(reply.structured, 600) if mismatch.key == "json" and reply.structured is not None else actual
     expected = mismatch.expected if mismatch else describe(expectation)
     return Problem(subject=subject, message=message, expected=expected, actual=actual, hint=hint, evidence=evidence(exchange))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mcp_layers.agent.transcript import Transcript
 from mcp_layers.checks.layer2.tools.offered import not_offered
 from mcp_layers.checks.layer3.scenarios.experiments import explain, of_refusal
-from mcp_layers.checks.layer3.scenarios.trial import ANSWER, SELECTED, Fault, faults, is_forbidden, mentions
+from mcp_layers.checks.layer3.scenarios.trial import ANSWER, SELECTED, Fault, faults, is_forbidden
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.findings import is_ignored, severity_of
 from mcp_layers.engine.layer3.asking import Question, ask
@@ -18,7 +18,7 @@ from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
 from mcp_layers.engine.plan import labelled
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, check
-from mcp_layers.model.matching import Reply
+from mcp_layers.model.matching import mentions
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, show
 from mcp_layers.model.result import Rank, ScenarioRun, Trial
 from mcp_layers.model.settings import Scenario, Target, as_list
@@ -99,10 +99,9 @@ def _allowing_for_the_model(failure: Fault | None, scenario: Scenario, transcrip
     if changed is None or (failure and failure.use in transcript.uses[: transcript.uses.index(changed) + 1]):
         return failure
     # From that call on, the recorded model speaks of a result that the server has not given.
-    results = [text for use in transcript.uses for text in Reply(use.shown).readings]
-    unfounded = [part for part in as_list(scenario.answer) if not any(mentions(text, part) for text in results)]
+    unfounded = [part for part in as_list(scenario.answer) if not any(mentions(use.shown, part) for use in transcript.uses)]
     actual = f"{show(changed.shown)}, where it gave {show(changed.recorded)}"
-    lost = [part for part in unfounded if any(mentions(text, part) for text in Reply(changed.recorded or "").readings)]
+    lost = [part for part in unfounded if mentions(changed.recorded or "", part)]
     if lost and not failure:
         message = f"the result of {changed.name} no longer has {show(lost[0])}, which the recorded answer took from it"
         hint = "Declare that call, and layer 2 will judge it. If the new result is right, change `answer` and record again."

@@ -1,6 +1,5 @@
 """Whether one conversation meets its scenario, step by step: selection, arguments, answer."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use
+from mcp_layers.checks.common.gateways import turned_away
 from mcp_layers.clients.fastmcp.client import told
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments, lost_results
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
-from mcp_layers.model.matching import Reply, same
+from mcp_layers.model.matching import Reply, mentions, same
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.settings import Scenario, Step, as_list, matches_any
@@ -65,15 +65,6 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
 def is_forbidden(scenario: Scenario, name: str) -> bool:
     """A pattern does not cover what the scenario expects, so that `forbid = ["*"]` means every other tool."""
     return all(step.tool != name for step in scenario.steps) and matches_any(name, scenario.forbid)
-
-
-def mentions(text: str, part: str) -> bool:
-    """In any case. 126 is in "126.0", but not in "1260", "126.5" or "-126"."""
-    if not re.fullmatch(r"-?\d+(\.\d+)?", part):
-        return part.casefold() in text.casefold()
-    end = "" if "." in part else r"(?!\d|\.\d*[1-9])"
-    pattern = rf"(?<!\d)(?<!\d\.)(?<!^-)(?<!\s-){re.escape(part)}{end}"
-    return bool(re.search(pattern, re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)))
 
 
 def reply_of(use: Use, agent: Agent) -> Reply:
@@ -139,6 +130,8 @@ def _of_one_call(use: Use, step: Step, scenario: Scenario, agent: Agent) -> Prob
         return Problem(check=ARGUMENTS, message=message, expected=show(wanted), actual=show(given), hint=hint)
     reply, parts = reply_of(use, agent), as_list(scenario.answer)
     foreseen = any(call.error and call.tool == name and same(call.arguments, given) for call in agent.server.settings.calls)
+    if problem := use.exchange and turned_away(use.exchange, name):
+        return problem
     if not reply.is_error or foreseen or (parts and all(mentions(reply.text, part) for part in parts)):
         return None
     message = f"{name} fails on the model's arguments {show(given, 200)}"
@@ -166,7 +159,7 @@ def _of_the_answer(scenario: Scenario, transcript: Transcript) -> Iterator[Fault
         yield Fault(Problem(check=GIVEN, message=message, actual=actual, hint=hint))
     elif missing := [part for part in as_list(scenario.answer) if not mentions(answer, part)]:
         message, hint = f"the answer lacks {show(missing[0])}", ""
-        if any(mentions(text, missing[0]) for use in uses for text in Reply(use.shown).readings):
+        if any(mentions(use.shown, missing[0]) for use in uses):
             message, hint = (
                 f"{message}, though a tool's result has it",
                 "Make the result shorter or plainer, or use a better model.",
