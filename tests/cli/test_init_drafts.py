@@ -7,8 +7,9 @@ import sys
 import tomllib
 
 import pytest
-from mcp_layers.cli.init import client, go, java, node, python
+from mcp_layers.cli.init import find_drafts, go, java, node, python
 from mcp_layers.cli.init.draft import Draft, Refused, render, uniquely_named
+from mcp_layers.cli.init.sources import HOME
 from mcp_layers.model.settings import Settings
 from runtime.backends import write
 
@@ -149,7 +150,7 @@ def test_gradle_and_go_get_a_build_and_their_tests(tmp_path):
 def imported(folder, content, name="mcp.json", said=None):
     (folder / name).parent.mkdir(exist_ok=True)
     (folder / name).write_bytes(content if isinstance(content, bytes) else json.dumps({"mcpServers": content}).encode())
-    return client.drafts(folder / name, folder, ([] if said is None else said).append)
+    return find_drafts(folder, folder / name, ([] if said is None else said).append)
 
 
 VS_CODE = """{
@@ -236,6 +237,85 @@ def test_an_entry_that_cannot_be_used_is_named_and_the_rest_are_kept(tmp_path):
 def test_a_file_that_cannot_be_used_says_why(tmp_path, content, message):
     with pytest.raises(Refused, match=message):
         imported(tmp_path, content)
+
+
+CODEX = """
+model = "any"
+
+[mcp_servers.local]
+command = "~/bin/shop"
+args = ["--data=~/shop", "~", "a~/b"]
+cwd = "~/shop"
+env = { MODE = "test" }
+startup_timeout_sec = 90
+
+[mcp_servers.remote]
+url = "http://127.0.0.1:1/mcp"
+bearer_token_env_var = "API_KEY"
+http_headers = { X-Region = "eu" }
+env_http_headers = { X-Team = "TEAM" }
+
+[mcp_servers.off]
+command = "x"
+enabled = false
+"""
+ZED = """{"context_servers": { // mine
+  "new": {"source": "custom", "command": "node", "args": ["a.js"], "env": {"A": "$API_KEY", "B": "pa$WORD"}},
+  "old": {"command": {"path": "node", "args": ["b.js"], "env": null}, "settings": {}},
+  "extension": {"settings": {}},
+}}"""
+OPENCODE = """{"mcp": {
+  "local": {"type": "local", "command": ["node", "{env:HOME}/a.js"], "environment": {"A": "{file:~/keys/api-key}"}},
+  "remote": {"type": "remote", "url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer {env:API_KEY}"}}
+}}"""
+REMOTE = {"url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer ${API_KEY}"}, "optional": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        (
+            ".codex/config.toml",
+            CODEX,
+            {
+                "local": {
+                    "command": [f"{HOME}/bin/shop", f"--data={HOME}/shop", HOME, "a~/b"],
+                    "cwd": f"{HOME}/shop",
+                    "env": {"MODE": "test"},
+                    "startup_timeout": 90,
+                },
+                "remote": REMOTE | {"headers": REMOTE["headers"] | {"X-Region": "eu", "X-Team": "${TEAM}"}},
+            },
+        ),
+        (
+            ".zed/settings.json",
+            ZED,
+            {
+                "new": {"command": ["node", "a.js"], "env": {"A": "${API_KEY}", "B": "pa$WORD"}, "optional": True},
+                "old": {"command": ["node", "b.js"]},
+            },
+        ),
+        (
+            "opencode.jsonc",
+            OPENCODE,
+            {"local": {"command": ["node", "${HOME}/a.js"], "env": {"A": "${API_KEY}"}, "optional": True}, "remote": REMOTE},
+        ),
+    ],
+    ids=["Codex", "Zed", "opencode"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_other_clients_files_are_read_with_their_variables(tmp_path, name, content, expected, encoding):
+    assert targets(imported(tmp_path, content.replace("\n", "\r\n").encode(encoding), name)) == expected
+
+
+def test_a_stated_type_outranks_the_look_of_the_address(tmp_path):
+    entry = {"type": "http", "url": "http://127.0.0.1:1/sse", "command": "left over"}
+    assert targets(imported(tmp_path, {"a": entry})) == {"a": {"url": entry["url"], "transport": "http"}}
+
+
+def test_broken_toml_is_refused_with_its_line(tmp_path):
+    with pytest.raises(Refused, match=r"not TOML.*line 2"):
+        imported(tmp_path, b"[mcp_servers.a]\ncommand = x\n", "config.toml")
 
 
 def test_what_a_server_says_stays_text():

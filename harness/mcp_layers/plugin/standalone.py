@@ -1,11 +1,10 @@
 """Asks a configured server for its tools, without a pytest run."""
 
 import asyncio
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_layers.config import load
-from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.config.load import Configuration
 from mcp_layers.engine.findings import Policy
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.runner import Runner
@@ -17,19 +16,22 @@ from mcp_layers.plugin.progress import Progress
 from mcp_layers.runtime.backend import Workspace
 
 
-class CannotStart(Exception):
-    """Its text is one line for the user."""
+@dataclass
+class Listing:
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    log: str = ""
+    problem: str = ""
+    """Why the tools are not known, in one line for the user."""
+    started: bool = False
+    answered: bool = False
 
 
-def list_tools(config_path: Path, name: str) -> list[dict[str, Any]]:
-    try:
-        configuration = load.from_file(config_path.absolute())
-    except BadConfig as mistake:
-        raise CannotStart(str(mistake)) from None
+def list_tools(configuration: Configuration, name: str, builds: dict[Any, Any]) -> Listing:
+    """Calls that are given the same `builds` do not repeat a build."""
     if unset := configuration.unset("targets", name):
-        raise CannotStart(unset)
+        return Listing(problem=unset)
     settings, folder, progress = configuration.settings.targets[name], configuration.folder, Progress()
-    run = TargetRun(name, settings, RunOptions(folder=folder), Workspace(folder, progress.show), with_unit_tests=False)
+    run = TargetRun(name, settings, RunOptions(folder=folder), Workspace(folder, progress.show, builds), with_unit_tests=False)
     learn_secrets(run.redactor, settings, None)
     progress.begin(name, run.redactor)
     try:
@@ -38,15 +40,21 @@ def list_tools(config_path: Path, name: str) -> list[dict[str, Any]]:
         progress.close()
 
 
-async def _list_tools(run: TargetRun) -> list[dict[str, Any]]:
+async def _list_tools(run: TargetRun) -> Listing:
     runner = Runner(run, Policy(), [])
     runner.begin(Item(id="tools", check="lists.served", layer="layer2"))
     try:
         if await runner.admit():
             async with runner.attempt("lists.served", []):
-                tools = await Probe(run, run.sessions.spoken[0]).tools()
-                return [run.redactor.data(tool) for tool in tools.values()]
+                server = Probe(run, run.sessions.spoken[0])
+                tools = [run.redactor.data(tool) for tool in (await server.tools()).values()]
+                log = run.redactor.text((await server.session()).server.log.since())
+                return Listing(tools, log, started=True, answered=True)
     finally:
         await run.close()
     causes = [finding for finding in runner.take().findings if finding.effect != "none"]
-    raise CannotStart(": ".join(filter(None, [causes[0].message, causes[0].actual])) if causes else run.facts.unavailable)
+    if not causes:
+        return Listing(problem=run.facts.unavailable, answered=not run.facts.unavailable)
+    cause, answered = causes[0], causes[0].layer != "setup"
+    problem = ": ".join(filter(None, [cause.message, cause.actual]))
+    return Listing(problem=problem, started=answered or cause.check == "start.answers", answered=answered)

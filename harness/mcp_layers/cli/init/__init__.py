@@ -3,14 +3,18 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mcp_layers.cli.init.draft import Draft, Refused, render, uniquely_named
+from mcp_layers.cli.init.sources import read_data, relative
 from mcp_layers.discovery import FILE_NAME
-from mcp_layers.model.problem import counted
 
-_CLIENT_FILES = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", "mcp.json")
+_CLIENT_FILES = (
+    *(".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", "mcp.json"),
+    *(".codex/config.toml", "opencode.json", "opencode.jsonc", ".zed/settings.json"),
+)
 _BY_HAND = f"""Run it in the server's own folder, or write {FILE_NAME} by hand. This is enough:
 
     [targets.server]
@@ -18,9 +22,8 @@ _BY_HAND = f"""Run it in the server's own folder, or write {FILE_NAME} by hand. 
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--from", dest="client_file", type=Path, metavar="FILE", help="import the servers of a Claude, Cursor or VS Code file"
-    )
+    help = "import the servers of a Claude, Codex, Cursor, opencode, VS Code or Zed file, or the arguments in a server.json"
+    parser.add_argument("--from", dest="client_file", type=Path, metavar="FILE", help=help)
 
 
 def run(arguments: Namespace) -> int:
@@ -28,55 +31,84 @@ def run(arguments: Namespace) -> int:
     try:
         if os.path.lexists(config):
             raise Refused(f"{FILE_NAME} already exists, and is left as it is. Move it away to start again.")
-        drafts = uniquely_named(_drafts(config.parent, arguments.client_file))
+        drafts = uniquely_named(find_drafts(config.parent, arguments.client_file, _say))
         # It is complete without the tools, in case a server hangs and the user gives up.
         with config.open("x", encoding="utf-8") as file:
             file.write(render(drafts))
-        for draft in drafts:
-            draft.tools = _discover(config, draft)
+        silent = [draft.name for draft in drafts if not _prove(draft, config.parent)]
         config.write_text(render(drafts), "utf-8")
     except (Refused, OSError) as error:
         _say(f"mcp-layers init: {error}", sys.stderr)
         return 4
     _say(f"\nWrote {FILE_NAME}.")
+    for draft in drafts:
+        for warning in draft.warnings:
+            _say(f"{draft.name}: {warning}")
     if names := sorted({name for draft in drafts for name in draft.variables if name not in os.environ}):
         _say(f"It holds no secret. Set these in your environment: {', '.join(names)}")
-    _say("Next: mcp-layers check")
+    _say(f"Next: make {', '.join(silent)} start, and run mcp-layers check" if silent else "Next: mcp-layers check")
     return 0
 
 
-def _drafts(folder: Path, client_file: Path | None) -> list[Draft]:
-    from mcp_layers.cli.init import client, go, java, node, python
+def find_drafts(folder: Path, file: Path | None, say: Callable[[str], None]) -> list[Draft]:
+    from mcp_layers.cli.init import client, server_json
 
-    if client_file:
-        return client.drafts(client_file, folder, _say)
-    if found := [draft for kind in (java, python, node, go) for draft in kind.drafts(folder)]:
+    if file:
+        file = file.expanduser()
+        content = read_data(file)
+        if not server_json.is_one(content):
+            return client.drafts(content, file, folder, say)
+        ways = [*server_json.ways(content), {}]
+        if found := _projects(file.resolve().parent, folder, ways) or _projects(folder, folder, ways):
+            return found
+        raise Refused(
+            f"found no server's source beside {file}. Its published package and address are never used, "
+            f"because they are not the code that you have.\n{_BY_HAND}"
+        )
+    ways = [{}]
+    try:
+        ways += server_json.ways(read_data(folder / "server.json")) if (folder / "server.json").is_file() else []
+    except Refused as reason:
+        say(f"server.json is not used: {reason}")
+    if found := _projects(folder, folder, ways):
         return found
     nearby = next((name for name in _CLIENT_FILES if (folder / name).is_file()), None)
     advice = f"To import the servers of {nearby}, run: mcp-layers init --from {nearby}" if nearby else _BY_HAND
     raise Refused(f"found no Maven, Gradle, Python, Node or Go server in {folder}.\n{advice}")
 
 
-def _discover(config: Path, draft: Draft) -> list[dict[str, Any]]:
-    from mcp_layers.model.redaction import Redactor
-    from mcp_layers.plugin import standalone
+def _projects(project: Path, folder: Path, ways: list[dict[str, Any]]) -> list[Draft]:
+    """The servers in `project`, for a configuration in `folder`."""
+    from mcp_layers.cli.init import go, java, node, python
 
-    _say(f"{draft.name}: starting it, to list its tools")
+    found = [draft for kind in (java, python, node, go) for draft in kind.drafts(project)]
+    for draft in found:
+        draft.ways = ways
+        if project != folder:
+            paths = {"cwd": ".", **{key: draft.settings[key] for key in ("maven", "gradle", "jar") if key in draft.settings}}
+            draft.settings |= {key: relative(project / path, folder) for key, path in paths.items()}
+    return found
+
+
+def _prove(draft: Draft, folder: Path) -> bool:
+    """Whether it answered."""
+    from mcp_layers.cli.init.proof import Proof
+    from mcp_layers.model.redaction import Redactor
+
     lent = {name: value for name, value in draft.variables.items() if value is not None and name not in os.environ}
     redactor = Redactor()
     for value in lent.values():
         redactor.add(value)
     os.environ.update(lent)
     try:
-        tools: list[dict[str, Any]] = redactor.data(standalone.list_tools(config, draft.name))
-    except standalone.CannotStart as error:
-        _say(f"{draft.name}: its tools are not known: {redactor.text(str(error))}")
-        return []
+        listing = Proof(draft, folder, lambda text: _say(f"{draft.name}: {redactor.text(text)}")).find()
     finally:
         for name in lent:
             del os.environ[name]
-    _say(f"{draft.name}: {counted(len(tools), 'tool')}")
-    return tools
+    draft.tools = redactor.data(listing.tools)
+    if not listing.answered:
+        draft.warnings.append("It did not answer, so its settings are not proven and its tools are not known.")
+    return listing.answered
 
 
 def _say(text: str, stream: Any = None) -> None:

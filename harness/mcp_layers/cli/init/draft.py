@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_layers.model.problem import as_toml
+from mcp_layers.report.text import plain
 
 _MOST_EXAMPLES = 10
 _LONGEST_EXAMPLE = 400
@@ -24,6 +25,10 @@ class Draft:
     variables: dict[str, str | None] = field(default_factory=dict)
     """The ${NAME}s that stand for secrets, with the values that were taken out, where known."""
     tools: list[dict[str, Any]] = field(default_factory=list)
+    ways: list[dict[str, Any]] = field(default_factory=list)
+    """The settings to try adding, in order, until it answers. Empty for a client's server, which is started only as it is."""
+    warnings: list[str] = field(default_factory=list)
+    """Notes that are printed too."""
 
 
 def uniquely_named(drafts: list[Draft]) -> list[Draft]:
@@ -46,7 +51,7 @@ def _lines(draft: Draft) -> Iterator[str]:
     tools = {tool["name"]: tool for tool in draft.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
     # A name that the file cannot spell is left for the checks to report.
     tools = {name: tool for name, tool in tools.items() if name and name.isprintable() and "${" not in name}
-    yield from (f"# {note}" for note in draft.notes)
+    yield from (f"# {note}" for note in map(plain, [*draft.notes, *draft.warnings]))
     yield f"[{table}]"
     # With no tools, `tools = []` would hide the fault.
     yield _pairs({**draft.settings, "tools": list(tools)})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_layers.cli.init.draft import Draft
-from mcp_layers.cli.init.sources import files_in, likeliest, read, read_json
+from mcp_layers.cli.init.sources import files_in, likeliest, read, read_data
 
 _SDK = re.compile(r"modelcontextprotocol|fastmcp|mcp-framework")
 _STDIO = re.compile(r"StdioServerTransport|serveStdio|transportType: *['\"]stdio")
@@ -20,7 +20,7 @@ _FLAGS_FOR_XML = {
 def drafts(folder: Path) -> Iterator[Draft]:
     if not _SDK.search(read(folder / "package.json")):
         return
-    package = read_json(folder / "package.json")
+    package = read_data(folder / "package.json")
     scripts = package.get("scripts") or {}
     manager = next((manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()), "npm")
     files = (
@@ -55,7 +55,7 @@ def _declared_entry(folder: Path, package: dict[str, Any]) -> str | None:
 
 
 def _compiled(entry: str, folder: Path) -> str:
-    options = read_json(folder / "tsconfig.json").get("compilerOptions", {}) if (folder / "tsconfig.json").is_file() else {}
+    options = read_data(folder / "tsconfig.json").get("compilerOptions", {}) if (folder / "tsconfig.json").is_file() else {}
     if not entry.endswith("ts") or options.get("noEmit") or "outDir" not in options:
         return entry
     root = Path(options.get("rootDir", "src"))

@@ -1,6 +1,9 @@
 """Looking through a project's files."""
 
 import json
+import os
+import re
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,8 @@ from mcp_layers.runtime.fingerprint import files_under
 
 _NOT_SOURCE = {"node_modules", "target", "build", "dist", "out", "vendor", "site-packages", "examples", "docs"}
 _DEEPEST = 5
+
+HOME = "${USERPROFILE}" if os.name == "nt" else "${HOME}"
 
 
 def files_in(folder: Path, *suffixes: str, manifest: str = "") -> list[Path]:
@@ -28,16 +33,17 @@ def read(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """An object, with the comments and trailing commas that editors allow."""
+def read_data(path: Path) -> dict[str, Any]:
+    """TOML, or a JSON object with the comments and trailing commas that editors allow."""
     import json5
 
+    form = "TOML" if ".toml" in path.name.lower() else "JSON"
     try:
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data))
         try:
-            found = json.loads(text)
-        except ValueError:
+            found = tomllib.loads(text) if form == "TOML" else json.loads(text)
+        except json.JSONDecodeError:
             found = json5.loads(text)  # Far slower, and Claude's own file has megabytes.
     except OSError as error:
         raise Refused(f"{path} cannot be read: {error.strerror}") from None
@@ -45,10 +51,20 @@ def read_json(path: Path) -> dict[str, Any]:
         line = data[: error.start].count(b"\n") + 1
         raise Refused(f"{path} is not UTF-8, at line {line}: save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise Refused(f"{path} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
+        raise Refused(f"{path} is not {form}: {str(error).replace('<string>:', 'line ')}") from None
     if not isinstance(found, dict):
         raise Refused(f"{path} is not a JSON object")
     return found
+
+
+def with_home(word: str) -> str:
+    """We start servers without a shell, so nothing else would expand a ~."""
+    return re.sub(r"^([\w.-]+=)?~(?=$|[/\\])", lambda match: (match[1] or "") + HOME, word)
+
+
+def relative(path: Path, start: Path) -> str:
+    related = path.is_relative_to(start) or start.is_relative_to(path)
+    return Path(os.path.relpath(path, start) if related else path).as_posix()
 
 
 def likeliest(names: Iterable[str]) -> str | None:
