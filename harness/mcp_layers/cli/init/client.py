@@ -75,7 +75,7 @@ def _in_common_form(entry: Any) -> dict[str, Any]:
         entry = {**entry, "command": command[0], "args": command[1:]}
     for key, kind in _KINDS.items():
         if not isinstance(entry.get(key) or kind(), kind):
-            raise Refused(f"its `{key}` is not {({list: 'a list', dict: 'an object', str: 'a string'})[kind]}")
+            raise Refused(f"its `{key}` is not {'a list' if kind is list else 'an object' if kind is dict else 'a string'}")
     headers = {**(entry.get("headers") or {}), **(entry.get("http_headers") or {})}
     headers |= {header: f"${{{name}}}" for header, name in (entry.get("env_http_headers") or {}).items()}
     if name := entry.get("bearer_token_env_var"):

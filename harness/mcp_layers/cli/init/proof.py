@@ -71,7 +71,7 @@ class Proof:
         yield from map(_given, self._draft.ways or [{}])
         if not self._draft.ways:
             return
-        env = next((way["env"] for way in self._tried if "env" in way and "url" not in way), {})
+        env: dict[str, str] = next((way["env"] for way in self._tried if "env" in way and "url" not in way), {})
         for name in self._subcommands([]):
             yield _given({"args": [name], "env": env})
             # As in `tool mcp serve`.
