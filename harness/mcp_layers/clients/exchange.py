@@ -38,6 +38,10 @@ class Http:
     """Set when the status has come."""
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the server has ended the body or the stream."""
+    rate_limit: str = ""
+    """Why a 429 was not waited out."""
+    untrusted: bool = False
+    """The server's certificate is not from an authority that this machine trusts."""
 
     @property
     def media_type(self) -> str:

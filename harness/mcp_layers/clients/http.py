@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 import ipaddress
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from functools import cache
-from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -21,6 +20,8 @@ from mcp_layers.model.revisions import MODERN
 SESSION_ID = "Mcp-Session-Id"
 _EVENTS_KEPT = 5
 _RESUMPTIONS = 100
+# OpenSSL's codes for one that is not yet valid, expired, revoked, or for another host or address. Trust would not help.
+_BAD_CERTIFICATE = (9, 10, 23, 62, 64)
 
 
 def is_loopback(url: str) -> bool:
@@ -49,6 +50,12 @@ def changed(headers: Mapping[str, str], changes: HeaderChanges) -> dict[str, str
 def tls(needed: bool) -> ssl.SSLContext:
     # Loading the trust store is slow, and plain HTTP never consults it.
     return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None and getattr(error, "verify_code", None) not in _BAD_CERTIFICATE
 
 
 async def read_body(response: httpx2.Response) -> bytes:
@@ -104,12 +111,13 @@ class WebConnection(Connection):
         except limits.LimitHit as limit:
             self.broke(exchange, limit)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            http.untrusted = _is_untrusted(error)
             self.broke(exchange, limits.message_too_large() if "byte limit" in str(error) else error)
         finally:
             self._transfers.pop(exchange, None)
 
     async def _carry(self, exchange: Exchange, http: Http) -> None:
-        async with self.stream(http.method, http.url, http.headers, exchange.body) as response:
+        async with self.stream(exchange, http.method, http.url, http.headers, exchange.body) as response:
             http.status, http.reply_headers = response.status_code, dict(response.headers)
             self.answered(exchange, http)
             http.answered.set()
@@ -118,10 +126,16 @@ class WebConnection(Connection):
             else:
                 await self._read_body(exchange, http, response)
 
-    def stream(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Any:
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, exchange: Exchange, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> AsyncIterator[httpx2.Response]:
         # As Latin-1, so that a session id goes back as the bytes that it came as.
         raw = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
-        return self._client.stream(method, url, headers=raw, content=body or None)
+        request = self._client.build_request(method, url, headers=raw, content=body or None)
+        response = await self.conversation.traffic.throttle.send(exchange, lambda: self._client.send(request, stream=True))
+        async with contextlib.aclosing(response):
+            yield response
 
     async def _read_body(self, exchange: Exchange, http: Http, response: httpx2.Response) -> None:
         http.body = await read_body(response)
@@ -186,7 +200,8 @@ class StreamableConnection(WebConnection):
         delete = self.fetch("DELETE", self.url, self.headers())
         self.session_id = None
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(delete.settled.wait(), min(self.timeout, 2))
+            async with self.conversation.traffic.throttle.timeout(min(self.timeout, 2)):
+                await delete.settled.wait()
         return bool(delete.http and delete.http.ok)
 
     async def close(self) -> None:
@@ -206,6 +221,6 @@ class StreamableConnection(WebConnection):
                 break
             await asyncio.sleep((event.retry or 0) / 1000)
             headers = {**self.credentials, "Accept": EVENT_STREAM, "Last-Event-ID": event.id, **self.headers()}
-            async with self.stream("GET", self.url, headers) as resumed:
+            async with self.stream(exchange, "GET", self.url, headers) as resumed:
                 event = await super().read_events(exchange, resumed) if resumed.is_success else None
         return event

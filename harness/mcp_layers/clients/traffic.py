@@ -7,6 +7,7 @@ from typing import Any, Literal
 from mcp_layers.clients import limits
 from mcp_layers.clients.exchange import Exchange, Failure, Http, as_object
 from mcp_layers.clients.frames import Frame, parse
+from mcp_layers.clients.throttle import Throttle
 from mcp_layers.model.modern import CAPABILITIES, VERSION
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Transport
@@ -20,6 +21,7 @@ class Traffic:
 
     def __init__(self) -> None:
         self.item = ""
+        self.throttle = Throttle()
         self.when_full: Callable[[], object] = self.take
         self.taps: list[Callable[[Exchange], None]] = []
         """Each is told of every new exchange, at the moment that it is sent."""

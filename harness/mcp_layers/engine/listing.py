@@ -1,6 +1,5 @@
 """Reads one of a server's lists across all its pages."""
 
-import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +35,7 @@ def declared_lists(server: "Probe") -> list[str]:
 async def read_pages(server: "Probe", method: str) -> Listing:
     listing = Listing()
     declared = method in declared_lists(server)
-    deadline = time.monotonic() + limits.LIST_TIMEOUTS * server.settings.timeout
+    time_left = limits.LIST_TIMEOUTS * server.settings.timeout
     cursors: set[str] = set()
     params = None
     weight = 0
@@ -46,12 +45,13 @@ async def read_pages(server: "Probe", method: str) -> Listing:
         listing.pages.append(page)
         listing.entries += as_objects(page.result.get(LISTS[method]))
         weight += page.weight
+        time_left -= page.seconds
         cursor = page.result.get("nextCursor")
         if not page.succeeded:
             listing.problem = await _refused(page, declared)
         elif isinstance(cursor, str) and cursor in cursors:
             listing.problem = _endless(page, cursor)
-        elif limit := _limit_hit(listing, weight, deadline if isinstance(cursor, str) else None):
+        elif limit := _limit_hit(listing, weight, time_left, goes_on=isinstance(cursor, str)):
             message = f"{method} does not end: its cursors lead past the limit of {limit}"
             listing.problem = Problem(check=WITHIN_LIMITS, subject=method, message=message, evidence=evidence(page))
         if listing.problem or not isinstance(cursor, str):
@@ -60,12 +60,12 @@ async def read_pages(server: "Probe", method: str) -> Listing:
         params = {"cursor": cursor}
 
 
-def _limit_hit(listing: Listing, weight: int, deadline: float | None) -> str:
+def _limit_hit(listing: Listing, weight: int, time_left: float, *, goes_on: bool) -> str:
     hit = {
         f"{limits.LIST_ENTRIES:,} entries": len(listing.entries) > limits.LIST_ENTRIES,
-        f"{limits.LIST_PAGES:,} pages": deadline and len(listing.pages) >= limits.LIST_PAGES,
-        f"{limits.LIST_BYTES // 2**20} MiB in memory": deadline and weight > limits.LIST_BYTES,
-        f"{limits.LIST_TIMEOUTS} times `timeout`": deadline and time.monotonic() > deadline,
+        f"{limits.LIST_PAGES:,} pages": goes_on and len(listing.pages) >= limits.LIST_PAGES,
+        f"{limits.LIST_BYTES // 2**20} MiB in memory": goes_on and weight > limits.LIST_BYTES,
+        f"{limits.LIST_TIMEOUTS} times `timeout`": goes_on and time_left < 0,
     }
     return next((limit for limit, passed in hit.items() if passed), "")
 

@@ -197,6 +197,7 @@ class Runner:
             self.report(_crash(check, error), check, revision)
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> None:
+        problem = self._unless_rate_limited(problem)
         broken = RULES[problem.check or check]
         if problem.waivable and is_ignored(broken, self.run.settings):
             return
@@ -222,6 +223,15 @@ class Runner:
             self._update.findings.append(finding)
             if finding.effect in ("fails", "stops"):
                 self._broken.add(finding.layer)
+
+    def _unless_rate_limited(self, problem: Problem) -> Problem:
+        """Whatever a rule makes of a 429, the server has not answered its question."""
+        shown = [record.http.status for record in problem.evidence.exchanges if record.http]
+        last = self.run.traffic.throttle.refused
+        rests_on_it = 429 in shown if shown else last is self._latest and problem.severity != "note"
+        if last and rests_on_it and problem.check != diagnosis.RATE_LIMIT:
+            return diagnosis.rate_limited(last) or problem
+        return problem
 
     def _needed_items(self, provoker: str) -> list[str]:
         ids = [id for id, _ in self._earlier]

@@ -127,7 +127,7 @@ class SharedClient:
         if last.failure == "limit":
             message = f"for {last.title}, the server sent {last.detail}"
             return Problem(check=diagnosis.WITHIN_LIMITS, subject=last.subject, message=message, evidence=evidence(last))
-        return diagnosis.refused_credentials(run, last)
+        return diagnosis.refused_credentials(run, last) or diagnosis.rate_limited(last)
 
 
 def shared_client(run: TargetRun) -> SharedClient:

@@ -44,7 +44,7 @@ class Watchers:
                     self._show(rule, exchange)
 
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
-        if exchange.conversation.transport not in rule.transports:
+        if exchange.conversation.transport not in rule.transports or exchange.status == 429:
             return False
         revisions = rule.revisions or ALL
         if exchange.revision in self._run.sessions.spoken:

@@ -1,6 +1,5 @@
 """The mcp_client and mcp_agent fixtures, and the early import of the libraries behind them."""
 
-import asyncio
 import functools
 import inspect
 from collections.abc import Generator, Iterator, Sequence
@@ -10,6 +9,7 @@ import pytest
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.fastmcp import stack
+from mcp_layers.clients.throttle import Throttle
 from mcp_layers.engine.layer3.asking import Question
 from mcp_layers.engine.layer3.user_agent import AgentRun, Script, run_for_a_test
 from mcp_layers.engine.probe import Probe
@@ -27,8 +27,8 @@ _IMPORTING = pytest.StashKey[bool]()
 class _FromAnyLoop:
     """Stands for an object that lives on our event loop. Its coroutines run there, whichever loop awaits them."""
 
-    def __init__(self, inner: Any, loop: Loop, timeout: float) -> None:
-        vars(self).update(_inner=inner, _loop=loop, _timeout=timeout, _altered=False)
+    def __init__(self, inner: Any, loop: Loop, timeout: float, throttle: Throttle) -> None:
+        vars(self).update(_inner=inner, _loop=loop, _timeout=timeout, _throttle=throttle, _altered=False)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -51,14 +51,14 @@ class _FromAnyLoop:
         value = getattr(self._inner, name)
         vars(self)["_altered"] |= name.startswith("set_")
         if name == "session":
-            return _FromAnyLoop(value, self._loop, self._timeout)
+            return _FromAnyLoop(value, self._loop, self._timeout, self._throttle)
         if not inspect.iscoroutinefunction(value):
             return value
 
         async def bounded(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
             limit = self._timeout * (limits.LIST_TIMEOUTS if name.startswith("list_") else 1)
             try:
-                async with asyncio.timeout(None if any("timeout" in key for key in options) else limit) as clock:
+                async with self._throttle.timeout(None if any("timeout" in key for key in options) else limit) as clock:
                     return await value(*arguments, **options)
             except TimeoutError:
                 if not clock.expired():
@@ -77,7 +77,7 @@ def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterato
     """The target's connected fastmcp.Client."""
     driver, run = driver_of(request), _started(request)
     link = driver.provide(request, CONNECTS, shared_client(run).link)
-    client = _FromAnyLoop(link.client, driver.loop, run.settings.timeout)
+    client = _FromAnyLoop(link.client, driver.loop, run.settings.timeout, run.traffic.throttle)
     yield client
     if vars(client)["_altered"]:
         # So that one test's handlers do not answer for the next.

@@ -79,11 +79,14 @@ class Link:
             connecting = asyncio.ensure_future(client.__aenter__())
             heard = asyncio.ensure_future(self._first_reply())
             try:
-                await asyncio.wait([connecting, heard], timeout=first_reply, return_when=asyncio.FIRST_COMPLETED)
-                await asyncio.wait_for(connecting, timeout if heard.done() else 0)
+                async with self.conversation.traffic.throttle.timeout(first_reply):
+                    await asyncio.wait([connecting, heard], return_when=asyncio.FIRST_COMPLETED)
+                async with self.conversation.traffic.throttle.timeout(timeout):
+                    await connecting
             finally:
                 heard.cancel()
                 connecting.cancel()
+                await asyncio.gather(connecting, return_exceptions=True)
 
         return await self.attempt(connect, None)
 
@@ -94,7 +97,7 @@ class Link:
     async def attempt(self, work: Work, timeout: float | None) -> Attempt:
         self._attempts.append(attempt := Attempt())
         try:
-            async with asyncio.timeout(timeout):
+            async with self.conversation.traffic.throttle.timeout(timeout):
                 attempt.value = await work(self.client)
         except Exception as error:
             attempt.error = error

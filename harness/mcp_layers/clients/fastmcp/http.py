@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -22,7 +23,8 @@ def recording_client(library: ModuleType, conversation: Conversation, url: str, 
             exchange = conversation.sent(await request.aread(), http=Http(request.method, str(request.url), headers))
             try:
                 # The SDK follows redirects itself, so each hop comes back here.
-                response = await super().send(request, **how | {"stream": True, "follow_redirects": False})
+                send = partial(super().send, request, **how | {"stream": True, "follow_redirects": False})
+                response = await conversation.traffic.throttle.send(exchange, send)
                 return await _tapped(library, exchange, response)
             except (library.HTTPError, limits.LimitHit) as error:
                 _broke(exchange, error)

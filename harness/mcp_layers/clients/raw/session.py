@@ -1,6 +1,5 @@
 """A client session on any transport and revision. It sends exactly what it is told, and judges nothing."""
 
-import asyncio
 import contextlib
 import itertools
 import json
@@ -77,7 +76,7 @@ class Session:
 
     async def wait(self, exchange: Exchange, timeout: float | None = None) -> Exchange:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout or self.settings.timeout):
+            async with self.conversation.traffic.throttle.timeout(timeout or self.settings.timeout):
                 await exchange.settled.wait()
         if not exchange.settled.is_set():
             exchange.settle("timeout")

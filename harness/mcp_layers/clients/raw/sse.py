@@ -1,6 +1,5 @@
 """The older HTTP transport: replies come on one event stream, which first says where to POST."""
 
-import asyncio
 import contextlib
 from collections.abc import Mapping
 from urllib.parse import urljoin
@@ -25,7 +24,8 @@ class SseConnection(WebConnection):
         self.greeting = greeting = self.fetch("GET", self.url, {"Accept": EVENT_STREAM})
         self.conversation.opening.append(greeting)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(greeting.settled.wait(), timeout)
+            async with self.conversation.traffic.throttle.timeout(timeout):
+                await greeting.settled.wait()
         greeting.settle("timeout", "no endpoint event came")
         # SDK clients refuse an endpoint on another origin, and we send nothing to a host that the user did not name.
         return None if self.endpoint and origin(self.endpoint) == origin(self.url) else greeting

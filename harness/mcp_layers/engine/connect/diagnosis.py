@@ -33,6 +33,13 @@ CREDENTIALS = rule(
     transports={"http", "sse"},
     blames_server=False,
 )
+RATE_LIMIT = rule(
+    "http.rate-limit-ends",
+    "A rate limit can be waited out, so that the server can be judged.",
+    rank=Rank.CONNECTION,
+    transports={"http", "sse"},
+    blames_server=False,
+)
 
 MOST_SETBACKS = 12
 """A death counts one, and a silence three, since it costs a whole time-out."""
@@ -157,6 +164,19 @@ def refused_credentials(run: "TargetRun", exchange: Exchange) -> Problem | None:
     )
 
 
+def rate_limited(exchange: Exchange) -> Problem | None:
+    if not (exchange.http and exchange.http.rate_limit):
+        return None
+    asked = exchange.http.reply_headers.get("retry-after")
+    return Problem(
+        check=RATE_LIMIT,
+        message=f"the server's rate limit (HTTP 429) stops the checks: {exchange.http.rate_limit}",
+        actual=f"{exchange.title} got {exchange.summary}" + (f", with Retry-After: {asked}" if asked else ""),
+        hint="Raise the limit for this client, or test a copy of the server that has none.",
+        evidence=evidence(exchange),
+    )
+
+
 async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Problem:
     """Diagnose a request that got no response, and clear away what cannot be used any more."""
     server = session.server
@@ -167,6 +187,8 @@ async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Pro
     if refusal := refused_credentials(run, exchange):
         await oauth.notice(run, session, exchange)
         return refusal
+    if limited := rate_limited(exchange):
+        return limited
     run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
     if exchange.failure == "limit":
         run.sessions.setbacks += 3

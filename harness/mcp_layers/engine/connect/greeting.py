@@ -64,7 +64,7 @@ async def greet(
             session.capabilities = session.capabilities if capabilities is None else capabilities
             greeting = await greet_on(session, revision, began + patience - time.monotonic())
             exchange = greeting.exchange
-            absent = exchange.http and not exchange.status and exchange.failure == "closed"
+            absent = exchange.http and not (exchange.status or exchange.http.untrusted) and exchange.failure == "closed"
             starting = absent or (exchange.status in _NOT_UP_YET and not exchange.response and run.settings.launched)
             if not starting or server.status is not None or time.monotonic() + 0.5 > began + patience:
                 return greeting
@@ -83,14 +83,17 @@ async def greet_on(session: Session, revision: str, patience: float) -> Greeting
         longest = patience + session.settings.timeout
         return await session.connection.open(longest) or await session.greet(revision, longest)
 
-    deadline, alive = time.monotonic() + patience, False
+    def now() -> float:
+        return time.monotonic() - session.conversation.traffic.throttle.waited
+
+    deadline, alive = now() + patience, False
     sending = asyncio.create_task(first_message())
     try:
         while not (await asyncio.wait([sending], timeout=_LOOK_SECONDS))[0]:
             exchange = session.conversation.latest
             if exchange and not alive and _shows_life(exchange):
-                deadline, alive = time.monotonic() + session.settings.timeout, True
-            if exchange and time.monotonic() > deadline:
+                deadline, alive = now() + session.settings.timeout, True
+            if exchange and now() > deadline:
                 exchange.settle("timeout")
                 session.connection.abandon(exchange)
         return Greeting(session, sending.result())

@@ -39,6 +39,8 @@ def redirect_of(exchange: Exchange) -> str:
 
 
 async def of_second_client(run: "TargetRun", exchange: Exchange) -> Problem:
+    if limited := diagnosis.rate_limited(exchange):
+        return limited
     stdio = exchange.conversation.transport == "stdio"
     logged = await diagnosis.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
     per_session = "Make a new server object and transport for each session."
@@ -58,6 +60,8 @@ async def diagnose(run: "TargetRun", greeting: Greeting) -> Problem:
     if refusal := diagnosis.refused_credentials(run, exchange):
         await oauth.notice(run, greeting.session, exchange)
         return refusal
+    if limited := diagnosis.rate_limited(exchange):
+        return limited
     if exchange.failure == "limit":
         message = f"for {exchange.title}, the server sent {exchange.detail}"
         return Problem(check=diagnosis.WITHIN_LIMITS, subject=exchange.subject, message=message, evidence=evidence(exchange))

@@ -74,16 +74,18 @@ def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None
     )
 
 
-async def _past_redirect(run: "TargetRun", first: Greeting) -> Greeting:
+async def _past_redirect(run: "TargetRun", first: Greeting, hops: int = 5) -> Greeting:
     exchange, target = first.exchange, refusals.redirect_of(first.exchange)
-    if not (exchange.http and exchange.status in (307, 308) and origin(target) == origin(exchange.http.url)):
+    if not (hops and exchange.http and exchange.status in (307, 308) and origin(target) == origin(exchange.http.url)):
         return first
-    run.sessions.redirected_path = path = urlsplit(target).path
+    run.sessions.redirected = urlsplit(target)
+    # A query may hold a key.
+    path = urlsplit(target).path + "?…" * bool(urlsplit(target).query)
     message = f"{urlsplit(exchange.http.url).path} redirects to {path} with HTTP {exchange.status}"
     hint = f"Give clients the address with {path}, or serve both."
     run.noticed.append(Problem(check=NO_REDIRECT, message=message, hint=hint, evidence=evidence(exchange)))
     await run.sessions.discard(first.session)
-    return await run.sessions.greet(_FIRST)
+    return await _past_redirect(run, await run.sessions.greet(_FIRST), hops - 1)
 
 
 async def _ask_the_rest(run: "TargetRun", first: Greeting) -> None:
@@ -109,7 +111,11 @@ async def _ask_the_rest(run: "TargetRun", first: Greeting) -> None:
 async def _ask(run: "TargetRun", revision: str) -> list[Problem]:
     greeting = run.sessions.greetings[revision] = await run.sessions.greet(revision)
     exchange = greeting.exchange
-    lost = [await diagnosis.examine(run, greeting.session, exchange)] if exchange.failure and exchange.method else []
+    lost = (
+        [await diagnosis.examine(run, greeting.session, exchange)]
+        if (exchange.failure and exchange.method) or exchange.status == 429
+        else []
+    )
     await run.sessions.adopt(greeting)
     return lost
 
@@ -150,6 +156,8 @@ async def _ask_modern(run: "TargetRun", first: Greeting) -> list[Problem]:
 
 def _judge_refusal(run: "TargetRun", probe: Greeting) -> list[Problem]:
     discover = probe.exchange
+    if limited := diagnosis.rate_limited(discover):
+        return [limited]
     if (discover.status or 0) >= 500:
         return [_not_tolerated(run, probe, f"it gets HTTP {discover.status}")]
     if not discover.failure or discover.response:

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, urlsplit
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session, cheap_method
@@ -20,7 +21,7 @@ _SPOILED_SECONDS = 2
 class Sessions:
     def __init__(self, run: "TargetRun") -> None:
         self._run = run
-        self.redirected_path = ""
+        self.redirected: SplitResult | None = None
         """Where the configured URL redirects to, on its own origin."""
         self.greetings: dict[str, Greeting] = {}
         """How the server answered each revision that it was asked for."""
@@ -42,7 +43,8 @@ class Sessions:
 
     def url_of(self, server: Server) -> str:
         url = server.url or ""
-        return refusals.with_path(url, self.redirected_path) if self.redirected_path else url
+        # A server that is started again has another port.
+        return self.redirected._replace(netloc=urlsplit(url).netloc).geturl() if self.redirected else url
 
     def bare(self, server: Server, revision: str) -> Session:
         """A session in which nothing has been sent."""

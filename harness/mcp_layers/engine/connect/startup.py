@@ -82,6 +82,10 @@ async def _never_answered(run: "TargetRun", first: Greeting, patience: float, en
     printed = "\n".join(frame.text(2000) for frame in exchange.frames[-100:])
     actual = error_line(log) or error_line(printed) or last_line(log) or last_line(printed)
     hint = ""
+    if exchange.http and exchange.http.untrusted:
+        message = f"this machine does not trust the certificate of {server.url}"
+        hint = "Set SSL_CERT_FILE to a PEM file with the authority that signed it, or with the certificate if it is self-signed."
+        return Problem(check="start.possible", message=message, actual=exchange.detail, hint=hint, evidence=evidence(exchange))
     if ended:
         message = f"the server {how_it_ended(server.status or 0)} before it answered"
         if server.status == 0:
