@@ -77,6 +77,8 @@ def test_names_that_mark_a_secret(name):
         ("KEYBOARD", "dvorak-intl"),
         ("GIT_AUTHOR", "some-author"),
         ("PWD", "/w/project"),
+        ("Idempotency-Key", "order-2024-17"),
+        ("CI_COMMIT_MESSAGE", "auth: refresh bearer tokens sooner"),
     ],
 )
 def test_ordinary_values_are_not_masked(name, value):
@@ -93,11 +95,18 @@ def test_ordinary_values_are_not_masked(name, value):
         {"REMOTE": f"https://{CORE}@example.com/repo"},
         {"ENDPOINT": f"https://example.com/mcp?page=1&api_key={CORE}"},
         {"CONNECTION": f"Server=db;Password={CORE};Port=1"},
+        {"OPTIONS": f"user=me,token={CORE},page=1"},
+        {"HEADERS": json.dumps({"X-Api-Key": CORE, "Version": "2"})},
     ],
     ids=lambda values: next(iter(values)),
 )
 def test_the_secret_part_of_a_value_is_masked_by_itself(values):
     assert knowing(**values).text(f"bad token {CORE}!") == f"bad token {MASK}!"
+
+
+@pytest.mark.parametrize(("form", "secret"), [("{}", f"ghp_{CORE * 3}"), ("https://example.com/s/{}/mcp", CORE * 3)])
+def test_a_secret_that_only_its_form_gives_away(form, secret):
+    assert knowing(REMOTE=form.format(secret)).text(f"bad {secret}!") == f"bad {MASK}!"
 
 
 @pytest.mark.parametrize("arguments", [["--api-key", CORE], [f"--token={CORE}"], ["-H", f"Authorization: Bearer {CORE}"]])

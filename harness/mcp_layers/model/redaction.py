@@ -10,28 +10,18 @@ from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from mcp_layers.model.result import HttpRecord, Record, ToolCallRecord
+from mcp_layers.model.secrets import SCHEME, names_a_secret, secrets_in, with_options
 
 MASK = "[redacted]"
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_WORD = re.compile(
-    r"\w*(token|secrets?|password|passwd|passphrase|credentials?|(api|access|secret|private|app)keys?)"
-    r"|keys?|pass|pwd|pat|jwt|o?auth|authorization|authentication|bearer|cookies?|sig|signature|creds"
-)
-# AUTH_MODE and TOKEN_URL are about a secret, and hold none.
-_ABOUT_A_SECRET = re.compile(
-    r"path|file|dir|sock|socket|ur[il]|endpoint|host|port|name|user|username|type|mode|method|scheme|provider|enabled|ttl"
-)
 _ORDINARY = re.compile(
     r"(?s).{0,3}|\d{1,5}|[A-Za-z]{1,5}"
     r"|(?i:enabled|disabled|required|optional|default|bearer|secret|password|unused|localhost|127\.0\.0\.1)"
     r"|(?i:postgres|changeme|example|testing|placeholder)"
     r"|(~|\.\.?|/[a-z]{3,}|/Users)(/[\w .@-]+)+/?"
 )
-_SCHEME = re.compile(r"(bearer|basic|token|apikey|api-key|bot|dpop) +(\S+)", re.IGNORECASE)
 _USER_INFO = re.compile(r"://([^\s/?#]+)@")
 _URL_PASSWORD = re.compile(r"(?<=://)[^\s/?#@:\"'\\]*:[^\s/?#\"\\]+(?=@)")
-_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s&;#]+)")
 
 # Marks where we or a library cut a text, and how much of a secret beside one is taken for the secret.
 _CUTS = {"…": 4, "...": 8}
@@ -59,13 +49,6 @@ _ECHOES: tuple[Callable[[str], str], ...] = (
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
-def names_a_secret(name: str) -> bool:
-    words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or name == "PWD" or _ABOUT_A_SECRET.fullmatch(words[-1]):
-        return False
-    return any(map(_SECRET_WORD.fullmatch, words))
-
-
 class Redactor:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
@@ -77,11 +60,8 @@ class Redactor:
         if secret in self._secrets or secret in MASK or _ORDINARY.fullmatch(secret):
             return
         self._secrets.add(secret)
-        if scheme := _SCHEME.fullmatch(secret):
-            self.add(scheme[2])
-            if scheme[1].lower() == "basic":
-                with suppress(ValueError):
-                    self._learn_login(base64.b64decode(scheme[2]).decode())
+        if scheme := re.fullmatch(rf"{SCHEME}(\S+)", secret):
+            self.add(scheme[1])
             return
         once = {secret, *(echo(secret) for echo in _ECHOES)}
         twice = {echo(form) for form in once for echo in _ECHOES}
@@ -93,30 +73,29 @@ class Redactor:
     def learn(self, values: Mapping[str, str]) -> None:
         """Learn from headers or an environment."""
         for name, value in values.items():
-            if names_a_secret(name) or _SCHEME.fullmatch(value):
-                self.add(value)
-            if "cookie" in name.lower():
-                for cookie in value.split(";"):
-                    self.add(cookie.partition("=")[2].strip('" '))
-            self.learn_url(value)
+            for span in secrets_in(value, name):
+                secret = value[span.start : span.end]
+                for form in (secret, unquote(secret), unquote_plus(secret)):
+                    self.add(form)
+                # A server echoes the parts of a login or a cookie, too.
+                if value[: span.start].rstrip().lower().endswith("basic"):
+                    with suppress(ValueError):
+                        self._learn_login(base64.b64decode(secret).decode())
+                if "cookie" in span.name.lower():
+                    for cookie in value[span.start :].split(";"):
+                        self.add(cookie.partition("=")[2].strip('" '))
+            for login in _USER_INFO.findall(value):
+                self._learn_login(login)
+                self._learn_login(unquote(login))
 
     def learn_url(self, url: str) -> None:
-        """Learn the user info and secret-named values in a URL, a connection string or a line of options."""
-        for login in _USER_INFO.findall(url):
-            self._learn_login(login)
-            self._learn_login(unquote(login))
-        for name, value in _ASSIGNMENT.findall(url):
-            if names_a_secret(name):
-                for form in (value, unquote(value), unquote_plus(value)):
-                    self.add(form.strip("\"'"))
+        self.learn({"": url})
 
     def learn_arguments(self, command: list[str]) -> None:
-        for before, argument in zip(["", *command], command, strict=False):
-            self.learn_url(argument)
-            if re.fullmatch(r"--?[\w.-]+", before) and not argument.startswith("--"):
-                self.learn({before: argument})
-            if named := re.fullmatch(r"(?s)([\w.-]+)(?:=|:(?!//) *)(.+)", argument):
-                self.learn({named[1]: named[2]})
+        for option, word in with_options(command):
+            self.learn({option: word})
+            if header := re.fullmatch(r"(?s)([\w.-]+):(?!//) *(.+)", word):
+                self.learn({header[1]: header[2]})
 
     def text(self, text: str) -> str:
         pieces, done = [], 0

@@ -20,14 +20,14 @@ from mcp_layers.model import modern
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.model.secrets import secrets_in
 from mcp_layers.model.settings import Target
 
-_CREDENTIAL = re.compile(r"(?i)(?<!proxy-)authorization|api-?_?key|token|secret")
 _NOT_A_TOKEN = "mcp-layers-not-a-token"
 
 
 def _credentials(target: Target) -> list[str]:
-    return [name for name in target.headers if _CREDENTIAL.search(name)]
+    return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]
 
 
 _IF_PROTECTED: dict[str, Any] = {"order": 81, "transports": {"http", "sse"}, "when": lambda target: bool(_credentials(target))}
