@@ -42,6 +42,7 @@ runs:
   using: composite
   steps:
     # Inputs reach the scripts as variables, so that no input is ever read as shell code.
+    # -P keeps the working folder off sys.path, so that a pip.py or a shlex.py in the tested repository is not imported.
     - name: Install
       if: inputs.install == 'true'
       shell: bash
@@ -49,7 +50,7 @@ runs:
       env:
         INPUT_PYTHON: ${{ inputs.python }}
       run: |
-        "$INPUT_PYTHON" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        "$INPUT_PYTHON" -P -m pip install --quiet "$GITHUB_ACTION_PATH"
 
     - name: Download the jobs' results
       if: inputs.merge != ''
@@ -85,7 +86,7 @@ runs:
           set -- check ${INPUT_CONFIG:+"--config=$INPUT_CONFIG"} ${INPUT_BASELINE:+"--baseline=$INPUT_BASELINE"} \
             ${INPUT_SHARD:+"--shard=$INPUT_SHARD"}
         fi
-        "$INPUT_PYTHON" -c 'import os, shlex, sys
+        "$INPUT_PYTHON" -P -c 'import os, shlex, sys
         from mcp_layers.cli import main
         sys.argv += shlex.split(os.environ["INPUT_ARGS"])
         sys.exit(main())' "$@" --json "$reports/result.json" --html "$reports/report.html" --junit "$reports/junit.xml"

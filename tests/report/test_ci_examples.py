@@ -75,6 +75,18 @@ def test_the_actions_inputs_stay_text(project):
     assert not (project.folder / "ran").exists()
 
 
+def test_the_action_imports_nothing_from_the_repository(project):
+    for name in ("pip", "shlex", "mcp_layers"):
+        (project.folder / f"{name}.py").write_text("open('imported', 'w')")
+    (install,) = (step for step in ACTION["runs"]["steps"] if step["name"] == "Install")
+    # The option stands in for the path, so that nothing is installed.
+    project.run("bash", "-c", install["run"], INPUT_PYTHON=sys.executable, GITHUB_ACTION_PATH="--help")
+    (project.folder / "runner/mcp-layers-jobs").mkdir(parents=True)
+    (project.folder / "runner/mcp-layers-jobs/result.json").write_text("{}")
+    run_action(project, status=4, merge="job-*")
+    assert not (project.folder / "imported").exists()
+
+
 def test_the_gitlab_jobs_give_the_verdict_and_the_files_that_they_keep(project):
     pipeline = yaml.safe_load((ROOT / "examples" / "ci" / "gitlab.yml").read_text())
     check, verdict = pipeline["check"], pipeline["verdict"]
