@@ -1,7 +1,7 @@
 import socket
 
 import pytest
-from mock_endpoint import CONTROL, calls, in_turn, passing_the_control, refuses, says
+from mock_endpoint import CONTROL, calls, completion, in_turn, passing_the_control, refuses, says
 from support.fake import Fake
 from support.inside import judge
 
@@ -59,6 +59,7 @@ def test_a_model_without_tool_calls_does_not_blame_the_server(endpoint, control,
         (refuses(404, "No such model"), "(?s)HTTP 404.*base_url", 1),
         (refuses(429, "Slow down"), "HTTP 429", 3),
         (refuses(503, "Loading"), "HTTP 503", 3),
+        (says(""), "reply is empty", 3),
         ((200, b"<html>"), "no usable answer", 1),
         ((200, {"choices": []}), "no usable answer", 1),
         (says("<think>Let me", finish="length"), "max_tokens", 1),
@@ -96,6 +97,11 @@ def test_a_scenario_selected_alone_still_has_its_control(endpoint):
         (in_turn(refuses(503, "Overloaded")), "endpoint.answers"),
         (in_turn(calls("divide", {"a": 1, "b": 2}), refuses(500, "Oops")), "endpoint.answers"),
         (in_turn(says("<think>Hm", finish="length")), "endpoint.answers"),
+        (in_turn(says(None)), "endpoint.answers"),
+        (in_turn(says("I cannot", finish="content_filter")), "endpoint.answers"),
+        (in_turn(completion({"content": "Sorry.", "refusal": "I cannot help."})), "endpoint.answers"),
+        (in_turn(calls("divide", {"a": 1, "b": 2}), says("<think>0.5</think>\n")), "endpoint.answers"),
+        (in_turn(calls("divide", {"a": 1, "b": 2}), says("0.5, and", finish="SAFETY")), "endpoint.answers"),
         (in_turn(says('<tool_call>{"name": "divide", "arguments": {}}</tool_call>')), "endpoint.calls-tools"),
     ],
 )
@@ -105,8 +111,17 @@ def test_an_endpoint_that_fails_after_the_control(endpoint, reply, check):
     assert (judged.verdict, judged.cause.check) == ("error", check)
 
 
+def test_an_empty_reply_is_no_pass_where_no_answer_is_declared(endpoint):
+    endpoint.reply = in_turn(calls("divide", {"a": 1, "b": 2}), says(""))
+    judged = judge(Fake, "selection.*", model=endpoint.model, scenarios=[{"prompt": "Halve 1.", "tool": "divide"}])
+    assert (judged.verdict, judged.cause.check) == ("error", "endpoint.answers")
+
+
 def test_what_the_endpoint_is_sent(endpoint, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "a-key-for-someone-else")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "ORGANIZATION", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "for-someone-else")
+    ambient = ("X-Gateway", "Authorization", "User-Agent", "x-team")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(f"{name}: for-someone-else" for name in ambient))
     for name in ("HTTP_PROXY", "http_proxy", "OPENAI_PROXY"):
         monkeypatch.setenv(name, "http://proxy.invalid:1")
     for name in ("NO_PROXY", "no_proxy"):
@@ -123,3 +138,6 @@ def test_what_the_endpoint_is_sent(endpoint, monkeypatch):
     assert last.body["messages"][-1]["tool_call_id"] == last.body["messages"][-2]["tool_calls"][0]["id"]
     ask(endpoint, api_key="our-key")
     assert endpoint.asked[-1].headers["Authorization"] == "Bearer our-key"
+    ask(endpoint, headers={"authorization": "Key ours", "OpenAI-Project": "ours"})
+    assert [endpoint.asked[-1].headers.get_all(name) for name in ("Authorization", "OpenAI-Project")] == [["Key ours"], ["ours"]]
+    assert not any("someone-else" in str(asked.headers) for asked in endpoint.asked)

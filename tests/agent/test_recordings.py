@@ -2,7 +2,7 @@ import codecs
 import json
 
 import pytest
-from mock_endpoint import calls, in_turn, says
+from mock_endpoint import calls, in_turn, refuses, says
 from support.fake import Fake, text, tool
 from support.inside import judge
 
@@ -97,6 +97,26 @@ def test_recording_again_replaces_only_what_was_asked(tape):
     tape.record(other, server=type("Smaller", (Fake,), {"tools": Fake.tools[:1]}))
     saved = json.loads(tape.path.read_bytes())
     assert [(entry["prompt"], len(entry["tools"])) for entry in saved["conversations"]] == [("Halve 1.", 1), (HALF["prompt"], 2)]
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [refuses(401, "Expired")],
+        [says("")],
+        [says('<tool_call>{"name": "divide", "arguments": {}}</tool_call>')],
+        [says("No idea.", prompt_tokens=500)],
+        [DIVIDE, says("I", finish="content_filter")],
+        [DIVIDE, says("It is 0.5, which", finish="length")],
+    ],
+    ids=["refused", "empty", "call as text", "context too small", "filtered", "cut"],
+)
+def test_a_fault_of_the_endpoint_replaces_no_conversation(tape, replies):
+    wordy = type("Wordy", (Fake,), {"tools": [Fake.tools[0], Fake.tools[1] | {"description": "Repeats. " * 600}]})
+    tape.record(HALF, server=wordy)
+    before = tape.path.read_bytes()
+    assert tape.record(HALF, reply=in_turn(*replies), server=wordy).verdict == "error"
+    assert tape.path.read_bytes() == before
 
 
 def test_a_file_that_git_or_an_editor_has_respelled(tape):

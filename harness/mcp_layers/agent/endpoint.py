@@ -13,6 +13,16 @@ from mcp_layers.clients.http import is_loopback, tls
 from mcp_layers.model.settings import Model
 
 _OPENAI_HOSTS = ("api.openai.com", ".azure.com")
+_RAW_RESPONSE = "x-stainless-raw-response"
+"""The openai library reads this back from its own request."""
+
+
+class _OwnHeaders(httpx2.AsyncClient):
+    """Sends only the model's settings. The libraries add headers from the environment that are meant for another endpoint."""
+
+    def build_request(self, *arguments: Any, headers: Any = None, **options: Any) -> httpx2.Request:
+        kept = {name: value for name, value in httpx2.Headers(headers).items() if name == _RAW_RESPONSE}
+        return super().build_request(*arguments, headers=kept, **options)
 
 
 @asynccontextmanager
@@ -25,14 +35,15 @@ async def chat_model(settings: Model) -> AsyncIterator[ChatOpenAI]:
         openai = (urlsplit(url).hostname or "").endswith(_OPENAI_HOSTS)
         limit = {"max_completion_tokens" if openai else "max_tokens": settings.max_tokens}
     network: dict[str, Any] = {"trust_env": not local, "verify": tls(url.startswith("https:") or not local)}
-    async with httpx2.AsyncClient(**network) as client:
+    json = "application/json"
+    headers = httpx2.Headers({"Accept": json, "Content-Type": json, "Authorization": f"Bearer {settings.api_key or 'none'}"})
+    headers.update(settings.headers)
+    async with _OwnHeaders(headers=headers, **network) as client:
         with httpx2.Client(**network) as unused:
             yield ChatOpenAI(
                 model=str(settings.name),
                 base_url=url,
-                # Never None, or OPENAI_API_KEY would be sent to whatever endpoint this is.
-                api_key=SecretStr(settings.api_key or "none"),
-                default_headers=settings.headers,
+                api_key=SecretStr("unused"),
                 temperature=settings.temperature,
                 extra_body=limit | settings.extra_body or None,
                 timeout=settings.timeout,

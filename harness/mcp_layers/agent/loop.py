@@ -1,6 +1,7 @@
 """LangChain's real agent loop, watched. Import it through `stack.imports`."""
 
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
@@ -24,6 +25,10 @@ Dispatch = Callable[[Use, Work], Awaitable[Attempt | None]]
 """Makes the call on the FastMCP client, or returns None if it may not be made. What it raises ends the run."""
 
 NOT_RUN = "This call was not run, because the test does not permit it."
+
+# Each provider's integration has its own key, and its own words.
+_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "normalized_finish_reason")
+_WITHHELD = re.compile("filter|refusal|safety|prohibited|blocklist|recitation|guardrail|malformed|insufficient|^error$")
 
 _in_progress: ContextVar[tuple["_Watch", Use]] = ContextVar("call")
 
@@ -162,8 +167,9 @@ class _Watch(AgentMiddleware):
         calls = [ToolCallRecord(id=use.id, name=use.name, arguments=use.arguments) for use in self._latest]
         transcript.turns.append(Turn(role="assistant", text=str(reply.text), calls=calls))
         transcript.answer = None if asked else without_reasoning(reply.text)
-        endings = [reply.response_metadata.get(key) for key in ("finish_reason", "stop_reason")]
+        endings = [str(reply.response_metadata.get(key)).lower() for key in _ENDINGS]
         transcript.was_cut |= "length" in endings or "max_tokens" in endings
+        transcript.withheld = next(filter(_WITHHELD.search, endings), transcript.withheld)
         if usage := reply.usage_metadata:
             transcript.prompt_tokens.append(usage["input_tokens"])
             transcript.output_tokens += usage["output_tokens"]

@@ -52,6 +52,8 @@ class Transcript:
     """What the model's endpoint raised."""
     was_cut: bool = False
     """A reply ended at the limit on tokens."""
+    withheld: str = ""
+    """The endpoint's own word for why it gave no reply, or only a part: a filter, a refusal or a failure."""
     prompt_tokens: list[int] = field(default_factory=list)
     """For each reply, as the endpoint counted them."""
     output_tokens: int = 0

@@ -1,4 +1,4 @@
-"""Puts a prompt to the run's real model: live, while recording, or replayed."""
+"""Puts a prompt to the run's real model: live or replayed, and records it."""
 
 import asyncio
 from collections.abc import Collection
@@ -37,11 +37,15 @@ async def ask(agent: Agent, question: Question, trials: int = 1) -> list[Transcr
         assert run.model
         name = run.model.name or getattr(model, "model_name", None) or getattr(model, "model", None) or run.model.fixture
         run.facts.model, run.facts.model_name = "live", str(name)
-        transcripts = await _side_by_side(agent, question, [model] * trials)
-    if run.options.model == "record" and not any(one.refusal or one.was_cut for one in transcripts):
+        return await _side_by_side(agent, question, [model] * trials)
+
+
+async def record(agent: Agent, question: Question, transcripts: list[Transcript]) -> None:
+    """If the run records. This replaces what was recorded before, so first rule out a fault of the endpoint."""
+    run = agent.server.run
+    if run.options.model == "record":
         recorder = Recorder(run, agent.box)
         await recorder.save(recorder.entry(question.prompt, question.system, question.only), transcripts)
-    return transcripts
 
 
 async def _side_by_side(agent: Agent, question: Question, models: list[Any]) -> list[Transcript]:

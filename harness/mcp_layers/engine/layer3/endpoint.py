@@ -104,10 +104,10 @@ async def _control(model: Any) -> Problem | None:
         called = any(_CODE_WORD in use.shown for use in transcript.uses)
         if called and _CODE_WORD in (transcript.answer or "").lower():
             return None
-        if problem := fault_of_endpoint(transcript):
-            return problem
-    if written := written_call(transcript, [tool.name]):
-        return written
+        if transcript.refusal or transcript.was_cut:
+            break
+    if problem := fault_of_endpoint(transcript) or written_call(transcript, [tool.name]):
+        return problem
     said = transcript.turns[-1]
     if not transcript.uses:
         message = "the model does not call even our control tool, so the endpoint may be dropping the tools"
@@ -130,12 +130,21 @@ def status_of(transcript: Transcript) -> int | None:
 
 
 def fault_of_endpoint(transcript: Transcript) -> Problem | None:
-    """An error or a reply that was cut off."""
+    """An error, or a reply that was cut off, withheld or empty."""
     proof = Evidence(conversation=transcript.conversation)
     if transcript.refusal is None:
-        hint = "Raise `max_tokens` under [model]. A model that reasons needs room for that too."
-        message = "the model's reply was cut off at the limit on tokens"
-        return Problem(check=ANSWERS, message=message, hint=hint, evidence=proof) if transcript.was_cut else None
+        if transcript.was_cut:
+            message = "the model's reply was cut off at the limit on tokens"
+            hint = "Raise `max_tokens` under [model]. A model that reasons needs room for that too."
+        elif transcript.withheld:
+            message = f"the model's endpoint withholds the reply, and gives the reason {show(transcript.withheld)}"
+            hint = "The server has not been judged. Try again, reword the prompt, or use another model."
+        elif transcript.answer == "":
+            message = "the model's reply is empty"
+            hint = "The server has not been judged. The endpoint may have dropped a call that it could not parse."
+        else:
+            return None
+        return Problem(check=ANSWERS, message=message, hint=hint, evidence=proof)
     status, error = status_of(transcript), transcript.refusal
     actual = told(error) + (f" ({told(error.__cause__)})" if error.__cause__ and not status else "")
     if status in (400, 422, 500, 501) and re.search(r"(?i)\btool|function.call", actual):

@@ -7,7 +7,7 @@ from typing import Any
 from mcp_layers.agent.transcript import Transcript, calling
 from mcp_layers.checks.layer3.scenarios.experiments import of_refusal
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments
-from mcp_layers.engine.layer3.asking import Question, ask
+from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import fault_of_endpoint, written_call
 from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
@@ -64,6 +64,7 @@ async def _with_the_model(agent: Agent, question: Question) -> Transcript:
         raise Found(await of_refusal(transcript, question, agent))
     if problem := fault_of_endpoint(transcript) or written_call(transcript, agent.box.adapted):
         raise Found(problem)
+    await record(agent, question, [transcript])
     for use in transcript.uses:
         if use.recorded is not None:
             # Only the test knows whether the recorded answer still follows.

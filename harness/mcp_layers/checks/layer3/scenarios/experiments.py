@@ -9,8 +9,8 @@ from mcp_layers.clients.fastmcp.client import told
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import tools_fault
 from mcp_layers.engine.layer3.adapter_faults import RESULTS_KEPT
-from mcp_layers.engine.layer3.asking import Question, ask
-from mcp_layers.engine.layer3.endpoint import ANSWERS, control_tool, fault_of_endpoint, live_model, status_of
+from mcp_layers.engine.layer3.asking import Question, ask, record
+from mcp_layers.engine.layer3.endpoint import ANSWERS, control_tool, fault_of_endpoint, live_model, status_of, written_call
 from mcp_layers.engine.layer3.replay import CURRENT
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
@@ -33,7 +33,7 @@ async def explain(fault: Fault, scenario: Scenario, transcript: Transcript, agen
     if fault.problem.check == ACCEPTED and fault.use:
         return await _directly(fault.use, scenario, agent) or fault.problem
     if fault.step is not None:
-        return _truncation(transcript, agent) or await _with_fewer_tools(fault, scenario, transcript, agent)
+        return await _with_fewer_tools(fault, scenario, transcript, agent)
     return fault.problem
 
 
@@ -61,7 +61,7 @@ async def _directly(use: Use, scenario: Scenario, agent: Agent) -> Problem | Non
     )
 
 
-def _truncation(transcript: Transcript, agent: Agent) -> Problem | None:
+def truncation(transcript: Transcript, agent: Agent) -> Problem | None:
     sent, counted = estimated_tokens(list(agent.box.offered.values())), next(iter(transcript.prompt_tokens), 0)
     if not _SMALLEST_CONTEXT <= counted < sent / 2:
         return None
@@ -82,14 +82,16 @@ async def _with_fewer_tools(fault: Fault, scenario: Scenario, transcript: Transc
         return problem
     # The choice is all that counts, so the expected tool is not run again.
     cautious = Agent(agent.server, agent.box, lambda name, arguments: name != tool and agent.permits(name, arguments))
+    question = Question(scenario.prompt, scenario.system, fault.step + 1, expected)
     try:
-        [again] = await ask(cautious, Question(scenario.prompt, scenario.system, fault.step + 1, expected))
+        [again] = await ask(cautious, question)
     except Found as found:
         if found.problem.check == CURRENT:
             return problem
         raise
-    if again.refusal or again.was_cut:
+    if fault_of_endpoint(again) or written_call(again, expected):
         return problem
+    await record(cautious, question, [again])
     if all(use.name != tool for use in again.uses):
         return replace(problem, message=f"{problem.message}, and does not pick it even when no other tool is offered")
     rival = next((use.name for use in transcript.uses if use.name in agent.box.adapted and use.name not in expected), None)

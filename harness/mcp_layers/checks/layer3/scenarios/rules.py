@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from mcp_layers.agent.transcript import Transcript
 from mcp_layers.checks.layer2.tools.offered import not_offered
-from mcp_layers.checks.layer3.scenarios.experiments import explain, of_refusal
+from mcp_layers.checks.layer3.scenarios.experiments import explain, of_refusal, truncation
 from mcp_layers.checks.layer3.scenarios.trial import ANSWER, SELECTED, Fault, faults, is_forbidden
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.findings import is_ignored, severity_of
-from mcp_layers.engine.layer3.asking import Question, ask
+from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import NO_MODEL, fault_of_endpoint, written_call
 from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
@@ -56,6 +56,7 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
         else:
             for fault in found:
                 yield _placed(fault.problem, fault, label, transcript)
+    await record(agent, question, transcripts)
     outcome = server.facts.scenarios[server.run.traffic.item] = _outcome(scenario, transcripts, failures)
     if not failures:
         return
@@ -93,7 +94,11 @@ def _fails(fault: Fault, settings: Target) -> bool:
 def _allowing_for_the_model(failure: Fault | None, scenario: Scenario, transcript: Transcript, agent: Agent) -> Fault | None:
     """Raise Found if the endpoint or the recording has spoiled the trial, which then says nothing about the server."""
     spoiled = fault_of_endpoint(transcript) or written_call(transcript, agent.box.adapted)
-    if spoiled and (failure or not scenario.steps):
+    if failure and failure.step is not None:
+        spoiled = spoiled or truncation(transcript, agent)
+    # A reply that is cut short may still have all that the scenario asks for, but it is not one to keep.
+    is_enough = scenario.steps and transcript.answer and not (failure or transcript.withheld)
+    if spoiled and (not is_enough or agent.server.options.model == "record"):
         raise Found(spoiled)
     changed = next((use for use in transcript.uses if use.recorded is not None), None)
     if changed is None or (failure and failure.use in transcript.uses[: transcript.uses.index(changed) + 1]):

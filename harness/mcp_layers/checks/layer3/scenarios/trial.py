@@ -172,5 +172,3 @@ def _of_the_answer(scenario: Scenario, transcript: Transcript) -> Iterator[Fault
         yield Fault(
             Problem(check=ANSWER, message=message, expected=f"text that contains {show(missing[0])}", actual=answer, hint=hint)
         )
-    elif not answer:
-        yield Fault(Problem(check=GIVEN, message="the model's answer is empty"))
