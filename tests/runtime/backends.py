@@ -9,6 +9,7 @@ import textwrap
 import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from zipfile import ZipFile
 
 import httpx2
 import psutil
@@ -129,3 +130,13 @@ def small_project(folder, test=""):
     """A Maven project whose jar prints hello."""
     sources = {"src/main/java/app/App.java": main_class(), "src/test/java/app/AppTest.java": junit_class(test)}
     return write(folder, {"pom.xml": pom("app"), **sources})
+
+
+def boot_jar(path, files, library="spring-webmvc", java=17):
+    with ZipFile(path, "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", "Main-Class: Launcher\r\nStart-Class: app.App\r\n")
+        jar.writestr("BOOT-INF/classes/app/App.class", b"\xca\xfe\xba\xbe\0\0\0" + bytes([44 + java]))
+        jar.writestr(f"BOOT-INF/lib/{library}-6.jar", "")
+        for name, text in files.items():
+            jar.writestr(f"BOOT-INF/classes/{name}", text)
+    return path

@@ -4,21 +4,11 @@ from zipfile import ZipFile
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.spring import SpringSettings
-from runtime.backends import TARGETS, initialize, needs_maven, write
+from runtime.backends import TARGETS, boot_jar, initialize, needs_maven, write
 
 STREAMABLE = "spring.ai.mcp.server.protocol=STREAMABLE\n"
 YAML = "spring:\n  ai.mcp:\n    server:\n      protocol: stateless\n      streamableHttp: {mcp-endpoint: /api}\n"
 BY_PROFILE = YAML + "---\nspring.config.activate.on-profile: 'web & !local'\nserver.servlet.context-path: /web\n"
-
-
-def boot_jar(path, files, library="spring-webmvc", java=17):
-    with ZipFile(path, "w") as jar:
-        jar.writestr("META-INF/MANIFEST.MF", "Main-Class: Launcher\r\nStart-Class: app.App\r\n")
-        jar.writestr("BOOT-INF/classes/app/App.class", b"\xca\xfe\xba\xbe\0\0\0" + bytes([44 + java]))
-        jar.writestr(f"BOOT-INF/lib/{library}-6.jar", "")
-        for name, text in files.items():
-            jar.writestr(f"BOOT-INF/classes/{name}", text)
-    return path
 
 
 def endpoint(folder, files, env=None, args=(), library="spring-webmvc"):

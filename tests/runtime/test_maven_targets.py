@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
-from runtime.backends import first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
+from runtime.backends import boot_jar, first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
 
 pytestmark = [pytest.mark.asyncio, needs_maven]
 
@@ -36,7 +36,8 @@ async def test_the_tests_run_once_and_targets_share_them_and_the_build(backend, 
 
 async def test_a_build_is_skipped_until_a_source_changes(backend, tmp_path, progress):
     small_project(tmp_path)
-    await asyncio.gather(backend(maven=".").build(), backend(maven=".").build())
+    first, second = backend(maven="."), backend(maven=".")
+    assert await asyncio.gather(says(first), says(second)) == ["hello", "hello"]
     write(tmp_path, {"reports/result.json": "{}", "mcp-layers.toml": "", ".pytest_cache/x": ""})
     assert (await says(backend(maven=".")), builds(progress)) == ("hello", 1)
 
@@ -50,13 +51,38 @@ async def test_a_build_is_skipped_until_a_source_changes(backend, tmp_path, prog
     assert "cannot find symbol (symbol: variable missing)" in failure.value.actual
 
 
-async def test_a_deleted_resource_is_not_in_the_next_jar(backend, tmp_path):
-    small_project(tmp_path)
-    reads = main_class('App.class.getResource("/old.txt") != null')
-    write(tmp_path, {"src/main/java/app/App.java": reads, "src/main/resources/old.txt": ""})
-    assert await says(backend(maven=".")) == "true"
+async def test_the_next_jar_has_todays_sources_whatever_their_dates(backend, tmp_path):
+    def sources(word):
+        text = 'new String(App.class.getResourceAsStream("/word.txt").readAllBytes())'
+        main = main_class(f'"{word} " + {text} + " " + (App.class.getResource("/old.txt") != null)')
+        return {
+            "src/main/java/app/App.java": main.replace("args)", "args) throws Exception"),
+            "src/main/resources/word.txt": word,
+        }
+
+    write(small_project(tmp_path), {**sources("one"), "src/main/resources/old.txt": "", "target/notes.txt": "mine"})
+    noted = (tmp_path / "target/notes.txt").stat().st_mtime_ns
+    assert await says(backend(maven=".")) == "one one true"
     (tmp_path / "src/main/resources/old.txt").unlink()
-    assert await says(backend(maven=".")) == "false"
+    write(tmp_path, sources("two"))
+    for name in sources("two"):
+        os.utime(tmp_path / name, (1e9, 1e9))
+    assert await says(backend(maven=".")) == "two two false"
+    assert (tmp_path / "target/notes.txt").stat().st_mtime_ns == noted
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrapper there is mvnw.cmd")
+async def test_a_jar_that_the_build_leaves_alone_is_used_only_if_that_build_made_it(backend, tmp_path, progress):
+    boot_jar(tmp_path / "made.jar", {})
+    write(tmp_path, {"pom.xml": pom("app"), "mvnw": "mkdir -p target; test -f target/app.jar || cp made.jar target/app.jar"})
+    await backend(maven=".").build()
+    for count, change in enumerate(["README.md", "target/classes/App.class"], 2):
+        write(tmp_path, {change: "new"})
+        await backend(maven=".").build()
+        assert builds(progress) == count
+    write(tmp_path, {"pom.xml": pom("renamed")})
+    with pytest.raises(BuildFailed, match="no jar that can be run"):
+        await backend(maven=".").build()
 
 
 async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_path):

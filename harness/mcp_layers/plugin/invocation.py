@@ -58,8 +58,8 @@ class Invocation:
     def group_of(self, name: str) -> str:
         """Targets that share a build or unit tests run in one process, so that these are done once."""
         target = self.settings.targets[name]
-        if target.maven:
-            return f"maven {os.path.normpath(target.maven)}"
+        if folder := target.maven or (target.build and "{tmp}" not in str(target.build) and target.cwd):
+            return f"builds in {os.path.normpath(folder)}"  # They would only wait for each other.
         shared = target.build or (target.unit and target.unit.model_dump_json())
         return f"{os.path.normpath(target.cwd)} {shared}" if shared else f"target {name}"
 

@@ -46,6 +46,7 @@ class Serving:
     async def _serve(self, run: TargetRun) -> int:
         await run.sessions.close_all()
         server = await run.sessions.ready_server()
+        run.backend.let_others_build()  # Or a check in another terminal would wait until Ctrl-C.
         if server.url:
             os.write(self._stdout, f"{run.redactor.text(server.url)}\n".encode())
         where = f"at {run.redactor.text(server.url)}" if server.url else "on stdio: type one JSON message a line"

@@ -103,5 +103,9 @@ class Backend(ABC):
         return None
 
     @abstractmethod
+    def let_others_build(self) -> None:
+        """From `build` until this or `close`, other runs wait before they build in the same folder."""
+
+    @abstractmethod
     async def close(self) -> None:
         """Stop every server that it launched, and remove {tmp}."""

@@ -7,18 +7,17 @@ import sys
 import tempfile
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
-from mcp_layers.runtime import ports, reports, steps
+from mcp_layers.runtime import locks, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
-from mcp_layers.runtime.fingerprint import Stamp, files_under, fingerprint, matching
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import last_line
+from mcp_layers.runtime.own_build import OwnBuild, is_untouched
 from mcp_layers.runtime.process import Process
-from mcp_layers.runtime.turns import turn
 
 _NO_RUNNER = re.compile(
     r".*python[\w.]*: No module named (?:pytest|nose2|tox)|sh: (?:.*: )?(?:jest|vitest|mocha): (?:command )?not found"
@@ -34,6 +33,7 @@ class BaseBackend(Backend):
         self.cwd = (workspace.folder / target.cwd).resolve()
         self.unit = target.unit or Unit()
         self._servers: list[Process] = []
+        self._reservations = ExitStack()
 
     @abstractmethod
     async def start(self, port: int) -> Process: ...
@@ -77,56 +77,35 @@ class BaseBackend(Backend):
     async def close(self) -> None:
         await asyncio.gather(*(server.stop() for server in self._servers))
         self._servers.clear()
+        self.let_others_build()
         if tmp := self.__dict__.pop("tmp", None):
             shutil.rmtree(tmp, ignore_errors=True)
 
-    @cached_property
-    def _build_commands(self) -> list[list[str]]:
-        build = self.target.build or []
-        words = [word for word in build if isinstance(word, str)]
-        return [words] if words else [command for command in build if isinstance(command, list)]
+    async def reserve(self, folder: Path) -> None:
+        self._reservations.callback(await locks.reserve(folder, self.workspace, self.target.build_timeout))
+
+    def let_others_build(self) -> None:
+        self._reservations.close()
 
     @cached_property
-    def _builds_into_tmp(self) -> bool:
-        return any("{tmp}" in word for command in self._build_commands for word in command)
+    def _own_build(self) -> OwnBuild:
+        return OwnBuild(self.target, self.cwd, self.workspace.folder)
 
     @property
     def build_key(self) -> Hashable:
-        if not self._build_commands:
-            return None
-        return "build", self.cwd, repr(self._build_commands), self._builds_into_tmp and self.tmp
+        own = self._own_build
+        return ("build", self.cwd, repr(own.commands), own.into_tmp and self.tmp) if own.commands else None
 
     async def build(self) -> None:
-        if self._build_commands:
-            await steps.once(self.workspace, self.build_key, self._build_if_changed)
+        if self._own_build.commands:
+            await self.reserve(self.cwd)
+            await steps.fresh(self.workspace, self.build_key, lambda: self._own_build.run(self._run_build), is_untouched)
+            if self._own_build.into_tmp:
+                self.let_others_build()
 
-    async def _build_if_changed(self) -> None:
-        # One stamp for a folder, because any other build in it may overwrite this one's output.
-        stamp = Stamp(self.cwd, "build")
-        async with turn(self.cwd, self.workspace):
-            inputs = await asyncio.to_thread(self._build_inputs)
-            if stamp.holds(inputs) and self._outputs_exist():
-                return
-            stamp.set(None)
-            for command in self._build_commands:
-                finished = await self._run("building", command, inherited(), self.target.build_timeout)
-                steps.require_built(finished, steps.shown(command), self.target.build_timeout)
-            stamp.set(inputs)
-
-    def _build_inputs(self) -> str | None:
-        found = [matching([pattern], self.cwd) for pattern in self.target.build_inputs]
-        if not found or not all(found) or self._builds_into_tmp:
-            return None
-        files = (file for paths in found for path in paths for file in (files_under(path) if path.is_dir() else [path]))
-        return fingerprint(files, self._build_commands, sys.executable)
-
-    def _outputs_exist(self) -> bool:
-        """We are not told what a build writes, but the paths that start the server are likely among it."""
-        paths = [
-            word for word in [*(self.target.command or ()), *self.target.args] if re.fullmatch(r"[^-@{][^:={]*[/\\.].+", word)
-        ]
-        jar = [self.target.jar] if self.target.jar else []
-        return all(matching([name], self.workspace.folder) for name in jar) and all((self.cwd / p).exists() for p in paths)
+    async def _run_build(self, command: list[str]) -> None:
+        finished = await self._run("building", command, inherited(), self.target.build_timeout)
+        steps.require_built(finished, steps.shown(command), self.target.build_timeout)
 
     async def _run(self, doing: str, command: list[str], env: Mapping[str, str], seconds: float) -> steps.Finished:
         claim = ports.free_port()
@@ -138,7 +117,11 @@ class BaseBackend(Backend):
 
     async def unit_tests(self) -> UnitRun:
         key = "unit", self.cwd, self.build_key, self.unit.model_dump_json()
-        return await steps.once(self.workspace, key, self._run_unit_command)
+        named = self._own_build.named_states()
+        ran = await steps.once(self.workspace, key, self._run_unit_command)
+        if self._own_build.commands and self._own_build.named_states() != named:
+            await self.build()  # The tests may have built something else in the server's place.
+        return ran
 
     async def _run_unit_command(self) -> UnitRun:
         command = self.unit.command or []
@@ -153,5 +136,5 @@ class BaseBackend(Backend):
         patterns = self.fill(as_list(self.unit.junit), 0)
         # Or one worker could read the XML that another's run wrote.
         shared = [pattern for pattern in as_list(self.unit.junit) if "{tmp}" not in pattern]
-        async with turn(self.cwd / shared[0], self.workspace) if shared else nullcontext():
+        async with locks.locked(self.cwd / shared[0], self.workspace) if shared else nullcontext():
             return await reports.gather(steps.shown(command), patterns, self.cwd, run if command else None)

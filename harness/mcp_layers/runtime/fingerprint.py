@@ -4,10 +4,13 @@ import glob
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _NEVER_READ = (".git", ".mcp-layers", "__pycache__")
+_DAY = 86_400
+_LONG_AGO = 3660 * _DAY
+"""In January 1980, since a zip file cannot hold an earlier date."""
 
 
 def matching(patterns: Iterable[str], folder: Path) -> list[Path]:
@@ -25,6 +28,11 @@ def files_under(folder: Path, skip: Callable[[Path], bool] = lambda folder: Fals
         seen.add(real)
         folders[:] = sorted(name for name in folders if name not in _NEVER_READ and not skip(Path(parent, name)))
         yield from (Path(parent, name) for name in names)
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether it holds other people's packages, which are too many to look at."""
+    return folder.name == "node_modules" or os.path.isfile(folder / "pyvenv.cfg")
 
 
 def fingerprint(files: Iterable[Path], *settings: object) -> str | None:
@@ -46,6 +54,29 @@ def version_of(path: Path) -> tuple[int, int, int] | None:
         status = path.stat()
         return status.st_mtime_ns, status.st_size, status.st_ino
     return None
+
+
+@contextmanager
+def backdated(outputs: Iterable[Path], sources: Iterable[Path]) -> Iterator[None]:
+    """Make outputs look older than every source, so that a tool which goes by dates writes them again.
+
+    Unlike cleaning, this loses nothing. What has not been written at the end gets its date back.
+    """
+    oldest = min([_LONG_AGO, *(version[0] // 10**9 - _DAY for version in map(version_of, sources) if version)])
+    dates = {}
+    for path in outputs:
+        with suppress(OSError):
+            if path.is_file() and not path.is_symlink():
+                status = path.stat()
+                os.utime(path, (status.st_atime, oldest))
+                dates[path] = version_of(path), (status.st_atime_ns, status.st_mtime_ns)
+    try:
+        yield
+    finally:
+        for path, (version, times) in dates.items():
+            if version_of(path) == version:
+                with suppress(OSError):
+                    os.utime(path, ns=times)
 
 
 class Stamp:

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from mcp_layers.model.settings import Target
 from mcp_layers.runtime import reports, steps
-from mcp_layers.runtime.backend import BuildFailed, Unavailable, UnitRun, Workspace
+from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.container import Image, inside
-from mcp_layers.runtime.fingerprint import Stamp, fingerprint, version_of
+from mcp_layers.runtime.fingerprint import Stamp, backdated, fingerprint, version_of
 from mcp_layers.runtime.jar import QUICK_START, JarBackend, default_image, find_java, manifest, runnable
 from mcp_layers.runtime.job import find_program, host_job, inherited
 from mcp_layers.runtime.pom import MavenProject, text_of, variables_in
 from mcp_layers.runtime.process import Process, start
-from mcp_layers.runtime.turns import turn
 
 _SUREFIRE = "**/target/surefire-reports/TEST-*.xml"
 _REPOSITORY_INSIDE = "/maven-repository"
@@ -56,34 +55,43 @@ class MavenBackend(JarBackend):
         if self.target.container:
             self.image = Image(self.target, self.workspace, default_image(self.project.java_release))
             await self.image.fetch()
-        async with turn(self.project.folder, self.workspace):
-            jar, version = await steps.once(self.workspace, self._key, self._package_if_changed)
-            if version_of(jar) != version:
-                del self.workspace.shared[self._key]
-                jar, _ = await steps.once(self.workspace, self._key, self._package_if_changed)
-            # A copy, since a build with other settings writes to the same place. A thin jar needs what lies beside it.
-            return jar if "Class-Path" in manifest(jar) else Path(shutil.copy(jar, self.tmp))
+        await self.reserve(self.project.folder)
+        jar, _ = await steps.fresh(self.workspace, self._key, self._package_if_changed, lambda made: self._made(made[0]) == made)
+        # A thin jar needs what lies beside it. With a copy of any other, the folder is free for the next build.
+        return jar if "Class-Path" in manifest(jar) else Path(shutil.copy(jar, self.tmp))
 
-    async def _package_if_changed(self) -> tuple[Path, object]:
-        stamp = Stamp(self.project.folder / "target", self._module)
+    async def launch(self) -> Server:
+        if self.jar.parent == self.tmp and not self.target.build:
+            self.let_others_build()
+        return await super().launch()
+
+    def _made(self, jar: Path) -> tuple[Path, str | None]:
+        """The jar, and a digest of the compiled code that it and the tests use."""
+        return jar, fingerprint([jar, *(file for file in self.project.outputs() if file.suffix in (".class", ".jar"))])
+
+    async def _package_if_changed(self) -> tuple[Path, str | None]:
+        stamp, last_jar = (Stamp(self.project.folder / "target", name, self._module) for name in ("build", "jar"))
         inputs = await asyncio.to_thread(self._inputs)
         # Modules can depend on each other's test classes.
         skip = "-DskipTests" if self._with_unit_tests or "<modules>" in self.project.text else "-Dmaven.test.skip=true"
-        before = {jar: version_of(jar) for jar in self.project.archives(self._module)}
-        for jar, version in before.items():
-            if inputs and any(stamp.holds(ascii((inputs, way, jar.name, version))) for way in ("-DskipTests", skip)):
-                return jar, version
+        for made in map(self._made, runnable(self.project.archives(self._module))):
+            if inputs and any(stamp.holds(ascii((inputs, way, made))) for way in ("-DskipTests", skip)):
+                return made
         stamp.set(None)
         self._drop_deleted_resources()
-        # Left to itself, Maven keeps a jar whose sibling modules have changed.
-        goal = ["package", skip, "-Dmaven.jar.forceCreation=true"]
-        finished = await self._maven("building", goal, {}, self.target.build_timeout)
-        steps.require_built(finished, "mvn package", self.target.build_timeout)
-        found = runnable(self.project.archives(self._module))
-        jar = _the_server([jar for jar in found if version_of(jar) != before.get(jar)], finished.log)
+        with backdated(self.project.outputs(), self.project.files):
+            before = {jar: version_of(jar) for jar in self.project.archives(self._module)}
+            finished = await self._maven("building", ["package", skip], {}, self.target.build_timeout)
+            steps.require_built(finished, "mvn package", self.target.build_timeout)
+            found = runnable(self.project.archives(self._module))
+            written = [jar for jar in found if version_of(jar) != before.get(jar)]
+        # A jar that the build left alone is the server's only if the same POMs made it. Another may be an old version's.
+        kept = (jar for jar in found if last_jar.holds(fingerprint([jar], self.project.text)))
+        made = self._made(jar := _the_server(written or list(kept), finished.log))
+        last_jar.set(fingerprint([jar], self.project.text))
         if not self.project.reads_elsewhere(jar):
-            stamp.set(inputs and ascii((inputs, skip, jar.name, version_of(jar))))
-        return jar, version_of(jar)
+            stamp.set(inputs and ascii((inputs, skip, made)))
+        return made
 
     def _drop_deleted_resources(self) -> None:
         """Maven leaves their copies in place, and would package and test with them."""
@@ -108,8 +116,7 @@ class MavenBackend(JarBackend):
         async def run() -> steps.Finished:
             return await self._maven("unit tests", ["test"], self.unit.env, self.unit.timeout)
 
-        async with turn(self.project.folder, self.workspace):
-            ran = await reports.gather(steps.shown(["mvn", "test", *self._arguments]), [_SUREFIRE], self.project.folder, run)
+        ran = await reports.gather(steps.shown(["mvn", "test", *self._arguments]), [_SUREFIRE], self.project.folder, run)
         # Surefire downloads its providers only now.
         if ran.status and not ran.reports and (offline := steps.network_failure(ran.log)):
             raise offline

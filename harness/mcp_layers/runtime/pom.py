@@ -7,7 +7,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from mcp_layers.discovery import FILE_NAME
-from mcp_layers.runtime.fingerprint import files_under
+from mcp_layers.runtime.fingerprint import files_under, is_installed
 
 
 def text_of(xml: Path) -> str:
@@ -60,10 +60,10 @@ class MavenProject:
         return [file for file in (*files_under(self.folder, self._is_no_input), *above) if file.name != FILE_NAME]
 
     def _is_no_input(self, folder: Path) -> bool:
-        if folder.name == "node_modules" or folder == self._reports:
+        if is_installed(folder) or folder == self._reports:
             return True
         by_name = folder.name == "target" or (folder.name.startswith(".") and folder.name != ".mvn")
-        return (by_name and folder.with_name("pom.xml").is_file()) or (folder / "pyvenv.cfg").is_file()
+        return by_name and folder.with_name("pom.xml").is_file()
 
     @cached_property
     def poms(self) -> dict[Path, str]:
@@ -77,6 +77,9 @@ class MavenProject:
     def java_release(self) -> int | None:
         found = re.findall(r"<(?:java\.version|maven\.compiler\.(?:release|target)|release)>\s*(\d+)", self.text)
         return max(map(int, found), default=None)
+
+    def outputs(self) -> list[Path]:
+        return [file for folder in self.poms for file in files_under(folder / "target", is_installed)]
 
     def resource_copies(self) -> Iterator[Path]:
         """Where Maven puts each resource."""

@@ -84,3 +84,13 @@ async def once(workspace: Workspace, key: Hashable, work: Callable[[], Awaitable
     if isinstance(outcome := workspace.shared[key], Exception):
         raise outcome
     return cast(T, outcome)
+
+
+async def fresh(workspace: Workspace, key: Hashable, work: Callable[[], Awaitable[T]], is_intact: Callable[[T], bool]) -> T:
+    """Like `once`, but the work is done again if something has since spoilt what it made."""
+    earlier = key in workspace.shared
+    made = await once(workspace, key, work)
+    if earlier and not is_intact(made):
+        del workspace.shared[key]
+        return await once(workspace, key, work)
+    return made

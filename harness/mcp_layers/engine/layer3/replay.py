@@ -11,7 +11,7 @@ from mcp_layers.engine.registry import rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Found, Problem, show
 from mcp_layers.model.result import Turn
-from mcp_layers.runtime.turns import turn
+from mcp_layers.runtime.locks import locked
 
 CURRENT = rule(
     "endpoint.recording-current",
@@ -77,7 +77,7 @@ class Recorder:
         if any(len(twin.trials) >= len(entry.trials) for twin in twins):
             return
         self._saved[:] = [*(other for other in self._saved if other not in twins), entry]
-        async with turn(self._path, self._run.workspace):
+        async with locked(self._path, self._run.workspace):
             with self._explaining():
                 earlier = recording.read(self._path) if self._path.exists() else []
                 kept = [one for one in earlier if one.target != entry.target or not any(map(one.asks_the_same, self._saved))]
