@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from made_results import HOSTILE, finding, result, saying, target, warning
 from markdown_it import MarkdownIt
-from mcp_layers.model.result import Facts, Shard, UnitTest
+from mcp_layers.model.result import Facts, Item, Rank, Shard, TargetResult, UnitTest
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import junit, markdown, terminal
@@ -14,8 +14,8 @@ from support import inside
 from support.fake import Fake
 
 
-def shown(run, colour=False):
-    return terminal.summary(run, colour=colour, width=100)
+def shown(run, colour=False, width=None):
+    return terminal.summary(run, colour=colour, width=width)
 
 
 def interrupted():
@@ -36,25 +36,90 @@ NOT_PASSING = {
 }
 
 
-def test_the_terminal_shows_the_table_and_one_cause():
-    later = finding("spring", message="a consequence", rank=90)
-    text = shown(result(target("calc"), target("spring", later, finding("spring"))))
-    assert text.startswith(
-        "target   setup   layer 1 unit   layer 2 protocol   layer 3 agent\n"
-        "calc     ok      1 passed       2 passed           2 passed\n"
-        "spring   ok      1 passed       FAILED             blocked\n"
-    )
-    assert text.endswith(
-        "spring fails at layer 2. Its unit tests pass, so look at the tool's code, and how it is registered.\n"
-        "  calls.as-declared: calculate gave the wrong value\n"
-        "  expected  126\n"
-        "  actual    25\n"
-        "  hint      The tool's code is at fault.\n"
-        '  rerun     pytest "mcp-layers.toml::spring::layer2::calls.as-declared"\n'
-        "  The report has 1 more finding."
-    )
-    assert "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28\n" in text
-    assert "a consequence" not in text
+def test_the_terminal_shows_the_cause_in_full_then_every_other_error_then_the_warnings():
+    later = finding("spring", message="a consequence", rank=90, place="test_it.py:7")
+    cause = finding("spring", rank=Rank.CALL, place="mcp-layers.toml:12")
+    assert shown(result(target("calc", warning()), target("spring", warning("spring"), later, cause))).splitlines() == [
+        "target   setup   layer 1 unit   layer 2 protocol   layer 3 agent",
+        "calc     ok      1 passed       2 passed           2 passed",
+        "spring   ok      1 passed       FAILED             blocked",
+        "",
+        "calc",
+        "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",
+        "  tools     1 verified, 1 never called: getCityInfo (`allow` or a declared call reaches them)",
+        "spring",
+        "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",
+        "  tools     1 verified, 1 never called",
+        "",
+        "spring fails at layer 2. Look at the tool's code, and at what the call expects.",
+        "  calls.as-declared: calculate gave the wrong value",
+        "  at        mcp-layers.toml:12",
+        "  expected  126",
+        "  actual    25",
+        "  hint      The tool's code is at fault.",
+        '  rerun     pytest "mcp-layers.toml::spring::layer2::calls.as-declared"',
+        "  error     calls.as-declared: a consequence (test_it.py:7)",
+        "",
+        "  warning   calc: tools.described: calculate has no description (and 1 like it, also in 1 other target)",
+        "",
+        "Failed (2 targets: 1 failed, 1 passed; 2.5 s)",
+    ]
+
+
+def test_a_flood_of_one_error_hides_no_other():
+    flood = [finding(message=f"wrong {number}") for number in range(61)]
+    text = shown(result(target("calc", *flood, finding(check="http.rare", rank=90))))
+    assert all(part in text for part in ("wrong 50\n", "calls.as-declared: 10 more", "http.rare"))
+
+
+@pytest.mark.parametrize("width", [None, 80])
+def test_a_passing_target_leaves_room_in_twenty_lines_and_names_its_model(width):
+    made = target("calc", *(warning(check=f"tools.rule-{number}", message="long " * 100) for number in range(30)))
+    made.facts.model, made.facts.model_name, made.facts.tool_tokens = "replayed", "qwen3", 100
+    text = shown(result(made, partial=True), width=width)
+    assert len(text.splitlines()) <= 16
+    assert "  model     qwen3 (replayed)" in text
+    assert ("long " * 99 in text) == (width is None)
+    assert width is None or max(map(len, text.splitlines())) <= width
+
+
+def test_on_a_narrow_screen_the_cause_loses_nothing_and_its_command_stays_on_one_line():
+    cause = finding(actual="\n".join(f"[red]row {number} :smile: " + "word " * 20 for number in range(20)))
+    text = shown(result(target("calc", cause)), width=60)
+    assert " ".join(cause.actual.split()) in " ".join(text.split())
+    assert cause.rerun in text
+
+
+def test_a_target_that_was_not_asked_for_has_no_row():
+    other = TargetResult(name="other", items=[Item(id="x", check="x.y", layer="layer2", outcome="deselected")])
+    run = result(target(), judge(other), partial=True)
+    assert "other" not in shown(run) + markdown.render(run)
+    assert "1 target: 1 passed" in shown(run)
+    assert "other is incomplete" in shown(result(target(), judge(other, Gate(layers=["layer2"]))))
+
+
+@pytest.mark.parametrize(
+    ("cause", "advice"),
+    [
+        ({"check": "tools.some-offered"}, "Its unit tests pass, so look at how its tools are registered."),
+        ({"check": "tools.output-fits-schema"}, "what the tool returns"),
+        ({"check": "calls.declared", "rank": Rank.CALL}, "2. Look at the tool's code"),
+        ({"check": "team.own-rule"}, "what this check requires"),
+        ({"check": "unit.possible", "layer": "layer1", "effect": "stops"}, "this machine lacks"),
+        ({"check": "endpoint.answers", "layer": "layer3", "effect": "stops"}, "the model's endpoint"),
+    ],
+)
+def test_the_advice_follows_the_cause(cause, advice):
+    assert advice in shown(result(target("calc", finding(**cause))))
+
+
+def test_a_real_model_is_not_denied_because_another_target_had_none():
+    scripted = target("plain", facts=Facts(model="scripted"))
+    assert "ran without a real model" in shown(result(scripted))
+    text = shown(result(scripted, target("calc", facts=Facts(model="live", model_name="qwen3"))))
+    assert "Layer 3 had a real model, except for 1 target." in text
+    assert "plain\n  model     scripted" in text
+    assert "without a real model" not in text
 
 
 def test_colour_changes_nothing_else():

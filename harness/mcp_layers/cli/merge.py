@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -41,7 +40,7 @@ def run(arguments: Namespace) -> int:
     try:
         files.remove(destinations)
         result = merge({str(path): files.read(path) for path in arguments.results}, arguments.require)
-        print(terminal.summary(result, colour=_wants_colour(), width=shutil.get_terminal_size().columns))
+        print(terminal.summary(result, colour=_wants_colour(), width=terminal.screen_width()))
         files.write(result, destinations)
     except (files.BadFile, Mismatch) as error:
         return refuse(error, BAD_USAGE)

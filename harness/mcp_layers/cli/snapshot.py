@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -31,11 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
             return status
         result = files.read(path)
     if failed := [target for target in result.targets if target.cause]:
-        print(
-            terminal.summary(
-                result.model_copy(update={"targets": failed}), colour=False, width=shutil.get_terminal_size().columns
-            )
-        )
+        print(terminal.summary(result.model_copy(update={"targets": failed}), colour=False, width=terminal.screen_width()))
     for target in result.targets:
         if not any(item.check == "contract.kept" and item.outcome == "deselected" for item in target.items):
             print(*lines(f"{target.name}: {_outcome(target)}"), sep="\n")

@@ -126,6 +126,8 @@ class Finding(Record):
     subject: str = ""
     """The tool, URI or pointer, if any."""
     message: str
+    place: str = ""
+    """The file and line of the assertion or the declaration that failed, such as `mcp-layers.toml:12`."""
     expected: str = ""
     actual: str = ""
     hint: str = ""

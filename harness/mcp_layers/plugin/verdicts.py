@@ -116,7 +116,7 @@ class Verdicts:
         if self._result and not self._config.option.mcp_snapshot:
             writer = self._config.get_terminal_writer()
             terminalreporter.write_sep("=", "mcp-layers")
-            terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=writer.fullwidth))
+            terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=terminal.screen_width()))
             page = self._config.option.mcp_html or os.path.relpath(destinations(self._config).html, self._invocation.start)
             terminalreporter.write_line("\n" + (self._trouble or f"report: {terminal.plain(page)}"), red=bool(self._trouble))
 

@@ -10,6 +10,7 @@ from mcp_layers.report.text import lines, plain
 
 # GitHub drops a step's summary that is over 1 MiB.
 _LIMIT = 900_000
+_ERRORS_SHOWN = 50
 _WARNINGS_SHOWN = 10
 _MARKS = {"passed": "✅", "failed": "❌", "error": "⚠️", "incomplete": "⚠️", "not_run": "➖"}
 
@@ -19,7 +20,7 @@ def render(result: Result) -> str:
     blocks = [
         f"## {mark} mcp-layers, {wording.outcome(result)}",
         *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
-        *(["\n".join(_table(result))] if result.targets else []),
+        *(["\n".join(_table(result))] if wording.asked_for(result) else []),
         *wording.run_notes(result),
         *(_cause(target, target.cause) for target in result.targets if target.cause),
         *filter(None, map(_about, result.targets)),
@@ -53,7 +54,7 @@ def _code_block(rows: list[str]) -> str:
 def _table(result: Result) -> Iterator[str]:
     yield f"| target | {' | '.join(wording.COLUMNS.values())} |"
     yield "|---" * (len(STAGES) + 1) + "|"
-    for target in result.targets:
+    for target in wording.asked_for(result):
         name = _code(target.name).replace("|", r"\|")
         cells = (f"**{text}**" if (text := wording.cell(target, stage)).isupper() else text for stage in STAGES)
         yield f"| {_MARKS[target.verdict]} {name} | {' | '.join(cells)} |"
@@ -64,6 +65,10 @@ def _cause(target: TargetResult, cause: Finding) -> str:
     rows = [plain(f"{cause.check}: {cause.message}")]
     for label, text in wording.fields(cause).items():
         rows += (f"{'' if number else label:<10}{row}" for number, row in enumerate(lines(text)))
+    others = wording.denials(target)[1:]
+    rows += (f"error     {clip(plain(f'{other.check}: {other.message}'), 300)}" for other in others[:_ERRORS_SHOWN])
+    if len(others) > _ERRORS_SHOWN:
+        rows.append(f"error     and {len(others) - _ERRORS_SHOWN} more in the HTML report")
     return f"### {_code(target.name)}{verdict.removeprefix(target.name).rstrip('.')}\n\n{advice}\n\n{_code_block(rows)}"
 
 

@@ -23,7 +23,7 @@ def render(result: Result) -> str:
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
-        summary=html.escape(summary(result, colour=False, width=120)),
+        summary=html.escape(summary(result, colour=False, width=None)),
         outline=outline,
         details=details,
     )

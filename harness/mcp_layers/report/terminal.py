@@ -1,114 +1,195 @@
-"""The end of a run in the terminal: the table, what was tested, and one cause a target."""
+"""The end of a run in the terminal: the table, what was tested, each cause with the other errors, and then the warnings."""
 
-import unicodedata
-from collections.abc import Callable, Iterator
+import io
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from mcp_layers.model.problem import clip, counted
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from mcp_layers.model.problem import counted
 from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
 from mcp_layers.report import wording
 from mcp_layers.report.text import lines, plain
 
-__all__ = ["finding_text", "plain", "summary"]
+__all__ = ["finding_text", "plain", "screen_width", "summary"]
 
-_WARNINGS_SHOWN = 5
-_FIELD_LINES = 12
+# With the lines of progress above it and the report's name below, a passing run of one target then fits 20 lines.
+_PASSING_LINES = 16
+_WARNING_LINES = (2, 8)
+_ERRORS_OF_A_CHECK = 50
 _LOG_LINES = 15
-_CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33"}
+_LABEL = 8
+_INDENT = _LABEL + 4
+_ENDLESS = 100_000
 
-Paint = Callable[[str, str], str]
+
+def screen_width() -> int | None:
+    """None in a pipe, where no line is wrapped or cut."""
+    return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
 
 
-def summary(result: Result, *, colour: bool, width: int) -> str:
-    def paint(text: str, style: str) -> str:
-        return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if colour else text
-
-    parts = [
-        list(_table(result, paint)),
-        list(_about(result, paint, width)),
-        wording.run_notes(result),
-        *(list(_cause(target, target.cause, paint)) for target in result.targets if target.cause),
-        [paint(fault, "red")] if (fault := wording.run_fault(result)) else [],
-    ]
-    return "\n\n".join("\n".join(part) for part in parts if part)
+def summary(result: Result, *, colour: bool, width: int | None) -> str:
+    targets = wording.asked_for(result)
+    layout = _Layout(width)
+    table, about = _overview(targets), list(_about(targets, layout))
+    causes = [list(_cause(target, layout)) for target in targets if target.cause]
+    ending = list(_ending(result))
+    room = _PASSING_LINES - 2 - len(table) - len(about) - len(ending) if len(targets) == 1 else _WARNING_LINES[1]
+    warnings = list(_warnings(targets, layout, min(max(room, _WARNING_LINES[0]), _WARNING_LINES[1])))
+    parts = [table, about, *causes, warnings] if causes or len(targets) > 1 else [table, about + warnings]
+    return _rendered(Text("\n\n").join(Text("\n").join(part) for part in [*parts, ending] if part), colour)
 
 
 def finding_text(finding: Finding) -> str:
     """What pytest shows for a failed item."""
-    shown = list(_finding(finding, lambda text, _: text))
+    layout = _Layout(None)
+    shown = [_title(finding), *_fields(finding, layout)]
     for label, text in (("detail", finding.evidence.detail), ("log", finding.evidence.log)):
         if text.strip():
             rows = lines(text)
             # A trace starts with its point, and a log ends with it.
-            shown += _labelled(label.ljust(8), rows[:_LOG_LINES] if label == "detail" else rows[-_LOG_LINES:])
-    return "\n".join(shown)
+            shown += layout.labelled(label, map(Text, rows[:_LOG_LINES] if label == "detail" else rows[-_LOG_LINES:]))
+    return "\n".join(row.plain for row in shown)
 
 
-def _columns(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+def grid(headings: Iterable[str], rows: Iterable[Iterable[Text]]) -> list[Text]:
+    """The lines of a table, with its columns aligned."""
+    table = Table(*(Column(Text(heading)) for heading in headings), box=None, padding=(0, 3, 0, 0), header_style="bold")
+    for row in rows:
+        table.add_row(*row)
+    drawn = [
+        Text.assemble(*((part.text, part.style or "") for part in line)) for line in _console().render_lines(table, pad=False)
+    ]
+    for line in drawn:
+        line.rstrip()
+    return drawn
+
+
+def _console(colour: bool = False) -> Console:
+    """One that only draws. Its size is given, so that it does not ask the environment."""
+    return Console(
+        file=io.StringIO(),
+        width=_ENDLESS,
+        height=_ENDLESS,
+        color_system="standard" if colour else None,
+        no_color=False,
+        legacy_windows=False,
+    )
+
+
+def _rendered(text: Text, colour: bool) -> str:
+    console = _console(colour)
+    with console.capture() as capture:
+        console.print(text, soft_wrap=True, end="")
+    return capture.get()
+
+
+class _Layout:
+    """Puts text beside a label. On a screen, a long line goes on under its own start."""
+
+    def __init__(self, width: int | None) -> None:
+        self._room = width and max(width - _INDENT, 40)
+
+    def labelled(self, label: str, rows: Iterable[Text], style: str = "dim", *, wrap: bool = True) -> Iterator[Text]:
+        if self._room and wrap:
+            rows = [piece for row in rows for piece in row.wrap(_console(), self._room)]
+        for number, row in enumerate(rows):
+            line = Text.assemble("  ", (("" if number else label).ljust(_LABEL), style), "  ", row)
+            line.rstrip()
+            yield line
+
+    def shortened(self, text: Text, tail: str) -> Text:
+        """On a screen, as much as fits one line."""
+        if self._room:
+            text.truncate(max(self._room - len(tail), 30), overflow="ellipsis")
+        return text.append(tail)
 
 
 def _style(target: TargetResult, stage: Stage) -> str:
     status = target.layers.get(stage)
     if status == "failed":
-        return "red"
+        return "bold red"
     return "yellow" if status == "error" or target.layer == stage else "green" if status == "passed" else "dim"
 
 
-def _table(result: Result, paint: Paint) -> Iterator[str]:
-    if not result.targets:
-        return
-    rows = [[(title, "bold") for title in ("target", *wording.COLUMNS.values())]]
-    for target in result.targets:
-        rows.append([(plain(target.name), "bold"), *((wording.cell(target, stage), _style(target, stage)) for stage in STAGES)])
-    widths = [max(_columns(text) for text, _ in column) + 3 for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (paint(text, style) + " " * (width - _columns(text)) for (text, style), width in zip(row, widths, strict=True))
-        yield "".join(cells).rstrip()
+def _overview(targets: list[TargetResult]) -> list[Text]:
+    rows = [
+        [Text(plain(target.name), "bold"), *(Text(wording.cell(target, stage), _style(target, stage)) for stage in STAGES)]
+        for target in targets
+    ]
+    return grid(["target", *wording.COLUMNS.values()], rows) if rows else []
 
 
-def _about(result: Result, paint: Paint, width: int) -> Iterator[str]:
+def _about(targets: list[TargetResult], layout: _Layout) -> Iterator[Text]:
     # Targets of which the same is true share one block.
-    blocks: dict[tuple[str, ...], list[str]] = {}
-    for target in result.targets:
-        rows = [f"  {paint(label.ljust(8), 'dim')}  {plain(text)}" for label, text in wording.about(target).items()]
-        rows += (f"  {paint('warning ', 'yellow')}  {text}" for text in _warnings(target, max(width - 12, 100)))
-        if rows:
-            blocks.setdefault(tuple(rows), []).append(target.name)
-    for block, names in blocks.items():
-        yield paint(plain(", ".join(names)), "bold")
-        yield from block
+    blocks: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for target in targets:
+        if facts := tuple(wording.about(target).items()):
+            blocks.setdefault(facts, []).append(target.name)
+    for facts, names in blocks.items():
+        if len(targets) > 1:
+            yield Text(plain(", ".join(names)), "bold")
+        for label, text in facts:
+            yield from layout.labelled(label, [Text(plain(text))])
 
 
-def _warnings(target: TargetResult, width: int) -> Iterator[str]:
-    # One noisy check must not push the others out of sight.
-    by_check: dict[str, list[Finding]] = {}
-    for finding in wording.warnings(target):
-        if not (target.cause and (finding.check, finding.message) == (target.cause.check, target.cause.message)):
-            by_check.setdefault(finding.check, []).append(finding)
-    groups = list(by_check.values())
-    for first, *others in groups[:_WARNINGS_SHOWN]:
-        yield clip(plain(f"{first.check}: {first.message}"), width) + (f" (and {len(others)} like it)" if others else "")
-    if hidden := sum(map(len, groups[_WARNINGS_SHOWN:])):
-        yield f"and {hidden} more in the report"
-
-
-def _cause(target: TargetResult, cause: Finding, paint: Paint) -> Iterator[str]:
+def _cause(target: TargetResult, layout: _Layout) -> Iterator[Text]:
     verdict, advice = wording.headline(target)
-    yield f"{paint(plain(verdict), 'red' if target.verdict == 'failed' else 'yellow')} {advice}"
-    first, *rest = _finding(cause, paint)
-    yield f"  {first}"
-    yield from rest
-    if others := sum(map(wording.denies, target.findings)) - 1:
-        yield paint(f"  The report has {counted(others, 'more finding')}.", "dim")
+    cause, *others = wording.denials(target)
+    yield Text.assemble((plain(verdict), "bold red" if target.verdict == "failed" else "yellow"), " ", advice)
+    yield Text.assemble("  ", _title(cause))
+    yield from _fields(cause, layout)
+    seen: Counter[str] = Counter()
+    for finding in others:
+        seen[finding.check] += 1
+        if seen[finding.check] <= _ERRORS_OF_A_CHECK:
+            place = f" ({plain(finding.place)})" if finding.place else ""
+            yield from layout.labelled("error", [_title(finding).append(place)], "red")
+    for check, count in seen.items():
+        if count > _ERRORS_OF_A_CHECK:
+            yield from layout.labelled(
+                "error", [Text(plain(f"{check}: {count - _ERRORS_OF_A_CHECK} more, in the report"))], "red"
+            )
 
 
-def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
-    yield f"{paint(plain(finding.check), 'bold')}: {plain(finding.message)}"
+def _warnings(targets: list[TargetResult], layout: _Layout, room: int) -> Iterator[Text]:
+    # A line for each check, so that a noisy one does not push the others out of sight.
+    by_check: dict[str, list[tuple[str, Finding]]] = {}
+    for target in targets:
+        errors = {(finding.check, finding.message) for finding in wording.denials(target)}
+        for finding in wording.warnings(target):
+            if (finding.check, finding.message) not in errors:
+                by_check.setdefault(finding.check, []).append((target.name, finding))
+    groups = list(by_check.values())
+    shown = len(groups) if len(groups) <= room else room - 1
+    for (name, first), *others in groups[:shown]:
+        title = Text.assemble(f"{plain(name)}: " if len(targets) > 1 else "", _title(first))
+        elsewhere = len({other for other, _ in others} - {name})
+        where = f", also in {counted(elsewhere, 'other target')}" if elsewhere else ""
+        tail = f" (and {len(others)} like it{where})" if others else ""
+        yield from layout.labelled("warning", [layout.shortened(title, tail)], "yellow", wrap=False)
+    if hidden := sum(map(len, groups[shown:])):
+        yield from layout.labelled("warning", [Text(f"and {hidden} more in the report")], "yellow")
+
+
+def _ending(result: Result) -> Iterator[Text]:
+    yield from (Text(plain(note)) for note in wording.run_notes(result))
+    if fault := wording.run_fault(result):
+        yield Text(fault, "bold red")
+    elif result.targets:
+        outcome = f" ({wording.outcome(result)}; {result.seconds:.1f} s)"
+        yield Text.assemble((wording.title(result), "bold green" if result.passed else "bold red"), outcome)
+
+
+def _title(finding: Finding) -> Text:
+    return Text.assemble((plain(finding.check), "bold"), f": {plain(finding.message)}")
+
+
+def _fields(finding: Finding, layout: _Layout) -> Iterator[Text]:
     for label, text in wording.fields(finding).items():
-        rows = lines(text)
-        yield from _labelled(paint(label.ljust(8), "dim"), rows if len(rows) <= _FIELD_LINES else [*rows[:_FIELD_LINES], "…"])
-
-
-def _labelled(label: str, rows: list[str]) -> Iterator[str]:
-    for number, row in enumerate(rows):
-        yield f"  {' ' * 8 if number else label}  {row}".rstrip()
+        # What is meant to be copied stays on one line, and a hint can hold a line of TOML.
+        yield from layout.labelled(label, map(Text, lines(text)), wrap=label in ("expected", "actual"))

@@ -26,7 +26,7 @@ _URGENCY = ("failed", "error", "incomplete", "passed", "not_run")
 
 def data(result: Result) -> tuple[str, str]:
     """The outline as JSON, and the details as a line of base64 for each block."""
-    targets = sorted(result.targets, key=lambda target: _URGENCY.index(target.verdict))
+    targets = sorted(wording.asked_for(result), key=lambda target: _URGENCY.index(target.verdict))
     shown = [_target(target) for target in targets]
     outline = _run(result) | {"targets": shown}
     rows = [

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from mcp_layers.model.problem import clip, counted
-from mcp_layers.model.result import STAGES, Facts, Finding, Item, Result, Stage, TargetResult, Verdict
+from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -11,31 +11,63 @@ COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2
 _LOOK_AT_LAYER: dict[Stage, str] = {
     "setup": "how it is built and started",
     "layer1": "the logic of its tools, and its own tests",
-    "layer2": "its registration, endpoint and protocol",
+    "layer2": "what this check requires of it",
     "layer3": "the schema, the prompt, the model and the adapter",
 }
-_LOOK_AT_AREA: dict[tuple[Stage, str], str] = {
-    ("setup", "build"): "the output of its build",
-    ("setup", "start"): "how it is started, and its log",
-    ("layer2", "stdio"): "how it uses stdin and stdout",
-    ("layer2", "http"): "its HTTP transport, and any proxy before it",
-    ("layer2", "sse"): "its event stream, and any proxy before it",
-    ("layer2", "auth"): "its authorization, and the target's headers",
-    ("layer2", "jsonrpc"): "how it reads and writes JSON-RPC messages",
-    ("layer2", "handshake"): "its endpoint, and how it opens a session",
-    ("layer2", "server"): "its log, and the last message that it was sent",
-    ("layer2", "results"): "what its handlers return",
-    ("layer2", "resources"): "its resources",
-    ("layer2", "prompts"): "its prompts",
-    ("layer2", "test"): "what your test expects of it",
-    ("layer2", "tools"): "how its tools are registered",
-    ("layer2", "calls"): "the tool's code, and how it is registered",
-    ("layer2", "contract"): "what changed since its contract was saved",
-    ("layer3", "schema"): "the schemas of its tools",
-    ("layer3", "adapter"): "what the adapter makes of its schemas and results",
-    ("layer3", "selection"): "its tools' descriptions, the prompt and the model",
-    ("layer3", "arguments"): "the tool's schema, the prompt and the model",
-    ("layer3", "answer"): "the tool's result, the prompt and the model",
+_REGISTRATION = "how its tools are registered"
+_RESULT = "what the tool returns"
+# By a check's id, or else its area.
+_LOOK_AT = {
+    "build": "the output of its build",
+    "start": "how it is started, and its log",
+    "unit": "how its tests are run",
+    "unit.tests-pass": "the failed test, and the logic that it tests",
+    "stdio": "how it uses stdin and stdout",
+    "http": "its HTTP transport, and any proxy before it",
+    "sse": "its event stream, and any proxy before it",
+    "auth": "its authorization, and the target's headers",
+    "jsonrpc": "how it reads and writes JSON-RPC messages",
+    "messages": "the messages that it sends",
+    "handshake": "its endpoint, and how it opens a session",
+    "capabilities": "the capabilities that it declares",
+    "lists": "how it answers a request for a list",
+    "server": "its log, and the last message that it was sent",
+    "server.many-clients": "what its clients or copies share",
+    "server.within-limits": "the size of what it sends",
+    "overlap": "the state that its calls share",
+    "client": "what this client makes of its replies",
+    "results": "what its handlers return",
+    "content": "what its handlers return",
+    "resources": "its resources",
+    "prompts": "its prompts",
+    "test": "what your test expects of it",
+    "tools": "the definitions of its tools",
+    "tools.some-offered": _REGISTRATION,
+    "tools.expected-offered": _REGISTRATION,
+    "tools.listed-callable": _REGISTRATION,
+    "tools.names-unique": _REGISTRATION,
+    "tools.output-fits-schema": f"{_RESULT}, and at its outputSchema",
+    "tools.result-sendable": _RESULT,
+    "calls": "the tool's code, and at what the call expects",
+    "calls.every-revision": "what it does differently on that revision",
+    "calls.from-scenario": "how the tool handles the model's arguments",
+    "inputs": "how the tool handles these arguments",
+    "contract": "what changed since its contract was saved",
+    "schema": "the schemas of its tools",
+    "adapter": "what the adapter makes of its schemas and results",
+    "selection": "its tools' descriptions, the prompt and the model",
+    "arguments": "the tool's schema, the prompt and the model",
+    "answer": "the tool's result, the prompt and the model",
+}
+# The same for what stops the judgement, where the name after the dot can decide too.
+_STOPPED_BY = {
+    "harness": "this is a bug in mcp-layers",
+    "possible": "this machine lacks something that the run needs",
+    "installed": "this machine lacks something that the run needs",
+    "fixture": "a fixture did not work",
+    "test": "your own test or check could not run",
+    "endpoint.recording-current": "the model's recording does not fit this run",
+    "endpoint": "the model's endpoint did not do its part",
 }
 _NAMED = 3
 _NOT_RUN = {"skipped": "nothing to judge", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
@@ -61,7 +93,17 @@ def warnings(target: TargetResult) -> list[Finding]:
 
 
 def fields(finding: Finding) -> dict[str, str]:
-    return {name: text for name in ("expected", "actual", "hint", "rerun") if (text := getattr(finding, name))}
+    named = {name: getattr(finding, name) for name in ("expected", "actual", "hint", "rerun")}
+    return {label: text for label, text in {"at": finding.place, **named}.items() if text}
+
+
+def asked_for(result: Result) -> list[TargetResult]:
+    """The targets, without those that the command line left out."""
+
+    def left_out(target: TargetResult) -> bool:
+        return not target.cause and {item.outcome for item in target.items} == {"deselected"}
+
+    return [target for target in result.targets if not left_out(target)]
 
 
 def item_name(item: Item) -> str:
@@ -96,15 +138,18 @@ def headline(target: TargetResult) -> tuple[str, str]:
     assert cause is not None
     stage = STAGE_NAMES[cause.layer]
     if target.verdict == "error":
-        reason = "this is a bug in mcp-layers" if area(cause) == "harness" else "something else stopped the run"
+        names = (cause.check, cause.check.partition(".")[2], area(cause))
+        reason = next((_STOPPED_BY[name] for name in names if name in _STOPPED_BY), "something else stopped the run")
         return f"{target.name} could not be judged at {stage}.", f"The server is not blamed: {reason}."
     if target.verdict == "incomplete":
         reason = "What the gate requires did not run" if area(cause) == "gate" else "Planned checks never reported"
         return f"{target.name} is incomplete at {stage}.", f"{reason}, so this is not a pass."
     if area(cause) == "baseline":
         return f"{target.name} fails at {stage}.", "An accepted fault is gone, so look at the baseline."
-    place = _LOOK_AT_AREA.get((cause.layer, area(cause)), _LOOK_AT_LAYER[cause.layer])
-    return f"{target.name} fails at {stage}.", f"{_ruled_out(target, cause.layer)} at {place}."
+    place = _LOOK_AT.get(cause.check) or _LOOK_AT.get(area(cause), _LOOK_AT_LAYER[cause.layer])
+    # A wrong result can be a fault of logic, so unit tests that pass rule nothing out.
+    opening = "Look" if cause.layer == "layer2" and cause.rank == Rank.CALL else _ruled_out(target, cause.layer)
+    return f"{target.name} fails at {stage}.", f"{opening} at {place}."
 
 
 def _ruled_out(target: TargetResult, stage: Stage) -> str:
@@ -138,7 +183,7 @@ def title(result: Result) -> str:
 
 def outcome(result: Result) -> str:
     """The whole run, in a few words."""
-    verdicts = Counter(target.verdict for target in result.targets)
+    verdicts = Counter(target.verdict for target in asked_for(result))
     words: dict[Verdict, str] = {
         "failed": "failed",
         "error": "could not be judged",
@@ -147,7 +192,7 @@ def outcome(result: Result) -> str:
         "not_run": "not run",
     }
     counts = ", ".join(f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdict in verdicts)
-    return f"{counted(len(result.targets), 'target')}: {counts}" if counts else "no targets"
+    return f"{counted(verdicts.total(), 'target')}: {counts}" if counts else "no targets"
 
 
 def run_fault(result: Result) -> str:
@@ -167,7 +212,10 @@ def run_notes(result: Result) -> list[str]:
         notes.append(f"This is shard {result.shard.index}/{result.shard.count}. `mcp-layers merge` gives the whole verdict.")
     if result.partial:
         notes.append("The run was partial: only the selected checks ran.")
-    if any(target.facts.model == "scripted" for target in result.targets):
+    scripted = [target.name for target in result.targets if target.facts.model == "scripted"]
+    if scripted and any(target.facts.model in ("live", "replayed") for target in result.targets):
+        notes.append(f"Layer 3 had a real model, except for {counted(len(scripted), 'target')}.")
+    elif scripted:
         notes.append("Layer 3 ran without a real model, so no model's choice was tested.")
     return notes
 
@@ -204,12 +252,12 @@ def tools(target: TargetResult) -> str:
 
 def model(facts: Facts) -> str:
     if facts.model == "scripted":
-        return "scripted, so no model's choice was tested"
+        return "scripted: fixed calls stood in for a model"
     return f"{facts.model_name} ({facts.model})".strip() if facts.model else ""
 
 
 def about(target: TargetResult) -> dict[str, str]:
-    """What was tested, by label."""
+    """What was tested, by a label of up to eight letters. The terminal, Markdown and the page each show these lines."""
     facts = target.facts
     accepted = sum(finding.effect == "accepted" for finding in target.findings)
     rows = {
@@ -217,7 +265,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "protocol": revisions(facts),
         "tools": tools(target),
         "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
-        "model": model(facts) if facts.model != "scripted" else "",
+        "model": model(facts),
         "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
     }
     return {label: text for label, text in rows.items() if text}

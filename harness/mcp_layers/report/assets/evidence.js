@@ -164,9 +164,10 @@ function field(label, value) {
   return [h("dt", label), h("dd", value)];
 }
 
-function fieldsView({ expected, actual, hint, rerun, requirement, spec }) {
+function fieldsView({ at, expected, actual, hint, rerun, requirement, spec }) {
   const source = /^https:\/\//.test(spec) && h("a", { href: spec, target: "_blank", rel: "noreferrer" }, "Source ↗");
   return h("dl.fields",
+    at && field("at", h("code", at)),
     expected && field("expected", h("pre.expected", difference(expected, actual))),
     actual && field("actual", h("pre.actual", difference(actual, expected))),
     hint && field("hint", prose(hint)),
