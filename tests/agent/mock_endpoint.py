@@ -57,6 +57,8 @@ passing_the_control = in_turn(calls(CONTROL, {"topic": "weather"}))
 class Endpoint:
     def __init__(self):
         self.reply, self.control, self.asked = in_turn(), passing_the_control, []
+        self.responses = None
+        """Answers the body of a request to the Responses API, if the endpoint has that."""
         self.others = []
         """The paths of requests that are not for a completion."""
         endpoint = self
@@ -67,11 +69,15 @@ class Endpoint:
                 self.send_error(404)
 
             def do_POST(self):
-                if self.path != "/v1/chat/completions":
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                if self.path == "/v1/chat/completions":
+                    asked = Asked(json.loads(sent), self.headers)
+                    endpoint.asked.append(asked)
+                    status, content = (endpoint.control if asked.is_control else endpoint.reply)(asked)
+                elif self.path == "/v1/responses" and endpoint.responses:
+                    status, content = endpoint.responses(json.loads(sent))
+                else:
                     return self.do_GET()
-                asked = Asked(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
-                endpoint.asked.append(asked)
-                status, content = (endpoint.control if asked.is_control else endpoint.reply)(asked)
                 body = content if isinstance(content, bytes) else json.dumps(content).encode()
                 self.send_response(status)
                 for name, value in {"Content-Type": "application/json", "Content-Length": len(body), "Retry-After-Ms": 1}.items():

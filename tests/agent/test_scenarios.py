@@ -220,8 +220,16 @@ def test_a_result_that_the_endpoint_refuses(play):
         def run_divide(self, a, b):
             return {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}
 
-    judged = play(in_turn(DIVIDE, refuses(400, "Images are only for the user's messages")), HALF, Drawing)
+    def refusing_images(refusal):
+        return lambda asked: refusal if "image/png" in str(asked.body) else in_turn(DIVIDE)(asked)
+
+    judged = play(refusing_images(refuses(400, "Images are only for the user's messages")), HALF, Drawing)
     judged.fails("adapter.results-kept", saying="the result of divide cannot be sent to the model")
+    filtered = 400, {"error": {"code": "content_filter", "message": "Filtered"}}
+    assert play(refusing_images(filtered), HALF, Drawing).verdict == "error"
+    judged = play(in_turn(DIVIDE, refuses(400, "Function call is missing a thought_signature")), HALF, Drawing)
+    judged.fails("endpoint.answers", saying="the model's own reasoning")
+    assert judged.verdict == "error"
 
 
 def test_a_prompt_that_is_cut_short_is_the_endpoint_s_fault(play):

@@ -107,6 +107,18 @@ async def run_agent(
     return transcript
 
 
+async def takes_plain_results(model: Any, tools: Sequence[BaseTool], refused: Transcript) -> bool:
+    """Whether the model answers the request that it refused, with one word in place of each result. No tool is called."""
+    word = {"content": [{"type": "text", "text": "Done."}]}
+    plain = [one.model_copy(update=word) if isinstance(one, ToolMessage) else one for one in refused.refused_messages]
+    try:
+        with tracing_context(enabled=False):
+            await model.bind_tools(tools).ainvoke(plain)
+    except Exception:
+        return False
+    return True
+
+
 async def _send(arguments: dict[str, Any], call: Work) -> Any:
     watch, use = _in_progress.get()
     use.passed_on = arguments
@@ -139,6 +151,7 @@ class _Watch(AgentMiddleware):
             response = await handler(request)
         except Exception as error:
             self.transcript.refusal = error
+            self.transcript.refused_messages = [*filter(None, [request.system_message]), *request.messages]
             raise _Ended from None
         self._note_reply(next(message for message in response.result if isinstance(message, AIMessage)))
         return response

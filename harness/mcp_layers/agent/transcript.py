@@ -50,6 +50,8 @@ class Transcript:
     """The model's last words, without its reasoning. None if it never stopped calling tools."""
     refusal: Exception | None = None
     """What the model's endpoint raised."""
+    refused_messages: list[Any] = field(default_factory=list)
+    """LangChain's messages of that request."""
     was_cut: bool = False
     """A reply ended at the limit on tokens."""
     withheld: str = ""

@@ -22,9 +22,11 @@ ANSWERS = rule("endpoint.answers", "The model's endpoint answers each request in
 NO_MODEL = "no model's choice was tested, because there is no [model] or the run has --mcp-model=scripted"
 
 _PROMPT = 'What is the code word for the topic "weather"? Look it up with the tool.'
+_TOOL = "get_code_word"
 _CODE_WORD = "tangerine"
 _TRIES = 3
 """A small model sometimes fails at even this."""
+_ON_RESPONSES = "the model needs the Responses API"
 _PARSER_HINT = (
     "The endpoint's tool-call parser does not fit the model's template. For Qwen3 on vLLM, start it with "
     "--enable-auto-tool-choice --tool-call-parser hermes; for llama.cpp, with --jinja."
@@ -54,7 +56,7 @@ async def live_model(run: TargetRun) -> AsyncIterator[Any]:
         await need(run, "endpoint", INSTALLED)
         from mcp_layers.agent import endpoint
 
-        async with endpoint.chat_model(run.model) as model:
+        async with endpoint.chat_model(run.model, responses=_ON_RESPONSES in run.workspace.shared) as model:
             yield model
 
 
@@ -63,7 +65,7 @@ def control_tool() -> Any:
 
     topic = {"type": "string", "description": "The topic."}
     schema = {"type": "object", "properties": {"topic": topic}, "required": ["topic"]}
-    return loop.fixed_tool("get_code_word", "Look up the code word for a topic.", schema, f"The code word is {_CODE_WORD}.")
+    return loop.fixed_tool(_TOOL, "Look up the code word for a topic.", schema, f"The code word is {_CODE_WORD}.")
 
 
 @check(
@@ -89,36 +91,58 @@ async def control_fault(run: TargetRun) -> Problem | None:
     from_fixture = run.model and run.model.fixture
     known = run.memo if from_fixture else run.workspace.shared
     if CALLS_TOOLS not in known:
-        async with live_model(run) as model:
-            known[CALLS_TOOLS] = await _control(model)
+        known[CALLS_TOOLS] = await _on_either_api(run)
     problem: Problem | None = known[CALLS_TOOLS]
     return problem
 
 
-async def _control(model: Any) -> Problem | None:
-    from mcp_layers.agent import loop
+async def _on_either_api(run: TargetRun) -> Problem | None:
+    """Some models take tools only on the Responses API. Trying it tells which, for any name and behind any gateway."""
+    first = await _control(run)
+    if run.model and not run.model.fixture and not first.uses and status_of(first) in (400, 404, 405):
+        run.workspace.shared[_ON_RESPONSES] = True
+        second = await _control(run)
+        if second.uses or not second.refusal or re.search(r"(?i)/responses|responses api", str(first.refusal)):
+            return _fault_in_control(second)
+    return _fault_in_control(first)
 
-    tool = control_tool()
-    for _ in range(_TRIES):
-        transcript = await loop.run_agent(model, [tool], _PROMPT, None, max_steps=3)
-        called = any(_CODE_WORD in use.shown for use in transcript.uses)
-        if called and _CODE_WORD in (transcript.answer or "").lower():
-            return None
-        if transcript.refusal or transcript.was_cut:
-            break
-    if problem := fault_of_endpoint(transcript) or written_call(transcript, [tool.name]):
+
+async def _control(run: TargetRun) -> Transcript:
+    """The last try."""
+    async with live_model(run) as model:
+        from mcp_layers.agent import loop
+
+        for _ in range(_TRIES):
+            transcript = await loop.run_agent(model, [control_tool()], _PROMPT, None, max_steps=3)
+            if _passes(transcript) or transcript.refusal or transcript.was_cut:
+                break
+    return transcript
+
+
+def _has_called(transcript: Transcript) -> bool:
+    return any(_CODE_WORD in use.shown for use in transcript.uses)
+
+
+def _passes(transcript: Transcript) -> bool:
+    return _has_called(transcript) and _CODE_WORD in (transcript.answer or "").lower()
+
+
+def _fault_in_control(transcript: Transcript) -> Problem | None:
+    if _passes(transcript):
+        return None
+    if problem := fault_of_endpoint(transcript) or written_call(transcript, [_TOOL]):
         return problem
     said = transcript.turns[-1]
     if not transcript.uses:
         message = "the model does not call even our control tool, so the endpoint may be dropping the tools"
-    elif not called:
+    elif not _has_called(transcript):
         message = "the model's call of our control tool is garbled"
     else:
         message = "the model calls our control tool, but does not repeat its result"
     return Problem(
         check=CALLS_TOOLS,
         message=message,
-        expected=f"a call of {tool.name}, and then the word {_CODE_WORD}",
+        expected=f"a call of {_TOOL}, and then the word {_CODE_WORD}",
         actual=show([[call.name, call.arguments] for call in said.calls] or said.text),
         hint="The server has not been judged. Use a model and an endpoint that support tool calls.",
         evidence=Evidence(conversation=transcript.conversation),
@@ -147,6 +171,10 @@ def fault_of_endpoint(transcript: Transcript) -> Problem | None:
         return Problem(check=ANSWERS, message=message, hint=hint, evidence=proof)
     status, error = status_of(transcript), transcript.refusal
     actual = told(error) + (f" ({told(error.__cause__)})" if error.__cause__ and not status else "")
+    if status in (400, 422) and transcript.uses and re.search(r"(?i)reasoning|thinking|thought.?signature", actual):
+        message = f"the model's endpoint refuses the next turn over the model's own reasoning, with HTTP {status}"
+        hint = "Use `name` and `base_url` under [model], or the provider's own class in `fixture`."
+        return Problem(check=ANSWERS, message=message, actual=actual, hint=hint, evidence=proof)
     if status in (400, 422, 500, 501) and re.search(r"(?i)\btool|function.call", actual):
         what = "a tool's result" if transcript.uses else "a request with tools"
         message = f"the model's endpoint refuses {what}, with HTTP {status}"

@@ -110,6 +110,8 @@ async def of_refusal(transcript: Transcript, question: Question, agent: Agent) -
     problem = fault_of_endpoint(transcript)
     assert problem
     proof, status = Evidence(conversation=transcript.conversation), status_of(transcript)
+    if getattr(transcript.refusal, "code", None) == "content_filter":
+        return problem
     if not transcript.uses:
         refused = await _refused_tools(question, agent) if status in _ABOUT_THE_CONTENT else []
         if not refused:
@@ -122,7 +124,8 @@ async def of_refusal(transcript: Transcript, question: Question, agent: Agent) -
             hint = "Offer fewer or smaller tools, or give the model a larger context."
         return Problem(check=TOOLS_ACCEPTED, subject=subject, message=message, actual=problem.actual, hint=hint, evidence=proof)
     unusual = [use for use in transcript.uses if _is_unusual(use)]
-    if unusual and (status in _ABOUT_THE_CONTENT or type(transcript.refusal) is ValueError):
+    could_be = status in _ABOUT_THE_CONTENT or type(transcript.refusal) is ValueError
+    if unusual and could_be and await _is_the_results(transcript, agent):
         name = unusual[-1].name
         message = f"the result of {name} cannot be sent to the model, though that of our control tool can"
         hint = "Return short text. Many endpoints take no image, file or link as a tool's result."
@@ -130,6 +133,14 @@ async def of_refusal(transcript: Transcript, question: Question, agent: Agent) -
             check=RESULTS_KEPT, subject=name, message=message, actual=told(transcript.refusal), hint=hint, evidence=proof
         )
     return problem
+
+
+async def _is_the_results(transcript: Transcript, agent: Agent) -> bool:
+    """The endpoint may be refusing something else in the conversation, such as the model's own earlier reply."""
+    from mcp_layers.agent import loop
+
+    async with live_model(agent.server.run) as model:
+        return await loop.takes_plain_results(model, list(agent.box.adapted.values()), transcript)
 
 
 def _is_unusual(use: Use) -> bool:
