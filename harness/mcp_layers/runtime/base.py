@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
-from mcp_layers.runtime import locks, ports, reports, steps
+from mcp_layers.runtime import locks, node_tests, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import last_line
@@ -128,7 +128,9 @@ class BaseBackend(Backend):
 
         async def run() -> steps.Finished:
             env = {**inherited("PYTEST_ADDOPTS"), **self.fill_values(self.unit.env, 0)}
-            finished = await self._run("unit tests", command, env, self.unit.timeout)
+            finished = await node_tests.watched(
+                lambda env: self._run("unit tests", command, env, self.unit.timeout), command, self.cwd, env
+            )
             if finished.status and (missing := _NO_RUNNER.fullmatch(last_line(finished.log))):
                 raise Unavailable(f"the test runner is not installed: {missing[0]}", "Install it in the server's environment.")
             return finished

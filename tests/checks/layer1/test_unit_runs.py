@@ -36,7 +36,11 @@ def assert_found(judged, expected):
             {"unit.tests-pass": "(18 + 7) == 126"},
             {"unit.runner-succeeds": "test_it.py::test_a"},
         ),
-        ("import absent", {"unit.tests-pass": "No module named 'absent'"}, {"unit.runner-succeeds": "No module named 'absent'"}),
+        (
+            "import absent",
+            {"unit.tests-pass": "No module named 'absent'", "unit.runner-succeeds": "error during collection"},
+            {"unit.runner-succeeds": "No module named 'absent'"},
+        ),
         ("", {"unit.some-ran": "no unit test ran"}, {"unit.some-ran": "no unit test ran"}),
         ("def test_a(): pytest.skip()", {"unit.some-ran": "all 1 were skipped"}, {"unit.some-ran": "1 skipped"}),
         ("def test_a(): pass\ndef test_b(): pytest.skip()", {"unit.none-skipped": "test_b"}, {}),

@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 from xml.etree.ElementTree import Element, ParseError
 
@@ -18,6 +19,7 @@ from mcp_layers.runtime.log import error_line, without_colours
 # XML forbids these, but Node writes them.
 _CONTROL = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SAYS_NOTHING = ("", "failed", "error", "collection failure", "test failure", "no test result found", "build error")
+_TEST_FILE = re.compile(r"(?:(?:/|[A-Z]:\\).*|(?:\S*[/\\])?(?:test(?:[-/\\]\S*)?|\S*[._-](?:test|spec)))\.[cm]?[jt]sx?")
 
 
 class Unreadable(Exception):
@@ -30,6 +32,8 @@ class Case:
     trace: str = ""
     flaky: bool = False
     """It failed, and passed when the runner tried again."""
+    unreached: bool = False
+    """The runner stopped before its turn."""
 
     @property
     def name(self) -> str:
@@ -60,27 +64,51 @@ def read(xml: bytes) -> Report:
     admits = any(
         _number(suite.get(f"{kind}s")) or suite.find(kind) is not None for suite in suites for kind in ("failure", "error")
     )
-    return Report(list(_cases(root)), admits)
+    cases = list(_cases(root, vitest=root.get("name") == "vitest tests"))
+    if any(suite.get("name") == "pytest" for suite in suites):
+        # pytest's names are unique, and it files each try that was followed by another as if it had passed.
+        tries = Counter(case.name for case in cases)
+        counted = sum(_number(suite.get("tests")) for suite in root.iter("testsuite"))
+        cases = [replace(case, flaky=True) if tries[case.name] > 1 and counted < len(cases) else case for case in cases]
+    return Report(cases, admits)
 
 
-def merged(cases: Iterable[Case]) -> list[Case]:
-    """One case for each name, with its worst outcome. Surefire can file a test twice, and Jest lets two share a title."""
-    worst: dict[str, Case] = {}
+def is_test_file(name: str) -> bool:
+    """Node reports a file in which it saw no test as a test with the file's name."""
+    return bool(_TEST_FILE.fullmatch(name))
+
+
+def merged(cases: Iterable[Case], *, retried: bool = False) -> list[Case]:
+    """One case for each name, with its worst outcome. Surefire can file a test twice, and Jest lets two share a title.
+
+    With `retried`, the runner is known to have tried its failures again, so a failure and a pass make a flaky test.
+    """
+    tries: dict[str, list[Case]] = {}
     for case in cases:
-        worst[case.name] = max(worst.get(case.name, case), case, key=_badness)
-    return list(worst.values())
+        tries.setdefault(case.name, []).append(case)
+    return [_one_of(namesakes, retried) for namesakes in tries.values()]
+
+
+def _one_of(namesakes: list[Case], retried: bool) -> Case:
+    worst = max(namesakes, key=_badness)
+    passed = [case for case in namesakes if case.test.outcome == "passed"]
+    return replace(passed[0], flaky=True) if retried and passed and worst.test.outcome == "failed" else worst
 
 
 def _badness(case: Case) -> tuple[int, bool]:
     return ("skipped", "passed", "failed").index(case.test.outcome), case.flaky
 
 
-def _cases(root: Element) -> Iterator[Case]:
+def _cases(root: Element, *, vitest: bool) -> Iterator[Case]:
     pending: list[tuple[Element, tuple[str, ...]]] = [(root, ())]
     while pending:
         element, suites = pending.pop()
         if element.tag == "testcase":
-            yield _case(element, suites)
+            case = _case(element, suites)
+            # After a bail, Vitest files the rest as passed in no time at all.
+            if vitest and case.test.outcome == "passed" and element.get("time") == "0":
+                case = Case(case.test.model_copy(update={"outcome": "skipped", "message": "it never ran"}), unreached=True)
+            yield case
         else:
             inner = (*suites[-9:], element.get("name", "")) if element.tag == "testsuite" else suites
             pending += [(child, inner) for child in reversed(element)]
@@ -103,6 +131,8 @@ def _case(element: Element, suites: tuple[str, ...]) -> Case:
         outcome, message = "skipped", "" if skip is None else _reason(skip)
     elif element.get("status") in ("fail", "failed"):
         outcome = "failed"
+    elif element.get("classname") == "test" and not suites and is_test_file(name):
+        outcome, message = "skipped", "the file reported no test"
     test = UnitTest(
         suite=suite,
         name=name or "(unnamed)",

@@ -2,7 +2,8 @@
 
 import re
 
-from mcp_layers.runtime.log import last_line, telling_line
+from mcp_layers.checks.layer1.junit import is_test_file
+from mcp_layers.runtime.log import telling_line
 
 _NONE_RAN = re.compile(
     r"(?im)^.{0,80}(?:\bno tests? (?:ran|to run|(?:were |files )?(?:found|executed|run))|\bcollected 0 items|\bTests are skipped"
@@ -18,13 +19,23 @@ _FAILED_TEST = re.compile(
     r"(?m)^(?:FAILED \S+\.py::.+|(?: +\S+\.go:\d+: .+\n)? *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*"
     r"| *(?:not ok \d+|FAIL:|●(?! Console)|✖) .+|.{1,200} > .+ FAILED)$"
 )
-_PYTEST_BEGAN = re.compile(r"(?m)^=+ test session starts =+$")
-_PYTEST_ENDED = re.compile(r" in \d+\.\d+s")
-_PYTEST_TOLD_TO_EXIT = re.compile(r"(?m)^!+ _pytest\.outcomes\.(Exit: .*?) !+$")
+_TRIED_AGAIN = re.compile(
+    r"(?m)^ *LOGGING RETRY ERRORS +(.+)$"  # Jest
+    r"|^ *✓ (.+?)(?: +\d+ms)? \(retry x\d+\)"  # Vitest
+    r"|^(\w+) failed \(\d+ runs remaining out of \d+\)"  # pytest's flaky
+)
+_RERUNS = re.compile(
+    r"(?m)^.*\b\d+ passed\b.*, \d+ (?:rerun|retried) in \d.*$|^DONE \d+ runs, .+$|^.*Tests run: .*, Flakes: [1-9].*$"
+)
+_NODE_PASSED = re.compile(r"(?m)^[#ℹ] pass (\d+)$")
+_NODE_TOP_LEVEL = re.compile(r"(?m)^(?:ok \d+ -|✔) (.+?)(?: \([\d.]+ms\))?$")
 
 
 def none_ran(log: str) -> str:
     """The line which says that no test ran, unless another says that some did."""
+    files = [name for name in _NODE_TOP_LEVEL.findall(log) if is_test_file(name)]
+    if files and len(files) == sum(map(int, _NODE_PASSED.findall(log))):
+        return f"{files[0]} holds no test"
     # Go calls a package ok when all its tests are skipped, and only -v shows them.
     if _SOME_RAN.search(log) or ("=== RUN" not in log and _GO_PACKAGE_PASSED.search(log)):
         return ""
@@ -37,8 +48,12 @@ def why_it_failed(log: str) -> str:
     return " ".join(found[0].split()) if found else telling_line(log)
 
 
-def cut_short(log: str) -> str:
-    """The sign that pytest stopped before its last test, which it can do with status 0."""
-    if told := _PYTEST_TOLD_TO_EXIT.search(log):
-        return told[1]
-    return last_line(log) if _PYTEST_BEGAN.search(log) and not _PYTEST_ENDED.search(log) else ""
+def flaky(log: str) -> list[str]:
+    """The tests that the log shows were tried again, for runners whose XML does not."""
+    return list(dict.fromkeys(next(filter(None, names)).strip() for names in _TRIED_AGAIN.findall(log)))
+
+
+def reruns(log: str) -> str:
+    """The summary of a run that tried some test again, without saying which."""
+    found = _RERUNS.search(log)
+    return found[0].strip(" =") if found else ""

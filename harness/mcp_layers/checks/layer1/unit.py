@@ -1,10 +1,11 @@
 """The server's own tests pass, and there is proof that some ran."""
 
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mcp_layers.checks.layer1 import junit, output
-from mcp_layers.checks.layer1.strays import as_skipped, is_stray, without_strays
+from mcp_layers.checks.layer1 import early_stops, junit, output
+from mcp_layers.checks.layer1.missing_plugin import as_skipped, is_layer_test, without_layer_tests
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Evidence, Rank
@@ -30,12 +31,13 @@ async def tests_pass(run: "TargetRun") -> AsyncIterator[Problem]:
     """The server's own tests pass."""
     unit = await run.backend.unit_tests()
     reports, unreadable = _read(unit)
-    found = junit.merged(case for report in reports for case in report.cases)
-    unit, cases = without_strays(unit, found)
-    run.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_stray(case)]
+    retried = unit.status == 0 and bool(output.reruns(unit.log))
+    found = junit.merged((case for report in reports for case in report.cases), retried=retried)
+    unit, cases = without_layer_tests(unit, found)
+    run.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_layer_test(case)]
     failures = list(_failures(cases))
-    admitted = len(cases) == len(found) and any(report.admits_failure for report in reports)
-    doubt = _doubt(unit, cases, unreadable, admitted) if not failures or unit.status is None else None
+    admitted = len(cases) == len(found) and not retried and any(report.admits_failure for report in reports)
+    doubt = _unfinished(unit, cases) or (_lost_xml(unit, unreadable) if failures else _doubt(unit, cases, unreadable, admitted))
     for problem in [*failures, *filter(None, [doubt]), *_remarks(unit, cases)]:
         yield problem
 
@@ -67,52 +69,84 @@ def _failures(cases: list[junit.Case]) -> Iterator[Problem]:
         yield Problem(subject=f"{rest} more", message=f"{rest} more unit tests fail")
 
 
-def _doubt(unit: UnitRun, cases: list[junit.Case], unreadable: str, admitted: bool) -> Problem | None:
-    """The first reason why a run in which no test failed is still no pass."""
+def _problem(unit: UnitRun, check: str, message: str, actual: str, hint: str = "") -> Problem:
+    return Problem(check=check, message=message, actual=actual, hint=hint, evidence=Evidence(log=unit.log[-20_000:]))
 
-    def problem(check: str, message: str, actual: str, hint: str = "") -> Problem:
-        return Problem(check=check, message=message, actual=actual, hint=hint, evidence=Evidence(log=unit.log[-20_000:]))
 
-    none_ran = "" if cases else output.none_ran(unit.log)
+def _unfinished(unit: UnitRun, cases: list[junit.Case]) -> Problem | None:
+    """The tests that never ran may fail, so whoever accepts the known failures has not accepted this."""
+    hint = ""
     if unit.status is None:
-        hint = "Raise `unit.timeout` if the tests need longer."
-        return problem(RUNNER, f"`{unit.command}` did not finish in time", last_line(unit.log), hint)
+        how, actual, hint = "did not finish in time", last_line(unit.log), "Raise `unit.timeout` if the tests need longer."
+    elif unit.status < 0:
+        how, actual = f"was killed by signal {-unit.status}", output.why_it_failed(unit.log)
+    elif actual := early_stops.sign(unit, cases):
+        how = "ended before pytest had finished" if "pytest" in unit.command else "ended before its last test"
+        if unit.status and not cases:
+            actual = "\n".join(dict.fromkeys([output.why_it_failed(unit.log), actual]))
+    elif unit.status and unit.patterns and not unit.reports and not _found_no_test(unit):
+        how, actual = f"ended with status {unit.status}", output.why_it_failed(unit.log)
+    else:
+        return None
+    return replace(_problem(unit, RUNNER, f"`{unit.command}` {how}", actual, hint), waivable=False)
+
+
+def _found_no_test(unit: UnitRun) -> bool:
     # Some runners say with their status that they found no test, but an error in the log is a better clue.
-    if unit.status and not (none_ran and output.none_ran(telling_line(unit.log))):
-        how = f"was killed by signal {-unit.status}" if unit.status < 0 else f"ended with status {unit.status}"
-        though = ", though no test failed" if cases else ""
-        return problem(RUNNER, f"`{unit.command}` {how}{though}", output.why_it_failed(unit.log))
-    if sign := output.cut_short(unit.log):
-        return problem(RUNNER, f"`{unit.command}` ended before pytest had finished", sign)
-    if none_ran:
-        return problem(SOME_RAN, "no unit test ran", none_ran)
-    if unreadable:
-        return problem(REPORT, "the JUnit XML cannot be read", unreadable)
-    if unit.unmet and unit.stale and not unit.reports:
-        hint = "Make the runner write it on every run. Gradle needs `cleanTest test`."
-        return problem(REPORT, "the JUnit XML is stale: this run did not write it", f"{unit.stale[0]} is from before", hint)
-    if unit.unmet:
-        hint = "`junit` is relative to the target's `cwd`, and the runner must be told to write there."
-        return problem(REPORT, "the JUnit XML is missing", f"nothing new matches {', '.join(unit.unmet)}", hint)
+    return bool(output.none_ran(unit.log) and output.none_ran(telling_line(unit.log)))
+
+
+def _doubt(unit: UnitRun, cases: list[junit.Case], unreadable: str, admitted: bool) -> Problem | None:
+    """The first reason why a whole run in which no test failed is still no pass."""
+    if unit.status and (cases or not _found_no_test(unit)):
+        message = f"`{unit.command}` ended with status {unit.status}{', though no test failed' if cases else ''}"
+        return _problem(unit, RUNNER, message, output.why_it_failed(unit.log))
+    if not cases and (none_ran := output.none_ran(unit.log)):
+        return _problem(unit, SOME_RAN, "no unit test ran", none_ran)
+    if lost := _lost_xml(unit, unreadable):
+        return lost
     if admitted:
-        return problem(REPORT, "the JUnit XML counts a failure, but names no failed test", telling_line(unit.log))
+        return _problem(unit, REPORT, "the JUnit XML counts a failure, but names no failed test", telling_line(unit.log))
     if unit.patterns and all(case.test.outcome == "skipped" for case in cases):
-        return problem(SOME_RAN, "no unit test ran", f"all {len(cases)} were skipped" if cases else "the XML lists no test")
+        actual = f"all {len(cases)} were skipped: {_skips(cases)}" if cases else "the XML lists no test"
+        return _problem(unit, SOME_RAN, "no unit test ran", actual)
     return None
 
 
+def _lost_xml(unit: UnitRun, unreadable: str) -> Problem | None:
+    if unreadable:
+        return _problem(unit, REPORT, "the JUnit XML cannot be read", unreadable)
+    if unit.unmet and unit.stale and not unit.reports:
+        message, hint = "the JUnit XML is stale: this run did not write it", "Make the runner write it on every run."
+        return _problem(unit, REPORT, message, f"{unit.stale[0]} is from before", f"{hint} Gradle needs `cleanTest test`.")
+    if unit.unmet:
+        hint = "`junit` is relative to the target's `cwd`, and the runner must be told to write there."
+        return _problem(unit, REPORT, "the JUnit XML is missing", f"nothing new matches {', '.join(unit.unmet)}", hint)
+    return None
+
+
+def _skips(skipped: list[junit.Case]) -> str:
+    return ", ".join(f"{case.name} ({clip(case.test.message, 60)})" if case.test.message else case.name for case in skipped[:20])
+
+
 def _remarks(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
-    skipped = [case.name for case in cases if case.test.outcome == "skipped"]
+    skipped = [case for case in cases if case.test.outcome == "skipped"]
     if 0 < len(skipped) < len(cases):
-        yield Problem(
-            check=SKIPPED, message=f"{len(skipped)} of {len(cases)} unit tests were skipped", actual=", ".join(skipped[:20])
-        )
-    for case in cases:
-        if case.flaky:
-            yield Problem(check=FLAKY, subject=case.name, message=f"the unit test {case.name} passed only when it was run again")
+        yield Problem(check=SKIPPED, message=f"{len(skipped)} of {len(cases)} unit tests were skipped", actual=_skips(skipped))
+    yield from _flaky(unit, cases)
     if cases and not unit.command:
         yield Problem(
             check=EARLIER,
             message="no unit test was run: the results are those of an earlier job",
             actual=", ".join(unit.patterns),
         )
+
+
+def _flaky(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
+    names = [case.name for case in cases if case.flaky and case.test.outcome == "passed"]
+    # The log does not say how a retry ended, so it counts only when nothing failed in the end.
+    log = "" if unit.status or any(case.test.outcome == "failed" for case in cases) else unit.log
+    for name in (names := names or output.flaky(log)):
+        yield Problem(check=FLAKY, subject=name, message=f"the unit test {name} passed only when it was run again")
+    if not names and (summary := output.reruns(log)):
+        yield Problem(check=FLAKY, message="a unit test passed only when it was run again", actual=summary)

@@ -22,17 +22,17 @@ _HINT = (
 )
 
 
-def is_stray(case: Case) -> bool:
+def is_layer_test(case: Case) -> bool:
     return bool(_NO_FIXTURE.search(case.trace))
 
 
-def as_skipped(stray: Case) -> UnitTest:
-    return stray.test.model_copy(update={"outcome": "skipped", "message": "it needs a fixture of mcp-layers"})
+def as_skipped(case: Case) -> UnitTest:
+    return case.test.model_copy(update={"outcome": "skipped", "message": "it needs a fixture of mcp-layers"})
 
 
-def without_strays(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list[Case]]:
+def without_layer_tests(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list[Case]]:
     """Leave out the tests that lacked one of our fixtures. Raise Unavailable if ours have spoilt the run in another way."""
-    own = [case for case in cases if not is_stray(case)]
+    own = [case for case in cases if not is_layer_test(case)]
     failures = [case for case in own if case.test.outcome == "failed"]
     if not unit.status or any(not _NO_PLUGIN.search(case.trace) for case in failures):
         return unit, own
