@@ -314,8 +314,8 @@ def test_a_stated_type_outranks_the_look_of_the_address(tmp_path):
 
 
 def test_broken_toml_is_refused_with_its_line(tmp_path):
-    with pytest.raises(Refused, match=r"not TOML.*line 2"):
-        imported(tmp_path, b"[mcp_servers.a]\ncommand = x\n", "config.toml")
+    with pytest.raises(Refused, match=r"not TOML.*line 2.*NO-BREAK SPACE"):
+        imported(tmp_path, "[mcp_servers.a]\ncommand =\xa01\n".encode(), "config.toml")
 
 
 def test_what_a_server_says_stays_text():

@@ -128,6 +128,13 @@ def test_the_arguments_in_server_json_are_given_to_the_local_build(init, folder,
     assert (started, "env" in target, "asks for SHOP_TOKEN" in said) == (starts, False, True)
 
 
+def test_a_server_json_can_say_that_it_serves_on_http(init):
+    port = {"type": "positional", "valueHint": "port", "default": "80"}
+    package = {"packageArguments": [port], "transport": {"type": "streamable-http", "url": "http://127.0.0.1:{port}/mcp"}}
+    target, _, _ = init("Fake.transport = 'http'", package)
+    assert (target["args"], target["url"], target["tools"]) == (["{port}"], "http://127.0.0.1:{port}/mcp", ["divide", "echo"])
+
+
 def test_when_nothing_answers_that_is_said_and_the_likeliest_way_is_written(init):
     target, said, _ = init(SUBCOMMANDS + "; sys.exit('no token was given')", NEEDS_TOKEN)
     assert (target["args"], target["env"], "tools" in target) == (["stdio"], {"SHOP_TOKEN": "${SHOP_TOKEN}"}, False)

@@ -120,7 +120,7 @@ def _draft(name: str, entry: dict[str, Any], workspace: Path, folder: Path) -> D
         raise Refused("an extension of Zed starts it, and the file does not say how")
     else:
         raise Refused("it has neither `command` nor `url`")
-    if seconds := entry.get("startup_timeout_sec"):
+    if isinstance(seconds := entry.get("startup_timeout_sec"), int | float):
         draft.settings["startup_timeout"] = seconds
     if entry.get("envFile"):
         draft.notes.append("The client also loads an `envFile`. Export its variables, which the server then inherits.")

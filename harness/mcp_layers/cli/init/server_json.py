@@ -45,7 +45,7 @@ def _way(package: dict[str, Any]) -> dict[str, Any] | None:
     arguments, transport = _entries(package, "packageArguments"), _table(package.get("transport"))
     variables = [*_entries(package, "environmentVariables"), *_container_variables(package)]
     url = None
-    if transport.get("type", "stdio") != "stdio" and not (url := _url(str(transport.get("url")), [*arguments, *variables])):
+    if transport.get("url") and not (url := _url(str(transport["url"]), [*arguments, *variables])):
         return None
     return {
         "args": [word for argument in arguments for word in _words(argument)],

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_layers.cli.init.draft import Refused
+from mcp_layers.config.mistakes import syntax_hint
 from mcp_layers.runtime.fingerprint import files_under
 
 _NOT_SOURCE = {"node_modules", "target", "build", "dist", "out", "vendor", "site-packages", "examples", "docs"}
@@ -50,6 +51,8 @@ def read_data(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise Refused(f"{path} is not UTF-8, at line {line}: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Refused(f"{path} is not TOML: {error}.{syntax_hint(text, str(error))}") from None
     except (ValueError, RecursionError) as error:
         raise Refused(f"{path} is not {form}: {str(error).replace('<string>:', 'line ')}") from None
     if not isinstance(found, dict):
