@@ -42,3 +42,18 @@ def test_a_limit_that_few_meet_counts_for_a_named_provider(check, entry, provide
     judge(kind, check).fails(check, f"(?i){provider}", unnamed)
     judge(kind, check, providers={"gemini": "error"}).fails(check, severity=unnamed)
     judge(kind, check, providers={provider: "error"}).fails(check, severity="error")
+
+
+def test_the_name_of_a_framework_in_the_log_changes_no_severity():
+    def severities(banner):
+        class Lax(Fake):
+            def started(self):
+                self.log(banner)
+
+            def tools_call(self, params, client):
+                return {"content": [], "isError": len(params["arguments"]) < 2}
+
+        Lax.transport = "http"
+        return [(finding.check, finding.severity) for finding in judge(Lax, "inputs.validated").findings]
+
+    assert severities("FastMCP 4") == severities(":: Spring Boot ::") == severities("ready") != []

@@ -1,7 +1,7 @@
-"""Recognises what a server is built with, so that a hint can speak its language."""
+"""Recognises what a server is built with, so that a hint can speak its language. It is a guess, and decides nothing else."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mcp_layers.engine.target import TargetRun
@@ -29,11 +29,6 @@ def advice(
 ) -> str:
     own = {"Spring AI": spring, "FastMCP": fastmcp or python, "Python": python, "Node": node}
     return own.get(run.facts.server.get("framework", "")) or otherwise
-
-
-def sdks_doing(run: "TargetRun") -> Literal["note"] | None:
-    """The severity of a harmless fault in what a framework does by itself, which the server's author cannot change."""
-    return "note" if run.facts.server.get("framework") in ("FastMCP", "Spring AI") else None
 
 
 def tools_fault(run: "TargetRun") -> str:

@@ -191,6 +191,12 @@ class Probe:
             more |= {key: exchange.result[key] for key in ("requestState",) if key in exchange.result}
         return exchange
 
+    async def restart(self) -> None:
+        """Let the next client have a new process, if we start the server. On stdio, each client has one anyway."""
+        if self.settings.launched and self.transport != "stdio":
+            await self.run.sessions.close_all()
+            await self.run.servers.stop_all()
+
     @asynccontextmanager
     async def fresh(self, *, greet: bool = True, capabilities: dict[str, Any] | None = None) -> AsyncIterator["Probe"]:
         """A new client. On stdio it costs a start of the server. Without `greet`, allow for that start in the first time-out."""

@@ -305,7 +305,7 @@ def test_a_configured_host_tries_the_servers_allowed_hosts():
 
 def test_ignoring_the_version_header_warns():
     judged = judge(behind(OldHttp, without("MCP-Protocol-Version")), "http.version-header")
-    judged.fails("http.version-header", "not refused with 400", "warning")
+    judged.fails("http.version-header", "not refused with 400", "note")
 
 
 def test_comparing_an_encoded_name_fails():

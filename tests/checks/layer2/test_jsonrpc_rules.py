@@ -247,7 +247,7 @@ def test_ignoring_bad_json_is_a_note_and_a_500_warns():
 
     judge(Ignores, "jsonrpc.bad-input").fails("jsonrpc.bad-input", "-32700", "note")
     crashes = behind(OldHttp, lambda request, usual: Reply(500) if request.body and not request.message else usual())
-    judge(crashes, "jsonrpc.bad-input").fails("jsonrpc.bad-input", "HTTP 500", "warning")
+    judge(crashes, "jsonrpc.bad-input").fails("jsonrpc.bad-input", "HTTP 500", "note")
 
 
 @pytest.mark.parametrize(

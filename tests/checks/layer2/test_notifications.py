@@ -36,8 +36,8 @@ def test_logging_against_the_rules():
         return judge(type("Broken", (Logging,), attributes), "lists.served", "logging.*")
 
     judged(logging_setLevel=None).fails("logging.level-settable", "declares logging", "error")
-    judged(read_meta=Fake.read_meta).fails("logging.bad-level-refused", "server/discover succeeds", "warning")
-    judged(logging_setLevel=lambda *_: {}, revisions=LEGACY).fails("logging.bad-level-refused", "setLevel succeeds", "warning")
+    judged(read_meta=Fake.read_meta).fails("logging.bad-level-refused", "server/discover succeeds", "note")
+    judged(logging_setLevel=lambda *_: {}, revisions=LEGACY).fails("logging.bad-level-refused", "setLevel succeeds", "note")
     judged(capabilities={"tools": {}}).fails("logging.declared", severity="warning")
     judged(wants_logs=lambda *_: True).fails("logging.only-on-request", "tools/list", "warning")
 

@@ -104,15 +104,39 @@ def spoiling(said):
     return Spoiling
 
 
-def test_state_that_overlap_corrupts():
-    overlap(spoiling("Unexpected non-whitespace character after JSON")).fails(
-        "overlap.results-right", "fails even alone", "error"
-    )
+WORDINGS = pytest.mark.parametrize("said", ["Unexpected token in JSON", "Busy, try again", "出错了"])
 
 
-@pytest.mark.parametrize("said", ["Rate limit exceeded", "Out of stock"])
-def test_a_refusal_that_is_the_servers_policy_is_no_fault(said):
-    overlap(spoiling(said)).passes("overlap.all-answered", "overlap.results-right")
+def refusing(said, when):
+    class Refusing(Concurrent):
+        tools = [tool("echo", safe=False, words="string")]
+        made = 0
+
+        def run_echo(self, words):
+            self.made += 1
+            if when(self):
+                raise Refusal(-32603, said)
+            return text(words)
+
+    return Refusing
+
+
+@WORDINGS
+def test_state_that_overlap_corrupts(said):
+    overlap(spoiling(said)).fails("overlap.results-right", "fails even alone", "error")
+
+
+@WORDINGS
+def test_a_call_that_fails_beside_one_other(said):
+    overlap(refusing(said, lambda server: len(server.running) > 1)).fails("overlap.results-right", "when calls overlap", "error")
+
+
+@WORDINGS
+@pytest.mark.parametrize(
+    "limit", [lambda server: server.made > 8, lambda server: len(server.running) > 4], ids=["quota", "seats"]
+)
+def test_a_refusal_that_is_the_servers_policy_is_no_error(said, limit):
+    assert overlap(refusing(said, limit)).verdict == "passed"
 
 
 def test_a_rate_limit_over_http_is_no_fault():

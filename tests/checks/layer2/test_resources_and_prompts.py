@@ -89,7 +89,7 @@ def test_a_prompt_with_a_system_role_is_found_although_it_needs_arguments():
     system = server(prompts_get=answering({"messages": [{"role": "system", "content": {"type": "text", "text": "Be brief."}}]}))
     judge(system, "prompts.fetchable", "results.well-formed").fails("results.well-formed", "greet.*role", "error")
     held_back = server(prompts_get=refusing(0, "role: Input should be 'user' or 'assistant'"))
-    judge(held_back, "prompts.fetchable").fails("prompts.fetchable", "role", "error")
+    judge(held_back, "prompts.fetchable").fails("prompts.fetchable", "role", "warning")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,13 @@ def test_a_prompt_with_a_system_role_is_found_although_it_needs_arguments():
 def test_a_prompt_that_fails_is_a_fault_unless_we_invented_its_arguments(arguments, said, severities):
     kind = server(prompts=[{"name": "greet", "arguments": arguments}], prompts_get=refusing(-32602, said))
     assert [finding.severity for finding in judge(kind, "prompts.fetchable").findings] == severities
+
+
+def test_words_about_an_unknown_prompt_are_compared_with_a_control():
+    def forgets(self, params, client):
+        raise Refusal(-32602, "Unknown prompt style for greet" if params["name"] == "greet" else "Not found")
+
+    judge(server(prompts_get=forgets), "prompts.fetchable").fails("prompts.fetchable", "Unknown prompt", "warning")
 
 
 def test_a_prompt_that_takes_anything():

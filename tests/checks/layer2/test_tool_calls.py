@@ -42,7 +42,8 @@ def test_output_that_fits_and_a_plain_error_pass():
     ],
 )
 def test_output_that_breaks_its_schema(result, saying):
-    assert measuring(result).fails("tools.output-fits-schema", saying, "error").subject == "measure"
+    severity = "warning" if "SDK" in saying else "error"
+    assert measuring(result).fails("tools.output-fits-schema", saying, severity).subject == "measure"
 
 
 def test_an_old_revision_needs_structured_content_only_if_clients_must_use_it():
@@ -69,7 +70,7 @@ def test_a_pattern_that_explodes_on_the_output_is_given_up_on():
     [text("Object of type datetime is not JSON serializable", is_error=True), Refusal(-32602, "Invalid tools/call result: []")],
 )
 def test_a_value_that_cannot_be_sent(result):
-    measuring(result).fails("tools.result-sendable", "cannot send", "error")
+    measuring(result).fails("tools.result-sendable", "cannot send", "warning")
 
 
 def test_a_failure_as_a_protocol_error():
@@ -109,6 +110,13 @@ def test_a_listed_tool_that_the_server_does_not_know(answer):
     judged.fails("tools.listed-callable", "does not know it", "error")
 
 
+def test_a_tool_that_only_talks_of_an_unknown_tool_is_not_failed():
+    kind = type("Talks", (Fake,), {"tools": [tool("cities")], "run_cities": lambda self: text("No such tool", is_error=True)})
+    judged = judge(kind, "tools.listed-callable", "calls.declared", calls=[{"tool": "cities", "error": True}])
+    judged.fails("tools.listed-callable", "No such tool", "warning")
+    judged.passes("calls.declared")
+
+
 def test_one_wording_for_every_failure_proves_nothing():
     kind = type("Terse", (Fake,), {"tools_call": lambda self, params, client: text(f"{params['name']} failed", is_error=True)})
     judge(kind, "tools.listed-callable").passes("tools.listed-callable")
@@ -127,7 +135,7 @@ def test_a_call_without_an_arguments_key():
 
     calls = [{"tool": "now"}]
     judge(Lenient, "tools.arguments-optional", calls=calls).passes("tools.arguments-optional")
-    judge(Strict, "tools.arguments-optional", calls=calls).fails("tools.arguments-optional", "left out", "error")
+    judge(Strict, "tools.arguments-optional", calls=calls).fails("tools.arguments-optional", "left out", "warning")
 
 
 def test_a_call_that_fails_only_in_an_older_revision():

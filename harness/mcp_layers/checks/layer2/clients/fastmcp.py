@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from operator import methodcaller
 from typing import Any
 
-from mcp_layers.checks.layer2.declared.results import says_unknown_tool
+from mcp_layers.checks.layer2.declared.results import is_unknown_tool
 from mcp_layers.clients import limits
 from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.fastmcp.client import Attempt
@@ -91,7 +91,7 @@ async def call_fault(server: Probe, attempt: Attempt, *, invented: bool, timeout
             # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
             await server.call(name, arguments, timeout=timeout, invented=invented)
             message += ", though it does through ours"
-    elif invented and says_unknown_tool(exchange, reply):
+    elif invented and await is_unknown_tool(server, exchange, reply):
         message = f"{name} is listed, but the server does not know it when it is called"
         return Problem(check=CALLS, subject=name, message=message, actual=reply.shown, evidence=evidence_of(attempt))
     elif attempt.error is None or exchange.error or exchange.result.get("resultType") == "input_required":

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from mcp_layers.checks.common.gateways import turned_away
+from mcp_layers.checks.common.unknown_names import answered_alike, call_unknown
 from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
 from mcp_layers.checks.layer2.tools.offered import not_offered
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
@@ -15,7 +16,7 @@ from mcp_layers.engine.plan import labelled
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.model.matching import Reply, describe, unmet
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
@@ -54,6 +55,15 @@ def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
     return exchange.code == -32601 or (reply.is_error and bool(re.search(wording, reply.text[:300])) and _is_about(name, reply))
 
 
+async def is_unknown_tool(server: Probe, exchange: Exchange, reply: Reply) -> bool:
+    """The server says so, and just as it does of a tool that does not exist."""
+    if exchange.code == -32601:
+        return True
+    with suppress(NotApplicable):
+        return says_unknown_tool(exchange, reply) and answered_alike(exchange, await call_unknown(server))
+    return False
+
+
 def _is_about(name: str, reply: Reply) -> bool:
     """A tool that looks up other tools can say the same of them."""
     return bool(re.search(name, reply.text[:300])) or not re.search(r"(?i)tool\b.*[:'\"]\s*\w", reply.text[:300])
@@ -73,7 +83,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     server.run.memo["declared call", subject] = exchange
     reply = Reply.of(exchange.reply, server.settings.error_pattern)
     misfit = _fault_in(tool, call.arguments)
-    if says_unknown_tool(exchange, reply) and not (isinstance(call.error, str) and not unmet(call, reply)):
+    if not (isinstance(call.error, str) and not unmet(call, reply)) and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
     elif problem := await _judge(exchange, call, reply, subject, misfit or _blame(server)):

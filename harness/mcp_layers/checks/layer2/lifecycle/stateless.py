@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from mcp_layers.checks.layer2.transport.jsonrpc import META_KEY
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
-from mcp_layers.engine.frameworks import sdks_doing
 from mcp_layers.engine.listing import Listing, declared_lists, read_pages
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -197,7 +196,6 @@ def is_refused(exchange: Exchange, code: int) -> bool:
 def refusal_missing(server: Probe, exchange: Exchange, code: int, message: str, subject: str = "") -> Problem:
     return Problem(
         subject=subject,
-        severity=sdks_doing(server.run),
         message=message,
         expected=f"HTTP 400 with the error {code}" if server.transport == "http" else f"the error {code}",
         actual=exchange.summary,

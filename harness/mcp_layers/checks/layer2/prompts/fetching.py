@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from mcp_layers.checks.common.refusals import unless_refused
+from mcp_layers.checks.common.unknown_names import answered_alike
 from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries
-from mcp_layers.clients.exchange import as_objects, evidence
+from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -14,6 +15,7 @@ from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unas
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL
 
+_NO_SUCH_PROMPT = "mcp_layers_no_such_prompt"
 _BAD_ROLE = re.compile(r"(?i)'user' or 'assistant'|could not convert prompt result")
 _UNKNOWN = re.compile(r"(?i)\b(?:unknown|no such) prompt\b(?! arg)|\bprompt\W{1,3}(?:\S+ )?not found")
 
@@ -24,6 +26,11 @@ async def listed_prompts(server: Probe) -> list[dict[str, Any]]:
 
 def _required(prompt: dict[str, Any]) -> list[str]:
     return [str(one.get("name")) for one in as_objects(prompt.get("arguments")) if one.get("required") is True]
+
+
+async def _get_unknown(server: Probe) -> Exchange:
+    with unasked():
+        return await server.complete("prompts/get", {"name": _NO_SUCH_PROMPT, "arguments": {}})
 
 
 @check("prompts.fetchable", order=35, revisions=ALL, spec="server/prompts#getting-a-prompt")
@@ -44,19 +51,20 @@ async def fetchable(server: Probe) -> AsyncIterator[Problem]:
                 "prompts/get", params, timeout=PATIENCE if invented else None, may_time_out=bool(invented)
             )
         said = str(got.error.get("message"))
-        whatever_the_arguments = got.code == -32601 or _BAD_ROLE.search(said) or (_UNKNOWN.search(said) and name in said)
+        sounds_unknown = bool(_UNKNOWN.search(said)) and name in said
+        whatever_the_arguments = got.code == -32601 or (sounds_unknown and answered_alike(got, await _get_unknown(server)))
         if (
             got.error
             and got.code != -32021
             and got.status != 429
-            and (whatever_the_arguments or not (invented or name in declared))
+            and (whatever_the_arguments or sounds_unknown or _BAD_ROLE.search(said) or not (invented or name in declared))
         ):
             logged = await logged_error(got)
             yield Problem(
                 subject=name,
                 message=f"the prompt {name} is listed, but prompts/get fails",
                 # It may want one of its optional arguments.
-                severity=None if whatever_the_arguments or not prompt.get("arguments") else "warning",
+                severity=None if whatever_the_arguments or not (prompt.get("arguments") or name in declared) else "warning",
                 expected="its messages",
                 actual=with_log(got.summary, logged),
                 hint='A message\'s role is "user" or "assistant".' if _BAD_ROLE.search(said + logged) else "",
@@ -72,7 +80,7 @@ async def bad_request_refused(server: Probe) -> AsyncIterator[Problem]:
     if not (prompts := await listed_prompts(server)):
         raise NotApplicable("the server lists no prompts")
     needy = [(prompt["name"], "a missing required argument") for prompt in prompts if _required(prompt)]
-    for name, what in [("mcp_layers_no_such_prompt", "an unknown prompt"), *needy[:1]]:
+    for name, what in [(_NO_SUCH_PROMPT, "an unknown prompt"), *needy[:1]]:
         with unasked():
             got = await server.complete("prompts/get", {"name": name, "arguments": {}})
         for problem in unless_refused(got, what, -32602):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator
 
+from mcp_layers.checks.common.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown
 from mcp_layers.checks.layer2.declared.results import says_unknown_tool
 from mcp_layers.checks.layer2.tools.definitions import offered
 from mcp_layers.clients.exchange import Exchange, evidence
@@ -16,24 +17,14 @@ from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 
-_NO_SUCH_TOOL = "mcp_layers_no_such_tool"
 _MOST_TRIED_BARE = 5
-_TYPESCRIPT_SDK = re.compile(r"MCP error -32602: (?:Input validation error: )?Invalid arguments for tool ")
-
-
-async def _call_unknown(server: Probe) -> Exchange:
-    if "unknown tool" not in server.run.memo:
-        with unasked():
-            server.run.memo["unknown tool"] = await server.call(_NO_SUCH_TOOL, {})
-    exchange: Exchange = server.run.memo["unknown tool"]
-    return exchange
 
 
 @check("tools.unknown-refused", order=34, severity="warning", spec="server/tools#error-handling")
 async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
     """A call of a tool that does not exist gets a JSON-RPC error."""
     await offered(server)
-    exchange = await _call_unknown(server)
+    exchange = await call_unknown(server)
     if exchange.succeeded:
         flagged = Reply.of(exchange.reply, server.settings.error_pattern).is_error
         yield Problem(
@@ -51,10 +42,10 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
 async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
     """The server knows each tool that it lists, when that tool is called."""
     trials = (await survey(server)).answered
-    unknown = Reply.of((await _call_unknown(server)).reply).text
+    unknown = await call_unknown(server)
 
     def is_like_unknown(trial: Trial) -> bool:
-        return _NO_SUCH_TOOL in unknown and trial.reply.text == unknown.replace(_NO_SUCH_TOOL, trial.tool)
+        return NO_SUCH_TOOL in unknown.summary and answered_alike(trial.exchange, unknown)
 
     # The wording proves something only if the server has other words for other failures.
     has_other_words = any(trial.reply.is_error and not is_like_unknown(trial) for trial in trials)
@@ -71,6 +62,7 @@ async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
     for trial in (trial for trial in lost if trial.tool in still_listed):
         yield Problem(
             subject=trial.tool,
+            severity=None if answered_alike(trial.exchange, unknown) or trial.exchange.code == -32601 else "warning",
             message=f"{trial.tool} is listed, but the server does not know it when it is called",
             actual=trial.reply.shown,
             hint="Make the list and the dispatch from one table.",
@@ -84,7 +76,8 @@ def _says_unknown(trial: Trial) -> bool:
     return bool(unflagged) or says_unknown_tool(trial.exchange, trial.reply)
 
 
-@check("tools.arguments-optional", order=73, spec="server/tools#calling-tools")
+# A warning, because agents always send the key, and the TypeScript SDK needs it.
+@check("tools.arguments-optional", order=73, severity="warning", spec="server/tools#calling-tools")
 async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
     """A call that works with empty `arguments` also works without that key."""
     bare = {call.tool: call for call in await known_calls(server) if call.succeeded and not call.arguments and call.seconds < 1}
@@ -103,7 +96,6 @@ async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
             yield Problem(
                 subject=name,
                 message=f'{name} works with "arguments": {{}}, but fails when arguments is left out',
-                severity="warning" if _TYPESCRIPT_SDK.search(said) else None,
                 actual=said,
                 hint="The key is optional, and the Python SDK's client leaves it out. Read a missing one as {}.",
                 evidence=evidence(empty, without),

@@ -3,9 +3,8 @@
 import re
 from collections.abc import AsyncIterator
 
-from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import named
-from mcp_layers.engine.frameworks import sdks_doing
 from mcp_layers.engine.invented_calls import Trial, call_invented, free_tools, survey, with_call
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -77,13 +76,18 @@ async def validated(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(
             subject=trial.tool,
             message=f"{trial.tool} succeeds {what}, which its inputSchema does not allow",
-            # Jackson makes a string of anything.
-            severity=sdks_doing(server.run) if trial.case.kind == "wrong-type" else None,
+            # Some SDKs make a string of anything, and the tool then gets what it asked for.
+            severity="note" if trial.case.kind == "wrong-type" and await _is_text(server, trial.tool, field) else None,
             expected="a result with isError: true",
             actual=trial.reply.shown,
             hint="Validate the arguments against the schema. Models do send such calls.",
             evidence=evidence(trial.exchange),
         )
+
+
+async def _is_text(server: Probe, tool: str, field: str) -> bool:
+    schema = as_object((await server.tools())[tool].get("inputSchema"))
+    return as_object(as_object(schema.get("properties")).get(field)).get("type") == "string"
 
 
 @check("inputs.strings-stay-strings", order=73, severity="warning")

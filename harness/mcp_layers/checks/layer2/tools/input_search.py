@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_layers.checks.layer2.tools.content import binary_encoded
 from mcp_layers.checks.layer2.tools.generated_inputs import escaped, reads_like_a_bug
-from mcp_layers.checks.layer2.tools.results import output_problems, result_sendable
+from mcp_layers.checks.layer2.tools.results import output_problems
 from mcp_layers.checks.layer2.transport.shapes import results_well_formed
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.connect.diagnosis import fingerprint, named
@@ -86,7 +86,6 @@ class _Trials:
         watched = [
             *results_well_formed(exchange, run),
             *output_problems(exchange, self._tool, run),
-            *result_sendable(exchange, run),
             *binary_encoded(exchange, run),
         ]
         if error := next((one for one in watched if one.severity is None and one.check is None), None):

@@ -21,7 +21,8 @@ from mcp_layers.schema.validation import Compiled, TooComplex
 _DISAGREE = "The tool does its work, and the caller gets an error. Correct the value or the schema."
 _STRUCTURED_SINCE = "2025-06-18"
 
-# How the TypeScript, Python and Java SDKs say that they have held back what the tool returned.
+# How the TypeScript, Python and Java SDKs say that they have held back what the tool returned. A tool can say the same of
+# something else, so these words give only a warning.
 _OUTPUT_REFUSED = re.compile(
     r"(?i)output validation (?:error|failed)|invalid structured content|output ?schema\b.{0,20}\bbut no structured"
     r"|does not match (?:the )?tool(?:'s)? output ?schema|response missing structured content"
@@ -60,8 +61,10 @@ def output_problems(exchange: Exchange, tool: dict[str, Any], run: TargetRun) ->
     if not isinstance(schema, dict):
         return
     if reply.is_error and _OUTPUT_REFUSED.search(reply.text[:600]):
-        message = f"{named(exchange)} returns what its outputSchema does not allow, and the server's SDK turns that into an error"
-        yield Problem(subject=name, message=message, expected=show(schema), actual=reply.shown, hint=_DISAGREE)
+        message = f"{named(exchange)} seems to return what its outputSchema does not allow, and the server's SDK refuses it"
+        yield Problem(
+            subject=name, severity="warning", message=message, expected=show(schema), actual=reply.shown, hint=_DISAGREE
+        )
     # SDK clients hold a server to the schema in any revision, but agree on an old one only if there is no other.
     elif exchange.succeeded and _is_final(result) and exchange.revision >= min([_STRUCTURED_SINCE, *run.sessions.spoken[:1]]):
         if "structuredContent" in result and not (reply.is_error and reply.structured is None):
@@ -101,7 +104,7 @@ def _misfits(exchange: Exchange, schema: dict[str, Any], run: TargetRun, *, is_e
         )
 
 
-@watch("tools.result-sendable", rank=Rank.SHAPE, spec="server/tools#tool-result")
+@watch("tools.result-sendable", severity="warning", rank=Rank.SHAPE, spec="server/tools#tool-result")
 def result_sendable(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     """What a tool returns can be written as a result, so that the server does not send an error instead."""
     if exchange.method != "tools/call" or not exchange.response:
@@ -112,7 +115,7 @@ def result_sendable(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
     if reply.is_error and not expected and (said := _RESULT_REFUSED.search(reply.text[:600])) and said[0] not in show(arguments):
         yield Problem(
             subject=exchange.subject,
-            message=f"{named(exchange)} returns a value that the server cannot send as a result",
+            message=f"{named(exchange)} seems to return a value that the server cannot send as a result",
             actual=reply.shown,
             hint=f"The arguments are not the cause: {tools_fault(run)} "
             "Return text or JSON values, also when there is nothing to say.",

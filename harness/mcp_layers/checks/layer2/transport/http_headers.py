@@ -6,7 +6,6 @@ from typing import Any
 from mcp_layers.checks.layer2.lifecycle.stateless import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.frameworks import sdks_doing
 from mcp_layers.engine.listing import declared_lists
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -64,7 +63,7 @@ async def header_spellings(server: Probe) -> AsyncIterator[Problem]:
 @check(
     "http.version-header",
     order=80,
-    severity="warning",
+    severity="note",
     revisions=between("2025-06-18", LEGACY[-1]),
     newest_only=True,
     transports={"http"},
@@ -77,7 +76,10 @@ async def version_header(server: Probe) -> AsyncIterator[Problem]:
     if ping.status != 400:
         message = f"a request with an unsupported {_VERSION} is not refused with 400"
         yield Problem(
-            severity=sdks_doing(server.run), message=message, expected="HTTP 400", actual=ping.summary, evidence=evidence(ping)
+            message=message,
+            expected="HTTP 400",
+            actual=ping.summary,
+            evidence=evidence(ping),
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
 from mcp_layers.clients.http import SESSION_ID
-from mcp_layers.engine.frameworks import advice, sdks_doing
+from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
@@ -124,9 +124,7 @@ async def no_sessions(server: Probe) -> AsyncIterator[Problem]:
             exchange = await client.http(method, headers={"Accept": EVENT_STREAM})
             if exchange.status != 405:
                 message = f"{method} is not answered with 405"
-                yield Problem(
-                    subject=method, severity=sdks_doing(server.run), message=message, expected="HTTP 405", actual=exchange.summary
-                )
+                yield Problem(subject=method, message=message, expected="HTTP 405", actual=exchange.summary)
         exchange = await client.send(await client.message("server/discover"), headers={SESSION_ID: str(uuid.uuid4())})
         if _session_id(exchange) or not exchange.succeeded:
             message = "the server sends a session id" if exchange.succeeded else "a request with a session id is refused"

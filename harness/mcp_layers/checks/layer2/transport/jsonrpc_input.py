@@ -8,7 +8,6 @@ from mcp_layers.checks.layer2.transport.jsonrpc import BATCHING
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects, evidence
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect.diagnosis import has_ended, how_it_ended, recover
-from mcp_layers.engine.frameworks import sdks_doing
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.target import TargetRun
@@ -20,7 +19,6 @@ from mcp_layers.runtime.log import error_line
 _IDS = (0, 1_800_000_000_000, "7", "request-8")
 _RARE_IDS = ("é-西湖-😀", -1)
 _UNKNOWN = "mcp-layers/no-such-method"
-_PYTHON_SDK_1_SAYS = "Invalid request parameters"
 _BAD_INPUT: dict[str, tuple[bytes, int]] = {
     "a message without a method": (b'{"jsonrpc":"2.0","id":91,"params":{}}', -32600),
     "text that is not JSON": (b'{"jsonrpc":"2.0","id":92,"method":', -32700),
@@ -64,7 +62,8 @@ async def unknown_method(server: Probe) -> AsyncIterator[Problem]:
     if exchange.code != -32601 or (needs_404 and exchange.status != 404):
         how = f"HTTP {exchange.status}" if exchange.code == -32601 or not exchange.response else _outcome(exchange)
         yield Problem(
-            severity="note" if exchange.error.get("message") == _PYTHON_SDK_1_SAYS else sdks_doing(server.run),
+            # The Python SDK 1 gives this code.
+            severity="note" if exchange.code == -32602 else None,
             message=f"an unknown method is answered with {how}",
             expected="HTTP 404 with the error -32601" if needs_404 else "the error -32601",
             actual=exchange.summary,
@@ -107,7 +106,7 @@ async def bad_input(server: Probe) -> AsyncIterator[Problem]:
         if status >= 500 or (status < 400 and code not in codes):
             yield Problem(
                 subject=what,
-                severity=sdks_doing(server.run) if status >= 500 else "note",
+                severity="note",
                 message=f"{what} is answered with HTTP {status}" if status >= 500 else f"{what} is not refused with {code}",
                 expected=f"the error {code}",
                 actual=exchange.summary,
@@ -122,7 +121,7 @@ async def _survived(client: Probe, message: Any, what: str) -> tuple[Exchange, l
     following = await client.send(await client.message(client.cheap_method), timeout=patience)
     if following.failure:
         problem = await _stopped(client.run, await client.session(), what, exchange, following)
-        raise Found(replace(problem, subject=what, severity=sdks_doing(client.run) or "warning"))
+        raise Found(replace(problem, subject=what, severity="warning"))
     values = [frame.value for frame in exchange.frames + following.frames]
     return exchange, [answer for value in values for answer in as_objects(value if isinstance(value, list) else [value])]
 

@@ -1,14 +1,12 @@
 """Log messages, and the level that the client sets for them."""
 
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 from weakref import WeakSet
 
 from mcp_layers.checks.common.refusals import unless_refused
 from mcp_layers.checks.layer2.lifecycle.capabilities import not_handled
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.clients.frames import Frame
-from mcp_layers.engine.frameworks import sdks_doing
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.target import TargetRun
@@ -36,7 +34,7 @@ async def level_settable(server: Probe) -> AsyncIterator[Problem]:
         yield not_handled("logging", exchange)
 
 
-@check("logging.bad-level-refused", order=80, severity="warning", spec="server/utilities/logging#error-handling")
+@check("logging.bad-level-refused", order=80, severity="note", spec="server/utilities/logging#error-handling")
 async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
     """An unknown log level gets the error -32602."""
     _needs_logging(server)
@@ -46,7 +44,7 @@ async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
         exchange = await client.send(await client.message(method, dict(params)))
     if exchange.code != -32601:
         for problem in unless_refused(exchange, "an unknown log level", -32602):
-            yield replace(problem, severity=problem.severity or sdks_doing(server.run))
+            yield problem
 
 
 @watch("logging.declared", severity="warning", spec="server/utilities/logging#capabilities")
