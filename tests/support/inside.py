@@ -86,6 +86,9 @@ class FakeBackend(Backend):
     async def build(self):
         pass
 
+    def let_others_build(self):
+        pass
+
     async def unit_tests(self):
         raise AssertionError("a fake has no unit tests")
 
