@@ -13,7 +13,7 @@ COUNTS_ITS_RUNS = 'try (var file = new java.io.FileWriter("target/runs", true)) 
 
 
 def builds(progress):
-    return sum(line.startswith("building: mvn package") and "(" not in line for line in progress)
+    return sum(line.startswith("building: mvn package") and "\n" not in line for line in progress)
 
 
 async def says(target):

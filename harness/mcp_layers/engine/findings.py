@@ -10,7 +10,7 @@ from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Accepted, Effect, Finding
 from mcp_layers.model.settings import Severity, Target, matches_any
 
-_TEXTS = ("subject", "message", "expected", "actual", "hint")
+_TEXTS = ("subject", "message", "place", "expected", "actual", "hint")
 
 
 @dataclass(frozen=True)

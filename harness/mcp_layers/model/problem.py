@@ -16,6 +16,8 @@ class Problem:
     """What is wrong, naming the tool and any diagnosis. Left out, it is the rule's sentence."""
     subject: str = ""
     """The tool, URI or pointer. A baseline keys on it, so it must be the same in every run."""
+    place: str = ""
+    """The file and line of the assertion that failed. Left out, it is that of the declared entry that is being checked."""
     expected: str = ""
     actual: str = ""
     hint: str = ""

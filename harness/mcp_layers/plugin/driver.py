@@ -41,7 +41,7 @@ class Driver:
     def __init__(self, invocation: Invocation, collection: Collection) -> None:
         self._invocation, self._collection = invocation, collection
         self.loop = Loop()
-        self._progress = Progress()
+        self._progress = Progress(after_dots=not invocation.config.option.mcp_only)
         self._workspace = Workspace(invocation.configuration.folder, self._progress.show)
         self._current: Subject | None = None
         self._members: list[Membership] = []
@@ -140,6 +140,10 @@ class Driver:
             if not settled:
                 self._judge(item, call, report)
             update = runner.take()
+            if member.planned and update.findings:
+                declared = getattr(member.planned.entry(runner.run.settings), "place", "")
+                for finding in update.findings:
+                    finding.place = finding.place or (declared if finding.layer != "setup" else "")
             _show(update, report, item, own_words=not settled and report.failed and not member.planned)
             report.sections = [(title, tamed(redactor.text(text))) for title, text in report.sections]
             if report.failed and (shown := tamed(redactor.text(report.longreprtext))) != report.longreprtext:
@@ -165,6 +169,7 @@ class Driver:
             problem = Problem(
                 subject=f"{file}::{item.nodeid.partition('::')[2]}",
                 message=f"{item.name} fails" if report.when == "call" else f"the {report.when} of {item.name} fails",
+                place=self._place(item, call),
                 actual=crash or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
                 evidence=Evidence(detail=report.longreprtext[-20_000:]),
             )
@@ -178,6 +183,16 @@ class Driver:
         elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == subject.run.name):
             for problem in self._finish():
                 subject.runner.report(problem, FIXTURE)
+
+    def _place(self, item: pytest.Item, call: pytest.CallInfo[None]) -> str:
+        """The last line of the user's own that the failure passed through."""
+        folders = (self._invocation.configuration.folder, item.path.parent)
+        for entry in reversed(call.excinfo.traceback if call.excinfo else []):
+            path = Path(entry.path)
+            foreign = "site-packages" in path.parts or entry.frame.f_globals.get("__name__", "").startswith("mcp_layers.")
+            if not foreign and any(map(path.is_relative_to, folders)):
+                return f"{Path(os.path.relpath(path, self._invocation.start)).as_posix()}:{entry.lineno + 1}"
+        return ""
 
     def _finish(self) -> list[Problem]:
         subject, self._current = self._current, None

@@ -35,7 +35,7 @@ class Workspace:
     folder: Path
     """The configuration's folder."""
     progress: Callable[[str], None] = lambda line: None
-    """Shows what a long build is doing."""
+    """Shows what a long build is doing. The first line names the step, and a second can hold its latest output."""
     shared: dict[Any, Any] = field(default_factory=dict)
     """Builds and unit runs, by their settings, so that targets which agree on them do them once."""
 

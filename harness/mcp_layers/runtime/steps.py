@@ -43,7 +43,7 @@ async def finish(process: Process, label: str, seconds: float, workspace: Worksp
         while (left := began + seconds - time.monotonic()) > 0:
             if (await asyncio.wait([ended], timeout=min(left, PROGRESS_SECONDS)))[0]:
                 break
-            workspace.progress(f"{label} ({time.monotonic() - began:.0f} s) {process.log.latest()}".rstrip())
+            workspace.progress(f"{label}\n{process.log.latest()}")
         status = process.status
     finally:
         ended.cancel()

@@ -1,5 +1,6 @@
 """junit_files/ holds what each runner wrote for the same four tests, less its properties, paths and inner stack frames."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,24 @@ def test_every_runner_gives_the_same_outcomes(file, saved):
     assert "126" in tests["multiplies"].message
     assert "25" in tests["multiplies"].message
     assert "\n" not in tests["multiplies"].message + tests["divides"].message
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_a_failure_gives_its_file_and_line(file):
+    (failed,) = (case for case in junit.read(file.read_bytes()).cases if case.test.outcome == "failed")
+    assert re.fullmatch(r"(/project/)?(calc[._]test\.\w+|CalculatorTest\.java):[34]", failed.place)
+
+
+@pytest.mark.parametrize(
+    ("trace", "place"),
+    [
+        ("at org.junit.AssertEquals.fail(AssertEquals.java:1)\nat a.ShopIT.buys(ShopIT.java:9)", "ShopIT.java:9"),
+        ("E   assert 1 == 2\n\ntests/test_shop.py:7: AssertionError", "tests/test_shop.py:7"),
+        ("cannot reach db.example.com:5432", ""),
+    ],
+)
+def test_the_place_of_a_failure_is_in_a_test(trace, place):
+    assert only_case(f'<testcase name="it"><failure>{trace}</failure></testcase>').place == place
 
 
 def test_colours_and_control_characters_do_not_make_it_unreadable():

@@ -18,6 +18,8 @@ from mcp_layers.runtime.log import error_line, without_colours
 
 # XML forbids these, but Node writes them.
 _CONTROL = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_PLACE = re.compile(r"(?<![^\s(])(?:file://)?([^\s():]{1,300}\.[a-z]{1,6}):(\d+)")
+_HOLDS_TESTS = re.compile(r"(?:^|/)(?:test_[^/]*|tests?)\.|[._](?:test|spec)\.|(?:Tests?|IT)\.")
 _SAYS_NOTHING = ("", "failed", "error", "collection failure", "test failure", "no test result found", "build error")
 _TEST_FILE = re.compile(r"(?:(?:/|[A-Z]:\\).*|(?:\S*[/\\])?(?:test(?:[-/\\]\S*)?|\S*[._-](?:test|spec)))\.[cm]?[jt]sx?")
 
@@ -38,6 +40,12 @@ class Case:
     @property
     def name(self) -> str:
         return self.test.title
+
+    @property
+    def place(self) -> str:
+        """Where it failed: the first line of a test file that its message or its trace names."""
+        named = _PLACE.findall(f"{self.test.message}\n{self.trace[:20_000]}")
+        return next((f"{file}:{line}" for file, line in named if _HOLDS_TESTS.search(file) and "node_modules" not in file), "")
 
 
 @dataclass(frozen=True)

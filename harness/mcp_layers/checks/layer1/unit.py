@@ -61,6 +61,7 @@ def _failures(cases: list[junit.Case]) -> Iterator[Problem]:
         yield Problem(
             subject=case.name,
             message=f"the unit test {case.name} fails{count}",
+            place=case.place,
             actual=case.test.message,
             evidence=Evidence(detail=clip(case.trace, 20_000)),
         )

@@ -57,7 +57,7 @@ async def greet(
 ) -> Greeting:
     """Open a session. While an HTTP server is not up yet, try again."""
     began = time.monotonic()
-    reporter = asyncio.create_task(_report_progress(run, server, began))
+    reporter = asyncio.create_task(_report_progress(run, server))
     try:
         while True:
             session = run.sessions.bare(server, revision)
@@ -118,7 +118,7 @@ async def await_http(run: "TargetRun", server: Server) -> None:
         await connection.close()
 
 
-async def _report_progress(run: "TargetRun", server: Server, began: float) -> None:
+async def _report_progress(run: "TargetRun", server: Server) -> None:
     while True:
         await asyncio.sleep(PROGRESS_SECONDS)
-        run.workspace.progress(f"waiting for it to answer ({time.monotonic() - began:.0f} s) {server.log.latest()}".rstrip())
+        run.workspace.progress(f"waiting for it to answer\n{server.log.latest()}")
