@@ -1,6 +1,8 @@
 """What pytest loads in every project, so it is tiny: the options, and the search for a configuration."""
 
+import contextlib
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,13 @@ import pytest
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
 
+_STARTED = pytest.StashKey[bool]()
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # The first moment at which we run, and pytest can refuse to go on at any later one.
+    if isinstance(config := pluginmanager.get_plugin("pytestconfig"), pytest.Config):
+        config.add_cleanup(lambda: _remove_reports_unless_started(config))
     group = parser.getgroup("mcp-layers", "MCP servers in three layers")
     for name, details in OPTIONS.items():
         group.addoption(f"--mcp-{name}", **details)
@@ -39,6 +46,24 @@ def pytest_configure(config: pytest.Config) -> None:
         from mcp_layers.plugin.activation import activate
 
         activate(config, path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    session.config.stash[_STARTED] = True
+
+
+def _remove_reports_unless_started(config: pytest.Config) -> None:
+    if _STARTED in config.stash or os.environ.get(NESTED) or hasattr(config, "workerinput"):
+        return
+    start, words = config.invocation_params.dir, list(config.invocation_params.args)
+    with contextlib.suppress(ValueError, TypeError):
+        words = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *words]
+    places = [start, *(start / word.partition("::")[0] for word in words if not word.startswith("-"))]
+    if any(word.startswith("--mcp-") for word in words) or any(find_configuration([place]) for place in places):
+        from mcp_layers.plugin import earlier_reports
+
+        earlier_reports.remove(start, words, "--mcp-")
 
 
 def _configuration(config: pytest.Config) -> Path | None:

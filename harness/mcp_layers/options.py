@@ -1,12 +1,16 @@
 """The options that pytest takes as --mcp-NAME, and `mcp-layers check` also as --NAME."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from mcp_layers.discovery import FILE_NAME
 
 NESTED = "MCP_LAYERS_NESTED"
 """Set for every process that we start. Unit tests that run under pytest find the same configuration, and must not recurse."""
+
+STAND_IN = Path(__file__).parent / "plugin" / "stand_in"
+"""On the PYTHONPATH of layer 1's command, for a pytest that does not have this package."""
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "config": {"metavar": "FILE", "help": f"the configuration (default: the nearest {FILE_NAME})"},

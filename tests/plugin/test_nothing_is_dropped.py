@@ -147,3 +147,72 @@ def test_tests_outside_the_configurations_folder_run_when_their_project_is_named
     ran = project.check("--config", ".ci/mcp-layers.toml", ".", "-k", "test_it or lists.served")
     ran.target().fails("test.passes", "stdio")
     ran.target().passes("lists.served")
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_check_runs_the_layers_tests_where_the_others_lack_plugins_and_modules(user, workers):
+    absent = "-p absent" if workers == "0" else ""
+    options = f"--strict-config --cov src {absent} --absent=1 -k '{HANDSHAKE} or test_it'"
+    settings = f"python_files = *_spec.py\nrequired_plugins = absent\nabsent = 1\nfilterwarnings = error\naddopts = {options}"
+    user.write("pytest.ini", f"[pytest]\n{settings}")
+    user.write("tests/conftest.py", "import absent")
+    user.write("target/conftest.py", "import pytest\n@pytest.fixture\ndef name(mcp_target): return mcp_target.name")
+    user.write("target/logic_spec.py", "import absent")
+    user.write("target/server_spec.py", "def test_it(name): assert name == 'fake'\ndef test_not_chosen(name): assert False")
+    ran = user.check("-n", workers)
+    assert (ran.status, "not installed" in ran.output, "--cov src" in ran.output) == (0, True, True), ran
+    ran.target().passes("test.passes", HANDSHAKE, "test.none-left-out")
+
+
+def test_files_that_the_project_leaves_out_are_named(user):
+    user.write("pytest.ini", "[pytest]\ntestpaths = tests")
+    user.write("served/test_outside.py", PASSING)
+    user.write("served/test_other.py", "def test_it(): pass")
+    user.write("tests/test_imports.py", "import pytest\npytest.importorskip('absent')\n" + PASSING)
+    user.write("tests/test_marked.py", PASSING + "pytestmark = pytest.mark.skipif(True, reason='no key')")
+    user.write("tests/test_single.py", PASSING.replace("def", "@pytest.mark.skip\ndef"))
+    user.write("tests/test_other.py", "import pytest\npytest.importorskip('absent')")
+    user.write("tests/deep/conftest.py", "import pytest\npytest.importorskip('absent')")
+    user.write("tests/deep/test_deep.py", PASSING)
+    ran = user.pytest("-k", f"{HANDSHAKE} or test_it")
+    named = ["served/test_outside.py", "tests/deep", "tests/test_imports.py", "tests/test_marked.py"]
+    assert (ran.status, [finding.subject for finding in ran.target().findings]) == (0, named), ran
+    ran = user.check("-k", HANDSHAKE, "--strict")
+    ran.target().fails("test.none-left-out", "test_outside.py")
+    assert (ran.status, ran.target().verdict) == (1, "error"), ran
+
+
+def test_async_tests_run_without_the_asyncio_plugin(user):
+    user.write("pytest.ini", "[pytest]\naddopts = -p no:asyncio --strict-markers")
+    user.write("test_mine.py", "async def test_it(mcp_target): pass\nasync def test_it_fails(mcp_target): assert 0, 'it ran'")
+    ran = user.check("-k", "test_it", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert [(one.subject, "it ran" in one.actual) for one in ran.target().findings] == [
+        ("test_mine.py::test_it_fails[fake]", True)
+    ]
+
+
+def test_later_runs_in_one_process_are_judged_as_the_first(user):
+    user.write(
+        "conftest.py",
+        '''
+        from mcp_layers import Problem, check
+
+        @check("team.holds", severity="note")
+        async def holds(server):
+            """It holds."""
+            yield Problem()
+        ''',
+    )
+    # The first run ends early, with its libraries still being imported.
+    user.write(
+        "twice.py",
+        """
+        import pytest
+        def run(*words): return int(pytest.main(["-p", "no:langsmith_plugin", "-k", "team or client.connects", *words]))
+        class Stop:
+            def pytest_runtest_setup(self): pytest.exit("enough")
+        print(int(pytest.main(["-p", "no:langsmith_plugin", "-k", "client"], [Stop()])), run(), run())
+        """,
+    )
+    ran = user.run("python", "twice.py")
+    assert (ran.output.splitlines()[-1], [one.check for one in ran.target().findings]) == ("2 0 0", ["team.holds"]), ran

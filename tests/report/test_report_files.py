@@ -11,6 +11,7 @@ import pytest
 from in_a_shell import SCHEMA
 from made_results import HOSTILE, finding, result, saying, target
 from mcp_layers.report import files
+from support.project import TESTS
 
 
 @pytest.fixture
@@ -49,6 +50,29 @@ def test_a_result_is_read_back_as_it_was_written(places):
     files.write(run, places)
     assert files.read(places.json) == run
     assert sorted(places.json.parent.iterdir()) == sorted(places.paths)
+
+
+@pytest.mark.parametrize("content", [b'{"format": 1, "accepted": []}', b"<testsuites/>", b"\xff\xfe<\0"])
+def test_anothers_file_is_replaced_only_where_the_user_named_it(tmp_path, content):
+    places = files.Destinations.named(tmp_path, None, None, None, "reports/summary.md")
+    (tmp_path / "reports").mkdir()
+    for path in places.paths:
+        path.write_bytes(content)
+    files.write(result(target()), places)
+    assert files.read(tmp_path / "reports/result.mcp-layers.json").passed
+    files.remove(places)
+    kept = dict.fromkeys([places.json, places.html, places.junit], content)
+    assert {path: path.read_bytes() for path in (tmp_path / "reports").iterdir()} == kept
+    (tmp_path / "reports/junit.mcp-layers.xml").write_bytes(content)
+    with pytest.raises(files.CannotWrite, match="not ours"):
+        files.write(result(target()), places)
+    assert (tmp_path / "reports/junit.mcp-layers.xml").read_bytes() == content
+
+
+def test_a_result_of_the_first_release_is_known_as_ours(tmp_path):
+    files.save(tmp_path / "reports/result.json", (TESTS / "released/9b2c9fb/result.json").read_text(encoding="utf-8"))
+    files.remove(files.Destinations.named(tmp_path, None, None, None, None))
+    assert list((tmp_path / "reports").iterdir()) == []
 
 
 def test_any_text_gives_strict_json_that_fits_the_published_schema(places):

@@ -179,11 +179,56 @@ def test_a_run_that_is_ended_leaves_whole_reports_or_none_and_never_the_earlier_
         assert (reports / "report.html").read_text(encoding="utf-8").endswith("</html>\n")
 
 
-@pytest.mark.parametrize("command", ["pytest --mcp-shard 3/2", "mcp-layers check --no-such-option"])
-def test_an_earlier_green_report_does_not_survive_a_run_that_is_refused(project, reports, command):
+def test_sigterm_with_workers_gives_an_incomplete_report(project, reports):
+    project.configure(f"timeout = 120{CALLS}")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(120)
+        project.server(f"def run_divide(self, a, b): import socket; socket.create_connection({listener.getsockname()}).recv(1)")
+        with start(project, "exec mcp-layers check -n 2 -k divide") as run, listener.accept()[0]:
+            run.terminate()
+            output = run.communicate()[0]
+    assert (run.returncode, verdicts(project)) == (2, {"fake": "incomplete"}), output
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("pytest --mcp-shard 3/2", 4),
+        ("pytest --no-such-option", 4),
+        ("pytest -k 'not (' .", 4),
+        ("pytest absent.py", 4),
+        ("pytest -o required_plugins=absent", 4),
+        ("echo 'import absent' > conftest.py; pytest -k some", 4),
+        ("echo 'def pytest_sessionstart(): 1/0' > conftest.py; pytest -k some > log 2>&1", 3),
+        ("rm mcp-layers.toml; pytest --mcp-strict", 4),
+        ("mcp-layers check --no-such-option", 4),
+        ("mcp-layers check --examples many", 4),
+    ],
+)
+def test_an_earlier_green_report_does_not_survive_a_run_that_cannot_start(project, reports, command, status):
     project.configure()
-    shell(project, command, status=4)
+    shell(project, command, status=status, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_PLUGINS="mcp_layers.entry")
     assert list(reports.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["pytest --markers", "mcp-layers check --help", "mcp-layers snapshot --target absent"])
+def test_what_is_no_run_leaves_the_reports(project, reports, command):
+    project.configure()
+    assert "Traceback" not in shell(project, command, status=4 if "absent" in command else 0)
+    assert verdicts(project) == {"calc": "passed"}
+
+
+def test_the_files_of_others_are_kept_and_ours_go_beside_them(project):
+    project.configure(CALLS)
+    serve(project)
+    page = project.write("reports/report.html", "<!doctype html><title>Coverage</title>")
+    output = shell(project, "pytest -k divide --junitxml=reports/junit.xml")
+    assert "reports/junit.xml is not ours and stays as it is. Ours is reports/junit.mcp-layers.xml." in output
+    assert "report: reports/report.mcp-layers.html" in output
+    assert ElementTree.parse(page.with_name("junit.xml")).getroot().get("name") == "pytest tests"
+    output = shell(project, "mv reports/result.json job.json; mcp-layers merge job.json")
+    assert ("junit.xml is not ours" in output, "report: reports/report.mcp-layers.html" in output) == (True, True)
+    assert page.read_text() == "<!doctype html><title>Coverage</title>"
 
 
 def test_a_report_that_cannot_be_written_fails_a_run_that_passed(project):

@@ -47,6 +47,9 @@ def main(words: list[str] | None = None) -> int:
     atexit.register(gc.freeze)
     module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])
+    if name == "check":
+        # Before the arguments can be refused.
+        module.remove_earlier_reports(rest)
     if name in _TAKE_PYTEST_ARGUMENTS:
         split = rest.index("--") if "--" in rest else len(rest)
         arguments, others = parsers[name].parse_known_args(rest[:split])

@@ -1,7 +1,6 @@
 """`mcp-layers check`: pytest with only the layers' items."""
 
 import argparse
-import contextlib
 import gc
 import json
 import os
@@ -15,8 +14,7 @@ import pytest
 from mcp_layers.cli import BAD_USAGE
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
-from mcp_layers.plugin import project_files
-from mcp_layers.report import files
+from mcp_layers.plugin import earlier_reports, isolated
 
 _QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
@@ -35,6 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", f"--mcp-{name}", **details)
 
 
+def remove_earlier_reports(words: list[str]) -> None:
+    if not os.environ.get(NESTED):
+        earlier_reports.remove(Path(), words, "--", "--mcp-")
+
+
 def run(arguments: argparse.Namespace) -> int:
     flags = [f"--mcp-command={json.dumps(arguments.command)}"] if arguments.command else []
     for name in _PUBLIC:
@@ -43,13 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
             flags.append(f"--mcp-{name}" if value is True else f"--mcp-{name}={value}")
     needs_file = not (arguments.command or arguments.url)
     status = run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
-    if status == BAD_USAGE and not os.environ.get(NESTED):
-        first = next(iter(arguments.pytest_arguments), "")
-        if needs_file and shutil.which(first):
-            print(f"mcp-layers: to test a server's command, put -- before it: mcp-layers check -- {first} ...", file=sys.stderr)
-        # pytest can refuse a command line before the plugin has removed the earlier reports.
-        with contextlib.suppress(files.CannotWrite):
-            files.remove(files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown))
+    first = next(iter(arguments.pytest_arguments), "")
+    if status == BAD_USAGE and needs_file and shutil.which(first):
+        print(f"mcp-layers: to test a server's command, put -- before it: mcp-layers check -- {first} ...", file=sys.stderr)
     return status
 
 
@@ -67,9 +66,15 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
     folder = path.parent if path else Path.cwd()
     if path and not config and folder != Path.cwd():
         words = [f"--mcp-config={path}", *words]
-    if path and _needs_the_project(path, places):
+    if path:
         aim = [] if places or folder == Path.cwd() else [str(folder)]
-        return pytest.main([*_QUIET, "--mcp-only=layers", *aim, *words], plugins=[_QuickExit()])
+        named = [Path(os.path.abspath(place)) for place in places if not place.endswith(".toml")]
+        files = isolated.project_files([*aim, *words], [folder, *named])
+        # The user may know better than our reading of the files.
+        is_asked = any(place.is_file() or not place.is_relative_to(folder) for place in named)
+        if is_asked or _names_a_fixture(path) or files.concern_layers:
+            given = [*_QUIET, *isolated.LENIENT, "-p", "mcp_layers", "-p", isolated.__name__, "--mcp-only=layers", *aim, *words]
+            return pytest.main(given, plugins=[_QuickExit(), isolated])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
     alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]
@@ -83,11 +88,5 @@ def _find(config: str | None, places: list[str]) -> Path | None:
     return find_configuration([Path(os.path.abspath(place)) for place in places or ["."]])
 
 
-def _needs_the_project(path: Path, places: list[str]) -> bool:
-    """Whether it has fixtures, checks or tests for us."""
-    names_fixture = (
-        os.path.isfile(path) and os.access(path, os.R_OK) and re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes())
-    )
-    named = [Path(os.path.abspath(place)) for place in places if not place.endswith(".toml")]
-    elsewhere = any(not place.is_relative_to(path.parent) for place in named)
-    return bool(names_fixture or elsewhere or project_files.concerned(path.parent))
+def _names_a_fixture(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK) and bool(re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes()))

@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
 
     destinations = files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown)
     given = {path.resolve() for path in arguments.results}
-    if both := [path for path in destinations.paths if path.resolve() in given]:
+    if both := [path for path in destinations.with_alternatives if path.resolve() in given]:
         return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", BAD_USAGE)
     try:
         files.remove(destinations)
@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
         return refuse(error, BAD_USAGE)
     except files.CannotWrite as error:
         return refuse(error, 1)
-    print(f"\nreport: {terminal.plain(str(destinations.html))}")
+    print("", *destinations.notes(Path()), f"report: {terminal.plain(str(destinations.avoiding_others().html))}", sep="\n")
     return 0 if result.passed else 1
 
 

@@ -3,12 +3,14 @@
 Collection and Driver work where the tests run, and Verdicts where the user is. Without xdist that is one process.
 """
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.registry import RULES
 from mcp_layers.options import OPTIONS
 from mcp_layers.plugin import clients, fixtures, marks, parallel
 from mcp_layers.plugin.collection import Collection
@@ -37,11 +39,14 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     judges = worker is None and not option.mcp_serve and not any(getattr(option, name, None) for name in _RUNS_NOTHING)
     asked_for_layers = bool(re.search(r"(?<!not )\blayer[123]\b", option.markexpr))
     expected = asked_for_layers or any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS)
-    explicit = config.args_source is pytest.Config.ArgsSource.ARGS
+    explicit = config.args_source is pytest.Config.ArgsSource.ARGS and not (
+        path and any(path.is_relative_to(os.path.abspath(config.invocation_params.dir / place)) for place in config.args)
+    )
     if judges and (expected or not (explicit or option.markexpr or option.keyword)):
         # Before anything can go wrong, so that an earlier green report does not outlive this run.
         remove_reports(config)
     marks.register(config)
+    config.add_cleanup(_forget_conftest_checks)
     try:
         invocation = Invocation(config, path)
     except (BadConfig, BadFile) as mistake:
@@ -62,3 +67,9 @@ def activate(config: pytest.Config, path: Path | None) -> None:
         register(verdicts, "mcp-layers-verdicts")
     if worker is None and getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         register(parallel.Controller(config, verdicts), "mcp-layers-controller")
+
+
+def _forget_conftest_checks() -> None:
+    """A later run in this process imports its conftest.py anew, and may be another project's."""
+    for id in [id for id, rule in RULES.items() if rule.function and rule.function.__module__ == "conftest"]:
+        del RULES[id]

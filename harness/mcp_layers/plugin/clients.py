@@ -156,5 +156,8 @@ def _parts_needed(session: pytest.Session) -> list[stack.Part]:
     return [part for part, is_needed in needed.items() if is_needed]
 
 
-def pytest_sessionfinish() -> None:
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if not session.config.option.mcp_only:
+        # The process may go on to another run, which half-imported libraries would fail.
+        stack.imports.join()
     stack.imports.stop()

@@ -3,7 +3,7 @@
 import glob
 import inspect
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -16,11 +16,12 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_RUNS
-from mcp_layers.model.problem import clip
+from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Item, Record
-from mcp_layers.plugin import marks, project_files
+from mcp_layers.plugin import marks
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, TargetNode, built_in_id
+from mcp_layers.plugin.project_files import ProjectFiles
 from mcp_layers.runtime.log import telling_line
 
 _MARKED_LATE = "to run for each target, it needs its marker on the function, class or module, not from a hook or a parameter"
@@ -47,6 +48,8 @@ class Collection:
         self._users_tests: dict[str, Membership] = {}
         self._unusable: dict[str, str] = {}
         """Files and tests that are meant for a layer and cannot run, each with the reason."""
+        self._skipped: dict[Path, str] = {}
+        """Files and folders with tests of a layer that are skipped as a whole, each with the reason."""
         self._collected_rules: set[str] | None = None
         """The rules that had been declared when the first target was collected."""
         self.plan: Plan | None = None
@@ -55,8 +58,10 @@ class Collection:
     def _aim(self) -> None:
         config = self._config
         explicit = config.args_source is pytest.Config.ArgsSource.ARGS
-        places = [Path(os.path.abspath(self._invocation.start / argument)) for argument in config.args]
+        start = self._invocation.start
+        self._places = places = [Path(os.path.abspath(start / argument.partition("::")[0])) for argument in config.args]
         self.narrowed = explicit and not any(self._path.parent.is_relative_to(place) for place in places)
+        self._files = ProjectFiles(config, [self._path.parent, *places], config.option.plugins)
         if not self._invocation.path:
             config.args = []
         elif not explicit and config.option.mcp_only == "built-in":
@@ -67,13 +72,25 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        report = yield
+        try:
+            report = yield
+        except SystemExit as error:
+            if not self._config.option.mcp_only:
+                raise
+            report = pytest.CollectReport(collector.nodeid, "failed", f"it exits with {error.code}", [])
         if isinstance(collector, TargetNode) and self._collected_rules is None:
             self._collected_rules = set(catalogue())
         if isinstance(collector, pytest.Session) and not self._invocation.path:
             report.result.append(self._file(collector))
-        if report.failed and (self._concerns_us(collector.path) or collector.path in self._folders):
+        if report.passed:
+            return report
+        if not self._concerns_us(collector.path):
+            # To `check`, the project's other tests are as good as absent.
+            return pytest.CollectReport(collector.nodeid, "passed", None, []) if self._config.option.mcp_only else report
+        if report.failed:
             self._unusable[collector.nodeid] = f"pytest could not collect it: {clip(telling_line(report.longreprtext))}"
+        else:
+            self._skipped[collector.path] = report.longrepr[2]
         return report
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -93,15 +110,26 @@ class Collection:
         return None if self._concerns_us(collection_path) else True
 
     def _concerns_us(self, path: Path) -> bool:
-        return path == self._path or (path.suffix == ".py" and (path in self._files or project_files.mentions_layers(path)))
+        return self._path.is_relative_to(path) or self._files.concern_layers_in(path)
 
-    @cached_property
-    def _files(self) -> set[Path]:
-        return project_files.concerned(self._path.parent)
+    def left_out(self) -> Iterator[Problem]:
+        """The files with tests of a layer that the project keeps pytest from running."""
+        reasons = {path: (why, "") for path, why in self._skipped.items()}
+        if self._config.args_source is pytest.Config.ArgsSource.TESTPATHS:
+            outside = (path for path in self._files.tests if not any(map(path.is_relative_to, self._places)))
+            hint = "Add its folder to `testpaths`, or give its path."
+            reasons |= {path: ("it is outside `testpaths`", hint) for path in outside if self._files.holds_layer_tests(path)}
+        for path, (why, hint) in sorted(reasons.items()):
+            name = Path(os.path.relpath(path, self._path.parent)).as_posix()
+            yield Problem(subject=name, message=f"the layers' tests in {name} did not run: {why}", hint=hint)
 
-    @cached_property
-    def _folders(self) -> set[Path]:
-        return {folder for file in self._files for folder in file.parents}
+    def note_skip(self, item: pytest.Item, reason: str) -> None:
+        """A module's `pytestmark` skips its tests only when they are due."""
+        module = item.getparent(pytest.Module)
+        for mark in module.own_markers if module else ():
+            said = mark.kwargs.get("reason") or next((word for word in mark.args if isinstance(word, str)), "unconditional skip")
+            if mark.name in ("skip", "skipif") and reason.endswith(said):
+                self._skipped[item.path] = reason
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if not marks.layer_of(metafunc.definition):
@@ -123,7 +151,10 @@ class Collection:
         for test in made if isinstance(made, list) else [made]:
             if isinstance(test, pytest.Function) and (layer := marks.layer_of(test)):
                 test.add_marker(layer)
-                if inspect.iscoroutinefunction(test.obj) and not any(map(test.get_closest_marker, ("asyncio", "anyio"))):
+                is_unmarked = inspect.iscoroutinefunction(test.obj) and not any(
+                    map(test.get_closest_marker, ("asyncio", "anyio"))
+                )
+                if is_unmarked and self._config.pluginmanager.has_plugin("asyncio"):
                     test.add_marker("asyncio")
         return made
 
@@ -146,13 +177,11 @@ class Collection:
             if MEMBERSHIP not in item.stash and marks.layer_of(item):
                 self._unusable.setdefault(item.nodeid, _MARKED_LATE)
 
-        def wanted(item: pytest.Item) -> bool:
+        def unwanted(item: pytest.Item) -> bool:
             member = item.stash.get(MEMBERSHIP, None)
-            return member.target in self._invocation.chosen if member else not self._config.option.mcp_only
+            return member.target not in self._invocation.chosen if member else bool(self._config.option.mcp_only)
 
-        if unwanted := [item for item in items if not wanted(item)]:
-            self._config.hook.pytest_deselected(items=unwanted)
-            items[:] = filter(wanted, items)
+        marks.deselect(self._config, items, unwanted)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -181,8 +210,9 @@ class Collection:
     def _built_in(self) -> dict[str, list[Planned]]:
         return {name: list(planned(settings)) for name, settings in self._targets.items()}
 
-    def plan_of(self, ids: Iterable[str]) -> Plan:
-        selected = set(ids)
+    def plan_of(self, ids: Iterable[str] | None) -> Plan:
+        """Given None, as when a run ends before it has collected, every item of the chosen targets counts as selected."""
+        selected = set(ids or ())
         targets: dict[str, list[Item]] = {}
         for name, entries in self._built_in.items():
             members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in entries}
@@ -191,7 +221,9 @@ class Collection:
                 members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].order))
             ]
             for item in targets[name]:
-                item.outcome = "missing" if item.id in selected else "deselected"
+                item.outcome = (
+                    "missing" if item.id in selected or (ids is None and name in self._invocation.chosen) else "deselected"
+                )
             if name in self._invocation.chosen:
                 targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
         return Plan(targets=targets, narrowed=self.narrowed or self._ignores_tests())
@@ -201,7 +233,14 @@ class Collection:
         option, start = self._config.option, self._invocation.start
         patterns = [*map(glob.escape, option.ignore or ()), *(option.ignore_glob or ())]
         patterns = [os.path.normpath(os.path.join(glob.escape(str(start)), pattern)) for pattern in patterns]
-        return any(fnmatch(str(path), pattern) for pattern in patterns for file in self._files for path in (file, *file.parents))
+        ignored = (
+            file
+            for pattern in patterns
+            for file in self._files.tests
+            for path in (file, *file.parents)
+            if fnmatch(str(path), pattern)
+        )
+        return any(map(self._files.concern_layers_in, ignored))
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration

@@ -1,5 +1,7 @@
 """Runs the items of one target after another, and puts what they learn on pytest's reports. It lives where the tests run."""
 
+import asyncio
+import inspect
 import json
 import os
 import signal
@@ -13,7 +15,7 @@ import pytest
 from mcp_layers.engine.findings import is_ignored
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
-from mcp_layers.engine.user_code import FIXTURE, TEST_PASSES, TEST_RUNS
+from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin.collection import Collection
@@ -59,7 +61,8 @@ class Driver:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._members = [item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash]
         # So that a cancelled job tears down its fixtures and writes its reports, as after Ctrl-C.
-        ours = self._members and threading.current_thread() is threading.main_thread()
+        is_controller = session.config.pluginmanager.has_plugin("mcp-layers-controller")
+        ours = (self._members or is_controller) and threading.current_thread() is threading.main_thread()
         if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
@@ -79,6 +82,12 @@ class Driver:
         """A plugin that retries an item sets it up again, perhaps after its target has been finished."""
         self._begin(item)
         return (yield)
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
+        """An async test that no plugin has taken, as under `-p no:asyncio`, would fail as if the server were at fault."""
+        test = pyfuncitem.obj
+        if MEMBERSHIP in pyfuncitem.stash and inspect.iscoroutinefunction(test):
+            pyfuncitem.obj = lambda **arguments: asyncio.run(test(**arguments))
 
     def _begin(self, item: pytest.Item) -> None:
         if member := item.stash.get(MEMBERSHIP, None):
@@ -177,10 +186,14 @@ class Driver:
             subject.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
         if report.when != "teardown":
             reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
+            if report.skipped:
+                self._collection.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
             left_out: Outcome = "deselected" if item.stash[MEMBERSHIP].planned and report.skipped else "skipped"
             self.loop.call(subject.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
         elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == subject.run.name):
+            for problem in self._collection.left_out():
+                subject.runner.report(problem, TEST_LEFT_OUT)
             for problem in self._finish():
                 subject.runner.report(problem, FIXTURE)
 

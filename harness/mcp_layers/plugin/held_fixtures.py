@@ -8,6 +8,7 @@ import pytest
 
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence
+from mcp_layers.plugin.pytest_internals import finalizers_to
 
 _ENDINGS = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 
@@ -23,21 +24,17 @@ class HeldFixtures:
         self._teardowns: list[tuple[str, Callable[[], object]]] = []
 
     def get(self, request: pytest.FixtureRequest, name: str) -> Any:
-        # pytest hands a fixture's teardown to the node of its scope. We take it instead, unless that is the session.
+        # The session's teardowns stay pytest's.
         nodes = request.node.listchain()[1:]
-        for node in nodes:
-            node.addfinalizer = lambda teardown: self._teardowns.append((name, teardown))
         try:
-            return request.getfixturevalue(name)
+            with finalizers_to(nodes, lambda teardown: self._teardowns.append((name, teardown))):
+                return request.getfixturevalue(name)
         except pytest.FixtureLookupError as error:
             hint = "Define it in a conftest.py beside the configuration or above it."
             raise FixtureFailed(Problem(subject=name, message=f"there is no fixture {error.argname}", hint=hint)) from None
         except _ENDINGS as error:
             skipped = isinstance(error, pytest.skip.Exception)
             raise FixtureFailed(_problem(name, "skips" if skipped else "fails", error), skipped=skipped) from None
-        finally:
-            for node in nodes:
-                del node.addfinalizer
 
     def release(self) -> list[Problem]:
         problems = []

@@ -1,8 +1,13 @@
-"""Which of the user's tests belong to a layer."""
+"""Which of the user's tests belong to a layer. The pytest of a server's own environment imports this too."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import pytest
+
+from mcp_layers.plugin import pytest_internals
 
 if TYPE_CHECKING:
     from mcp_layers.model.settings import Layer
@@ -13,8 +18,8 @@ MARKERS = {
     "layer3": "layer3: an agent, through the adapter",
     "mcp_target": "mcp_target(*names): run only for these targets",
 }
-_FIXTURES: "dict[str, Layer]" = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2"}
-_LAYERS: "tuple[Layer, ...]" = ("layer1", "layer2", "layer3")
+FIXTURES: dict[str, Layer] = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2"}
+_LAYERS: tuple[Layer, ...] = ("layer1", "layer2", "layer3")
 
 
 def register(config: pytest.Config) -> None:
@@ -22,18 +27,30 @@ def register(config: pytest.Config) -> None:
         config.addinivalue_line("markers", line)
 
 
-def layer_of(test: pytest.Item) -> "Layer | None":
-    """By its nearest marker, or else by the fixtures of ours that it takes. A project may have an mcp_client of its own."""
+def layer_of(test: pytest.Item) -> Layer | None:
+    """By its nearest marker, or else by the fixtures of ours that it takes."""
     for mark in test.iter_markers():
         if layer := next((layer for layer in _LAYERS if layer == mark.name), None):
             return layer
-    info = getattr(test, "_fixtureinfo", None)
-    for name, layer in _FIXTURES.items():
-        if info and name in info.names_closure:
-            definitions = info.name2fixturedefs.get(name)
-            if not definitions or definitions[-1].func.__module__.startswith("mcp_layers."):
-                return layer
+    if name := our_fixture(test):
+        return FIXTURES[name]
     return "layer2" if test.get_closest_marker("mcp_target") else None
+
+
+def our_fixture(test: pytest.Item) -> str | None:
+    """The one of the highest layer. A project may have an mcp_client of its own."""
+    for name in FIXTURES:
+        if name in getattr(test, "fixturenames", ()):
+            function = pytest_internals.fixture_function(test, name)
+            if not function or function.__module__.startswith("mcp_layers."):
+                return name
+    return None
+
+
+def deselect(config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], object]) -> None:
+    if dropped := dict.fromkeys(filter(unwanted, items)):
+        config.hook.pytest_deselected(items=list(dropped))
+        items[:] = [item for item in items if item not in dropped]
 
 
 class StandDown:
@@ -43,6 +60,4 @@ class StandDown:
         register(config)
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        layers = {item: layer_of(item) for item in items}
-        config.hook.pytest_deselected(items=[item for item in items if layers[item]])
-        items[:] = [item for item in items if not layers[item]]
+        deselect(config, items, layer_of)

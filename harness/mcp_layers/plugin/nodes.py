@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from types import ModuleType
 from typing import Any
 
 import pytest
@@ -12,6 +11,7 @@ from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.result import Item, Stage
 from mcp_layers.model.settings import Target
+from mcp_layers.plugin.pytest_internals import ModuleWithoutFile
 
 _USERS_TESTS_ORDER = 70
 
@@ -50,16 +50,12 @@ class ConfigFile(pytest.File):
             yield TargetNode.from_parent(self, path=self.path, nodeid=f"{self.nodeid}::{name}", target=name, settings=settings)
 
 
-class TargetNode(pytest.Module):
+class TargetNode(ModuleWithoutFile):
     """A module to pytest, so that a target's fixture can have that scope."""
 
     def __init__(self, *, target: str, settings: Target, **details: Any) -> None:
         super().__init__(**details)
         self.name, self._settings = target, settings
-
-    def _getobj(self) -> object:
-        # Plugins and conftests look at `item.module`.
-        return ModuleType(self.name)
 
     def collect(self) -> Iterable[pytest.Collector]:
         for layer, entries in groupby(planned(self._settings), lambda entry: entry.rule.layer):

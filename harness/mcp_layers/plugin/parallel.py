@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.plugin.verdicts import Verdicts
@@ -40,7 +41,7 @@ class Worker:
     def __init__(self, invocation: Invocation, given: dict[str, str]) -> None:
         self._invocation, self._asked, self._claims = invocation, given["dist"], Path(given["claims"])
         self._mine: dict[str, bool] = {}
-        invocation.config.option.loadgroup = True
+        pytest_internals.keep_group_names(invocation.config)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         groups: dict[str, list[pytest.Item]] = {}

@@ -1,58 +1,220 @@
 """Which of a project's Python files concern the layers, as far as can be told without importing them."""
 
+import ast
 import os
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 
+import pytest
+
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.plugin.marks import FIXTURES, MARKERS
 
 _CONFTEST = "conftest.py"
-_NOT_THE_USERS = {"node_modules", "site-packages", "venv", "target", "build", "dist", "__pycache__"}
-_MARKER = re.compile(rb"""mark\.(?:layer[123]|mcp_target)\b|(?<!layer=)["']layer[123]["']""")
-_FIXTURE = re.compile(rb"""[(,]\s*["']?(mcp_(?:client|agent|target))["']?\s*(?=[,:)])""")
-_IMPORT = re.compile(rb"(?m)^\s*(?:(?:from|import) .*|pytest_plugins\b[^\])]*)")
+_INSTALLED = {"node_modules", "site-packages", "venv", "__pycache__"}
+_VENV_SIGNS = {"pyvenv.cfg", "conda-meta"}
+_OUR_WORDS = re.compile("|".join(["mcp_layers", *MARKERS, *FIXTURES]))
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w. ]*\([^)]*|(?:from|import) .*|pytest_plugins\b[^\])]*)")
 
 
-def mentions_layers(path: Path) -> bool:
-    """Whether it can hold a layer's test or a check."""
-    return _uses_layers(path) or bool(re.search(rb"\bmcp_layers\b", _read(path)))
+@dataclass
+class _Source:
+    """What a file says of markers and fixtures."""
+
+    marks: bool = False
+    """It puts one of our markers on something."""
+    asked: set[str] = field(default_factory=set)
+    """The fixtures that its tests ask for."""
+    fixtures: dict[str, set[str]] = field(default_factory=dict)
+    """Its fixtures, each with those that it asks for."""
+    autouse: set[str] = field(default_factory=set)
 
 
-def concerned(top: Path) -> set[Path]:
-    """Those that mention the layers, and those that can get a marker or a fixture from an import or a conftest.py."""
-    files = list(_test_files(top))
-    users = set(filter(_uses_layers, files))
-    modules = {os.fsencode(path.stem) for path in users}
-    users |= {path for path in files if modules & set(re.findall(rb"\w+", b" ".join(_IMPORT.findall(_read(path)))))}
-    folders = {path.parent for path in users if path.name == _CONFTEST}
-    return {path for path in files if path in users or folders & set(path.parents) or mentions_layers(path)}
+class ProjectFiles:
+    """The files in and below some places. pytest's settings say which of them are tests."""
+
+    def __init__(self, config: pytest.Config, places: Iterable[Path], plugins: Sequence[str] = ()) -> None:
+        self._config, self._places = config, list(places)
+        self._plugins = {name.rpartition(".")[2] for name in plugins}
+        self._texts: dict[Path, str] = {}
+        self._sources: dict[Path, _Source] = {}
+
+    @cached_property
+    def tests(self) -> list[Path]:
+        """The files that pytest would collect, given the places."""
+        patterns = self._config.getini("python_files")
+        return [path for path, seen in self._files.items() if seen and (path in self._places or _matches(path, patterns))]
+
+    @property
+    def concern_layers(self) -> bool:
+        """Whether pytest would find a layer's test or a check."""
+        loaded = [
+            path for path, seen in self._files.items() if (seen and path.name == _CONFTEST) or _module(path) in self._plugins
+        ]
+        mentioned = self._config.getini("usefixtures") or any(_OUR_WORDS.search(self._text(path)) for path in self._files)
+        return bool(mentioned) and (any(map(self._imports_us, loaded)) or any(map(self.concern_layers_in, self.tests)))
+
+    def concern_layers_in(self, place: Path) -> bool:
+        """Whether pytest would find a layer's test or a check in this file or folder."""
+        if not os.path.isdir(place):
+            return place.suffix == ".py" and (self.holds_layer_tests(place) or self._imports_us(place))
+        conftests = (path for path, seen in self._files.items() if seen and path.name == _CONFTEST)
+        below = (path for path in self.tests if path.is_relative_to(place))
+        return any(self._imports_us(path) for path in conftests if place in path.parents) or any(
+            map(self.concern_layers_in, below)
+        )
+
+    def _imports_us(self, path: Path) -> bool:
+        """So that it may declare a check."""
+        return bool(self._imports(path) & self._modules_with_checks)
+
+    def holds_layer_tests(self, path: Path) -> bool:
+        """By a marker or a fixture of ours, which may come through an import, a conftest.py or a plugin."""
+        scopes = _scopes(path)
+        always = [*self._config.getini("usefixtures"), *(name for scope in scopes for name in self._source(scope).autouse)]
+        if any(self._source(scope).marks for scope in scopes) or self._lead_to_ours([*self._source(path).asked, *always], scopes):
+            return True
+        return bool(self._plugins.union(*map(self._imports, scopes)) & self._modules_for_layers)
+
+    def _lead_to_ours(self, names: Iterable[str], scopes: list[Path]) -> bool:
+        """Many projects have an mcp_client already. One that takes ours as an argument merely wraps it."""
+        pending, seen = [(name, 0) for name in names], set()
+        while pending:
+            name, start = wanted = pending.pop()
+            if wanted in seen:
+                continue
+            seen.add(wanted)
+            at = next((at for at in range(start, len(scopes)) if name in self._source(scopes[at]).fixtures), None)
+            if at is not None:
+                pending += [(other, at + 1 if other == name else 0) for other in self._source(scopes[at]).fixtures[name]]
+            elif name in FIXTURES:
+                return True
+        return False
+
+    @cached_property
+    def _modules_for_layers(self) -> set[str]:
+        def uses_ours(path: Path) -> bool:
+            source = self._source(path)
+            return source.marks or self._lead_to_ours([*source.asked, *source.fixtures], _scopes(path))
+
+        mentioning = (path for path in self._files if _OUR_WORDS.search(self._text(path)))
+        return self._with_importers({_module(path) for path in mentioning if uses_ours(path)})
+
+    @cached_property
+    def _modules_with_checks(self) -> set[str]:
+        return self._with_importers({"mcp_layers"})
+
+    def _with_importers(self, modules: set[str]) -> set[str]:
+        imports = [(_module(path), self._imports(path)) for path in self._files] if modules else []
+        while more := {name for name, imported in imports if imported & modules} - modules:
+            modules = modules | more
+        return modules
+
+    def _imports(self, path: Path) -> set[str]:
+        return set(re.findall(r"\w+", " ".join(_IMPORT.findall(self._text(path)))))
+
+    def _text(self, path: Path) -> str:
+        if path not in self._texts:
+            self._texts[path] = _read(path).decode("utf-8-sig", "replace")
+        return self._texts[path]
+
+    def _source(self, path: Path) -> _Source:
+        if path not in self._sources:
+            self._sources[path] = _parse(_read(path), self._config.getini("python_functions"))
+        return self._sources[path]
+
+    @cached_property
+    def _files(self) -> dict[Path, bool]:
+        """Each Python file, and whether pytest looks at it. One that it passes over can still be imported."""
+        above = (folder for place in self._places for folder in place.parents if folder.is_relative_to(self._config.rootpath))
+        files = {folder / _CONFTEST: True for folder in above}
+        for place in self._places:
+            found = self._walk(place, True, {*place.resolve().parents}) if os.path.isdir(place) else [(place, True)]
+            files |= {path: seen or files.get(path, False) for path, seen in found if path.suffix == ".py"}
+        return files
+
+    def _walk(self, folder: Path, seen: bool, above: set[Path]) -> Iterator[tuple[Path, bool]]:
+        _, inner, names = next(os.walk(folder), ("", [], []))
+        is_apart = folder not in self._places and (FILE_NAME in names or _VENV_SIGNS & {*names, *inner})
+        if is_apart or (real := folder.resolve()) in above:
+            return
+        yield from ((folder / name, seen) for name in names if name.endswith(".py"))
+        for name in inner:
+            entered = seen and not _matches(folder / name, self._config.getini("norecursedirs"))
+            if entered or not (name in _INSTALLED or name.startswith(".")):
+                yield from self._walk(folder / name, entered, above | {real})
 
 
-def _uses_layers(path: Path) -> bool:
-    text = _read(path)
-    return bool(_MARKER.search(text)) or any(not _has_its_own(path, name) for name in set(_FIXTURE.findall(text)))
+def _scopes(path: Path) -> list[Path]:
+    """Where pytest looks for a file's fixtures, from the nearest."""
+    return list(dict.fromkeys([path, *(folder / _CONFTEST for folder in path.parents)]))
 
 
-def _has_its_own(path: Path, fixture: bytes) -> bool:
-    """Many projects have an mcp_client already. One that takes ours as an argument merely wraps it."""
-    definition = re.compile(rb"\bdef %b\((?![^)]*\b%b\b)" % (fixture, fixture))
-    return any(definition.search(_read(file)) for file in (path, *(folder / _CONFTEST for folder in path.parents)))
+def _module(path: Path) -> str:
+    return path.parent.name if path.name == "__init__.py" else path.stem
+
+
+def _matches(path: Path, patterns: Iterable[str]) -> bool:
+    return any(fnmatch(str(path), f"*/{pattern}") if "/" in pattern else fnmatch(path.name, pattern) for pattern in patterns)
 
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return path.read_bytes() if path.is_file() else b""
     except OSError:
         return b""
 
 
-def _test_files(top: Path) -> Iterator[Path]:
-    for folder, inner, names in os.walk(top):
-        if folder != str(top) and (FILE_NAME in names or "pyvenv.cfg" in names):
-            inner.clear()
-            continue
-        inner[:] = [name for name in inner if name not in _NOT_THE_USERS and not name.startswith(".")]
-        for name in names:
-            if name.endswith(".py") and "test" in os.path.relpath(os.path.join(folder, name), top).lower():
-                yield Path(folder, name)
+def _parse(code: bytes, test_names: Sequence[str]) -> _Source:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError):
+        # Let pytest say what is wrong with it.
+        return _Source(marks=bool(_OUR_WORDS.search(code.decode("utf-8", "replace").replace("\0", ""))))
+    source = _Source(marks=_has_marker(tree), asked=_strings_given_to(tree, "usefixtures"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            asked = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)} | _strings_given_to(node, "getfixturevalue")
+            if decorator := next((one for one in node.decorator_list if _name(one) == "fixture"), None):
+                given = {word.arg: getattr(word.value, "value", True) for word in getattr(decorator, "keywords", ())}
+                name = str(given.get("name") or node.name)
+                source.fixtures.setdefault(name, set()).update(asked)
+                source.autouse |= {name} if given.get("autouse") else set()
+            elif any(node.name.startswith(pattern) or fnmatch(node.name, pattern) for pattern in test_names):
+                source.asked |= asked
+    return source
+
+
+def _has_marker(tree: ast.AST) -> bool:
+    """As in `pytest.mark.layer2`, under any name for `mark`, or as a string in a hook."""
+    aliases = {"mark"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias) and node.name == "mark":
+            aliases.add(node.asname or "mark")
+        elif isinstance(node, ast.Assign) and _name(node.value) == "mark":
+            aliases.update(map(_name, node.targets))
+    used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and _name(node.value) in aliases}
+    computed = any(
+        isinstance(node, ast.Call) and (_name(node) == "add_marker" or aliases & set(map(_name, node.args)))
+        for node in ast.walk(tree)
+    )
+    return bool((used | (_strings(tree) if computed else set())) & MARKERS.keys())
+
+
+def _name(node: ast.AST) -> str:
+    """The last word of `a.b` or `a.b()`."""
+    return _name(node.func) if isinstance(node, ast.Call) else getattr(node, "attr", getattr(node, "id", ""))
+
+
+def _strings(tree: ast.AST) -> set[str]:
+    return {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+
+def _strings_given_to(tree: ast.AST, function: str) -> set[str]:
+    return {text for node in ast.walk(tree) if isinstance(node, ast.Call) and _name(node) == function for text in _strings(node)}

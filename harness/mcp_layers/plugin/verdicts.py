@@ -18,6 +18,7 @@ from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.report import files, terminal
 
 _PACKAGES = ("pytest-mcp-layers", "pytest", "fastmcp", "mcp", "langchain", "langchain-mcp-adapters")
+_CANNOT_RUN = (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
 
 
 def destinations(config: pytest.Config) -> files.Destinations:
@@ -69,6 +70,11 @@ class Verdicts:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield
         plan = self._known_plan()
+        collected = self._plan or self._collection.plan or self.collected_elsewhere
+        if session.exitstatus in _CANNOT_RUN or (session.exitstatus == pytest.ExitCode.INTERRUPTED and not collected):
+            remove_reports(self._config)
+            if not collected and not self._collection.narrowed:
+                plan = self._collection.plan_of(None)
         if session.exitstatus == pytest.ExitCode.USAGE_ERROR or (plan.is_empty and not self._expected):
             return
         self._result = result = self._judged(plan)
@@ -117,8 +123,10 @@ class Verdicts:
             writer = self._config.get_terminal_writer()
             terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=terminal.screen_width()))
-            page = self._config.option.mcp_html or os.path.relpath(destinations(self._config).html, self._invocation.start)
-            terminalreporter.write_line("\n" + (self._trouble or f"report: {terminal.plain(page)}"), red=bool(self._trouble))
+            places, start = destinations(self._config), self._invocation.start
+            page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
+            said = ["", *places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
+            terminalreporter.write_line("\n".join(said), red=bool(self._trouble))
 
 
 def remove_reports(config: pytest.Config) -> None:

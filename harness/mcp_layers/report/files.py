@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
@@ -13,9 +14,17 @@ from pydantic_core import to_json
 from mcp_layers.model.result import FORMAT, Result
 from mcp_layers.report import junit, markdown, page
 from mcp_layers.report.text import plain
-from mcp_layers.runtime.saving import replace_file
+from mcp_layers.runtime.saving import beside, replace_file
 
 Stored = TypeVar("Stored", bound=BaseModel)
+
+_DEFAULTS = {"json": "reports/result.json", "html": "reports/report.html", "junit": "reports/junit.xml"}
+# How each of our reports begins, in every version.
+_OURS = re.compile(
+    r'\s*\{\s*"format": ?\d+,\s*"partial":|<\?xml [^>]*>\s*<testsuites name="mcp-layers"'
+    r"|<!doctype html>.*· mcp-layers</title>|## \S+ mcp-layers, ",
+    re.DOTALL,
+)
 
 
 class CannotWrite(Exception):
@@ -32,30 +41,56 @@ class Destinations:
     html: Path
     junit: Path
     markdown: Path | None = None
+    defaults: tuple[str, ...] = ()
+    """The fields that the user did not name, where a file may be someone else's."""
 
     @classmethod
     def named(cls, folder: Path, json: str | None, html: str | None, junit: str | None, markdown: str | None) -> "Destinations":
         """From a command's options, with the default for each that is not given."""
-        return cls(
-            json=folder / (json or "reports/result.json"),
-            html=folder / (html or "reports/report.html"),
-            junit=folder / (junit or "reports/junit.xml"),
-            markdown=folder / markdown if markdown else None,
-        )
+        given = {"json": json, "html": html, "junit": junit}
+        paths = {kind: folder / (name or _DEFAULTS[kind]) for kind, name in given.items()}
+        defaults = tuple(kind for kind, name in given.items() if not name)
+        return cls(**paths, markdown=folder / markdown if markdown else None, defaults=defaults)
 
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.json, self.html, self.junit, self.markdown) if path]
 
+    @property
+    def with_alternatives(self) -> list[Path]:
+        return [*self.paths, *(beside(getattr(self, kind)) for kind in self.defaults)]
+
+    def avoiding_others(self) -> "Destinations":
+        """Beside each default path that another's file holds now. Ask late, since a test runner may write there."""
+        moved: dict[str, Any] = {kind: beside(path) for kind in self.defaults if _is_anothers(path := getattr(self, kind))}
+        return replace(self, **moved)
+
+    def notes(self, start: Path) -> list[str]:
+        """What to tell the user of `avoiding_others`."""
+        moves = zip(self.paths, self.avoiding_others().paths, strict=True)
+        return [
+            plain(f"{os.path.relpath(usual, start)} is not ours and stays as it is. Ours is {os.path.relpath(ours, start)}.")
+            for usual, ours in moves
+            if usual != ours
+        ]
+
 
 def remove(destinations: Destinations) -> None:
     """Remove an earlier run's reports, so that none outlives a run that dies."""
-    _each([(path, _remove) for path in destinations.paths])
+    _each([(path, _remove) for path in destinations.with_alternatives])
 
 
 def write(result: Result, destinations: Destinations) -> None:
+    destinations = destinations.avoiding_others()
+    defaults = [getattr(destinations, kind) for kind in destinations.defaults]
+
     def writer(render: Callable[[Result], str]) -> Callable[[Path], None]:
-        return lambda path: save(path, render(result))
+        def step(path: Path) -> None:
+            if path in defaults and _is_anothers(path):
+                raise CannotWrite(plain(f"cannot write {path}: the file that is there is not ours"))
+            save(path, render(result))
+
+        return step
 
     def append_summary(path: Path) -> None:
         with path.open("ab") as stream:
@@ -126,8 +161,20 @@ def _is_stream(path: Path) -> bool:
     return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
 
 
+def _is_anothers(path: Path) -> bool:
+    """An empty file holds nothing to lose, and may be one that `_remove` emptied."""
+    if not os.path.isfile(path):
+        return os.path.isdir(path)
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096).decode("utf-8", "replace").removeprefix("\ufeff")
+    except OSError:
+        return True
+    return bool(head) and not _OURS.match(head)
+
+
 def _remove(path: Path) -> None:
-    if path.exists() and not _is_stream(path):
+    if path.exists() and not _is_stream(path) and not _is_anothers(path):
         try:
             path.resolve().unlink()
         except PermissionError:

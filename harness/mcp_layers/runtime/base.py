@@ -1,6 +1,7 @@
 """What all kinds of target share: placeholders, `build` commands, the unit command, and the port of each launch."""
 
 import asyncio
+import os
 import re
 import shutil
 import sys
@@ -12,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
+from mcp_layers.options import STAND_IN
 from mcp_layers.runtime import locks, node_tests, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.job import host_job, inherited
@@ -128,6 +130,7 @@ class BaseBackend(Backend):
 
         async def run() -> steps.Finished:
             env = {**inherited("PYTEST_ADDOPTS"), **self.fill_values(self.unit.env, 0)}
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(STAND_IN)]))
             finished = await node_tests.watched(
                 lambda env: self._run("unit tests", command, env, self.unit.timeout), command, self.cwd, env
             )

@@ -14,3 +14,8 @@ def replace_file(path: Path, content: bytes) -> None:
         draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def beside(path: Path) -> Path:
+    """Where we write when another's file lies at our usual path."""
+    return path.with_suffix(f".mcp-layers{path.suffix}")

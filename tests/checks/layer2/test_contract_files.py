@@ -87,6 +87,20 @@ def test_a_broken_file_stops_the_judgement_and_can_be_saved_again(tmp_path, save
     run(tmp_path, contract="exact").passes("contract.kept")
 
 
+def test_anothers_file_is_kept_and_the_contract_lives_beside_it(tmp_path, saved):
+    saved.write_text('{"openapi": "3.1.0"}')
+    run(tmp_path, snapshot=True).fails("contract.saved", "saved contracts/fake.mcp-layers.json.*fake.json is not ours")
+    run(tmp_path, tools=[ECHO]).fails("contract.kept", "divide")
+    assert saved.read_text() == '{"openapi": "3.1.0"}'
+
+
+def test_a_contract_that_a_merge_damaged_is_saved_again_in_its_place(tmp_path, saved):
+    whole = saved.read_text()
+    saved.write_text(whole.replace('"format": 1,\n', '"format": 1,\n<<<<<<< HEAD\n'))
+    run(tmp_path, snapshot=True)
+    assert saved.read_text() == whole
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, saved, encoding):
     saved.write_bytes(saved.read_text(encoding="utf-8").replace("\n", "\r\n").encode(encoding))

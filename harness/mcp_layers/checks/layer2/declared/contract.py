@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from mcp_layers.engine.registry import check, rule
 from mcp_layers.model.problem import Found, NotApplicable, Problem, counted
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.model.settings import Severity
-from mcp_layers.runtime.saving import replace_file
+from mcp_layers.runtime.saving import beside, replace_file
 from mcp_layers.schema.contract import FORMAT, Contract, Kind, changes, contract_of
 
 FILE_USABLE = rule("contract.file-usable", "The contract's file can be read, or by `snapshot` written.", blames_server=False)
@@ -29,10 +31,17 @@ _AGAIN = "Run `mcp-layers snapshot`, and commit the file."
 @check("contract.kept", order=15, rank=Rank.LISTING)
 async def kept(server: Probe) -> AsyncIterator[Problem]:
     """The tools, prompts and resource templates still suit the clients of the saved contract."""
-    name = f"contracts/{server.run.name}.json"
+    name = usual = f"contracts/{server.run.name}.json"
+    other = beside(Path(usual)).as_posix()
+    if os.path.lexists(server.options.folder / other) or (
+        server.options.snapshot and _is_anothers(server.options.folder / usual)
+    ):
+        name = other
     path, mode = server.options.folder / name, server.settings.contract
     if server.options.snapshot:
-        yield _save(path, name, await _current(server))
+        saving = _save(path, name, await _current(server))
+        kept_apart = name != usual and _is_anothers(server.options.folder / usual)
+        yield replace(saving, message=f"{saving.message}. {usual} is not ours and stays as it is") if kept_apart else saving
         return
     if not os.path.lexists(path):
         if mode:
@@ -83,7 +92,21 @@ def _load(path: Path, name: str) -> Contract:
         raise _unusable(name, f"is not a contract: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}") from None
 
 
+def _is_anothers(path: Path) -> bool:
+    """A contract of ours that an edit or a merge has damaged still starts as we wrote it."""
+    try:
+        _load(path, "")
+    except Found:
+        with suppress(OSError), path.open("rb") as file:
+            head = file.read(4096)
+            return bool(head) and not re.search(rb'"format": \d+,[^{]*"(prompts|tools)": \{', head)
+        return os.path.lexists(path)
+    return False
+
+
 def _save(path: Path, name: str, contract: Contract) -> Problem:
+    if _is_anothers(path):
+        raise _unusable(name, "cannot be written: the file that is there is not ours", "")
     try:
         found = changes(_load(path, name), contract)
     except Found:
