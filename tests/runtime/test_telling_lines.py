@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from mcp_layers.runtime.log import KEPT_BYTES, Log, error_line, telling_line
@@ -79,3 +80,47 @@ def test_a_mark_outlives_the_text_before_it():
     mark = log.mark()
     log.write("西湖".encode())
     assert log.since(mark) == "西湖"
+
+
+FAILED_BUILDS = {
+    "go-compile": "./main.go:3:14: not enough arguments in call to pick",
+    "go-missing": "main.go:2:8: no required module provides package example.invalid/absent; to add it: go get example",
+    "go-mod": "go.mod:3: unknown directive: requir",
+    "go-sum": "main.go:2:8: missing go.sum entry for module providing package github.com/google/uuid",
+    "go-version": "github.com/google/uuid: github.com/google/uuid@v1.99.0: reading",
+    "gradle-compile": "/project/src/main/java/app/Main.java:3: error: cannot find symbol (symbol: class Pear)",
+    "gradle-missing": "Could not find org.example:absent:1.",
+    "gradle-plugin": "Build file '/project/build.gradle' line: 1: Plugin [id: 'org.example.absent', version: '1'] was not",
+    "gradle-script": "Build file '/project/build.gradle' line: 2: Could not find method compile()",
+    "gradle-syntax": "Build file '/project/build.gradle' line: 2: startup failed: build file '/project/build.gradle': 2: Unexp",
+    "gradle-task": "Task 'bootJar' not found",
+    "gradle-toolchain": "Cannot find a Java installation on your machine",
+    "maven-3.8-compile": "/project/src/main/java/app/Main.java:[3,3] cannot find symbol (symbol: class Pear)",
+    "maven-3.9-compile": "/project/src/main/java/app/Main.java:[3,3] cannot find symbol (symbol: class Pear)",
+    "maven-3.8-missing": "Could not find artifact junit:junit:jar:99",
+    "maven-3.9-missing": "dependency: junit:junit:jar:99 (compile) Could not find artifact junit:junit:jar:99",
+    "maven-3.8-parent": "Non-resolvable parent POM for sample:orchard:1: Could not find artifact org.springframework.boot:",
+    "maven-3.9-parent": "Non-resolvable parent POM for sample:orchard:1: The following artifacts could not be resolved: org.",
+    "maven-3.8-pom": "'dependencies.dependency.version' for junit:junit:jar is missing. @ line 2",
+    "maven-3.9-pom": "'dependencies.dependency.version' for junit:junit:jar is missing. @ line 2",
+    "npm-ci": "The `npm ci` command can only install with an existing package-lock.json or npm-shrinkwrap.json",
+    "npm-json": "Invalid package.json: JSONParseError: Expected double-quoted property name",
+    "npm-no-tsc": "sh: 1: tsc: not found",
+    "npm-peer": 'the dependencies conflict; Found: react@17.0.2; peer react@"^18.2.0" from react-dom@18.2.0',
+    "npm-script": 'Missing script: "build"',
+    "npm-version": "No matching version found for is-number@99.",
+    "tsc": "src/index.ts(1,7): error TS2322: Type 'string' is not assignable to type 'number'.",
+    "tsc-pretty": "src/index.ts:1:7 - error TS2322: Type 'string' is not assignable to type 'number'.",
+    "uv-build": "ValueError: Unable to determine which files to ship inside the wheel",
+    "uv-spawn": "error: Failed to spawn: orchard: No such file or directory",
+    "uv-toml": "error: Failed to parse: pyproject.toml: TOML parse error at line 5, column 21 missing comma",
+    "uv-version": "error: No solution found when resolving dependencies: Because there is no version of six==99",
+}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=["LF", "CRLF"])
+@pytest.mark.parametrize("name", FAILED_BUILDS)
+def test_a_failed_build_is_quoted_by_its_reason(name, ending):
+    """failed_builds/ holds what the real tools wrote, less their paths and hosts."""
+    log = Path(__file__).with_name("failed_builds").joinpath(f"{name}.txt").read_text("utf-8")
+    assert telling_line(log.replace("\n", ending)).startswith(FAILED_BUILDS[name])

@@ -2,16 +2,19 @@
 
 import re
 
+from mcp_layers.runtime import build_errors
+
 KEPT_BYTES = 1 << 20
 _LONGEST_LINE = 2000
 
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _MAVEN_PREFIX = re.compile(r"^\[(?:ERROR|FATAL)\] +")
 _COMPILER = re.compile(
-    r"^(?:e: )?\S.*?\.(?:java|kt|scala|groovy):\[?\d+[,:](?!\d*\]? *warning)"  # javac under Maven or Gradle, Kotlin
+    r"^(?:e: )?\S.*?\.(?:java|kts?|scala|groovy):\[?\d+[,:](?!\d*\]? *warning)"  # javac under Maven or Gradle, Kotlin
     r"|\berror (?:TS|CS)\d+:"
     r"|^\S+:\d+(?::\d+)?: (?:fatal )?error\b"
     r"|^\S+\.go:\d+:\d+: "
+    r"|^\S*go\.(?:mod|work):\d+: "
     r"|^error\[E\d+\]"
 )
 _EXCEPTION = re.compile(
@@ -29,7 +32,7 @@ _NOT_A_COMPLAINT = re.compile(
     # What build tools add to every failure.
     r"|^\[ERROR\] *(?:$|-> \[Help|\[Help|To see the full|Re-run Maven|For more information|After corr|mvn |\[ERROR\] Some)"
     r"|^\[ERROR\] *(?:See|Please refer to) .*(?:individual test results|dump files)"
-    r"|^npm (?:error|ERR!) *(?:$|A complete log|code |path |errno |syscall |command |Lifecycle|workspace|location)"
+    r"|^npm (?:error|ERR!)|^BUILD FAILED|^FAILURE: "
 )
 
 
@@ -39,11 +42,12 @@ class Log:
     def __init__(self) -> None:
         self._kept = bytearray()
         self._written = 0
+        self.limit = KEPT_BYTES
 
     def write(self, data: bytes) -> None:
         self._written += len(data)
         self._kept += data
-        del self._kept[:-KEPT_BYTES]
+        del self._kept[: -self.limit]
 
     def mark(self) -> int:
         return self._written
@@ -80,7 +84,7 @@ def error_line(log: str) -> str:
     marked = _TRACEBACK.sub(r"\g<0>Uncaught ", without_colours(log))
     lines = [line[:_LONGEST_LINE].strip() for line in marked.splitlines()[-5000:]]
     lines = [line for line in lines if line]
-    for find in (_spring_diagnosis, _compiler_error, _panic, _root_exception, _complaint):
+    for find in (_spring_diagnosis, _compiler_error, _panic, _root_exception, build_errors.reason, _complaint):
         if found := find(lines):
             return _MAVEN_PREFIX.sub("", found).removesuffix(" -> [Help 1]")
     return ""
@@ -97,6 +101,8 @@ def _compiler_error(lines: list[str]) -> str:
     for number, line in enumerate(lines):
         if _COMPILER.search(line) and not line.startswith(("[WARN", "[INFO", "at ", "w: ")) and not _EXCEPTION.match(line):
             symbols = [" ".join(after.split()) for after in lines[number + 1 : number + 4] if "symbol:" in after]
+            if line.endswith(":"):
+                return " ".join(lines[number : number + 2])
             return f"{line} ({_MAVEN_PREFIX.sub('', symbols[0])})" if symbols else line
     return ""
 
@@ -124,5 +130,5 @@ def _root_exception(lines: list[str]) -> str:
 def _complaint(lines: list[str]) -> str:
     complaints = [line for line in lines if _COMPLAINT.search(line) and not _NOT_A_COMPLAINT.search(line)]
     # Build tools go from the cause to advice; other programs stop at their worst news.
-    from_tool = [line for line in complaints if line.startswith(("[ERROR]", "[FATAL]", "npm "))]
+    from_tool = [line for line in complaints if line.startswith(("[ERROR]", "[FATAL]"))]
     return next((line for line in [*from_tool, *reversed(complaints)] if not line.endswith(":")), "")

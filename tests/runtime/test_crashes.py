@@ -1,0 +1,78 @@
+"""The place of a crash in the project's own code, and the usage of a program that will not serve."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp_layers.runtime.crashes import crash_line, usage
+from runtime.backends import needs_maven, needs_node, write
+
+SAVED = Path(__file__).with_name("failed_builds")
+
+
+def output(folder, files, *command):
+    write(folder, files)
+    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8").stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("import json\ndef load():\n json.loads('')\nload()", "json.decoder.JSONDecodeError: Expecting value"),
+        ("import os\ntry:\n os.environ['NO_KEY']\nexcept KeyError as e:\n raise RuntimeError('x') from e", "KeyError: 'NO_KEY'"),
+        ("\n\ndef (", "SyntaxError: invalid syntax"),
+        ("\ndef load():\n raise ExceptionGroup('all', [ValueError('port')])\nload()", "ValueError: port"),
+    ],
+    ids=["in a library", "chained", "syntax", "group"],
+)
+def test_python(tmp_path, code, said):
+    line = crash_line(output(tmp_path, {"app.py": code}, sys.executable, "app.py"))
+    assert line.startswith(said) and line.endswith("app.py:3)"), line
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("name", "code", "said"),
+    [
+        ("app.js", "\n\nrequire('library')()", "TypeError: no key"),
+        ("app.mjs", "import fail from 'library'\n\nawait fail()", "TypeError: no key"),
+        ("app.js", "\n\nrequire('absent')", "Error: Cannot find module 'absent'"),
+        ("app.js", "\n\nlet = = 1", "SyntaxError: Unexpected token"),
+    ],
+)
+def test_node(tmp_path, name, code, said):
+    library = {"node_modules/library/index.js": "module.exports = () => { throw new TypeError('no key') }"}
+    line = crash_line(output(tmp_path, {name: code, **library}, "node", name))
+    assert line.startswith(said) and line.endswith(f"{name}:3)"), line
+
+
+@needs_maven
+def test_java(tmp_path):
+    code = """class App { public static void main(String[] args) {
+        try { port(); } catch (Exception e) { throw new IllegalStateException("start", e); } }
+        static void port() { Integer.parseInt("eighty"); } }"""
+    line = crash_line(output(tmp_path, {"App.java": code}, "java", "App.java"))
+    assert line == 'java.lang.NumberFormatException: For input string: "eighty" (at App.port(App.java:3))'
+
+
+def test_go():
+    assert crash_line((SAVED / "go-panic.txt").read_text()).endswith("missing closing ): `(` (at /project/main.go:4)")
+    assert usage((SAVED / "go-flag.txt").read_text()).startswith("flag provided but not defined: -stdio\nUsage of")
+
+
+def test_a_crash_within_libraries_alone_has_no_place(tmp_path):
+    assert crash_line(output(tmp_path, {}, sys.executable, "-c", "import json; json.loads('')")).endswith("(char 0)")
+
+
+def test_the_objection_comes_before_the_usage(tmp_path):
+    code = "import argparse; parser = argparse.ArgumentParser('app'); parser.add_argument('root'); parser.parse_args()"
+    assert usage(output(tmp_path, {}, sys.executable, "-c", code)).splitlines() == [
+        "app: error: the following arguments are required: root",
+        "usage: app [-h] root",
+    ]
+
+
+def test_other_talk_of_usage_is_not_one(tmp_path):
+    assert usage("Memory usage: 40 MB\nready") == ""
+    assert usage(output(tmp_path, {}, sys.executable, "-c", "print('Usage: app', flush=True); 1 / 0")) == ""
