@@ -24,11 +24,13 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
-    # We bring pytest-asyncio, which warns in every suite that leaves this unset. The value is its behaviour when unset.
-    key = "asyncio_default_fixture_loop_scope"
-    plugin = early_config.pluginmanager.get_plugin("asyncio")
-    if default := getattr(plugin, "_MATCH_FIXTURE_SCOPE", None):
-        parser.addini(key, "default scope of the asyncio event loop used to execute async fixtures", default=default)
+    # We bring pytest-asyncio, which warns in every suite that leaves this unset. From 1.5, this value means the same.
+    if early_config.pluginmanager.has_plugin("asyncio"):
+        from pytest_asyncio import __version__
+
+        if tuple(map(int, __version__.split(".")[:2])) >= (1, 5):
+            about = "default scope of the asyncio event loop used to execute async fixtures"
+            parser.addini("asyncio_default_fixture_loop_scope", about, default="fixture-scope")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -39,9 +41,9 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(f"there is no {FILE_NAME} here or above. `mcp-layers init` writes one")
         return
     if os.environ.get(NESTED):
-        from mcp_layers.plugin.marks import StandDown
+        from mcp_layers.plugin.marks import NestedRun
 
-        config.pluginmanager.register(StandDown(), "mcp-layers-nested")
+        config.pluginmanager.register(NestedRun(), "mcp-layers-nested")
     else:
         from mcp_layers.plugin.activation import activate
 

@@ -1,7 +1,7 @@
 """Which files `check` takes for the layers', without importing them."""
 
 import pytest
-from mcp_layers.plugin import isolated
+from mcp_layers.plugin import isolated_install
 
 MARKED = "import pytest\n@pytest.mark.layer2\ndef test_it(): pass"
 TAKES = "def test_it(mcp_client): pass"
@@ -12,7 +12,7 @@ SHOPS = "def test_it(shop): pass"
 def read(project, settings, files):
     for name, text in ({"pytest.ini": f"[pytest]\n{settings}"} | files).items():
         project.write(name, text)
-    return isolated.project_files([str(project.folder)], [project.folder])
+    return isolated_install.project_files([str(project.folder)], [project.folder])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
 from mcp_layers.cli import BAD_USAGE
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
-from mcp_layers.plugin import earlier_reports, isolated
+from mcp_layers.plugin import earlier_reports, isolated_install
 
 _QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
@@ -69,12 +69,22 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
     if path:
         aim = [] if places or folder == Path.cwd() else [str(folder)]
         named = [Path(os.path.abspath(place)) for place in places if not place.endswith(".toml")]
-        files = isolated.project_files([*aim, *words], [folder, *named])
+        files = isolated_install.project_files([*aim, *words], [folder, *named])
         # The user may know better than our reading of the files.
         is_asked = any(place.is_file() or not place.is_relative_to(folder) for place in named)
         if is_asked or _names_a_fixture(path) or files.concern_layers:
-            given = [*_QUIET, *isolated.LENIENT, "-p", "mcp_layers", "-p", isolated.__name__, "--mcp-only=layers", *aim, *words]
-            return pytest.main(given, plugins=[_QuickExit(), isolated])
+            given = [
+                *_QUIET,
+                *isolated_install.LENIENT,
+                "-p",
+                "mcp_layers",
+                "-p",
+                isolated_install.__name__,
+                "--mcp-only=layers",
+                *aim,
+                *words,
+            ]
+            return pytest.main(given, plugins=[_QuickExit(), isolated_install])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
     alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]

@@ -1,6 +1,6 @@
 """Registers the plugin's parts, once a configuration has been found.
 
-Collection and Driver work where the tests run, and Verdicts where the user is. Without xdist that is one process.
+Collection and Execution work where the tests run, and Verdicts where the user is. Without xdist that is one process.
 """
 
 import os
@@ -12,9 +12,9 @@ import pytest
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
 from mcp_layers.options import OPTIONS
-from mcp_layers.plugin import clients, fixtures, marks, parallel
+from mcp_layers.plugin import client_fixtures, marks, parallel, target_fixture
 from mcp_layers.plugin.collection import Collection
-from mcp_layers.plugin.driver import Driver
+from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.serving import Serving
 from mcp_layers.plugin.verdicts import Verdicts, remove_reports
@@ -52,16 +52,16 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     except (BadConfig, BadFile) as mistake:
         raise pytest.UsageError("\n".join(lines(str(mistake)))) from None
     collection = Collection(invocation)
-    driver = Driver(invocation, collection)
+    execution = Execution(invocation, collection)
     if worker is not None:
         # Before Collection, whose hooks then run first.
         register(parallel.Worker(invocation, worker["mcp_layers"]), "mcp-layers-worker")
     register(collection, "mcp-layers-collection")
-    register(driver, "mcp-layers-driver")
-    register(fixtures, "mcp-layers-fixtures")
-    register(clients, "mcp-layers-clients")
+    register(execution, "mcp-layers-execution")
+    register(target_fixture, "mcp-layers-target-fixture")
+    register(client_fixtures, "mcp-layers-client-fixtures")
     if option.mcp_serve:
-        register(Serving(driver, int(option.mcp_serve)), "mcp-layers-serving")
+        register(Serving(execution, int(option.mcp_serve)), "mcp-layers-serving")
     verdicts = Verdicts(invocation, collection, expected=expected)
     if judges:
         register(verdicts, "mcp-layers-verdicts")

@@ -18,7 +18,7 @@ from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_RUNS
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Item, Record
-from mcp_layers.plugin import marks
+from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, TargetNode, built_in_id
 from mcp_layers.plugin.project_files import ProjectFiles
@@ -161,12 +161,12 @@ class Collection:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if MEMBERSHIP in item.stash or not (layer := marks.layer_of(item)):
             return
-        name = getattr(getattr(item, "callspec", None), "params", {}).get("mcp_target")
+        name = pytest_internals.parameters(item).get("mcp_target")
         if isinstance(item, pytest.Function) and isinstance(name, str):
             item.stash[MEMBERSHIP] = self._users_tests[item.nodeid] = Membership(name, layer)
             # First, so that a blocked test sets up nothing else.
-            item.fixturenames = ["mcp_target", *(other for other in item.fixturenames if other != "mcp_target")]
-        elif hasattr(item, "callspec"):
+            pytest_internals.set_up_fixtures(item, ["mcp_target", *item.fixturenames])
+        elif pytest_internals.parameters(item):
             self._unusable[item.nodeid] = _MARKED_LATE
         else:
             self._unusable[item.nodeid] = "only a pytest function can run for each target, and a unittest case cannot"

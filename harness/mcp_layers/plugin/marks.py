@@ -53,7 +53,7 @@ def deselect(config: pytest.Config, items: list[pytest.Item], unwanted: Callable
         items[:] = [item for item in items if item not in dropped]
 
 
-class StandDown:
+class NestedRun:
     """In the pytest that layer 1 itself runs: leave the layers' tests to the run that started it."""
 
     def pytest_configure(self, config: pytest.Config) -> None:

@@ -1,6 +1,6 @@
 """The configuration as a tree of pytest nodes: mcp-layers.toml::target::layer::check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -11,7 +11,7 @@ from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.result import Item, Stage
 from mcp_layers.model.settings import Target
-from mcp_layers.plugin.pytest_internals import ModuleWithoutFile
+from mcp_layers.plugin import pytest_internals
 
 _USERS_TESTS_ORDER = 70
 
@@ -34,6 +34,8 @@ class Membership:
 
 
 MEMBERSHIP = pytest.StashKey[Membership]()
+PERFORM = pytest.StashKey[Callable[[pytest.FixtureRequest], None]]()
+"""In the stash of pytest's config: what runs a CheckItem."""
 
 
 def built_in_id(file_id: str, target: str, entry: Planned) -> str:
@@ -50,7 +52,7 @@ class ConfigFile(pytest.File):
             yield TargetNode.from_parent(self, path=self.path, nodeid=f"{self.nodeid}::{name}", target=name, settings=settings)
 
 
-class TargetNode(ModuleWithoutFile):
+class TargetNode(pytest_internals.ModuleWithoutFile):
     """A module to pytest, so that a target's fixture can have that scope."""
 
     def __init__(self, *, target: str, settings: Target, **details: Any) -> None:
@@ -81,7 +83,7 @@ class CheckItem(pytest.Function):
 
     def setup(self) -> None:
         # A project's autouse fixtures are meant for its own tests.
-        self.fixturenames = ["request"]
+        pytest_internals.set_up_fixtures(self, ["request"])
         super().setup()
 
     def reportinfo(self) -> tuple[Any, int, str]:
@@ -89,5 +91,4 @@ class CheckItem(pytest.Function):
 
 
 def _check(request: pytest.FixtureRequest) -> None:
-    driver: Any = request.config.pluginmanager.get_plugin("mcp-layers-driver")
-    driver.perform(request)
+    request.config.stash[PERFORM](request)

@@ -20,6 +20,20 @@ def fixture_function(test: pytest.Item, name: str) -> Callable[..., Any] | None:
     return definitions[-1].func if definitions else None
 
 
+def parameters(test: pytest.Item) -> dict[str, object]:
+    return dict(test.callspec.params) if hasattr(test, "callspec") else {}
+
+
+def set_up_fixtures(test: pytest.Function, names: list[str]) -> None:
+    """Have pytest set up just these for the test, in this order."""
+    test.fixturenames = list(dict.fromkeys(names))
+
+
+def crash_message(report: pytest.TestReport) -> str:
+    """The line that pytest's short summary gives for a failure."""
+    return str(getattr(getattr(report.longrepr, "reprcrash", None), "message", ""))
+
+
 @contextmanager
 def finalizers_to(nodes: list[Any], take: Callable[[Callable[[], object]], None]) -> Iterator[None]:
     """pytest hands a fixture's teardown to the node of its scope. Meanwhile, `take` gets those of these nodes."""

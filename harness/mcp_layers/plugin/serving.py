@@ -11,7 +11,7 @@ import pytest
 
 from mcp_layers.engine.connect.diagnosis import how_it_ended
 from mcp_layers.engine.target import TargetRun
-from mcp_layers.plugin.driver import Driver
+from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.report.text import lines
 from mcp_layers.runtime.backend import Server
@@ -20,8 +20,8 @@ _LOG_SECONDS = 0.2
 
 
 class Serving:
-    def __init__(self, driver: Driver, stdout: int) -> None:
-        self._driver, self._stdout = driver, stdout
+    def __init__(self, execution: Execution, stdout: int) -> None:
+        self._execution, self._stdout = execution, stdout
         """pytest's own output goes to stderr, so that the real stdout carries only the URL or the server's messages."""
 
     @pytest.hookimpl(trylast=True)
@@ -31,15 +31,15 @@ class Serving:
         items[:] = [item for item, member in members.items() if member.layer == "layer2" and member.planned][:1]
 
     def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool:
-        driver, request = self._driver, pyfuncitem.funcargs["request"]
-        subject = driver.subject
-        subject.prepare(request)
-        driver.loop.call(subject.runner.set_up())
-        if subject.runner.obstacle():
-            subject.runner.record("blocked")
-            pytest.fail(subject.run.facts.unavailable or "it did not start", pytrace=False)
+        execution, request = self._execution, pyfuncitem.funcargs["request"]
+        target = execution.target
+        target.prepare(request)
+        execution.loop.call(target.runner.set_up())
+        if target.runner.obstacle():
+            target.runner.record("blocked")
+            pytest.fail(target.run.facts.unavailable or "it did not start", pytrace=False)
         with contextlib.suppress(KeyboardInterrupt):
-            if status := driver.loop.call(self._serve(subject.run)):
+            if status := execution.loop.call(self._serve(target.run)):
                 pytest.fail(f"the server {how_it_ended(status)}", pytrace=False)
         return True
 

@@ -16,7 +16,7 @@ from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.config.variables import Expansion
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import counted
-from mcp_layers.plugin.standalone import Listing, list_tools
+from mcp_layers.plugin.tool_listing import Listing, list_tools
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.kinds import backend_for
 from mcp_layers.runtime.log import without_colours

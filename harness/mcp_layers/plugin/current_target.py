@@ -11,16 +11,22 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import FIXTURE, MODEL_FIXTURE
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.plugin.collection import needs_model
-from mcp_layers.plugin.held_fixtures import FixtureFailed, HeldFixtures
+from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures, FixtureFailed
+from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.invocation import Invocation, learn_secrets
-from mcp_layers.plugin.loop import Loop
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.runtime.backend import Unavailable, Workspace
 
 
-class Subject:
+class CurrentTarget:
     def __init__(
-        self, name: str, invocation: Invocation, loop: Loop, workspace: Workspace, watching: Iterable[Rule], with_unit_tests: bool
+        self,
+        name: str,
+        invocation: Invocation,
+        loop: EventLoop,
+        workspace: Workspace,
+        watching: Iterable[Rule],
+        with_unit_tests: bool,
     ) -> None:
         self._invocation, self._loop = invocation, loop
         settings, model = invocation.settings.targets[name], invocation.settings.model
@@ -28,7 +34,7 @@ class Subject:
         self.run.model = model
         self.runner = Runner(self.run, invocation.policy, watching)
         learn_secrets(self.run.redactor, settings, model)
-        self._fixtures = HeldFixtures()
+        self._fixtures = ConfiguredFixtures()
         self._awaits_fixture = settings.fixture is not None
         self._awaits_model = bool(model and model.fixture and invocation.options.model in ("live", "record"))
         if not settings.fixture:

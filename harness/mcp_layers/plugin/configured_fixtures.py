@@ -19,7 +19,7 @@ class FixtureFailed(Exception):
         self.problem, self.skipped = problem, skipped
 
 
-class HeldFixtures:
+class ConfiguredFixtures:
     def __init__(self) -> None:
         self._teardowns: list[tuple[str, Callable[[], object]]] = []
 

@@ -18,18 +18,20 @@ from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
+from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import Collection
+from mcp_layers.plugin.current_target import CurrentTarget
+from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.plugin.loop import Loop
-from mcp_layers.plugin.nodes import MEMBERSHIP, Membership
+from mcp_layers.plugin.nodes import MEMBERSHIP, PERFORM, Membership
 from mcp_layers.plugin.progress import Progress
-from mcp_layers.plugin.subject import Subject
 from mcp_layers.report import terminal
 from mcp_layers.report.text import tamed
 from mcp_layers.runtime.backend import Workspace
 
 T = TypeVar("T")
 
+EXECUTION = pytest.StashKey["Execution"]()
 _SETTLED = pytest.StashKey[bool]()
 """The runner has recorded the item's outcome, which pytest's report then follows."""
 
@@ -39,21 +41,22 @@ def packed(record: Record) -> str:
     return json.dumps(record.model_dump(), default=str)
 
 
-class Driver:
+class Execution:
     def __init__(self, invocation: Invocation, collection: Collection) -> None:
         self._invocation, self._collection = invocation, collection
-        self.loop = Loop()
+        self.loop = EventLoop()
         self._progress = Progress(after_dots=not invocation.config.option.mcp_only)
         self._workspace = Workspace(invocation.configuration.folder, self._progress.show)
-        self._current: Subject | None = None
+        self._current: CurrentTarget | None = None
         self._members: list[Membership] = []
         self._plan_sent = False
         self._unsent: list[tuple[str, str]] = []
         """Updates, each with its target, that wait for a report."""
         self._next: pytest.Item | None = None
+        invocation.config.stash[EXECUTION], invocation.config.stash[PERFORM] = self, self.perform
 
     @property
-    def subject(self) -> Subject:
+    def target(self) -> CurrentTarget:
         assert self._current
         return self._current
 
@@ -93,14 +96,14 @@ class Driver:
         if member := item.stash.get(MEMBERSHIP, None):
             if self._current and self._current.run.name != member.target:
                 self._finish()
-            self._current = self._current or self._subject_for(member.target)
+            self._current = self._current or self._target_named(member.target)
             self._current.runner.begin(member.item(item.nodeid))
             self._progress.begin(member.target, self._current.run.redactor)
             item.stash[_SETTLED] = False
 
-    def _subject_for(self, name: str) -> Subject:
+    def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
-        return Subject(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
+        return CurrentTarget(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
 
     def _watchers(self, name: str) -> list[Rule]:
         """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""
@@ -110,19 +113,19 @@ class Driver:
         return [rule for rule in rules if rule.kind == "watch" and not is_ignored(rule, settings)]
 
     def perform(self, request: pytest.FixtureRequest) -> None:
-        self.subject.prepare(request)
-        self.loop.call(self.subject.runner.perform(request.node.stash[MEMBERSHIP].planned))
+        self.target.prepare(request)
+        self.loop.call(self.target.runner.perform(request.node.stash[MEMBERSHIP].planned))
         request.node.stash[_SETTLED] = True
 
     def admit(self, request: pytest.FixtureRequest) -> None:
         """Get the server ready for a user's test, or end the test."""
-        self.subject.prepare(request)
-        if not self.loop.call(self.subject.runner.admit()):
+        self.target.prepare(request)
+        if not self.loop.call(self.target.runner.admit()):
             self._end(request)
 
     def provide(self, request: pytest.FixtureRequest, check: str, make: Callable[[], Awaitable[T]]) -> T:
         """Make the value of one of our fixtures. What goes wrong is reported as by a check, and ends the test."""
-        runner = self.subject.runner
+        runner = self.target.runner
 
         async def attempt() -> list[T]:
             endings: list[Ending] = []
@@ -144,7 +147,7 @@ class Driver:
         report = yield
         member = item.stash.get(MEMBERSHIP, None)
         if member and (report.when != "setup" or not report.passed):
-            runner, redactor = self.subject.runner, self.subject.run.redactor
+            runner, redactor = self.target.runner, self.target.run.redactor
             settled = item.stash.get(_SETTLED, False) and report.when != "teardown"
             if not settled:
                 self._judge(item, call, report)
@@ -171,9 +174,9 @@ class Driver:
 
     def _judge(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
         """Tell the runner how pytest saw the item."""
-        subject = self.subject
+        target = self.target
         if report.failed:
-            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+            crash = pytest_internals.crash_message(report)
             file = Path(os.path.relpath(item.path, self._invocation.configuration.folder)).as_posix()
             problem = Problem(
                 subject=f"{file}::{item.nodeid.partition('::')[2]}",
@@ -183,19 +186,19 @@ class Driver:
                 evidence=Evidence(detail=report.longreprtext[-20_000:]),
             )
             own = report.when == "call" and not item.stash[MEMBERSHIP].planned
-            subject.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
+            target.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
         if report.when != "teardown":
             reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
             if report.skipped:
                 self._collection.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
             left_out: Outcome = "deselected" if item.stash[MEMBERSHIP].planned and report.skipped else "skipped"
-            self.loop.call(subject.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
-        elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == subject.run.name):
+            self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
+        elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
             for problem in self._collection.left_out():
-                subject.runner.report(problem, TEST_LEFT_OUT)
+                target.runner.report(problem, TEST_LEFT_OUT)
             for problem in self._finish():
-                subject.runner.report(problem, FIXTURE)
+                target.runner.report(problem, FIXTURE)
 
     def _place(self, item: pytest.Item, call: pytest.CallInfo[None]) -> str:
         """The last line of the user's own that the failure passed through."""
@@ -208,8 +211,8 @@ class Driver:
         return ""
 
     def _finish(self) -> list[Problem]:
-        subject, self._current = self._current, None
-        return subject.close() if subject else []
+        target, self._current = self._current, None
+        return target.close() if target else []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

@@ -17,9 +17,10 @@ from mcp_layers.engine.sdk_clients import CONNECTS, shared_client
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.plugin.collection import needs_model
-from mcp_layers.plugin.fixtures import McpTarget, driver_of
-from mcp_layers.plugin.loop import Loop
+from mcp_layers.plugin.event_loop import EventLoop
+from mcp_layers.plugin.execution import EXECUTION
 from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.plugin.target_fixture import McpTarget, execution_of
 
 _IMPORTING = pytest.StashKey[bool]()
 
@@ -27,7 +28,7 @@ _IMPORTING = pytest.StashKey[bool]()
 class _FromAnyLoop:
     """Stands for an object that lives on our event loop. Its coroutines run there, whichever loop awaits them."""
 
-    def __init__(self, inner: Any, loop: Loop, timeout: float, throttle: Throttle) -> None:
+    def __init__(self, inner: Any, loop: EventLoop, timeout: float, throttle: Throttle) -> None:
         vars(self).update(_inner=inner, _loop=loop, _timeout=timeout, _throttle=throttle, _altered=False)
 
     @property  # type: ignore[misc]
@@ -75,17 +76,17 @@ class _FromAnyLoop:
 @pytest.fixture
 def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterator[Any]:
     """The target's connected fastmcp.Client."""
-    driver, run = driver_of(request), _started(request)
-    link = driver.provide(request, CONNECTS, shared_client(run).link)
-    client = _FromAnyLoop(link.client, driver.loop, run.settings.timeout, run.traffic.throttle)
+    execution, run = execution_of(request), _started(request)
+    link = execution.provide(request, CONNECTS, shared_client(run).link)
+    client = _FromAnyLoop(link.client, execution.loop, run.settings.timeout, run.traffic.throttle)
     yield client
     if vars(client)["_altered"]:
         # So that one test's handlers do not answer for the next.
-        driver.loop.call(shared_client(run).disconnect())
+        execution.loop.call(shared_client(run).disconnect())
 
 
 class McpAgent:
-    def __init__(self, run: TargetRun, loop: Loop) -> None:
+    def __init__(self, run: TargetRun, loop: EventLoop) -> None:
         self._run, self._loop = run, loop
 
     async def run(
@@ -116,7 +117,7 @@ class McpAgent:
 @pytest.fixture
 def mcp_agent(request: pytest.FixtureRequest, mcp_target: McpTarget) -> McpAgent:
     """A LangChain agent that has the target's tools."""
-    return McpAgent(_started(request), driver_of(request).loop)
+    return McpAgent(_started(request), execution_of(request).loop)
 
 
 def _started(request: pytest.FixtureRequest) -> TargetRun:
@@ -124,7 +125,7 @@ def _started(request: pytest.FixtureRequest) -> TargetRun:
         pytest.fail(
             f"{request.fixturename} needs a server, and none runs in layer 1. Mark the test layer2 or layer3", pytrace=False
         )
-    return driver_of(request).subject.run
+    return execution_of(request).target.run
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -149,9 +150,8 @@ def _parts_needed(session: pytest.Session) -> list[stack.Part]:
     fixtures = {name for item in members for name in getattr(item, "fixturenames", ())}
     agent = "mcp_agent" in fixtures or any(rule.layer == "layer3" for rule in ours)
     client = agent or "mcp_client" in fixtures or any(rule.id.startswith("client.") for rule in ours)
-    driver: Any = session.config.pluginmanager.get_plugin("mcp-layers-driver")
-    run = driver.subject.run
-    live = run.options.model in ("live", "record") and not run.model.fixture and any(map(needs_model, members))
+    run = session.config.stash[EXECUTION].target.run
+    live = run.options.model in ("live", "record") and not (run.model and run.model.fixture) and any(map(needs_model, members))
     needed: dict[stack.Part, bool] = {"sdk": client, "loop": agent, "endpoint": live}
     return [part for part, is_needed in needed.items() if is_needed]
 
