@@ -9,6 +9,7 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Accepted, Effect, Finding
 from mcp_layers.model.settings import Severity, Target, matches_any
+from mcp_layers.runtime import log_files
 
 _TEXTS = ("subject", "message", "place", "expected", "actual", "hint")
 
@@ -63,6 +64,9 @@ def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> 
     # Redacted before it is cut, so that no half of a secret is left.
     finding = run.redactor.record(finding.model_copy(update={name: clip(text, 20_000) for name, text in texts.items()}))
     finding = finding.model_copy(update={name: clip(getattr(finding, name)) for name in _TEXTS})
+    if problem.whole_log.strip():
+        kept = log_files.keep(run.redactor.text(problem.whole_log), run.workspace.folder, run.name, rule.id, finding.subject)
+        finding.hint = f"{finding.hint}\nThe whole log is in {kept}".lstrip() if kept else finding.hint
     listed = any(entry.target == run.name and entry.covers(finding) for entry in policy.baseline)
     if listed and problem.waivable and effect != "stops" and rule.layer != "setup":
         finding.effect = "accepted"

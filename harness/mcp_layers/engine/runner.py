@@ -186,12 +186,13 @@ class Runner:
                 self.report(replace(found.problem, check=None, severity=None), check, revision)
         except BuildFailed as failure:
             log = Evidence(log=failure.log[-20_000:])
-            self.report(Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log), BUILDS)
+            problem = Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log, whole_log=failure.log)
+            self.report(problem, BUILDS)
         except Unavailable as lack:
             if self.run.settings.optional:
                 self.run.facts.unavailable = self.run.redactor.text(f"{lack}. {lack.hint}".strip())
             else:
-                self.report(Problem(message=str(lack), hint=lack.hint), _AVAILABLE[area])
+                self.report(Problem(message=str(lack), hint=lack.hint, whole_log=lack.log), _AVAILABLE[area])
                 self._steps[area] = False
         except Exception as error:
             self.report(_crash(check, error), check, revision)

@@ -27,6 +27,8 @@ class Problem:
     """Overrides the rule's own."""
     check: str | None = None
     """The id of another rule than the running check's, which then decides the layer."""
+    whole_log: str = field(default="", repr=False)
+    """It is kept in a file, which the finding names."""
     waivable: bool = True
     """False when it means that something was never judged. No `ignore`, `severity` or baseline then changes it."""
 

@@ -17,9 +17,9 @@ XML_LIMIT = 64 << 20
 class Unavailable(Exception):
     """This machine lacks something: a JDK, an engine, a program, the port. The server is not to blame."""
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", log: str = "") -> None:
         super().__init__(message)
-        self.hint = hint
+        self.hint, self.log = hint, log
 
 
 class BuildFailed(Exception):

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
+from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.job import Job
-from mcp_layers.runtime.log import error_line, last_line, telling_line
+from mcp_layers.runtime.log import error_line, last_line
 from mcp_layers.runtime.process import Process, start
 
 T = TypeVar("T")
 
 PROGRESS_SECONDS = 5
+_LOG_BYTES = 8 << 20
 _NETWORK = re.compile(
     r"Could not transfer (?:artifact|metadata)|was not resolved.*(?:cached|failed to transfer)|failed to transfer from"
     r"|in offline mode and the artifact|Could not (?:GET|HEAD) '|(?:wget|curl): Failed to fetch"
@@ -38,6 +40,7 @@ def shown(command: list[str]) -> str:
 
 async def finish(process: Process, label: str, seconds: float, workspace: Workspace) -> Finished:
     began = time.monotonic()
+    process.log.limit = _LOG_BYTES
     ended = asyncio.create_task(process.wait())
     try:
         while (left := began + seconds - time.monotonic()) > 0:
@@ -60,7 +63,7 @@ def network_failure(log: str) -> Unavailable | None:
     lines = (line[:2000] for line in log.splitlines() if not line.startswith(("[WARN", "[INFO")))
     if line := next(filter(_NETWORK.search, lines), None):
         hint = "Check the network, and the proxy and mirror settings of the build tool."
-        return Unavailable(f"the build could not download its dependencies: {error_line(line) or line}", hint)
+        return Unavailable(f"the build could not download its dependencies: {error_line(line) or line}", hint, log)
     return None
 
 
@@ -69,7 +72,8 @@ def require_built(finished: Finished, command: str, seconds: float) -> None:
         hint = "Raise `build_timeout` if it needs longer."
         raise BuildFailed(f"`{command}` did not finish within {seconds:g} s", last_line(finished.log), finished.log, hint)
     if finished.status:
-        failed = BuildFailed(f"`{command}` failed with status {finished.status}", telling_line(finished.log), finished.log)
+        said = crash_line(finished.log) or last_line(finished.log)
+        failed = BuildFailed(f"`{command}` failed with status {finished.status}", said, finished.log)
         raise network_failure(finished.log) or failed
 
 

@@ -35,7 +35,7 @@ async def tests_pass(run: "TargetRun") -> AsyncIterator[Problem]:
     found = junit.merged((case for report in reports for case in report.cases), retried=retried)
     unit, cases = without_layer_tests(unit, found)
     run.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_layer_test(case)]
-    failures = list(_failures(cases))
+    failures = list(_failures(cases, unit.log))
     admitted = len(cases) == len(found) and not retried and any(report.admits_failure for report in reports)
     doubt = _unfinished(unit, cases) or (_lost_xml(unit, unreadable) if failures else _doubt(unit, cases, unreadable, admitted))
     for problem in [*failures, *filter(None, [doubt]), *_remarks(unit, cases)]:
@@ -54,7 +54,7 @@ def _read(unit: UnitRun) -> tuple[list[junit.Report], str]:
     return reports, unreadable
 
 
-def _failures(cases: list[junit.Case]) -> Iterator[Problem]:
+def _failures(cases: list[junit.Case], log: str) -> Iterator[Problem]:
     failed = [case for case in cases if case.test.outcome == "failed"]
     count = f" ({len(failed)} of {len(cases)} tests failed)" if len(failed) > 1 else ""
     for case in failed[:_MOST_FINDINGS]:
@@ -64,6 +64,7 @@ def _failures(cases: list[junit.Case]) -> Iterator[Problem]:
             place=case.place,
             actual=case.test.message,
             evidence=Evidence(detail=clip(case.trace, 20_000)),
+            whole_log=log if case is failed[0] else "",
         )
     # A finding of their own, so that a baseline of the first ones does not hide them.
     if rest := len(failed[_MOST_FINDINGS:]):
@@ -71,7 +72,8 @@ def _failures(cases: list[junit.Case]) -> Iterator[Problem]:
 
 
 def _problem(unit: UnitRun, check: str, message: str, actual: str, hint: str = "") -> Problem:
-    return Problem(check=check, message=message, actual=actual, hint=hint, evidence=Evidence(log=unit.log[-20_000:]))
+    evidence = Evidence(log=unit.log[-20_000:])
+    return Problem(check=check, message=message, actual=actual, hint=hint, evidence=evidence, whole_log=unit.log)
 
 
 def _unfinished(unit: UnitRun, cases: list[junit.Case]) -> Problem | None:

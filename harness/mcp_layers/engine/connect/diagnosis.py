@@ -15,6 +15,7 @@ from mcp_layers.engine.registry import rule
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.log import error_line, last_line
 
 if TYPE_CHECKING:
@@ -119,7 +120,8 @@ async def death(run: "TargetRun", server: Server) -> Problem:
     how = how_it_ended(server.status or 0)
     await run.servers.stop(server)
     if not recent:
-        return Problem(check=STAYS_UP, message=f"the server {how} before it was sent anything", actual=_last_words(server, 0))
+        message = f"the server {how} before it was sent anything"
+        return Problem(check=STAYS_UP, message=message, actual=_last_words(server, 0), whole_log=server.log.since())
     served = max((at for at, exchange in enumerate(recent) if exchange.is_request and exchange.response), default=-1)
     suspects = recent[served + 1 :] or recent[-1:]
     culprit = next((exchange for exchange in suspects if exchange.is_request), suspects[-1])
@@ -139,6 +141,7 @@ async def death(run: "TargetRun", server: Server) -> Problem:
         severity=None if legal else "warning",
         expected="a response, and a server that goes on running",
         actual=_last_words(server, suspects[0].log_mark),
+        whole_log=server.log.since(),
         hint=in_tool if culprit.method == "tools/call" and not before else "",
         evidence=evidence(*before, culprit).model_copy(update={"log": server.log.since(suspects[0].log_mark)[-4000:]}),
     )
@@ -146,7 +149,7 @@ async def death(run: "TargetRun", server: Server) -> Problem:
 
 def _last_words(server: Server, mark: int) -> str:
     log = server.log.since(mark)
-    return error_line(log) or last_line(log) or error_line(server.log.since()) or "it logged nothing"
+    return crash_line(log) or last_line(log) or crash_line(server.log.since()) or "it logged nothing"
 
 
 def refused_credentials(run: "TargetRun", exchange: Exchange) -> Problem | None:

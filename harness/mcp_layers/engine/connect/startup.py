@@ -13,7 +13,8 @@ from mcp_layers.engine.frameworks import advice, recognise
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.revisions import LEGACY, MODERN
-from mcp_layers.runtime.log import error_line, last_line
+from mcp_layers.runtime.crashes import crash_line, usage
+from mcp_layers.runtime.log import last_line
 
 if TYPE_CHECKING:
     from mcp_layers.engine.target import TargetRun
@@ -80,7 +81,7 @@ async def _never_answered(run: "TargetRun", first: Greeting, patience: float, en
     server, exchange = first.session.server, first.exchange
     log = server.log.since()
     printed = "\n".join(frame.text(2000) for frame in exchange.frames[-100:])
-    actual = error_line(log) or error_line(printed) or last_line(log) or last_line(printed)
+    actual = crash_line(log) or crash_line(printed) or last_line(log) or last_line(printed)
     hint = ""
     if exchange.http and exchange.http.untrusted:
         message = f"this machine does not trust the certificate of {server.url}"
@@ -88,7 +89,10 @@ async def _never_answered(run: "TargetRun", first: Greeting, patience: float, en
         return Problem(check="start.possible", message=message, actual=exchange.detail, hint=hint, evidence=evidence(exchange))
     if ended:
         message = f"the server {how_it_ended(server.status or 0)} before it answered"
-        if server.status == 0:
+        if shown := usage(f"{printed}\n{log}"):
+            message, actual = f"{message}, and printed its usage", shown
+            hint = "Give the command the subcommand or the arguments with which it serves MCP."
+        elif server.status == 0:
             hint = "It ended cleanly, so it never began to serve. Check that the command reaches the call that runs the server."
             hint += advice(run, node=" Under npx the entry point is a symbolic link, which an is-this-main test may not expect.")
     elif not run.settings.launched:
@@ -100,7 +104,8 @@ async def _never_answered(run: "TargetRun", first: Greeting, patience: float, en
     else:
         message, hint = await _silent_on_stdio(run, first, f"{log}\n{printed}", patience)
     proof = evidence(exchange).model_copy(update={"log": log[-8000:]})
-    return Problem(check=ANSWERS, message=message, actual=actual or "it wrote nothing", hint=hint, evidence=proof)
+    actual, whole = actual or "it wrote nothing", f"{printed}\n{log}".lstrip()
+    return Problem(check=ANSWERS, message=message, actual=actual, hint=hint, evidence=proof, whole_log=whole)
 
 
 def _where_it_listens(log: str, url: str) -> str:
