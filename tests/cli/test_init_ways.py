@@ -135,6 +135,14 @@ def test_a_server_json_can_say_that_it_serves_on_http(init):
     assert (target["args"], target["url"], target["tools"]) == (["{port}"], "http://127.0.0.1:{port}/mcp", ["divide", "echo"])
 
 
+def test_a_list_that_the_server_says_is_short_is_not_written_in_silence(init, project):
+    line = "Skipping tool pears: its schema is invalid"
+    target, said, _ = init(f"print({line!r}, file=sys.stderr, flush=True)")
+    assert target["tools"] == ["divide", "echo"]
+    for text in (said, (project.folder / "mcp-layers.toml").read_text("utf-8")):
+        assert "`tools` may be too short" in text and line in text
+
+
 def test_when_nothing_answers_that_is_said_and_the_likeliest_way_is_written(init):
     target, said, _ = init(SUBCOMMANDS + "; sys.exit('no token was given')", NEEDS_TOKEN)
     assert (target["args"], target["env"], "tools" in target) == (["stdio"], {"SHOP_TOKEN": "${SHOP_TOKEN}"}, False)

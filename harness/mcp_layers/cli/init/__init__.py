@@ -15,6 +15,7 @@ _CLIENT_FILES = (
     *(".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", "mcp.json"),
     *(".codex/config.toml", "opencode.json", "opencode.jsonc", ".zed/settings.json"),
 )
+_MOST_QUOTED = 10
 _BY_HAND = f"""Run it in the server's own folder, or write {FILE_NAME} by hand. This is enough:
 
     [targets.server]
@@ -93,7 +94,9 @@ def _projects(project: Path, folder: Path, ways: list[dict[str, Any]]) -> list[D
 def _prove(draft: Draft, folder: Path) -> bool:
     """Whether it answered."""
     from mcp_layers.cli.init.proof import Proof
+    from mcp_layers.model.problem import clip
     from mcp_layers.model.redaction import Redactor
+    from mcp_layers.runtime.left_out import left_out
 
     lent = {name: value for name, value in draft.variables.items() if value is not None and name not in os.environ}
     redactor = Redactor()
@@ -106,6 +109,9 @@ def _prove(draft: Draft, folder: Path) -> bool:
         for name in lent:
             del os.environ[name]
     draft.tools = redactor.data(listing.tools)
+    if lines := list(dict.fromkeys(left_out(listing.log).values())):
+        draft.warnings.append("Its log says that something was skipped or registered twice, so `tools` may be too short.")
+        draft.warnings += [f"The log: {clip(redactor.text(line), 300)}" for line in lines[:_MOST_QUOTED]]
     if not listing.answered:
         draft.warnings.append("It did not answer, so its settings are not proven and its tools are not known.")
     return listing.answered
