@@ -29,7 +29,7 @@ def test_each_configuration_loads(page):
         # A fragment leaves out how to start its target.
         targets = {"calc": {}} | data.get("targets", {})
         for target in targets.values():
-            if not target.keys() & {"command", "maven", "jar", "url", "container", "extends"}:
+            if not target.keys() & {"command", "maven", "gradle", "jar", "url", "container", "extends"}:
                 target["command"] = ["server"]
         Configuration(data | {"targets": targets}, page.name, ROOT).require_known_checks(catalogue())
 

@@ -20,6 +20,7 @@ PATIENCE = 120
 """Seconds after which a test stops waiting for something that must happen."""
 
 needs_maven = pytest.mark.skipif(not (shutil.which("mvn") or os.environ.get("CI")), reason="needs a JDK and Maven")
+needs_gradle = pytest.mark.skipif(not (shutil.which("gradle") or os.environ.get("CI")), reason="needs Gradle")
 needs_node = pytest.mark.skipif(not (shutil.which("npm") or os.environ.get("CI")), reason="needs Node.js")
 
 
@@ -71,7 +72,7 @@ def write(folder, files):
 
 
 def copy_sample(name, folder):
-    built = shutil.ignore_patterns("target", "out", "dist", "node_modules", "reports", "__pycache__", ".*")
+    built = shutil.ignore_patterns("target", "build", "out", "dist", "node_modules", "reports", "__pycache__", ".*")
     return Path(shutil.copytree(TARGETS / name, folder / name, ignore=built))
 
 
@@ -140,3 +141,44 @@ def boot_jar(path, files, library="spring-webmvc", java=17):
         for name, text in files.items():
             jar.writestr(f"BOOT-INF/classes/{name}", text)
     return path
+
+
+GRADLE_JUNIT = """
+    repositories { mavenCentral() }
+    dependencies {
+        testImplementation(platform("org.springframework.boot:spring-boot-dependencies:3.5.16"))
+        testImplementation("org.junit.jupiter:junit-jupiter")
+        testRuntimeOnly("org.junit.platform:junit-platform-launcher")
+    }
+"""
+
+
+def core_class(word):
+    return {"core/src/main/java/core/Core.java": f'package core; public class Core {{ public static String WORD = "{word}"; }}'}
+
+
+def gradle_modules(folder):
+    """A Gradle build whose `app` prints a word from `core`. Its third module does not compile."""
+    tested = GRADLE_JUNIT + "test { useJUnitPlatform() }\n"
+    files = {
+        "settings.gradle": "include 'core', 'app', 'other'",
+        "core/build.gradle": "plugins { id 'java' }" + tested,
+        "core/src/test/java/app/AppTest.java": junit_class(),
+        "app/build.gradle": "plugins { id 'application' }\napplication.mainClass = 'app.App'"
+        + tested
+        + "dependencies { implementation project(':core') }",
+        "app/src/main/java/app/App.java": main_class("core.Core.WORD"),
+        "app/src/test/java/app/AppTest.java": junit_class(),
+        "other/build.gradle": "plugins { id 'java' }",
+        "other/src/main/java/Broken.java": "does not compile",
+    }
+    return write(folder, files | core_class("one"))
+
+
+def builds(progress):
+    return sum(line.startswith("building: ") and "\n" not in line for line in progress)
+
+
+async def says(target):
+    await target.build()
+    return await first_line(await target.launch())

@@ -1,10 +1,11 @@
 import shutil
+import sys
 from zipfile import ZipFile
 
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.spring import SpringSettings
-from runtime.backends import TARGETS, boot_jar, initialize, needs_maven, write
+from runtime.backends import TARGETS, boot_jar, initialize, needs_maven, says, write
 
 STREAMABLE = "spring.ai.mcp.server.protocol=STREAMABLE\n"
 YAML = "spring:\n  ai.mcp:\n    server:\n      protocol: stateless\n      streamableHttp: {mcp-endpoint: /api}\n"
@@ -111,3 +112,26 @@ async def test_a_jar_that_cannot_be_used_says_why(backend, tmp_path, jar, failur
     boot_jar(tmp_path / "new.jar", {}, java=99)
     with pytest.raises(failure, match=message):
         await backend(jar=jar).build()
+
+
+@pytest.mark.asyncio
+@pytest.mark.skipif(sys.platform == "win32", reason="the stub is a shell script")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"jar": "app.jar"},
+        {"maven": "."},
+        {"gradle": "."},
+        {"command": ["java", "-jar", "app.jar"]},
+        {"command": ["server"], "build": ["sh", "gradlew", "jar"]},
+    ],
+    ids=["jar", "maven", "gradle", "command", "build"],
+)
+async def test_a_java_that_is_only_a_stub_does_not_blame_the_server(backend, tmp_path, monkeypatch, settings):
+    boot_jar(tmp_path / "app.jar", {})
+    write(tmp_path, {"bin/java": "#!/bin/sh\necho 'Unable to locate a Java Runtime.' >&2; exit 1"})
+    (tmp_path / "bin/java").chmod(0o755)
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    with pytest.raises(Unavailable, match=r"no JDK was found.*Unable to locate"):
+        await says(backend(**settings))

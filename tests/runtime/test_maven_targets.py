@@ -5,20 +5,23 @@ import sys
 
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
-from runtime.backends import boot_jar, first_line, junit_class, main_class, needs_maven, pom, refusing_port, small_project, write
+from runtime.backends import (
+    boot_jar,
+    builds,
+    core_class,
+    junit_class,
+    main_class,
+    needs_maven,
+    pom,
+    refusing_port,
+    says,
+    small_project,
+    write,
+)
 
 pytestmark = [pytest.mark.asyncio, needs_maven]
 
 COUNTS_ITS_RUNS = 'try (var file = new java.io.FileWriter("target/runs", true)) { file.write("x"); }'
-
-
-def builds(progress):
-    return sum(line.startswith("building: mvn package") and "\n" not in line for line in progress)
-
-
-async def says(target):
-    await target.build()
-    return await first_line(await target.launch())
 
 
 async def test_the_tests_run_once_and_targets_share_them_and_the_build(backend, tmp_path, progress):
@@ -86,11 +89,6 @@ async def test_a_jar_that_the_build_leaves_alone_is_used_only_if_that_build_made
 
 
 async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_path):
-    def core(word):
-        return {
-            "core/src/main/java/core/Core.java": f'package core; public class Core {{ public static String WORD = "{word}"; }}'
-        }
-
     modules = "<packaging>pom</packaging><modules><module>core</module><module>app</module><module>other</module></modules>"
     files = {
         "pom.xml": pom("all", runnable=False, more=modules),
@@ -101,13 +99,13 @@ async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_pat
         "other/pom.xml": pom("other"),
         "other/src/main/java/Broken.java": "does not compile",
     }
-    write(tmp_path, files | core("one"))
+    write(tmp_path, files | core_class("one"))
     target = backend(maven=".", module="app")
     assert await says(target) == "one"
     assert [path.relative_to(tmp_path).parts[0] for path in (await target.unit_tests()).reports] == ["app"]
-    write(tmp_path, core("two"))
+    write(tmp_path, core_class("two"))
     assert await says(backend(maven=".", module=":app")) == "two"
-    write(tmp_path, core("three"))
+    write(tmp_path, core_class("three"))
     assert await says(backend(maven="app")) == "three"
 
 
@@ -129,7 +127,7 @@ async def test_a_jar_that_cannot_be_run_names_the_plugin(backend, tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="the wrapper there is mvnw.cmd")
 @pytest.mark.parametrize("mode", [0o755, 0o644], ids=["executable", "not executable"])
 async def test_the_wrapper_comes_before_the_installed_maven(backend, tmp_path, mode):
-    write(small_project(tmp_path), {"mvnw": '#!/bin/sh\necho "the wrapper got $2"; exit 3\n'})
+    write(small_project(tmp_path), {"mvnw": '#!/bin/sh\necho "the wrapper got $1"; exit 3\n'})
     (tmp_path / "mvnw").chmod(mode)
     with pytest.raises(BuildFailed) as failure:
         await backend(maven=".").build()

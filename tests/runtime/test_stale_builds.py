@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from mcp_layers.runtime.backend import Unavailable, Workspace
-from runtime.backends import first_line, write
+from runtime.backends import first_line, says, write
 
 pytestmark = [pytest.mark.asyncio, pytest.mark.skipif(not shutil.which("make"), reason="needs make")]
 
@@ -18,11 +18,6 @@ with_and_without_inputs = pytest.mark.parametrize("inputs", [["src"], []], ids=[
 @pytest.fixture(autouse=True)
 def sources(tmp_path):
     write(tmp_path, {"Makefile": MAKEFILE, "src/main.py": "import word", "src/word.py": "print('one')"})
-
-
-async def says(target):
-    await target.build()
-    return await first_line(await target.launch())
 
 
 @with_and_without_inputs

@@ -20,7 +20,19 @@ from mcp_layers.model.settings import Settings, Target
 SIZE_LIMIT = 4 * 2**20
 SOLE_TARGET = "server"
 
-_BEFORE_START = ("build", "build_inputs", "container", "cwd", "jar", "maven", "maven_args", "module", "unit")
+_BEFORE_START = (
+    "build",
+    "build_inputs",
+    "container",
+    "cwd",
+    "gradle",
+    "gradle_args",
+    "jar",
+    "maven",
+    "maven_args",
+    "module",
+    "unit",
+)
 
 
 class Configuration:

@@ -19,7 +19,7 @@ def recognise(run: "TargetRun", *clues: str) -> str:
     settings = run.settings
     seen = " ".join([*(settings.command or ()), *clues])
     found = (name for name, sign in _SIGNS.items() if re.search(sign, seen))
-    if name := "Spring AI" if settings.maven or settings.jar else next(found, ""):
+    if name := "Spring AI" if settings.project or settings.jar else next(found, ""):
         run.facts.server.setdefault("framework", name)
     return run.facts.server.get("framework", "")
 

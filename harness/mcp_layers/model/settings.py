@@ -159,9 +159,11 @@ class Scenario(Declared):
 
 class Unit(Table):
     command: Command | None = None
-    """Runs the server's own tests. A Maven target needs none."""
+    """Runs the server's own tests. A Maven or Gradle target needs none."""
     junit: Texts | None = None
     """The JUnit XML that it writes, as patterns. With no command: XML that an earlier job wrote."""
+    integration: bool = False
+    """Also run the integration tests of a Maven or Gradle target: Failsafe's, or those of every other test task."""
     env: dict[str, str] = {}
     timeout: Seconds = 900
 
@@ -172,6 +174,8 @@ class Container(Table):
     """The engine's network mode, such as "host"."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """The port that the image listens on, if it cannot be told `{port}`."""
+    engine: bool = False
+    """Let the build and its tests start containers, as Testcontainers does. This gives them control of the machine."""
 
 
 class Target(Table):
@@ -196,13 +200,17 @@ class Target(Table):
     """Patterns of the files that `build` reads. While they do not change, it is skipped."""
     maven: Text | None = None
     """The folder of a Maven project. Build, unit tests, jar, port and endpoint follow from it."""
+    gradle: Text | None = None
+    """The folder of a Gradle project, from which the same things follow as from `maven`."""
     module: Text | None = None
-    """The server's module in a larger Maven build."""
+    """The server's module in a larger Maven or Gradle build."""
+    gradle_args: list[str] = []
+    """More arguments for each run of Gradle."""
     maven_args: list[str] = []
     jar: Text | None = None
     """A ready Spring Boot jar."""
     container: bool | Container = False
-    """Build and run `maven` or `jar` in a container. With neither, `image` is the server."""
+    """Build and run `maven`, `gradle` or `jar` in a container. With none of them, `image` is the server."""
 
     url: Url | None = None
     """The MCP endpoint. With nothing to start, a server that is already running."""
@@ -242,22 +250,30 @@ class Target(Table):
 
     @model_validator(mode="after")
     def _says_how_to_reach_it(self) -> Self:
-        sources = [key for key in ("command", "maven", "jar") if getattr(self, key)]
+        sources = [key for key in ("command", "maven", "gradle", "jar") if getattr(self, key)]
         if len(sources) > 1:
             raise ValueError(f"has both `{sources[0]}` and `{sources[1]}`; keep one")
         if not (self.launched or self.url):
-            raise ValueError("needs `command`, `maven`, `jar`, `container.image` or `url`")
-        if self.container and not (self.maven or self.jar or self.image):
-            raise ValueError("has `container` without `maven`, `jar` or an `image`")
-        if (self.module or self.maven_args) and not self.maven:
+            raise ValueError("needs `command`, `maven`, `gradle`, `jar`, `container.image` or `url`")
+        if self.container and not (self.project or self.jar or self.image):
+            raise ValueError("has `container` without `maven`, `gradle`, `jar` or an `image`")
+        if (self.module and not self.project) or (self.maven_args and not self.maven):
             raise ValueError("has `module` or `maven_args` without `maven`")
+        if self.gradle_args and not self.gradle:
+            raise ValueError("has `gradle_args` without `gradle`")
+        if isinstance(self.container, Container) and self.container.engine and not self.project:
+            raise ValueError("has `container.engine`, which is for the build of a `maven` or `gradle` target")
+        if self.unit and self.unit.integration and (self.unit.command or self.unit.junit or not self.project):
+            raise ValueError(
+                "has `unit.integration`, which is for a `maven` or `gradle` target with no `unit.command` or `unit.junit`"
+            )
         if self.url and self.transport == "stdio":
             raise ValueError('has a `url` and `transport = "stdio"`')
-        if self.transport in ("http", "sse") and not (self.url or self.maven or self.jar):
+        if self.transport in ("http", "sse") and not (self.url or self.project or self.jar):
             raise ValueError(f'has `transport = "{self.transport}"` and no `url`')
         if self.url and "{port}" in self.url and not self.launched:
             raise ValueError("has {port} in its `url`, but nothing to start on that port")
-        if self.unit and not (self.unit.command or self.unit.junit or self.maven):
+        if self.unit and not (self.unit.command or self.unit.junit or self.project):
             raise ValueError("has a `unit` table with neither `command` nor `junit`")
         return self
 
@@ -272,17 +288,22 @@ class Target(Table):
         return self.model_copy(update={"calls": list(map(filled, self.calls)), "answers": filled(self.answers)})
 
     @property
+    def project(self) -> str | None:
+        """The folder of its Maven or Gradle project."""
+        return self.maven or self.gradle
+
+    @property
     def image(self) -> str | None:
         return self.container.image if isinstance(self.container, Container) else None
 
     @property
     def launched(self) -> bool:
         """Whether we start it, as opposed to finding it running."""
-        return bool(self.command or self.maven or self.jar or self.image)
+        return bool(self.command or self.project or self.jar or self.image)
 
     @property
     def has_unit_tests(self) -> bool:
-        return bool(self.unit or self.maven)
+        return bool(self.unit or self.project)
 
     @property
     def stated_transport(self) -> Transport | None:
@@ -291,7 +312,7 @@ class Target(Table):
             return self.transport
         if self.url:
             return None if "${" in self.url else "sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http"
-        return None if self.maven or self.jar else "stdio"
+        return None if self.project or self.jar else "stdio"
 
 
 class Model(Table):

@@ -58,7 +58,7 @@ class Invocation:
     def group_of(self, name: str) -> str:
         """Targets that share a build or unit tests run in one process, so that these are done once."""
         target = self.settings.targets[name]
-        if folder := target.maven or (target.build and "{tmp}" not in str(target.build) and target.cwd):
+        if folder := target.project or (target.build and "{tmp}" not in str(target.build) and target.cwd):
             return f"builds in {os.path.normpath(folder)}"  # They would only wait for each other.
         shared = target.build or (target.unit and target.unit.model_dump_json())
         return f"{os.path.normpath(target.cwd)} {shared}" if shared else f"target {name}"
@@ -107,7 +107,7 @@ def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> No
         redactor.learn(values)
     builds = [part if isinstance(part, list) else [part] for part in target.build or ()]
     unit = target.unit.command if target.unit else None
-    redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *(unit or ())])
+    redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *target.gradle_args, *(unit or ())])
     redactor.learn_arguments([word for command in builds for word in command])
     redactor.learn_url(target.url or "")
     if model:

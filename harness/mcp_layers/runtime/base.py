@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
 from mcp_layers.options import STAND_IN
-from mcp_layers.runtime import locks, node_tests, ports, reports, steps
+from mcp_layers.runtime import java, locks, node_tests, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import last_line
@@ -42,6 +42,11 @@ class BaseBackend(Backend):
 
     @cached_property
     def tmp(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """For files of our own, since {tmp} is the server's."""
         return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
 
     def servers_tmp(self) -> str | None:
@@ -80,8 +85,8 @@ class BaseBackend(Backend):
         await asyncio.gather(*(server.stop() for server in self._servers))
         self._servers.clear()
         self.let_others_build()
-        if tmp := self.__dict__.pop("tmp", None):
-            shutil.rmtree(tmp, ignore_errors=True)
+        for folder in filter(None, [self.__dict__.pop(name, None) for name in ("tmp", "scratch")]):
+            shutil.rmtree(folder, ignore_errors=True)
 
     async def reserve(self, folder: Path) -> None:
         self._reservations.callback(await locks.reserve(folder, self.workspace, self.target.build_timeout))
@@ -110,6 +115,7 @@ class BaseBackend(Backend):
         steps.require_built(finished, steps.shown(command), self.target.build_timeout)
 
     async def _run(self, doing: str, command: list[str], env: Mapping[str, str], seconds: float) -> steps.Finished:
+        await java.require_for(command, self.cwd, env, self.workspace)
         claim = ports.free_port()
         try:
             job = host_job(self.fill(command, claim.port), self.cwd, env)

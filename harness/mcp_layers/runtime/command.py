@@ -2,6 +2,7 @@
 
 import asyncio
 
+from mcp_layers.runtime import java
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
@@ -15,7 +16,9 @@ class CommandBackend(BaseBackend):
         stdio = self.transport == "stdio"
         # Clients do not pass it on, and it hides a missing flush or a stray print.
         ours = inherited("PYTHONUNBUFFERED") if stdio else inherited()
-        return await start(host_job(command, self.cwd, {**ours, **self.fill_values(self.target.env, port)}, stdio=stdio))
+        env = {**ours, **self.fill_values(self.target.env, port)}
+        await java.require_for(command, self.cwd, env, self.workspace)
+        return await start(host_job(command, self.cwd, env, stdio=stdio))
 
     async def launch(self) -> Server:
         return await super().launch() if self.target.launched else RunningServer(self.url)

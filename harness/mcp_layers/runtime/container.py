@@ -49,6 +49,7 @@ class Image:
         mounts: Iterable[Path] | Mapping[Path, str] = (),
         ports: Mapping[int, int] | None = None,
         stdio: bool = False,
+        with_engine: bool = False,
     ) -> Process:
         """`program` replaces the image's own, and runs as this user. `ports` maps the container's to this machine's."""
         places = mounts if isinstance(mounts, Mapping) else {path: inside(path) for path in mounts}
@@ -66,7 +67,7 @@ class Image:
             **({"network": None, "network_mode": self.settings.network} if self.settings.network else {}),
         }
         user = f"{os.getuid()}:{os.getgid()}" if program and sys.platform != "win32" else None
-        process = await start(self._job({"run": options, "user": user}, stdio))
+        process = await start(self._job({"run": options, "user": user, "with_engine": with_engine}, stdio))
         try:
             async with asyncio.timeout(_ENGINE_SECONDS):
                 started = await process.logs(relay.STARTED)

@@ -1,8 +1,7 @@
 """A server that is a jar, run by this machine's Java or in a container."""
 
-import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -12,12 +11,15 @@ from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.container import Image, inside
 from mcp_layers.runtime.fingerprint import matching
-from mcp_layers.runtime.job import find_program, host_job, inherited
+from mcp_layers.runtime.java import find_java, working_release
+from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.process import Process, start
 from mcp_layers.runtime.spring import SpringSettings
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
 """Leaves out the optimising compiler, as `spring-boot:run` does."""
+
+MAVEN_IMAGE = "maven:3.9-eclipse-temurin-{}"
 
 _CLASS_FILE_OFFSET = 44
 
@@ -36,31 +38,14 @@ def runnable(jars: Iterable[Path]) -> list[Path]:
     return booting or plain
 
 
-def default_image(java: int | None) -> str:
-    release = next((release for release in (17, 21, 25) if release >= (java or 21)), java)
-    return f"maven:3.9-eclipse-temurin-{release}"
-
-
-def find_java(cwd: Path, env: Mapping[str, str]) -> str:
-    """The one that Maven uses."""
-    try:
-        return find_program(os.path.join(env["JAVA_HOME"], "bin", "java") if env.get("JAVA_HOME") else "java", cwd, env)
-    except Unavailable as missing:
-        hint = "Install a JDK (17 or newer for Spring AI), or set `container = true` to use Docker or Podman instead."
-        raise Unavailable(f"no JDK was found{' at JAVA_HOME' if env.get('JAVA_HOME') else ''}: {missing}", hint) from None
+def default_image(java: int | None, name: str = MAVEN_IMAGE) -> str:
+    return name.format(next((release for release in (17, 21, 25) if release >= (java or 21)), java))
 
 
 def _java_needed(jar: Path) -> int | None:
     name = manifest(jar).get("Start-Class", "").replace(".", "/")
     with suppress(KeyError), ZipFile(jar) as archive:
         return int.from_bytes(archive.read(f"BOOT-INF/classes/{name}.class")[6:8]) - _CLASS_FILE_OFFSET
-    return None
-
-
-def _java_release(java: str) -> int | None:
-    with suppress(OSError):
-        if found := re.search(rb'JAVA_VERSION="(?:1\.)?(\d+)', (Path(java).resolve().parent.parent / "release").read_bytes()):
-            return int(found[1])
     return None
 
 
@@ -74,15 +59,15 @@ class JarBackend(BaseBackend):
         self._options: list[str] = []
 
     async def build(self) -> None:
-        if not self.target.container:
-            find_java(self.cwd, {**inherited(), **self.target.env})
+        env = {**inherited(), **self.target.env}
+        found = None if self.target.container else await working_release(find_java(self.cwd, env), self.cwd, env, self.workspace)
         await super().build()
         self.jar = await self.find_jar()
         needed = _java_needed(self.jar)
         if self.target.container:
             self.image = self.image or Image(self.target, self.workspace, default_image(needed))
             await self.image.fetch()
-        elif needed and (found := _java_release(find_java(self.cwd, {**inherited(), **self.target.env}))) and found < needed:
+        elif needed and found and found < needed:
             raise Unavailable(f"the jar needs Java {needed}, and this is Java {found}", f"Set JAVA_HOME to a JDK {needed}.")
         self._find_endpoint()
 

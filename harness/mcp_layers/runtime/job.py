@@ -17,6 +17,7 @@ _PROVIDERS = {
     **dict.fromkeys(("uv", "uvx"), "uv"),
     "java": "a JDK (17 or newer for Spring AI)",
     "mvn": "Maven",
+    "gradle": "Gradle",
     "cargo": "Rust",
 }
 

@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from zipfile import ZipFile
 
-from mcp_layers.discovery import FILE_NAME
-from mcp_layers.runtime.fingerprint import files_under, is_installed
+from mcp_layers.runtime.fingerprint import files_under
+from mcp_layers.runtime.project_files import ProjectFiles, has_foreign_snapshot
 
 
 def text_of(xml: Path) -> str:
     """Without comments, and empty if there is no such file."""
     return re.sub(r"(?s)<!--.*?-->", "", xml.read_text("utf-8", "replace")) if xml.is_file() else ""
-
-
-def variables_in(text: str) -> list[str]:
-    return sorted(set(re.findall(r"(?:\$\{|<name>)env\.(\w+)", text)))
 
 
 def artifact_of(pom: str) -> str:
@@ -32,9 +27,8 @@ def _modules_under(folder: Path, found: dict[Path, str]) -> dict[Path, str]:
     return found
 
 
-class MavenProject:
-    def __init__(self, folder: Path, reports: Path) -> None:
-        self.folder, self._reports = folder, reports
+class MavenProject(ProjectFiles):
+    output = "target"
 
     @cached_property
     def lineage(self) -> list[Path]:
@@ -53,17 +47,9 @@ class MavenProject:
                 return MavenProject(root, self._reports)
         return None
 
-    @cached_property
-    def files(self) -> list[Path]:
-        """All that a build might read, not just src/: plugins read from anywhere."""
-        above = (file for folder in self.lineage[1:] for file in (folder / "pom.xml", *files_under(folder / ".mvn")))
-        return [file for file in (*files_under(self.folder, self._is_no_input), *above) if file.name != FILE_NAME]
-
-    def _is_no_input(self, folder: Path) -> bool:
-        if is_installed(folder) or folder == self._reports:
-            return True
-        by_name = folder.name == "target" or (folder.name.startswith(".") and folder.name != ".mvn")
-        return by_name and folder.with_name("pom.xml").is_file()
+    @property
+    def modules(self) -> list[Path]:
+        return list(self.poms)
 
     @cached_property
     def poms(self) -> dict[Path, str]:
@@ -78,9 +64,6 @@ class MavenProject:
         found = re.findall(r"<(?:java\.version|maven\.compiler\.(?:release|target)|release)>\s*(\d+)", self.text)
         return max(map(int, found), default=None)
 
-    def outputs(self) -> list[Path]:
-        return [file for folder in self.poms for file in files_under(folder / "target", is_installed)]
-
     def resource_copies(self) -> Iterator[Path]:
         """Where Maven puts each resource."""
         for folder in self.poms:
@@ -94,12 +77,6 @@ class MavenProject:
                 yield from folder.glob("target/*.[jw]ar")
 
     def reads_elsewhere(self, jar: Path) -> bool:
-        """Whether the jar can change while `files` do not: by a path that leads out, or by someone else's snapshot."""
         own = re.sub(r"<relativePath>\s*\.\.(?:/|/pom\.xml)?\s*<", "", self.text)
-        if re.search(r"[>/]\.\.[/<\\]|<systemPath>", own):
-            return True
-        ours = tuple(f"{artifact_of(pom)}-" for pom in self.poms.values())
-        with ZipFile(jar) as archive:
-            libraries = [name.rpartition("/")[2] for name in archive.namelist() if name.endswith(".jar")]
-        snapshots = [name for name in libraries if re.search(r"-SNAPSHOT|-\d{8}\.\d{6}-\d", name)]
-        return any(not (name.startswith(ours) and re.sub(r"\d[^-]*-SNAPSHOT.*", "", name) in ours) for name in snapshots)
+        leads_out = re.search(r"[>/]\.\.[/<\\]|<systemPath>", own)
+        return bool(leads_out) or has_foreign_snapshot(jar, map(artifact_of, self.poms.values()))

@@ -73,6 +73,8 @@ class Relay:
             # Under a rootless engine, the container's root is the user already.
             rootless = "rootless" in str(engine.client.info().get("SecurityOptions"))
             options["user"] = "0:0" if rootless else user
+        if self.request["with_engine"]:
+            _lend_engine(options)
         options["ports"] = {inner: ("127.0.0.1", outer) for inner, outer in options["ports"].items()}
         with self.creating:
             self.container = engine.create(image, **options)
@@ -90,6 +92,23 @@ class Relay:
             for descriptor, data in frames_iter(stream, tty=False):
                 _write(descriptor, data)
         return int(self.container.wait()["StatusCode"])
+
+
+def _lend_engine(options: dict[str, Any]) -> None:
+    """Let what runs in the container start containers beside it."""
+    from testcontainers.core.config import get_docker_socket
+
+    outside, inside = get_docker_socket(), "/var/run/docker.sock"
+    if sys.platform != "linux" or "/.docker/desktop/" in outside:
+        outside = inside  # Docker Desktop and its like take this for the socket in their virtual machine.
+    options["mounts"].append({"Type": "bind", "Source": outside, "Target": inside})
+    if options.get("user") != "0:0":
+        options["group_add"] = [str(os.stat(outside).st_gid if sys.platform == "linux" and os.path.exists(outside) else 0)]
+    theirs = {name: value for name, value in os.environ.items() if name.startswith("TESTCONTAINERS_")}
+    ours = {"DOCKER_HOST": f"unix://{inside}", "TESTCONTAINERS_DOCKER_SOCKET_OVERRIDE": outside}
+    if options.get("network_mode") == "host":
+        ours["TESTCONTAINERS_HOST_OVERRIDE"] = "localhost"
+    options["environment"] = ours | theirs | options["environment"]
 
 
 def _write(descriptor: int, data: bytes) -> None:
