@@ -132,10 +132,28 @@ def test_the_projects_inside_a_folder_are_not_taken_for_its_own(tmp_path):
     assert [*python.drafts(tmp_path), *node.drafts(tmp_path)] == []
 
 
-def test_gradle_and_go_get_a_build_and_their_tests(tmp_path):
-    gradle = {"build.gradle.kts": 'id("org.springframework.boot")', "src/test/java/ToolsTest.java": ""}
-    target = detected(java, tmp_path / "gradle", gradle)
-    assert (target["build"], target["unit"]["command"]) == (["gradle", "bootJar"], ["gradle", "cleanTest", "test"])
+BOOT = 'plugins {\n  id("org.springframework.boot")\n}\n'
+SDK_JAR = "implementation 'io.modelcontextprotocol.sdk:mcp:1'\n"
+
+
+@pytest.mark.parametrize(
+    ("scripts", "module"),
+    [
+        ({".": BOOT}, None),
+        ({".": "plugins { id 'java' }"}, None),
+        ({".": BOOT.replace(")", ") apply false"), "tools": SDK_JAR, "apps/server": BOOT}, "apps/server"),
+        ({"web": BOOT, "mcp": SDK_JAR + "plugins { id 'application' }", "buildSrc": BOOT + SDK_JAR}, "mcp"),
+    ],
+)
+def test_a_gradle_project_is_named_with_its_servers_module(tmp_path, monkeypatch, scripts, module):
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    files = {f"{folder}/build.gradle": script for folder, script in scripts.items()}
+    files |= {f"{folder}/src/test/java/ToolsTest.java": "" for folder in scripts}
+    target = detected(java, tmp_path, files | {"settings.gradle": ""})
+    assert target == {"gradle": ".", **({"module": module} if module else {})}
+
+
+def test_go_gets_a_build(tmp_path):
     main = "package main\nfunc main() {}"
     files = {
         "go.mod": "github.com/modelcontextprotocol/go-sdk",

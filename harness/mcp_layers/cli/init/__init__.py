@@ -86,7 +86,7 @@ def _projects(project: Path, folder: Path, ways: list[dict[str, Any]]) -> list[D
     for draft in found:
         draft.ways = ways
         if project != folder:
-            paths = {"cwd": ".", **{key: draft.settings[key] for key in ("maven", "gradle", "jar") if key in draft.settings}}
+            paths = {"cwd": ".", **{key: draft.settings[key] for key in ("maven", "gradle") if key in draft.settings}}
             draft.settings |= {key: relative(project / path, folder) for key, path in paths.items()}
     return found
 
