@@ -64,7 +64,7 @@ def limit_schema(references: References) -> None:
         if id(node) not in sizes:
             _limit_depth(depth)
             sizes[id(node)] = None
-            parts = [size(child, depth + 1) for child in _applied(node, references)]
+            parts = [size(child, depth + 1) for child in applied(node, references)]
             total = 1 + sum(part or 1 for part in parts)
             if total > VALUE_LIMIT:
                 raise Explosive(f"the schema's references expand to more subschemas than the limit of {VALUE_LIMIT:,}")
@@ -74,7 +74,7 @@ def limit_schema(references: References) -> None:
     size(references.root, 0)
 
 
-def _applied(node: Schema, references: References) -> Iterator[Any]:
+def applied(node: Schema, references: References) -> Iterator[Any]:
     yield from (child for keyword, _, child in children(node) if keyword not in ("$defs", "definitions"))
     yield from (references.target(node, keyword) for keyword in REFERENCE_KEYWORDS if keyword in node)
 

@@ -31,6 +31,18 @@ def pattern_fault(pattern: str) -> str | None:
     return None
 
 
+def javascript_fault(pattern: str, flags: str = "u") -> str | None:
+    """Why JavaScript cannot compile the pattern, or None. Validators ask for its strict Unicode mode."""
+    import regress
+
+    try:
+        regress.Regex(pattern, flags)
+    except regress.RegressError as error:
+        return str(error)
+    bare = re.sub(r"\\.|\[(?:\\.|[^\]\\])*+\]?", "a", pattern)
+    return "flags within a group need Node.js 23" if re.search(r"\(\?[ims-]+:", bare) else None
+
+
 def pattern_options() -> Any:
     import jsonschema_rs
 

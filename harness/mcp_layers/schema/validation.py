@@ -35,7 +35,7 @@ def dialect_of(schema: Any) -> str:
 
 def schema_faults(schema: Any) -> list[Violation]:
     """What makes the schema invalid or unusable. Raises TooComplex."""
-    references = _read(schema)
+    references = read(schema)
     return [*_dialect_faults(references.root), *_reference_faults(references), *_pattern_faults(references)]
 
 
@@ -48,20 +48,20 @@ class Compiled:
     """A schema made ready for many values. Both making and using it raise TooComplex.
 
     What cannot be judged admits everything: a broken reference, a pattern in a foreign dialect, an invalid schema.
-    `format` is an annotation, as 2020-12 has it.
+    `format` is an annotation, as 2020-12 has it. `keywords` replace the validator's own, and raise with what a value must do.
     """
 
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, keywords: dict[str, Any] | None = None) -> None:
         import jsonschema_rs
 
-        self.schema = _self_contained(_read(schema))
+        self.schema = _self_contained(read(schema))
         """An equivalent whose references are all plain pointers into itself."""
         self.references = References(self.schema)
         self._validator: Validator | None = None
         if isinstance(self.schema, dict | bool):
             with suppress(ValueError):
                 self._validator = jsonschema_rs.validator_for(
-                    self.schema, offline=True, validate_formats=False, pattern_options=pattern_options()
+                    self.schema, offline=True, validate_formats=False, pattern_options=pattern_options(), keywords=keywords
                 )
 
     @property
@@ -82,7 +82,8 @@ class Compiled:
         return explain(self._validator, self.schema, value, "the value")
 
 
-def _read(schema: Any) -> References:
+def read(schema: Any) -> References:
+    """On a copy, which may be edited. Raises TooComplex."""
     limit_size(schema, "the schema")
     references = References(tamed(schema))
     limit_schema(references)

@@ -82,6 +82,8 @@ def _explain(error: "ValidationError", schema: Any, whole: str) -> Iterator[Viol
         yield from _explain_union(error, branches, schema, whole)
     elif allowed := _allowed(error):
         yield _must(error, f"be {_either([*allowed, *_absent(error, schema)])}", whole)
+    elif type(error.kind).__name__.endswith("Custom"):
+        yield _must(error, error.message, whole)
     elif keyword in _DEMANDS:
         yield _must(error, _DEMANDS[keyword].format(detail), whole)
     else:
