@@ -8,7 +8,7 @@ import pytest
 from mcp_layers.runtime.crashes import crash_line, usage
 from runtime.backends import needs_maven, needs_node, write
 
-SAVED = Path(__file__).with_name("failed_builds")
+SAVED = Path(__file__).with_name("saved_logs")
 
 
 def output(folder, files, *command):
@@ -54,6 +54,11 @@ def test_java(tmp_path):
         static void port() { Integer.parseInt("eighty"); } }"""
     line = crash_line(output(tmp_path, {"App.java": code}, "java", "App.java"))
     assert line == 'java.lang.NumberFormatException: For input string: "eighty" (at App.port(App.java:3))'
+
+
+def test_spring():
+    log = (SAVED / "spring-bean.txt").read_text()
+    assert crash_line(log).endswith("Illegal character in path at index 1: a b (at orchard.App$Tools.<init>(App.java:16))")
 
 
 def test_go():

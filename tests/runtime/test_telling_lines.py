@@ -121,6 +121,6 @@ FAILED_BUILDS = {
 @pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=["LF", "CRLF"])
 @pytest.mark.parametrize("name", FAILED_BUILDS)
 def test_a_failed_build_is_quoted_by_its_reason(name, ending):
-    """failed_builds/ holds what the real tools wrote, less their paths and hosts."""
-    log = Path(__file__).with_name("failed_builds").joinpath(f"{name}.txt").read_text("utf-8")
+    """saved_logs/ holds what the real tools wrote, less their paths and hosts."""
+    log = Path(__file__).with_name("saved_logs").joinpath(f"{name}.txt").read_text("utf-8")
     assert telling_line(log.replace("\n", ending)).startswith(FAILED_BUILDS[name])

@@ -1,6 +1,7 @@
 """What every kind of target offers to the layers: a build, its unit tests, and servers to talk to."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,6 +82,13 @@ class Server(ABC):
     def children(self) -> list[str]:
         """The command lines of the processes that it has started, as far as we can see them."""
         return []
+
+    async def left_behind(self, patience: float) -> list[str]:
+        """Once it has ended: its `children` that have not followed it within these seconds. Only Linux shows them."""
+        deadline = time.monotonic() + patience
+        while (running := self.children()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        return running
 
 
 class Backend(ABC):

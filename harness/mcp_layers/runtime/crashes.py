@@ -39,7 +39,8 @@ def _own_frame(before: list[str], after: list[str]) -> str:
         return _first_own([found[1] for found in map(_GO_FRAME.match, after) if found])
     if any(map(_JAVA_FRAME.match, after[:10])):
         # The root cause's frames may all be a library's, or be left out as the same as those above.
-        frames = [(found[1], line) for line in [*after, *before[-500:]] if (found := _JAVA_FRAME.match(line))]
+        outer = reversed("\n".join(before[-500:]).split("\nCaused by: "))
+        frames = [(found[1], line) for line in [*after, *"\n".join(outer).splitlines()] if (found := _JAVA_FRAME.match(line))]
         own = [(frame, line) for frame, line in frames if not _LIBRARY_CLASS.match(frame)]
         # Logback names the jar of each frame.
         return min(own, key=lambda frame: ".jar" in frame[1], default=("", ""))[0]

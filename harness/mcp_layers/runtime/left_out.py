@@ -27,19 +27,18 @@ _SAYINGS = [
 ]
 _NOT_A_WARNING = re.compile(r'\b(?:DEBUG|TRACE)\b|"jsonrpc"|inputSchema')
 # Python's SDKs log through Rich, which folds a message into a narrow column and puts the source's name beside it.
-_RICH_SOURCE = re.compile(r"(?m) +\w+\.py:\d+ *$")
-_RICH_FOLD = re.compile(r" *\n {25,}(?=\S)")
+_RICH_SOURCE = re.compile(r"(?m) \w+\.py:\d+$")
+_RICH_FOLD = re.compile(r"\n {25,}(?=\S)")
 
 
 def left_out(log: str) -> dict[str, str]:
     """The line that says so, by the name of what it concerns. Give it the log of a start, since a tool may log anything."""
     found: dict[str, str] = {}
-    squeezed = "\n".join(line[:2000].rstrip() for line in without_colours(log).splitlines()[:5000])
-    for line in _RICH_FOLD.sub(" ", _RICH_SOURCE.sub("", squeezed)).splitlines():
-        said = next(filter(None, (saying.search(line[:2000]) for saying in _SAYINGS)), None)
+    text = "\n".join(line[:2000].rstrip() for line in without_colours(log).splitlines()[:5000])
+    for folded in _RICH_FOLD.sub(" ", _RICH_SOURCE.sub("", text)).splitlines():
+        line = " ".join(folded[:2000].split())
+        said = next(filter(None, (saying.search(line) for saying in _SAYINGS)), None)
         if said and not _NOT_A_WARNING.search(line):
-            # A long prefix of time, thread and logger would push the point out of a summary.
-            found.setdefault(
-                said["name"], " ".join(line.rpartition(" : ")[2].split() if " : " in line[: said.start()] else line.split())
-            )
+            # Spring's prefix of time, thread and logger would push the point out of a summary.
+            found.setdefault(said["name"], line.partition(" : ")[2] if " : " in line[: said.start()] else line)
     return found

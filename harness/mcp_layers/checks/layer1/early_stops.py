@@ -14,8 +14,8 @@ _STOPPED = re.compile(
     r"|^\[ERROR\] .*The forked VM terminated without properly saying goodbye.*|^\[INFO\] \S.* \.* ?SKIPPED$"  # Maven
     r"|Process 'Gradle Test Executor \d+' finished with non-zero exit value \d+"
     r"|^=== FAIL: .+ \(unknown\)$|^FAIL\t.+ \[(?:build|setup) failed\]$"  # Go
-    r"|^panic: .+(?=(?:\n.*){1,200}?\n(?:created by )?testing\.)"
 )
+_GO_PANIC = re.compile(r"(?m)^panic: .+")
 _PYTEST_BEGAN = re.compile(r"(?m)^=+ test session starts =+$")
 _PYTEST_ENDED = re.compile(r" in \d+\.\d+s")
 _PYTEST_HAD_ENOUGH = re.compile(r"(?m)^!+ (stopping after \d+ failures) !+$")
@@ -28,7 +28,7 @@ _FILE_COUNTS = re.compile(r"(?m)^ *Test (?:Suites:|Files) +(.*?)(?:\d+ of (\d+) 
 def sign(unit: UnitRun, cases: list[Case]) -> str:
     """What shows that some test never had its turn. Empty if nothing does."""
     log, failed = unit.log, any(case.test.outcome == "failed" for case in cases)
-    if found := _STOPPED.search(log):
+    if found := _STOPPED.search(log) or (unit.status and "\ntesting." in log and _GO_PANIC.search(log)):
         return " ".join(found[0].split()).removeprefix("[ERROR] ").lstrip("! ")
     # pytest says this even when the last failure is its last test.
     planned = _PYTEST_PLANNED.search(log)
