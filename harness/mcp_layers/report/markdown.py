@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import STAGES, Finding, Result, TargetResult
-from mcp_layers.report import wording
+from mcp_layers.report import clients, wording
 from mcp_layers.report.text import lines, plain
 
 # GitHub drops a step's summary that is over 1 MiB.
@@ -21,6 +21,7 @@ def render(result: Result) -> str:
         f"## {mark} mcp-layers, {wording.outcome(result)}",
         *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
         *(["\n".join(_table(result))] if wording.asked_for(result) else []),
+        *filter(None, ["\n".join(_clients(result))]),
         *wording.run_notes(result),
         *(_cause(target, target.cause) for target in result.targets if target.cause),
         *filter(None, map(_about, result.targets)),
@@ -58,6 +59,15 @@ def _table(result: Result) -> Iterator[str]:
         name = _code(target.name).replace("|", r"\|")
         cells = (f"**{text}**" if (text := wording.cell(target, stage)).isupper() else text for stage in STAGES)
         yield f"| {_MARKS[target.verdict]} {name} | {' | '.join(cells)} |"
+
+
+def _clients(result: Result) -> Iterator[str]:
+    if rows := clients.rows(result.targets):
+        yield f"| target | client | {' | '.join(clients.STEPS.values())} |"
+        yield "|---" * (len(clients.STEPS) + 2) + "|"
+    for row in rows:
+        names = (_code(name).replace("|", r"\|") for name in (row.target, row.client))
+        yield f"| {' | '.join([*names, *row.words])} |"
 
 
 def _cause(target: TargetResult, cause: Finding) -> str:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from mcp_layers.model.problem import counted
 from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
-from mcp_layers.report import wording
+from mcp_layers.report import clients, wording
 from mcp_layers.report.text import lines, plain
 
 __all__ = ["finding_text", "plain", "screen_width", "summary"]
@@ -35,7 +35,7 @@ def screen_width() -> int | None:
 def summary(result: Result, *, colour: bool, width: int | None) -> str:
     targets = wording.asked_for(result)
     layout = _Layout(width)
-    table, about = _overview(targets), list(_about(targets, layout))
+    table, about = [*_overview(targets), *_clients(targets)], list(_about(targets, layout))
     causes = [list(_cause(target, layout)) for target in targets if target.cause]
     ending = list(_ending(result))
     room = _PASSING_LINES - 2 - len(table) - len(about) - len(ending) if len(targets) == 1 else _WARNING_LINES[1]
@@ -122,6 +122,19 @@ def _overview(targets: list[TargetResult]) -> list[Text]:
         for target in targets
     ]
     return grid(["target", *wording.COLUMNS.values()], rows) if rows else []
+
+
+def _clients(targets: list[TargetResult]) -> list[Text]:
+    styles = {"passed": "green", "failed": "bold red", "error": "yellow"}
+    first = 0 if len(targets) > 1 else 1
+    rows = [
+        [
+            *[Text(plain(row.target), "bold"), Text(plain(row.client))][first:],
+            *(Text(word, styles.get(state, "dim")) for state, word in zip(row.states, row.words, strict=True)),
+        ]
+        for row in clients.rows(targets)
+    ]
+    return [Text(), *grid(["target", "client", *clients.STEPS.values()][first:], rows)] if rows else []
 
 
 def _about(targets: list[TargetResult], layout: _Layout) -> Iterator[Text]:

@@ -12,7 +12,7 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import clip, counted
 from mcp_layers.model.result import STAGES, Finding, Item, Result, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
-from mcp_layers.report import chain, curl, wording
+from mcp_layers.report import chain, clients, curl, wording
 from mcp_layers.report.text import visible
 
 Data = dict[str, Any]
@@ -140,6 +140,7 @@ def _target(target: TargetResult) -> Data:
             for item in sorted(target.items, key=lambda item: -item.seconds)[:10]
             if item.seconds >= 0.01
         ],
+        "clients": [[row.client, row.states, row.words] for row in clients.rows([target])],
         "about": wording.about(target),
         "coverage": wording.tools(target),
         "model": wording.model(facts),

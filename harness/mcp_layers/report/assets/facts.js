@@ -1,4 +1,4 @@
-// What was tested: scenarios, tools, revisions, contract changes, lines of facts, time and versions.
+// What was tested: scenarios, tools, revisions, clients, contract changes, lines of facts, time and versions.
 
 const TOOL_USES = {
   callable: ["any arguments", "allowed"],
@@ -76,6 +76,14 @@ function protocolView() {
   return rows.length > 0 && section("protocol", "Protocol",
     h(".box", table(["target", "transport", ...run.revisions, ...(anyLoose ? ["no single revision"] : [])], rows)),
     unsure && h("p.notes", "A fault counts where it was seen. Some checks run on one revision only, so the others may have it too."));
+}
+
+function clientsView() {
+  const rows = run.targets.flatMap(({ name, clients }) => clients.map(([client, states, words]) => h("tr",
+    h("th", { scope: "row" }, name),
+    h("td", h("code", client)),
+    states.map((state, at) => h("td", mark(state), " ", words[at].toLowerCase())))));
+  return rows.length > 0 && section("clients", "Clients", h(".box", table(["target", "client", "connect", "list", "call"], rows)));
 }
 
 function contractView() {

@@ -25,6 +25,7 @@ const sections = [
   scenariosView,
   toolsView,
   protocolView,
+  clientsView,
   contractView,
   factsView,
   timeView,
