@@ -77,7 +77,7 @@ def test_a_passing_target_leaves_room_in_twenty_lines_and_names_its_model(width)
     made = target("calc", *(warning(check=f"tools.rule-{number}", message="long " * 100) for number in range(30)))
     made.facts.model, made.facts.model_name, made.facts.tool_tokens = "replayed", "qwen3", 100
     text = shown(result(made, partial=True), width=width)
-    assert len(text.splitlines()) <= 16
+    assert len(text.splitlines()) <= 15
     assert "  model     qwen3 (replayed)" in text
     assert ("long " * 99 in text) == (width is None)
     assert width is None or max(map(len, text.splitlines())) <= width

@@ -3,12 +3,15 @@
 import argparse
 import atexit
 import gc
-import io
 import sys
+import traceback
 from importlib import import_module, metadata
 from typing import NoReturn
 
+from mcp_layers.cli import streams
+
 BAD_USAGE = 4
+_OWN_BUG = 3
 
 _COMMANDS = {
     "check": "run the three layers, and name the one that fails",
@@ -29,10 +32,35 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(words: list[str] | None = None) -> int:
-    words = sys.argv[1:] if words is None else words
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A server's text need not fit the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    streams.prepare()
+    try:
+        status = _run(sys.argv[1:] if words is None else words)
+        streams.finish()
+    except KeyboardInterrupt:
+        print("mcp-layers: interrupted", file=sys.stderr)
+        return 2
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        print(f"mcp-layers: {explained(error)}", file=sys.stderr)
+        return 1 if isinstance(error, OSError) else _OWN_BUG
+    return status
+
+
+def explained(error: Exception) -> str:
+    """In one line, for an error that no command expected."""
+    from mcp_layers.report.text import plain
+
+    if isinstance(error, OSError):
+        # Python says this once it has failed to write in each of them.
+        if "No usable temporary directory" in str(error):
+            return "cannot write a temporary file. Is the disk full? TMPDIR names another folder"
+        return plain(f"cannot use {error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return plain(f"unexpected {error!r} at {frame.filename}:{frame.lineno}. PYTHONDEVMODE=1 shows the whole trace")
+
+
+def _run(words: list[str]) -> int:
     parser = _Parser(prog="mcp-layers", description="Test an MCP server in three layers, and name the one that fails.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-mcp-layers"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -56,7 +84,4 @@ def main(words: list[str] | None = None) -> int:
         arguments.pytest_arguments, arguments.command = others, rest[split + 1 :]
     else:
         arguments = parsers[name].parse_args(rest)
-    try:
-        return int(module.run(arguments))
-    except KeyboardInterrupt:
-        return 2
+    return int(module.run(arguments))

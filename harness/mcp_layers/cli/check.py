@@ -11,13 +11,20 @@ from pathlib import Path
 
 import pytest
 
-from mcp_layers.cli import BAD_USAGE
+from mcp_layers.cli import BAD_USAGE, explained
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
 from mcp_layers.plugin import earlier_reports, isolated_install
 
-_QUIET = ["-q", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
+_QUIET = ["--verbosity=-1", "--no-header", "--tb=no", "-rN", "-p", "no:langsmith_plugin", "--continue-on-collection-errors"]
 _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"] != argparse.SUPPRESS}
+
+
+class _PlainErrors:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if isinstance(excinfo.value, OSError):
+            pytest.exit(explained(excinfo.value), pytest.ExitCode.TESTS_FAILED)
 
 
 class _QuickExit:
@@ -84,12 +91,12 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
                 *aim,
                 *words,
             ]
-            return pytest.main(given, plugins=[_QuickExit(), isolated_install])
+            return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
     alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]
     os.environ.pop("PYTEST_ADDOPTS", None)
-    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words])
+    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words], plugins=[_PlainErrors()])
 
 
 def _find(config: str | None, places: list[str]) -> Path | None:

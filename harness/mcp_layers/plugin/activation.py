@@ -12,7 +12,7 @@ import pytest
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
 from mcp_layers.options import OPTIONS
-from mcp_layers.plugin import client_fixtures, marks, parallel, target_fixture
+from mcp_layers.plugin import client_fixtures, marks, parallel, quiet, target_fixture
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.invocation import Invocation
@@ -65,6 +65,8 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     verdicts = Verdicts(invocation, collection, expected=expected)
     if judges:
         register(verdicts, "mcp-layers-verdicts")
+    if option.mcp_only and (judges or worker):
+        quiet.take_over(config, verdicts, execution.progress)
     if worker is None and getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         register(parallel.Controller(config, verdicts), "mcp-layers-controller")
 

@@ -69,6 +69,18 @@ class Collection:
         elif not explicit and not any(self._path.is_relative_to(place) for place in places):
             # With `testpaths`, the built-in checks would silently vanish.
             config.args = [*config.args, str(self._path)]
+        config.args = [self._without_brackets(argument) for argument in config.args]
+
+    def _without_brackets(self, argument: str) -> str:
+        """pytest reads [ in a path as the start of a test's parameters. Inside such a folder, a relative path has none."""
+        path, colons, rest = argument.partition("::")
+        start = self._invocation.start
+        if "[" not in path or not os.path.exists(start / path):
+            return argument
+        relative = os.path.relpath(start / path, start)
+        if "[" in relative:
+            raise pytest.UsageError(f"pytest takes no path with [ in it, as {relative} has. Run the command inside that folder")
+        return relative + colons + rest
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:

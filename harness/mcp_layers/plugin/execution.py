@@ -45,8 +45,8 @@ class Execution:
     def __init__(self, invocation: Invocation, collection: Collection) -> None:
         self._invocation, self._collection = invocation, collection
         self.loop = EventLoop()
-        self._progress = Progress(after_dots=not invocation.config.option.mcp_only)
-        self._workspace = Workspace(invocation.configuration.folder, self._progress.show)
+        self.progress = Progress(after_dots=not invocation.config.option.mcp_only)
+        self._workspace = Workspace(invocation.configuration.folder, self.progress.show)
         self._current: CurrentTarget | None = None
         self._members: list[Membership] = []
         self._plan_sent = False
@@ -98,7 +98,7 @@ class Execution:
                 self._finish()
             self._current = self._current or self._target_named(member.target)
             self._current.runner.begin(member.item(item.nodeid))
-            self._progress.begin(member.target, self._current.run.redactor)
+            self.progress.begin(member.target, self._current.run.redactor)
             item.stash[_SETTLED] = False
 
     def _target_named(self, name: str) -> CurrentTarget:
@@ -222,7 +222,7 @@ class Execution:
             self.loop.close()
 
     def pytest_unconfigure(self) -> None:
-        self._progress.close()
+        self.progress.close()
 
 
 def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) -> None:

@@ -40,7 +40,10 @@ class Verdicts:
         self._started, self._clock = datetime.now(UTC), time.monotonic()
         self._result: Result | None = None
         self._trouble = ""
+        self._fails_elsewhere = False
         self.collected_elsewhere: list[str] = []
+        self.alone = False
+        """pytest has printed nothing of its own, so the summary must say all."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (plan := report.__dict__.pop("mcp_plan", None)) and not self._plan:
@@ -57,19 +60,19 @@ class Verdicts:
 
     def lose(self, id: str) -> None:
         """A worker died in this item. What another makes of the target's other items is out of order, so it is not used."""
-        for name, items in self._known_plan().targets.items():
+        for name, items in self.plan().targets.items():
             for item in items:
                 if item.id in (id, id.rpartition("@")[0]) and name not in self._lost:
                     self._lost[name] = item.id
                     self._items[name][item.id] = item.model_copy(update={"reason": "the pytest worker died while it ran"})
 
-    def _known_plan(self) -> Plan:
+    def plan(self) -> Plan:
         return self._plan or self._collection.plan or self._collection.plan_of(self.collected_elsewhere)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield
-        plan = self._known_plan()
+        plan = self.plan()
         collected = self._plan or self._collection.plan or self.collected_elsewhere
         if session.exitstatus in _CANNOT_RUN or (session.exitstatus == pytest.ExitCode.INTERRUPTED and not collected):
             remove_reports(self._config)
@@ -86,6 +89,8 @@ class Verdicts:
         passed = (result.passed or (result.shard is not None and not result.targets)) and not self._trouble
         if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.OK if passed else pytest.ExitCode.TESTS_FAILED
+        else:
+            self._fails_elsewhere = passed
 
     def _judged(self, plan: Plan) -> Result:
         invocation = self._invocation
@@ -119,13 +124,19 @@ class Verdicts:
         """After pytest's own list of failures, so that the verdict is what stays on the screen."""
         yield
         # `snapshot` gives no verdict, and says itself what it saved.
-        if self._result and not self._config.option.mcp_snapshot:
+        if self._config.option.mcp_snapshot:
+            if self._trouble:
+                terminalreporter.write_line(self._trouble, red=True)
+        elif self._result:
             writer = self._config.get_terminal_writer()
-            terminalreporter.write_sep("=", "mcp-layers")
+            if not self.alone:
+                terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=terminal.screen_width()))
             places, start = destinations(self._config), self._invocation.start
             page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
-            said = ["", *places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
+            said = [*places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
+            if self.alone and self._fails_elsewhere:
+                said.insert(0, "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it.")
             terminalreporter.write_line("\n".join(said), red=bool(self._trouble))
 
 

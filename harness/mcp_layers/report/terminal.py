@@ -18,7 +18,7 @@ from mcp_layers.report.text import lines, plain
 __all__ = ["finding_text", "plain", "screen_width", "summary"]
 
 # With the lines of progress above it and the report's name below, a passing run of one target then fits 20 lines.
-_PASSING_LINES = 16
+_PASSING_LINES = 15
 _WARNING_LINES = (2, 8)
 _ERRORS_OF_A_CHECK = 50
 _LOG_LINES = 15
