@@ -1,10 +1,12 @@
 import base64
 import json
+import math
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcp_layers.model.matching import Reply, mentions, same, unmet
+from mcp_layers.model.matching import Mismatch, Reply, describe, mentions, same, unmet
 from mcp_layers.model.settings import Expectation
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -14,8 +16,14 @@ values = st.recursive(
 )
 
 
+def mismatch(reply, **expected):
+    """Of a reply, a text or a response."""
+    read = Reply(reply) if isinstance(reply, str) else Reply.of(reply) if isinstance(reply, dict) else reply
+    return unmet(Expectation.model_validate(expected), read)
+
+
 def holds(reply, **expected):
-    return unmet(Expectation.model_validate(expected), Reply(reply) if isinstance(reply, str) else reply) is None
+    return mismatch(reply, **expected) is None
 
 
 @pytest.mark.parametrize(
@@ -86,11 +94,7 @@ def test_any_response_can_be_judged(response):
 
 def result(*blocks, structured=None):
     content = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
-    return Reply.of({"result": {"content": content, "structuredContent": structured}})
-
-
-def mismatch(reply, **expected):
-    return unmet(Expectation.model_validate(expected), reply)
+    return {"result": {"content": content, "structuredContent": structured}}
 
 
 ROW = json.dumps({"owner": "Müller", "path": "C:\\new"})
@@ -106,17 +110,16 @@ WAYS_TO_WRITE_IT = {
     "wrapped": result(json.dumps({"result": ROW})),
     "cut into blocks": result(*ROW.split(" ")),
     "embedded": result({"type": "resource", "resource": {"uri": "rows://1", "text": ROW}}),
-    "read": Reply.of({"result": {"contents": [{"uri": "rows://1", "text": ROW}]}}),
-    "prompt": Reply.of({"result": {"messages": [{"role": "user", "content": {"type": "text", "text": ROW}}]}}),
+    "read": {"result": {"contents": [{"uri": "rows://1", "text": ROW}]}},
+    "prompt": {"result": {"messages": [{"role": "user", "content": {"type": "text", "text": ROW}}]}},
     "structured": result(structured={"result": ROW}),
-    "large": result(" " * 2**22 + ROW),
 }
 
 
 @pytest.mark.parametrize("reply", WAYS_TO_WRITE_IT.values(), ids=WAYS_TO_WRITE_IT)
 def test_json_is_read_however_it_is_written(reply):
     assert holds(reply, contains=["Müller", "C:\\new"], matches="M.ller", json={"owner": "Müller"}, not_contains="C:\n")
-    assert mentions(reply.text or reply.shown, "müller")
+    assert mentions(Reply.of(reply).readings[0], "müller")
     for wrong in ({"not_contains": "Müller"}, {"contains": "Miller"}, {"matches": "^owner$"}, {"json": {"owner": "Miller"}}):
         assert not holds(reply, **wrong)
 
@@ -138,6 +141,18 @@ def test_json_is_read_however_it_is_written(reply):
         (result(structured={"result": "a"}), {"equals": ""}, False),
         ('{"result": 1, "more": 2}', {"equals": 1}, False),
         ('Got {"a": 1}.', {"equals": {"a": 1}}, True),
+        ('{"a": 1} is all', {"equals": {"a": 1}}, True),
+        ('[1 of 2] {"a": 1}', {"equals": {"a": 1}}, True),
+        ('{"a": 1, "b": NaN}', {"json": {"a": 1}}, False),
+        ('{"a": 1, "b": "\ud800"}', {"json": {"a": 1}}, True),
+        (result('"a"', '"b"'), {"matches": "^a\nb$"}, True),
+        (result("[1,2]", "[3]"), {"matches": "^.1, 2.\n.3.$"}, True),
+        (result(structured="a"), {"matches": "^a$"}, True),
+        ({"error": "No"}, {"error": True, "matches": "^No$"}, True),
+        ({"error": {"message": "No", "data": ["ü"]}, "result": {}}, {"error": True, "equals": 'No: ["ü"]'}, True),
+        ({"result": {"isError": True}}, {"error": True}, True),
+        ({"result": {"isError": False}}, {}, True),
+        ({"result": None}, {}, False),
         ("Ids: [1].", {"equals": [1]}, True),
         ("Of [1, 2] none is left", {"equals": [1, 2]}, True),
         ("See [1] for more", {"equals": [1]}, False),
@@ -157,9 +172,8 @@ def test_json_is_read_however_it_is_written(reply):
         ('{"a": "1"}', {"json": {"a": 1}}, False),
         (result("fine", structured={"a": "more"}), {"contains": "more"}, False),
         (result('{"a": 1}', structured={"a": 1, "b": 2}), {"equals": {"a": 1, "b": 2}}, False),
-        (Reply.of({"error": {"message": "No", "data": {"why": "zero"}}}), {"error": "zero"}, True),
+        ({"error": {"message": "No", "data": {"why": "zero"}}}, {"error": "zero"}, True),
         (Reply("by zero", is_error=True), {"error": "overflow"}, False),
-        (Reply.of({"result": {"content": [{"text": '"Error: no"'}]}}, "^Error"), {"error": True}, True),
     ],
 )
 def test_what_a_result_is_taken_for(reply, expected, verdict):
@@ -181,17 +195,17 @@ def test_text_that_only_looks_like_json_can_be_judged(text):
         (result("a" * 1000 + "top secret"), "the text: …" + "a" * 100 + "top"),
         (result({"type": "resource_link", "uri": "file:///top%20secret"}), "the uri of a link"),
         (result({"type": "resource_link", "uri": "a://b", "name": "top secret"}), "the name of a link"),
-        (result({"type": "resource_link", "uri": "a://b", "title": "top secret"}), "the title of a link"),
+        (result({"type": "resource_link", "uri": "a://b", "title": "top secret", "blob": 1}), "the title of a link"),
         (result({"type": "resource_link", "uri": "a://b", "description": "top secret"}), "the description of a link"),
-        (result({"type": "resource", "resource": {"uri": "a://top secret", "blob": "?"}}), "the uri of a link or a resource"),
+        (result({"type": "resource", "resource": {"uri": "a://top secret", "blob": "a"}}), "the uri of a link or a resource"),
         (result({"type": "resource", "resource": {"blob": base64.b64encode(b"\xfftop secret").decode()}}), "the bytes"),
         (result("fine", structured={"a": [json.dumps("top secret").replace(" ", "\\u0020")]}), "the structured content"),
         (result(structured={"top secret": 1}), "the structured content"),
-        (Reply.of({"error": {"message": "No", "data": {"trace": "a" * 1000, "key": "top secret"}}}), "the text"),
+        ({"error": {"message": "No", "data": {"trace": "a" * 1000, "key": "top secret"}}}, "the text"),
     ],
 )
 def test_not_contains_searches_all_that_the_client_gets_and_says_where(reply, place):
-    error = {"error": True} if reply.is_error else {}
+    error = {"error": True} if "error" in reply else {}
     found = mismatch(reply, not_contains=["absent", "top secret"], **error)
     assert (found.key, found.expected) == ("not_contains", 'text without ["absent", "top secret"]')
     assert found.actual.startswith(f"in {place}")
@@ -200,7 +214,7 @@ def test_not_contains_searches_all_that_the_client_gets_and_says_where(reply, pl
 
 
 def test_the_uri_that_was_asked_for_is_no_leak():
-    assert holds(Reply.of({"result": {"contents": [{"uri": "config://secret", "text": "none"}]}}), not_contains="secret")
+    assert holds({"result": {"contents": [{"uri": "config://secret", "text": "none"}]}}, not_contains="secret")
 
 
 @pytest.mark.parametrize(
@@ -214,6 +228,8 @@ def test_the_uri_that_was_asked_for_is_no_leak():
         (['{"total": 126}'], {"total": 999, "unit": "kg"}, {"json": {"total": 999, "unit": "kg"}}),
         (["Here:", 'Sum: {"a": {"b": [1, 2]}}'], {"a": {"b": [1, 3]}}, {"json": {"a": {"b": [3]}}}),
         (['{"a": [1]}'], {"a": [1, 2]}, {"json": {"a": [2]}}),
+        (['{"a": {"b": 1}}'], {"a": None}, {"json": {"a": {"b": 1}}}),
+        (['{"a": [1]}'], {"a": None}, {"json": {"a": [1]}}),
         (['{"a": true}'], {"a": 1}, {"json": {"a": 1}}),
         (["126"], {"result": 999}, {"equals": 126}),
         (["126"], {"result": 999}, {"equals": "126"}),
@@ -229,6 +245,8 @@ def test_the_uri_that_was_asked_for_is_no_leak():
 def test_text_and_structured_content_that_disagree(blocks, structured, expected):
     found = mismatch(result(*blocks, structured=structured), **expected)
     assert (found.disagrees, found.key) == (True, *expected)
+    assert mismatch(result(*blocks, structured=structured), not_contains="absent", **expected).expected == found.expected
+    assert found.expected == describe(Expectation.model_validate(expected))
     assert found.actual == "the text is " + "\n".join(blocks) + f", but the structured content is {json.dumps(structured)}"
 
 
@@ -286,7 +304,11 @@ def test_numbers_differ_only_by_a_float_s_last_digits(one, other, verdict):
             ["It is 126.0.", "18×7=126。", "100-126", "A-126", "- 126"],
             ["1260", "126.5", "126.05", "0.126", "126,000", "126e3"],
         ),
-        ("126", ["126.00000000000001"], ["is -126", "**-126**", "是-126", "\N{MINUS SIGN}126", "126.000000001"]),
+        (
+            "126",
+            ["126.00000000000001"],
+            ["is -126", "**-126**", "是-126", "\N{MINUS SIGN}126", "126.000000001", "126.000000000004"],
+        ),
         ("-4", ["is -4", "\N{MINUS SIGN}4"], ["4", "3-4", "-40"]),
         ("12.5", ["12.50", "12.5."], ["12.59", "112.5", "12.501", "12.5e3", "1245"]),
         ("0.3", ["0.30000000000000004", "0.29999999999999993"], ["0.33"]),
@@ -295,9 +317,64 @@ def test_numbers_differ_only_by_a_float_s_last_digits(one, other, verdict):
         ("1,260", ["1,260", "1260"], ["11,260"]),
         ("$12.5", ["$12.50"], ["$12.59"]),
         ("5 kg", ["5 KG", "5 kg2"], ["15 kg", "0.5 kg"]),
+        ("7", ["7"], ["70"]),
+        ("No. 7", ["no. 7"], ["No. 70"]),
         ("10.0.0.1", ["at 10.0.0.1."], ["10.0.0.10"]),
         ("West Lake", ["the west lake", "1-West Lake", "2West Lake"], ["the lake"]),
     ],
 )
 def test_an_answer_contains_a_number_only_whole(part, found_in, not_in):
     assert [text for text in found_in + not_in if mentions(text, part)] == found_in
+
+
+@pytest.mark.parametrize(("number", "steps"), [(0.75, 64), (1e6 - 0.5, 64), (1e6 + 0.5, 2)])
+def test_how_many_steps_a_float_may_be_off(number, steps):
+    near = [step for step in range(-70, 71) if same(number, number + step * math.ulp(number))]
+    assert near == list(range(-steps, steps + 1))
+
+
+def test_a_large_result_is_decoded_too():
+    assert not holds(json.dumps(["x" * 2**22, "Müller"]), not_contains="Müller")
+    assert holds(json.dumps({"a": "x" * 2**22, "b": 1}), json={"b": 1})
+
+
+def test_a_pattern_tells_an_error_from_a_result():
+    assert [Reply.of(result(text), "^Error").is_error for text in ('"Error: no"', "No Error")] == [True, False]
+
+
+def test_eight_levels_of_json_inside_json_are_each_read():
+    texts = ["ü"]
+    for _ in range(9):
+        texts.append(json.dumps([texts[-1]]))
+    assert all(holds(texts[8], contains=inner) for inner in texts[:9])
+    assert not holds(texts[9], contains="ü")
+
+
+def test_json_is_looked_for_until_the_hundredth_false_start():
+    assert [holds("[1 of 2] " * count + '{"a": 1}', json={"a": 1}) for count in (99, 100)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "found"),
+    [
+        (Reply("no", is_error=True), {}, ("success", "a result that is not an error", "no")),
+        (Reply("no", is_error=True), {"equals": 1, "contains": "a"}, ("success", '1, text that contains "a"', "no")),
+        ("", {"error": True}, ("error", "an error", "an empty result")),
+        (Reply("no", is_error=True), {"error": "a", "contains": "n"}, ("error", 'an error that contains "a"', "no")),
+        (Reply("no", [2]), {"equals": 0, "contains": "n"}, ("equals", "0", "no")),
+        ("no", {"contains": "a", "matches": "n"}, ("contains", 'text that contains "a"', "no")),
+        ("no", {"matches": "a", "contains": "n"}, ("matches", "text that matches /a/", "no")),
+        ("no", {"json": [1], "contains": "n"}, ("json", "JSON that includes [1]", "no")),
+        (Reply("no", [2]), {"json": [1]}, ("json", "JSON that includes [1]", "[2]")),
+    ],
+)
+def test_a_mismatch_names_the_one_key_that_failed(reply, expected, found):
+    assert mismatch(reply, **expected) == Mismatch(*found)
+
+
+def test_a_long_result_is_cut_for_the_message():
+    long = {"a": 1, "b": "x" * 1000}
+    assert len(mismatch(result(structured=long), json={"a": 2}).actual) == 600
+    assert mismatch("x" * 1000, not_contains="x").actual == "in the text: " + "x" * 399 + "…"
+    disagreement = mismatch(result(json.dumps(long), structured=long | {"a": 2}), json={"a": 2})
+    assert [len(side) for side in re.findall("{.*?…", disagreement.actual)] == [250, 250]

@@ -14,6 +14,9 @@ from mcp_layers.model.reply import NOT_JSON, parse
 from mcp_layers.model.reply import Reply as Reply
 from mcp_layers.model.settings import Expectation, as_list
 
+_MOST_COMPARED = 10
+"""A text with more values than this that look like its structured content is a list of something else."""
+
 Test = Callable[[Reply], bool]
 
 
@@ -77,7 +80,7 @@ def same(expected: Any, actual: Any, *, subset: bool = False) -> bool:
             remaining = iter(actual)
             return all(any(same(value, entry, subset=True) for entry in remaining) for value in expected)
         return len(expected) == len(actual) and all(map(same, expected, actual))
-    return _same_number(expected, actual) if _kind(expected) is float else bool(expected == actual)
+    return expected == actual or (_kind(expected) is float and _same_number(expected, actual))
 
 
 def mentions(text: str, part: str) -> bool:
@@ -175,8 +178,9 @@ def _disagree(reply: Reply, holds: Test, *, as_words: bool) -> bool:
     pairs = list(_counterparts(reply, as_words=as_words))
     if any(same(told, kept) for told, kept in pairs):
         return False
-    swaps = [(one, _overlaid(one, other)) for pair in pairs for one, other in (pair, pair[::-1])]
-    return any(holds(Reply(json.dumps(before))) != holds(Reply(json.dumps(after))) for before, after in swaps)
+    ways = (way for pair in pairs[:_MOST_COMPARED] for way in (pair, pair[::-1]))
+    swaps = {(json.dumps(one), json.dumps(_overlaid(one, other))) for one, other in ways}
+    return any(before != after and holds(Reply(before)) != holds(Reply(after)) for before, after in swaps)
 
 
 def _counterparts(reply: Reply, *, as_words: bool) -> Iterator[tuple[Any, Any]]:
@@ -204,4 +208,4 @@ def _overlaid(base: Any, other: Any) -> Any:
         return {key: _overlaid(value, other.get(key, value)) for key, value in base.items()}
     if isinstance(base, list) and isinstance(other, list) and len(base) == len(other):
         return list(map(_overlaid, base, other))
-    return base if same(_forms(base)[-1], _forms(other)[-1]) else other
+    return base if same(base, other) or same(_forms(base)[-1], _forms(other)[-1]) else other
