@@ -51,6 +51,8 @@ def test_what_pytest_would_find_is_found(project, settings, files):
         {"test_it.py": "import app", "app.py": "class Agent:\n    def __init__(self, mcp_client): self.layer1 = 'layer2'"},
         {"test_it.py": TAKES, "conftest.py": "import pytest\n@pytest.fixture(name='mcp_client')\ndef theirs(): pass"},
         {"test_it.py": "def test_it(): pass", "conftest.py": WRAPS},
+        {"test_it.py": "from app import shops", "kit/shops.py": WRAPS},
+        {"test_it.py": "def test_it(item): item.add_marker('slow'); assert item.layer == 'layer2'"},
         {"test_it.py": f"SOURCE = {MARKED!r}"},
         {"build/test_it.py": MARKED, "env/pyvenv.cfg": "", "env/test_it.py": MARKED},
         {"example/mcp-layers.toml": "", "example/test_it.py": MARKED},

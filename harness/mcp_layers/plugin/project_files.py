@@ -18,8 +18,9 @@ from mcp_layers.plugin.marks import FIXTURES, MARKERS
 _CONFTEST = "conftest.py"
 _INSTALLED = {"node_modules", "site-packages", "venv", "__pycache__"}
 _VENV_SIGNS = {"pyvenv.cfg", "conda-meta"}
-_OUR_WORDS = re.compile("|".join(["mcp_layers", *MARKERS, *FIXTURES]))
-_IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w. ]*\([^)]*|(?:from|import) .*|pytest_plugins\b[^\])]*)")
+_FIXTURE_WORDS = re.compile("|".join(FIXTURES))
+_LAYER_WORDS = re.compile("|".join(MARKERS))
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +import *(\([^)]*|.*)|import (.*)|pytest_plugins\b([^\])]*))")
 
 
 @dataclass
@@ -53,10 +54,10 @@ class ProjectFiles:
     @property
     def concern_layers(self) -> bool:
         """Whether pytest would find a layer's test or a check."""
-        loaded = [
-            path for path, seen in self._files.items() if (seen and path.name == _CONFTEST) or _module(path) in self._plugins
-        ]
-        mentioned = self._config.getini("usefixtures") or any(_OUR_WORDS.search(self._text(path)) for path in self._files)
+        loaded = [path for path, seen in self._files.items() if (seen and path.name == _CONFTEST) or _names(path) & self._plugins]
+        mentioned = self._config.getini("usefixtures") or any(
+            "mcp_layers" in self._text(path) or _may_use_ours(self._text(path)) for path in self._files
+        )
         return bool(mentioned) and (any(map(self._imports_us, loaded)) or any(map(self.concern_layers_in, self.tests)))
 
     def concern_layers_in(self, place: Path) -> bool:
@@ -71,15 +72,18 @@ class ProjectFiles:
 
     def _imports_us(self, path: Path) -> bool:
         """So that it may declare a check."""
-        return bool(self._imports(path) & self._modules_with_checks)
+        return bool(_imports(self._text(path)) & self._modules_with_checks)
 
     def holds_layer_tests(self, path: Path) -> bool:
         """By a marker or a fixture of ours, which may come through an import, a conftest.py or a plugin."""
         scopes = _scopes(path)
-        always = [*self._config.getini("usefixtures"), *(name for scope in scopes for name in self._source(scope).autouse)]
-        if any(self._source(scope).marks for scope in scopes) or self._lead_to_ours([*self._source(path).asked, *always], scopes):
-            return True
-        return bool(self._plugins.union(*map(self._imports, scopes)) & self._modules_for_layers)
+        always = self._config.getini("usefixtures")
+        if always or any(_may_use_ours(self._text(scope)) for scope in scopes):
+            sources = [self._source(scope) for scope in scopes]
+            asked = sources[0].asked.union(always, *(source.autouse for source in sources))
+            if any(source.marks for source in sources) or self._lead_to_ours(asked, scopes):
+                return True
+        return bool(self._plugins.union(*(_imports(self._text(scope)) for scope in scopes)) & self._modules_for_layers)
 
     def _lead_to_ours(self, names: Iterable[str], scopes: list[Path]) -> bool:
         """Many projects have an mcp_client already. One that takes ours as an argument merely wraps it."""
@@ -102,21 +106,18 @@ class ProjectFiles:
             source = self._source(path)
             return source.marks or self._lead_to_ours([*source.asked, *source.fixtures], _scopes(path))
 
-        mentioning = (path for path in self._files if _OUR_WORDS.search(self._text(path)))
-        return self._with_importers({_module(path) for path in mentioning if uses_ours(path)})
+        mentioning = (path for path in self._files if _may_use_ours(self._text(path)))
+        return self._with_importers({name for path in mentioning if uses_ours(path) for name in _names(path)})
 
     @cached_property
     def _modules_with_checks(self) -> set[str]:
         return self._with_importers({"mcp_layers"})
 
     def _with_importers(self, modules: set[str]) -> set[str]:
-        imports = [(_module(path), self._imports(path)) for path in self._files] if modules else []
-        while more := {name for name, imported in imports if imported & modules} - modules:
+        imports = [(_names(path), _imports(self._text(path))) for path in self._files] if modules else []
+        while more := {name for names, imported in imports if imported & modules for name in names} - modules:
             modules = modules | more
         return modules
-
-    def _imports(self, path: Path) -> set[str]:
-        return set(re.findall(r"\w+", " ".join(_IMPORT.findall(self._text(path)))))
 
     def _text(self, path: Path) -> str:
         if path not in self._texts:
@@ -155,8 +156,25 @@ def _scopes(path: Path) -> list[Path]:
     return list(dict.fromkeys([path, *(folder / _CONFTEST for folder in path.parents)]))
 
 
-def _module(path: Path) -> str:
-    return path.parent.name if path.name == "__init__.py" else path.stem
+def _may_use_ours(text: str) -> bool:
+    """It spares most files the parsing."""
+    return bool(_FIXTURE_WORDS.search(text) or ("mark" in text and _LAYER_WORDS.search(text)))
+
+
+def _names(path: Path) -> set[str]:
+    """Under which `_imports` gives this file."""
+    module = path.parent if path.name == "__init__.py" else path.with_suffix("")
+    return {module.name, f"{module.parent.name}.{module.name}"}
+
+
+def _imports(text: str) -> set[str]:
+    """The name of each module. What comes from a package need not be a module, so it is given as `package.name`."""
+    found: set[str] = set()
+    for origin, names, *modules in _IMPORT.findall(text):
+        found.update(re.findall(r"\w+", " ".join([origin, *modules])))
+        package = origin.rpartition(".")[2]
+        found.update(f"{package}.{name}" if package else name for name in re.findall(r"\w+", names))
+    return found
 
 
 def _matches(path: Path, patterns: Iterable[str]) -> bool:
@@ -176,35 +194,32 @@ def _parse(code: bytes, test_names: Sequence[str]) -> _Source:
             tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError):
         # Let pytest say what is wrong with it.
-        return _Source(marks=bool(_OUR_WORDS.search(code.decode("utf-8", "replace").replace("\0", ""))))
-    source = _Source(marks=_has_marker(tree), asked=_strings_given_to(tree, "usefixtures"))
-    for node in ast.walk(tree):
+        return _Source(marks=_may_use_ours(code.decode("utf-8", "replace").replace("\0", "")))
+    nodes = list(ast.walk(tree))
+    source = _Source(marks=_has_marker(nodes), asked=_strings_given_to(nodes, "usefixtures", "getfixturevalue"))
+    for node in nodes:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            asked = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)} | _strings_given_to(node, "getfixturevalue")
+            asked = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)}
             if decorator := next((one for one in node.decorator_list if _name(one) == "fixture"), None):
                 given = {word.arg: getattr(word.value, "value", True) for word in getattr(decorator, "keywords", ())}
                 name = str(given.get("name") or node.name)
-                source.fixtures.setdefault(name, set()).update(asked)
+                source.fixtures.setdefault(name, set()).update(asked, _strings_given_to(ast.walk(node), "getfixturevalue"))
                 source.autouse |= {name} if given.get("autouse") else set()
             elif any(node.name.startswith(pattern) or fnmatch(node.name, pattern) for pattern in test_names):
                 source.asked |= asked
     return source
 
 
-def _has_marker(tree: ast.AST) -> bool:
-    """As in `pytest.mark.layer2`, under any name for `mark`, or as a string in a hook."""
+def _has_marker(nodes: list[ast.AST]) -> bool:
+    """As in `pytest.mark.layer2`, under any name for `mark`, or as a string."""
     aliases = {"mark"}
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.alias) and node.name == "mark":
             aliases.add(node.asname or "mark")
         elif isinstance(node, ast.Assign) and _name(node.value) == "mark":
-            aliases.update(map(_name, node.targets))
-    used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and _name(node.value) in aliases}
-    computed = any(
-        isinstance(node, ast.Call) and (_name(node) == "add_marker" or aliases & set(map(_name, node.args)))
-        for node in ast.walk(tree)
-    )
-    return bool((used | (_strings(tree) if computed else set())) & MARKERS.keys())
+            aliases.update(target.id for target in node.targets if isinstance(target, ast.Name))
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute) and _name(node.value) in aliases}
+    return bool((used | _strings_given_to(nodes, "add_marker", "getattr")) & MARKERS.keys())
 
 
 def _name(node: ast.AST) -> str:
@@ -212,9 +227,6 @@ def _name(node: ast.AST) -> str:
     return _name(node.func) if isinstance(node, ast.Call) else getattr(node, "attr", getattr(node, "id", ""))
 
 
-def _strings(tree: ast.AST) -> set[str]:
-    return {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-
-
-def _strings_given_to(tree: ast.AST, function: str) -> set[str]:
-    return {text for node in ast.walk(tree) if isinstance(node, ast.Call) and _name(node) == function for text in _strings(node)}
+def _strings_given_to(nodes: Iterable[ast.AST], *functions: str) -> set[str]:
+    given = (one for node in nodes if isinstance(node, ast.Call) and _name(node) in functions for one in node.args)
+    return {one.value for one in given if isinstance(one, ast.Constant) and isinstance(one.value, str)}
