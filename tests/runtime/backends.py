@@ -133,13 +133,10 @@ def small_project(folder, test=""):
     return write(folder, {"pom.xml": pom("app"), **sources})
 
 
-def boot_jar(path, files, library="spring-webmvc", java=17):
+def boot_jar(path, java=17):
     with ZipFile(path, "w") as jar:
         jar.writestr("META-INF/MANIFEST.MF", "Main-Class: Launcher\r\nStart-Class: app.App\r\n")
         jar.writestr("BOOT-INF/classes/app/App.class", b"\xca\xfe\xba\xbe\0\0\0" + bytes([44 + java]))
-        jar.writestr(f"BOOT-INF/lib/{library}-6.jar", "")
-        for name, text in files.items():
-            jar.writestr(f"BOOT-INF/classes/{name}", text)
     return path
 
 

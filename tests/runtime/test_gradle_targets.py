@@ -38,7 +38,7 @@ async def test_a_build_is_skipped_only_while_nothing_can_have_changed(
     backend, tmp_path, progress, monkeypatch, script, change, again
 ):
     monkeypatch.setenv("GRADLE_USER_HOME", str(tmp_path / ".home"))
-    boot_jar(tmp_path / "made.jar", {})
+    boot_jar(tmp_path / "made.jar")
     write(tmp_path, {"build.gradle.kts": script, "gradlew": WRAPPER, "build/asked": "", "pom.xml": ""})
     await backend(gradle=".", gradle_args=["-Pci"]).build()
     assert {"--no-daemon", "-Pci"} <= set((tmp_path / "build/asked").read_text().split())

@@ -76,7 +76,7 @@ async def test_the_next_jar_has_todays_sources_whatever_their_dates(backend, tmp
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the wrapper there is mvnw.cmd")
 async def test_a_jar_that_the_build_leaves_alone_is_used_only_if_that_build_made_it(backend, tmp_path, progress):
-    boot_jar(tmp_path / "made.jar", {})
+    boot_jar(tmp_path / "made.jar")
     write(tmp_path, {"pom.xml": pom("app"), "mvnw": "mkdir -p target; test -f target/app.jar || cp made.jar target/app.jar"})
     await backend(maven=".").build()
     for count, change in enumerate(["README.md", "target/classes/App.class"], 2):

@@ -65,6 +65,8 @@ class Server(ABC):
     url: str | None = None
     stdin: asyncio.StreamWriter | None = None
     stdout: asyncio.StreamReader | None = None
+    waited: float = 0
+    """Seconds of `startup_timeout` that its launch has already spent in vain."""
 
     @property
     @abstractmethod
@@ -93,6 +95,7 @@ class Server(ABC):
 
 class Backend(ABC):
     transport: Transport
+    """Final once a server has been launched."""
 
     @abstractmethod
     async def build(self) -> None:
@@ -104,7 +107,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def launch(self) -> Server:
-        """Start a fresh server, on a fresh {port}, without waiting for it to answer. Raise Unavailable."""
+        """Start a fresh server, on a fresh {port}, which may not be ready to answer yet. Raise Unavailable."""
 
     def servers_tmp(self) -> str | None:
         """What {tmp} stands for, if the server is given that folder."""

@@ -1,5 +1,6 @@
 """A server that is a jar, run by this machine's Java or in a container."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,14 +8,14 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from mcp_layers.model.settings import Target
-from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
+from mcp_layers.runtime import spring, steps
+from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, Workspace
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.container import Image, inside
 from mcp_layers.runtime.fingerprint import matching
 from mcp_layers.runtime.java import find_java, working_release
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.process import Process, start
-from mcp_layers.runtime.spring import SpringSettings
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
 """Leaves out the optimising compiler, as `spring-boot:run` does."""
@@ -56,6 +57,8 @@ class JarBackend(BaseBackend):
         super().__init__(target, workspace)
         self.image: Image | None = None
         self._boots = False
+        self._watching = False
+        """The next start is the one that shows where the application serves."""
         self._options: list[str] = []
 
     async def build(self) -> None:
@@ -69,7 +72,13 @@ class JarBackend(BaseBackend):
             await self.image.fetch()
         elif needed and found and found < needed:
             raise Unavailable(f"the jar needs Java {needed}, and this is Java {found}", f"Set JAVA_HOME to a JDK {needed}.")
-        self._find_endpoint()
+        self._boots = "Start-Class" in manifest(self.jar)
+        self._libraries = spring.libraries(self.jar)
+        has_web = self._boots and self._libraries.web_server
+        self.transport = self.target.stated_transport or ("http" if has_web else "stdio")
+        # What is stated needs no finding out, but a management port does.
+        self._watching = has_web and (self._libraries.actuator or not (self.target.url or self.transport == "stdio"))
+        self._use(spring.Endpoint(self.transport, "/sse" if self.transport == "sse" else "/mcp"))
 
     async def find_jar(self) -> Path:
         found = matching([self.target.jar or ""], self.workspace.folder)
@@ -82,22 +91,45 @@ class JarBackend(BaseBackend):
             raise BuildFailed(f"{self.target.jar} is not a jar that can be run", "it has no manifest with a Main-Class")
         raise BuildFailed(f"there is no jar at {self.target.jar}", hint="`jar` is relative to the configuration file.")
 
-    def _find_endpoint(self) -> None:
-        self._boots = "Start-Class" in manifest(self.jar)
-        env = self.target.env if self.image else {**inherited(), **self.target.env}
-        with ZipFile(self.jar) as archive:
-            settings = SpringSettings(archive, self.cwd, env, self.target.args)
-            self.transport = self.target.stated_transport or settings.transport
-            if self.transport != "stdio" and not self.url:
-                given = [arg.partition("=")[2] for arg in self.target.args if arg.startswith("--server.port=")]
-                self.url = settings.url(self.transport, given[0] if given else "{port}")
-        if settings.get("management.server.port").isdigit():
-            self._options = ["-Dmanagement.server.port=0"]  # Or a second copy could not start.
+    def _use(self, endpoint: spring.Endpoint) -> None:
+        given = [arg.partition("=")[2] for arg in self.target.args if arg.startswith("--server.port=")]
+        url = f"{endpoint.scheme}://127.0.0.1:{given[0] if given else '{port}'}{endpoint.path}"
+        self.transport, self.url = endpoint.transport, None if endpoint.transport == "stdio" else self.target.url or url
+
+    async def launch(self) -> Server:
+        server = await super().launch()
+        if not self._watching:
+            return server
+        self._watching = False
+        # Kept, because it goes on copying stdout to the log.
+        watcher = self._watcher = spring.Watcher(server, self._libraries.servlets, self.target.stated_transport)
+        port, label = self._port, "waiting for it to answer"
+        try:
+            async with asyncio.timeout(self.target.startup_timeout), steps.reporting(server, label, self.workspace):
+                await watcher.settings_told(port)
+                if watcher.has_management_port and not self._options:
+                    self._options = ["-Dmanagement.server.port=0"]  # Or a second copy could not start.
+                    self._watching = True
+                elif not self.target.url:
+                    self._use(await watcher.endpoint(port, self.target.headers))
+        except TimeoutError:
+            server.waited = self.target.startup_timeout
+            self._use(watcher.likeliest())
+        if self.url and not self._watching:
+            server.url = self.fill([self.url], port)[0]
+            return server
+        # On stdio, the banner that we asked for would be its fault, and would hide one of its own.
+        await server.stop()
+        return await self.launch()
 
     async def start(self, port: int) -> Process:
-        stdio = self.transport == "stdio"
+        self._port, stdio = port, self.transport == "stdio"
         args, env = self.fill(self.target.args, port), self.fill_values(self.target.env, port)
         options = [QUICK_START, *self._options]
+        if self._watching:
+            (banner := self.scratch / "banner.txt").write_text(spring.BANNER, "ascii")
+            options += spring.options_to_tell(inside(banner) if self.image else banner.as_posix())
+            args = [arg for arg in args if not arg.startswith(("--spring.main.banner-mode=", "--spring.banner.location="))]
         published = self.image and not self.image.on_host_network
         if published:
             args = [arg for arg in args if not arg.startswith("--server.address=")]
@@ -108,13 +140,13 @@ class JarBackend(BaseBackend):
         if not self.image:
             env = {**inherited(), **env}
             command = [find_java(self.cwd, env), *options, "-jar", str(self.jar), *args]
-            return await start(host_job(command, self.cwd, env, stdio=stdio))
+            return await start(host_job(command, self.cwd, env, stdio=stdio or self._watching))
         return await self.image.start(
             [*options, "-Duser.home=/tmp", "-jar", inside(self.jar), *args],
             {"LANG": "C.UTF-8", **env},
             program=["java"],
             cwd=self.cwd,
-            mounts={self.cwd, self.tmp, self.jar.parent},
+            mounts={self.cwd, self.tmp, self.scratch, self.jar.parent},
             ports={} if stdio else {port: port},
-            stdio=stdio,
+            stdio=stdio or self._watching,
         )

@@ -1,162 +1,178 @@
-"""Reads a Spring Boot application's settings as Boot would, as far as is needed to find its MCP endpoint."""
+"""Finds where a Spring Boot application serves MCP, by watching it start.
 
+Its banner tells its settings, as Boot itself has resolved them. Its log tells its routes. What answers decides.
+"""
+
+import asyncio
 import json
-import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 from zipfile import ZipFile
 
 from mcp_layers.model.settings import Transport
+from mcp_layers.runtime.backend import Server
 
-Properties = dict[str, str]
+if TYPE_CHECKING:
+    import httpx2
 
+_MARK = "mcp-layers-asks"
 _MCP = "spring.ai.mcp.server."
-_LOCATION = re.compile(r"(?:optional:)?(classpath:|file:)?([^:]+\.(?:properties|ya?ml))")
-_PLACEHOLDER = re.compile(r"\$\{([^${}:]+)(?::([^${}]*))?\}")
+_ASKED = [
+    *(_MCP + name for name in ("stdio", "protocol", "sse-endpoint", "streamable-http.mcp-endpoint", "modern.mcp-endpoint")),
+    *(f"server.ssl.{name}" for name in ("enabled", "key-store", "bundle", "certificate")),
+    *("server.servlet.context-path", "spring.mvc.servlet.path", "spring.webflux.base-path"),
+    *("management.server.port", "spring.main.web-application-type"),
+]
+BANNER = "".join(f"{_MARK} {name}=${{{name}:}}\n" for name in _ASKED) + f"{_MARK} done=true\n"
+
+_WEB_SERVER = re.compile(r"/(?:tomcat-embed-core|jetty-server|undertow-core|reactor-netty-http)-[^/]*\.jar$")
+_ROUTE = re.compile(r"\((?:POST && (/\S*)\) -> \S*(?:Streamable|Stateless)|GET && (/\S*)\) -> \S*Sse)ServerTransport")
+_CONTEXT_PATH = re.compile(r" started on port.* with context path '(.*)'")
+_HANDSHAKE = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "mcp-layers", "version": "1"}}
+_LOOK_SECONDS = 0.05
+_LAST_CHANCE_SECONDS = 3
+_REQUEST_SECONDS = 10
 
 
-def _relaxed(name: str) -> str:
-    """context-path, contextPath and CONTEXT_PATH are one name."""
-    return re.sub(r"[\W_]", "", name).lower()
+class Libraries(NamedTuple):
+    web_server: bool
+    servlets: bool
+    actuator: bool
 
 
-_ON_PROFILE = _relaxed("spring.config.activate.on-profile")
+def libraries(jar: Path) -> Libraries:
+    with ZipFile(jar) as archive:
+        names = archive.namelist()
+    servlets, actuator = (any(part in name for name in names) for part in ("/spring-webmvc-", "/spring-boot-actuator-"))
+    return Libraries(any(map(_WEB_SERVER.search, names)), servlets, actuator)
 
 
-class SpringSettings:
-    def __init__(self, jar: ZipFile, cwd: Path, env: Mapping[str, str], args: Sequence[str]) -> None:
-        self._jar, self._cwd = jar, cwd
-        self._overrides = _overrides(env, args)
-        self._documents = list(self._read(""))
-        self._values = self._merged([])
-        profiles = self._profiles()
-        self._documents = list(self._read("", *(f"-{profile}" for profile in profiles)))
-        self._values = self._merged(profiles)
+def options_to_tell(banner: str) -> list[str]:
+    """For the JVM. `banner` is the path of a file that holds BANNER."""
+    routes = ",".join(f"_org.springframework.web.{stack}.HandlerMapping.Mappings" for stack in ("servlet", "reactive"))
+    logging = [f"-Dlogging.group.mcproutes={routes}", "-Dlogging.level.mcproutes=debug"]
+    return ["-Dspring.main.banner-mode=console", f"-Dspring.banner.location=file:{banner}", *logging]
 
-    def get(self, name: str, default: str = "") -> str:
-        value = self._values.get(_relaxed(name), default)
-        for _ in range(10):
-            value = _PLACEHOLDER.sub(lambda match: self._values.get(_relaxed(match[1]), match[2] or ""), value)
-        return value.strip()
+
+class Endpoint(NamedTuple):
+    transport: Transport
+    path: str = ""
+    scheme: str = "http"
+
+
+class Watcher:
+    """Of an application that was started with `options_to_tell`, with a port and with pipes. Its stdout joins its log."""
+
+    def __init__(self, server: Server, servlets: bool, stated: Transport | None) -> None:
+        assert server.stdin and server.stdout
+        self._server, self._servlets, self._stated = server, servlets, stated
+        self._said: dict[str, str] = {}
+        self._answered_on_stdio = False
+        self._stdin, self._reading = server.stdin, asyncio.create_task(self._read(server.stdout))
+        server.stdin = server.stdout = None
+        if not stated:
+            request = {"jsonrpc": "2.0", "id": _MARK, "method": "initialize", "params": _HANDSHAKE}
+            self._stdin.write(json.dumps(request).encode() + b"\n")
+
+    async def _read(self, stdout: asyncio.StreamReader) -> None:
+        while not stdout.at_eof():
+            with suppress(ValueError):  # A line past the reader's limit is dropped.
+                line = await stdout.readline()
+                if setting := re.search(rf"{_MARK} ([\w.-]+)=(.*)", text := line.decode("utf-8", "replace")):
+                    self._said[setting[1]] = setting[2].strip()
+                else:
+                    self._answered_on_stdio |= f'"{_MARK}"' in text and '"jsonrpc"' in text
+                    self._server.log.write(line)
+
+    def _setting(self, name: str, default: str = "") -> str:
+        return self._said.get(name) or default
 
     @property
-    def transport(self) -> Transport:
-        has_web = any(re.search(r"/spring-web(mvc|flux)-[^/]*\.jar$", name) for name in self._jar.namelist())
-        if self.get(_MCP + "stdio").lower() == "true" or not has_web:
-            return "stdio"
-        return "sse" if self.get(_MCP + "protocol", "SSE").upper() == "SSE" else "http"
+    def has_management_port(self) -> bool:
+        return self._setting("management.server.port").lstrip("0").isdigit()
 
-    def url(self, transport: Transport, port: str) -> str:
-        if transport == "sse":
-            endpoint = self.get(_MCP + "sse-endpoint", "/sse")
-        else:
-            section = "modern" if self.get(_MCP + "protocol").upper() == "MODERN" else "streamable-http"
-            endpoint = self.get(f"{_MCP}{section}.mcp-endpoint", "/mcp")
-        servlet = any("/spring-webmvc-" in name for name in self._jar.namelist())
-        names = ["server.servlet.context-path", "spring.mvc.servlet.path"] if servlet else ["spring.webflux.base-path"]
-        prefix = "".join(f"/{part}" for name in names if (part := self.get(name).strip("/")))
-        has_key = any(self.get(f"server.ssl.{name}") for name in ("key-store", "bundle", "certificate"))
-        scheme = "https" if has_key and self.get("server.ssl.enabled").lower() != "false" else "http"
-        return f"{scheme}://127.0.0.1:{port}{prefix}/{endpoint.lstrip('/')}"
+    @property
+    def _is_on_stdio(self) -> bool:
+        says_so = (
+            self._setting(_MCP + "stdio").lower() == "true" or self._setting("spring.main.web-application-type").lower() == "none"
+        )
+        return self._stated == "stdio" if self._stated else says_so or self._answered_on_stdio
 
-    def _profiles(self) -> list[str]:
-        profiles = _words(self.get("spring.profiles.include")) + _words(self.get("spring.profiles.active"))
-        profiles = profiles or _words(self.get("spring.profiles.default", "default"))
-        for position, profile in enumerate(profiles):
-            members = _words(self.get(f"spring.profiles.group.{profile}"))
-            profiles[position + 1 : position + 1] = [member for member in members if member not in profiles]
-        return profiles
+    @property
+    def _has_ended(self) -> bool:
+        return self._server.status is not None
 
-    def _merged(self, profiles: list[str]) -> Properties:
-        merged: Properties = {}
-        for document in self._documents:
-            condition = document.get(_ON_PROFILE)
-            if not condition or (profiles and _holds(condition, profiles)):
-                merged |= document
-        return merged | self._overrides
+    def likeliest(self) -> Endpoint:
+        return Endpoint("stdio") if self._is_on_stdio else self._candidates()[0]
 
-    def _read(self, *suffixes: str) -> Iterator[Properties]:
-        """From the weakest to the strongest."""
-        stem = self._overrides.get(_relaxed("spring.config.name"), "application")
-        names = [
-            f"{folder}{stem}{suffix}.{extension}"
-            for suffix in suffixes
-            for folder in ("", "config/")
-            for extension in ("yaml", "yml", "properties")
+    def _candidates(self) -> list[Endpoint]:
+        log, protocol = self._server.log.since(), self._setting(_MCP + "protocol", "SSE").upper()
+        section = "modern" if protocol == "MODERN" else "streamable-http"
+        http = Endpoint("http", self._setting(f"{_MCP}{section}.mcp-endpoint", "/mcp"))
+        sse = Endpoint("sse", self._setting(_MCP + "sse-endpoint", "/sse"))
+        routes = [Endpoint("http" if post else "sse", post or get) for post, get in _ROUTE.findall(log)]
+        routes.sort(key=lambda route: (route.transport == "sse") != (protocol == "SSE"))
+        context = found[1] if (found := _CONTEXT_PATH.search(log)) else self._setting("server.servlet.context-path")
+        parts = (
+            [context, self._setting("spring.mvc.servlet.path")] if self._servlets else [self._setting("spring.webflux.base-path")]
+        )
+        prefix = "".join(f"/{part.strip('/')}" for part in parts if part.strip("/"))
+        has_key = any(self._setting(f"server.ssl.{name}") for name in ("key-store", "bundle", "certificate"))
+        scheme = "https" if has_key and self._setting("server.ssl.enabled").lower() != "false" else "http"
+        return [
+            Endpoint(transport, f"{prefix}/{path.lstrip('/')}", scheme)
+            for transport, path, _ in dict.fromkeys([*routes, *([sse, http] if protocol == "SSE" else [http, sse])])
+            if self._stated in (None, transport)
         ]
-        for place in ("classpath:", "file:"):
-            for name in names:
-                yield from self._load(place, name, seen=set())
 
-    def _load(self, place: str, name: str, seen: set[str]) -> Iterator[Properties]:
-        """The documents of a file, each followed by those that it imports."""
-        if (known := place + posixpath.normpath(name)) in seen:
-            return
-        seen.add(known)
-        for document in _documents(name, self._content(place, name)):
-            yield document
-            condition = {key: value for key, value in document.items() if key == _ON_PROFILE}
-            for location in _words(document.get(_relaxed("spring.config.import"), "")):
-                if found := _LOCATION.fullmatch(location):
-                    path = found[2] if found[1] else posixpath.join(posixpath.dirname(name), found[2])
-                    yield from (condition | imported for imported in self._load(found[1] or place, path, seen))
+    async def settings_told(self, port: int) -> None:
+        """Return at the banner, or at any sign that none will come."""
+        while not (self._setting("done") or self._answered_on_stdio or self._has_ended or await _answers_at(port)):
+            await asyncio.sleep(_LOOK_SECONDS)
 
-    def _content(self, place: str, name: str) -> bytes:
-        if place == "file:":
-            with suppress(OSError):
-                return (self._cwd / name).read_bytes()
-            return b""
-        for root in ("BOOT-INF", "WEB-INF"):
-            with suppress(KeyError):
-                return self._jar.read(posixpath.normpath(f"{root}/classes/{name}"))
-        return b""
+    async def endpoint(self, port: int, headers: Mapping[str, str]) -> Endpoint:
+        """The first that answers. If the application ends, or is up and has none, the likeliest."""
+        import httpx2
+
+        deadline = None
+        # The certificate is for the checks to judge.
+        async with httpx2.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=_REQUEST_SECONDS) as client:
+            while not (self._is_on_stdio or self._has_ended or (deadline and time.monotonic() > deadline)):
+                if deadline or await _answers_at(port):
+                    for candidate in self._candidates():
+                        if await _serves(client, candidate, port):
+                            return candidate
+                    # Its answer on stdio, or the log's last lines, may be a moment behind the port.
+                    deadline = deadline or time.monotonic() + _LAST_CHANCE_SECONDS
+                await asyncio.sleep(0.5 if deadline else _LOOK_SECONDS)
+        return self.likeliest()
 
 
-def _overrides(env: Mapping[str, str], args: Sequence[str]) -> Properties:
-    options = " ".join(env.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"))
-    pairs = [*env.items(), *re.findall(r"-D([^\s=]+)=(\S*)", options)]
-    with suppress(ValueError):
-        pairs += _flatten(json.loads(env.get("SPRING_APPLICATION_JSON", "{}")))
-    pairs += [arg[2:].partition("=")[::2] for arg in args if arg.startswith("--")]
-    return {_relaxed(name): value for name, value in pairs}
+async def _answers_at(port: int) -> bool:
+    """A container's published port takes a connection even before the server listens, and then closes it."""
+    with suppress(OSError):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        try:
+            await asyncio.wait_for(reader.read(1), 0.1)
+        except TimeoutError:
+            return True
+        finally:
+            writer.close()
+    return False
 
 
-def _documents(name: str, content: bytes) -> Iterator[Properties]:
-    if name.endswith(".properties"):
-        # Latin-1, with any byte-order mark left in the first key, is how Boot reads these.
-        text = re.sub(r"\\\n[ \t]*", "", content.decode("latin-1").replace("\r\n", "\n"))
-        for part in re.split(r"(?m)^[#!]---[ \t]*$", text):
-            pairs = re.findall(r"(?m)^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*)$", part)
-            yield {_relaxed(key): re.sub(r"\\(.)", r"\1", value) for key, value in pairs}
-        return
-    import yaml
+async def _serves(client: "httpx2.AsyncClient", endpoint: Endpoint, port: int) -> bool:
+    """A refusal counts, since a ping outside a session deserves one. A web application's page for every path does not."""
+    import httpx2
 
-    with suppress(yaml.YAMLError):  # The server refuses it too, and its log says why.
-        for document in yaml.load_all(content, yaml.BaseLoader):
-            yield {_relaxed(key): value for key, value in _flatten(document)}
-
-
-def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, child in value.items():
-            yield from _flatten(child, f"{name}.{key}")
-    else:
-        yield name, ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def _holds(expression: str, profiles: list[str]) -> bool:
-    """A profile expression such as "web & !(test | local)"."""
-    if group := re.search(r"\(([^()]*)\)", expression):
-        truth = "*" if _holds(group[1], profiles) else "!*"
-        return _holds(expression[: group.start()] + truth + expression[group.end() :], profiles)
-    return any(
-        all((term.strip("! ") in [*profiles, "*"]) != term.count("!") % 2 for term in choice.split("&"))
-        for choice in re.split(r"[,|]", expression)
-    )
+    method, body = ("GET", None) if endpoint.transport == "sse" else ("POST", {"jsonrpc": "2.0", "id": _MARK, "method": "ping"})
+    url, accept = f"{endpoint.scheme}://127.0.0.1:{port}{endpoint.path}", "application/json, text/event-stream"
+    with suppress(httpx2.TransportError, httpx2.InvalidURL):
+        async with client.stream(method, url, json=body, headers={"Accept": accept}) as reply:
+            is_page = reply.is_success and "html" in reply.headers.get("content-type", "")
+            return reply.status_code not in (404, 405) and reply.status_code < 500 and not is_page
+    return False

@@ -3,12 +3,12 @@
 import asyncio
 import re
 import shlex
-import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
+from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, Workspace
 from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.job import Job
 from mcp_layers.runtime.log import error_line, last_line
@@ -38,18 +38,30 @@ def shown(command: list[str]) -> str:
     return " ".join(shlex.quote(word) if re.search(r"\s|^$", word) else word for word in command).replace("{python}", "python")
 
 
-async def finish(process: Process, label: str, seconds: float, workspace: Workspace) -> Finished:
-    began = time.monotonic()
-    process.log.limit = _LOG_BYTES
-    ended = asyncio.create_task(process.wait())
-    try:
-        while (left := began + seconds - time.monotonic()) > 0:
-            if (await asyncio.wait([ended], timeout=min(left, PROGRESS_SECONDS)))[0]:
-                break
+@asynccontextmanager
+async def reporting(process: Server, label: str, workspace: Workspace) -> AsyncIterator[None]:
+    """Show the end of its log while something takes long."""
+
+    async def report() -> None:
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
             workspace.progress(f"{label}\n{process.log.latest()}")
+
+    reporter = asyncio.create_task(report())
+    try:
+        yield
+    finally:
+        reporter.cancel()
+
+
+async def finish(process: Process, label: str, seconds: float, workspace: Workspace) -> Finished:
+    process.log.limit = _LOG_BYTES
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), reporting(process, label, workspace):
+                await process.wait()
         status = process.status
     finally:
-        ended.cancel()
         await process.stop()
     return Finished(status, process.log.since())
 

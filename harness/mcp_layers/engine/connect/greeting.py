@@ -12,7 +12,7 @@ from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.traffic import Conversation, Traffic
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.runtime.backend import Server
-from mcp_layers.runtime.steps import PROGRESS_SECONDS
+from mcp_layers.runtime.steps import reporting
 
 if TYPE_CHECKING:
     from mcp_layers.engine.target import TargetRun
@@ -56,9 +56,8 @@ async def greet(
     run: "TargetRun", server: Server, revision: str, patience: float, capabilities: dict[str, Any] | None = None
 ) -> Greeting:
     """Open a session. While an HTTP server is not up yet, try again."""
-    began = time.monotonic()
-    reporter = asyncio.create_task(_report_progress(run, server))
-    try:
+    began, server.waited = time.monotonic() - server.waited, 0
+    async with reporting(server, "waiting for it to answer", run.workspace):
         while True:
             session = run.sessions.bare(server, revision)
             session.capabilities = session.capabilities if capabilities is None else capabilities
@@ -72,8 +71,6 @@ async def greet(
             run.traffic.drop(session.conversation)
             # Nothing tells when a port opens.
             await asyncio.sleep(_RETRY_SECONDS)
-    finally:
-        reporter.cancel()
 
 
 async def greet_on(session: Session, revision: str, patience: float) -> Greeting:
@@ -116,9 +113,3 @@ async def await_http(run: "TargetRun", server: Server) -> None:
             await asyncio.sleep(_RETRY_SECONDS)
     finally:
         await connection.close()
-
-
-async def _report_progress(run: "TargetRun", server: Server) -> None:
-    while True:
-        await asyncio.sleep(PROGRESS_SECONDS)
-        run.workspace.progress(f"waiting for it to answer\n{server.log.latest()}")
