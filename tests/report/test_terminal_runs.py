@@ -109,14 +109,17 @@ def test_an_error_outside_the_layers_is_not_hidden_by_the_quiet(project):
     project.write(
         "conftest.py",
         """\
-        import pytest
+        import pytest, warnings
 
         @pytest.fixture
         def values():
+            warnings.warn("an old way")
             return {}
 
         def pytest_sessionfinish(session):
             session.exitstatus = 1
         """,
     )
-    assert "The run still fails" in shell(project, f"mcp-layers check {FEW}", status=1)
+    said = shell(project, f"mcp-layers check {FEW}", status=1)
+    assert "The run still fails" in said
+    assert ("1 Python warning, which -v shows" in said, "an old way" in said) == (True, False)

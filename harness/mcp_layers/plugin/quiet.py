@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from mcp_layers.model.problem import counted
 from mcp_layers.model.result import Item
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.plugin.verdicts import Verdicts
@@ -47,6 +48,8 @@ class Quiet:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.reportchars = reporter.reportchars.replace("w", "")
         if announcer := self._config.pluginmanager.get_plugin("terminaldistreporter"):
             self._config.pluginmanager.unregister(announcer)
 
@@ -114,5 +117,7 @@ class Quiet:
             line.doing = text
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if warnings := terminalreporter.stats.get("warnings"):
+            terminalreporter.write_line(f"pytest recorded {counted(len(warnings), 'Python warning')}, which -v shows.")
         for id, why in self._uncollected.items():
             terminalreporter.write_line(plain(f"pytest could not collect {id or 'the tests'}: {why}"), red=True)
