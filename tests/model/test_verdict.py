@@ -26,13 +26,19 @@ def judged(*parts, gate=None, **facts):
 def said(target):
     cause = target.cause
     assert (cause.severity, cause.rank) == ("error", Rank.CONSEQUENCE)
-    return target.verdict, cause.check, cause.layer, cause.message, cause.actual
+    return target.verdict, cause.check, target.layer, cause.message, cause.actual
 
 
 def test_judging_again_forgets_a_cause_that_is_gone():
     failed = judged(item(), found())
     again = judge(failed.model_copy(update={"findings": []}))
     assert (again.verdict, again.layer, again.cause, again.layers["layer2"]) == ("passed", None, None, "passed")
+
+
+def test_judging_again_gives_the_same():
+    gate = Gate(layers=["layer3"])
+    once = judged(item(), gate=gate)
+    assert (once.verdict, judge(once, gate)) == ("incomplete", once)
 
 
 @pytest.mark.parametrize(("parts", "facts"), [([item(layer="setup")], {}), ([item()], {"unavailable": "no java"})])
@@ -107,14 +113,15 @@ def test_an_entry_that_is_no_longer_found_is_stale():
     ("own", "other", "stale"),
     [
         ("passed", "failed", True),
-        ("passed", "skipped", True),
         ("passed", "deselected", False),
         ("skipped", "passed", False),
         ("failed", "failed", False),
     ],
 )
 def test_only_a_layer_that_ran_in_full_shows_an_entry_to_be_stale(own, other, stale):
-    target = judged(item(own), item(other, check="lists.served"), item("deselected", "layer3"), ENTRY)
+    target = judged(
+        item(own), item(other, check="lists.served"), item("skipped", check="logs.valid"), item("deselected", "layer3"), ENTRY
+    )
     assert any(finding.check == "baseline.current" for finding in target.findings) == stale
 
 
@@ -125,7 +132,7 @@ def test_only_a_layer_that_ran_in_full_shows_an_entry_to_be_stale(own, other, st
 def test_a_gate_on_a_layer(parts, state):
     target = judged(*parts, gate=Gate(layers=["layer2"]), unavailable="no java")
     assert said(target) == ("incomplete", "gate.layers", "layer2", f"the gate requires layer 2, which {state}", "no java")
-    assert "--mcp-no-gate" in target.cause.hint
+    assert target.cause.hint.startswith("To run layers as separate jobs, give each --mcp-no-gate")
 
 
 def test_a_gate_adds_nothing_to_a_fault_and_minds_only_its_own_layers():

@@ -39,7 +39,9 @@ def test_an_earlier_entry_stays_until_a_run_shows_it_to_be_gone():
 def test_the_caveats_name_what_will_still_deny_the_pass():
     stale = Accepted(target="stale", check="some.check")
     run = result(
-        target("stopped", finding("stopped", effect="stops"), finding("stopped", effect="stops", check="later.one")),
+        target(
+            "stopped", finding("stopped", effect="stops"), finding("stopped", effect="stops", check="later.one", message="later")
+        ),
         target("blocked", finding("blocked", "layer1")),
         target("stale", baseline=[stale]),
         target("gated", only=["layer2"], gate=Gate(layers=["layer3"])),
