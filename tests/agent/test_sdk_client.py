@@ -4,7 +4,6 @@ import warnings
 
 import pytest
 from mcp_layers.clients.fastmcp import stack
-from mcp_layers.clients.fastmcp.http import _Events
 from mcp_layers.engine.findings import Policy
 from support.fake import LEGACY, MODERN, Fake, text, tool
 from support.inside import judge
@@ -197,14 +196,6 @@ def test_a_compressed_reply_is_read():
     judge(Compressing, "client.calls", "jsonrpc.well-formed", calls=[HALF]).passes("client.calls", "jsonrpc.well-formed")
 
 
-@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
-@pytest.mark.parametrize("size", [1, 2, 3, 100])
-def test_events_are_found_however_the_stream_is_cut(ending, size):
-    stream = b": hello\n\nevent: endpoint\ndata: /x\n\nid: 1\ndata:\n\ndata: {\ndata:}\n\nevent: message\ndata: 2\n\ndata: half"
-    stream, events = stream.replace(b"\n", ending), _Events()
-    assert [data for at in range(0, len(stream), size) for data in events.feed(stream[at : at + size])] == [b"{\n}", b"2"]
-
-
 def test_a_server_of_only_the_newest_revision_needs_the_new_stack():
     class Newest(Fake):
         revisions = [MODERN]
@@ -220,20 +211,17 @@ def test_a_server_of_only_the_newest_revision_needs_the_new_stack():
 
 def test_fastmcp_3_without_its_adapter(monkeypatch):
     judge(Fake, "schema.converts").passes("adapter.installed")
-    lacking = stack.Imports()
-    monkeypatch.setattr(stack, "imports", lacking)
     real = stack.version
     monkeypatch.setattr(stack, "version", lambda name: real(name) if name == "fastmcp" else (0, 3, 1))
-    real_import = stack._import
+    real_import = stack.load
 
     def as_on_the_old_stack(part):
         with monkeypatch.context() as old:
             old.setattr(stack, "is_new", lambda: False)
             real_import(part)
 
-    monkeypatch.setattr(stack, "_import", as_on_the_old_stack)
+    monkeypatch.setattr(stack, "load", as_on_the_old_stack)
     judged = judge(Fake, "schema.*")
-    lacking.stop()
     judged.fails("adapter.installed", saying=r"pip install 'pytest-mcp-layers\[adapters\]'")
     assert (judged.verdict, len(judged.findings)) == ("error", 1)
 

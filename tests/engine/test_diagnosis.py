@@ -26,7 +26,7 @@ def test_a_death_is_blamed_once_and_the_server_restarted(form):
     judged = judge(Dies, "calls.declared", calls=[FATAL, FATAL, SOUND])
     finding = judged.fails("server.stays-up", "status 1 on tools/call divide")
     assert (finding.actual, finding.subject) == ("ZeroDivisionError: division by zero", "divide")
-    assert (outcomes(judged), len(judged.findings)) == (["failed", "skipped", "passed"], 1)
+    assert (outcomes(judged), len(judged.findings)) == (["failed", "failed", "passed"], 2)
 
 
 def test_a_death_after_the_last_reply_is_not_missed():

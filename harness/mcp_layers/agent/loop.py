@@ -18,7 +18,8 @@ from langsmith import tracing_context
 
 from mcp_layers.agent import bridge
 from mcp_layers.agent.transcript import Transcript, Use, without_reasoning
-from mcp_layers.clients.fastmcp.client import Attempt, Work
+from mcp_layers.clients.base import Attempt
+from mcp_layers.clients.fastmcp.client import Work
 from mcp_layers.model.result import ToolCallRecord, Turn
 
 Dispatch = Callable[[Use, Work], Awaitable[Attempt | None]]

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from mcp_layers.clients.base import Attempt
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.clients.fastmcp.client import Attempt
 from mcp_layers.model.problem import clip
 from mcp_layers.model.result import ToolCallRecord, Turn
 

@@ -5,14 +5,13 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from mcp_layers.clients.frames import Frame
 from mcp_layers.model.problem import clip, show
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
-
-if TYPE_CHECKING:
-    from mcp_layers.clients.traffic import Conversation
+from mcp_layers.model.settings import Transport
+from mcp_layers.runtime.log import Log
 
 Failure = Literal["timeout", "closed", "limit"]
 
@@ -57,8 +56,30 @@ class Http:
 
 
 @dataclass(eq=False)
+class SessionFacts:
+    """What is known of one client's session."""
+
+    transport: Transport
+    log: Log
+    revision: str
+    client: str
+    """`wire` for our own, and `sdk` for FastMCP's."""
+    client_capabilities: dict[str, Any] = field(default_factory=dict)
+    server_capabilities: dict[str, Any] = field(default_factory=dict)
+    opening: list["Exchange"] = field(default_factory=list)
+    spoiled: bool = False
+    """It is given over to illegal input, so nothing that follows counts as legal."""
+    latest: "Exchange | None" = None
+    """The last message sent."""
+    cancelled: set[str] = field(default_factory=set)
+
+    def has_cancelled(self, id: Any) -> bool:
+        return id is not None and loose_id(id) in self.cancelled
+
+
+@dataclass(eq=False)
 class Exchange:
-    conversation: "Conversation"
+    conversation: SessionFacts
     revision: str
     item: str
     """The id of the pytest item that was running."""
@@ -195,6 +216,11 @@ class Exchange:
             started=round(self.started, 6),
             seconds=round(self.seconds, 4),
         )
+
+
+def loose_id(id: Any) -> str:
+    """Pairs "1" and 1.0 with 1. A check reports the changed id, which a time-out would only hint at."""
+    return str(int(id)) if isinstance(id, float) and id.is_integer() else str(id)
 
 
 def as_object(value: Any) -> dict[str, Any]:

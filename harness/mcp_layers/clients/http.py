@@ -1,4 +1,4 @@
-"""Streamable HTTP, and the recorded HTTP request that the older SSE transport shares with it."""
+"""Makes and records the HTTP requests of every client, on both HTTP transports, and adds the credentials."""
 
 import asyncio
 import contextlib
@@ -12,14 +12,12 @@ import httpx2
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.connection import Connection, HeaderChanges
-from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, Http
+from mcp_layers.clients.exchange import Exchange, Failure, Http
 from mcp_layers.clients.frames import parse
 from mcp_layers.clients.traffic import Conversation
-from mcp_layers.model.revisions import MODERN
 
 SESSION_ID = "Mcp-Session-Id"
 _EVENTS_KEPT = 5
-_RESUMPTIONS = 100
 # OpenSSL's codes for one that is not yet valid, expired, revoked, or for another host or address. Trust would not help.
 _BAD_CERTIFICATE = (9, 10, 23, 62, 64)
 
@@ -58,7 +56,7 @@ def _is_untrusted(error: BaseException | None) -> bool:
     return error is not None and getattr(error, "verify_code", None) not in _BAD_CERTIFICATE
 
 
-async def read_body(response: httpx2.Response) -> bytes:
+async def _whole_body(response: httpx2.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk
@@ -76,23 +74,35 @@ class WebConnection(Connection):
             trust_env=not local,
             verify=tls(url.startswith("https:") or not local),
             timeout=None,
-            limits=httpx2.Limits(max_connections=None),
+            # Servers close an idle connection after two seconds or more, and a request that crosses that is lost.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
         )
+        self._first: Exchange | None = None
         self._transfers: dict[Exchange, asyncio.Task[None]] = {}
 
+    def with_credentials(self, url: str, headers: HeaderChanges) -> dict[str, str]:
+        """They go only to the configured origin."""
+        return changed(self.credentials if origin(url) == origin(self.url) else {}, headers)
+
+    def start(self, body: bytes, headers: HeaderChanges, legal: bool) -> Exchange:
+        return self.fetch("POST", self.url, headers, body, legal=legal)
+
     def fetch(self, method: str, url: str, headers: HeaderChanges, body: bytes = b"", *, legal: bool = True) -> Exchange:
-        """Begin any HTTP request. The configured headers go with it only to the configured origin."""
-        own = self.credentials if origin(url) == origin(self.url) else {}
-        exchange = self.conversation.sent(body, legal=legal, http=Http(method, url, changed(own, headers)))
+        """Begin any HTTP request."""
+        exchange = self.conversation.sent(body, legal=legal, http=Http(method, url, self.with_credentials(url, headers)))
+        self._first = self._first or exchange
         if self.lost:
             exchange.settle(*self.lost)
         else:
             self._transfers[exchange] = self.spawn(self._transfer(exchange))
         return exchange
 
-    def abandon(self, exchange: Exchange) -> None:
+    def hang_up(self, exchange: Exchange) -> None:
         if transfer := self._transfers.pop(exchange, None):
             transfer.cancel()
+
+    def abandon(self, exchange: Exchange) -> None:
+        self.hang_up(exchange)
         super().abandon(exchange)
 
     async def close(self) -> None:
@@ -107,7 +117,7 @@ class WebConnection(Connection):
         try:
             await self._carry(exchange, http)
             http.ended.set()
-            self.finished(exchange)
+            self.finished(exchange, http)
         except limits.LimitHit as limit:
             self.broke(exchange, limit)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
@@ -118,6 +128,7 @@ class WebConnection(Connection):
 
     async def _carry(self, exchange: Exchange, http: Http) -> None:
         async with self.stream(exchange, http.method, http.url, http.headers, exchange.body) as response:
+            response.headers.encoding = "latin-1"
             http.status, http.reply_headers = response.status_code, dict(response.headers)
             self.answered(exchange, http)
             http.answered.set()
@@ -138,10 +149,10 @@ class WebConnection(Connection):
             yield response
 
     async def _read_body(self, exchange: Exchange, http: Http, response: httpx2.Response) -> None:
-        http.body = await read_body(response)
+        http.body = await _whole_body(response)
         # An error page is not a frame, unless it is a JSON-RPC response.
         frame = parse(http.body)
-        if exchange.body and http.body.strip() and self.carries_replies(http) and (http.ok or "jsonrpc" in frame.message):
+        if exchange.body and http.body.strip() and not self._reply_follows(http) and (http.ok or "jsonrpc" in frame.message):
             self.on_frame(self.conversation.received(frame, on=exchange))
 
     async def read_events(self, exchange: Exchange, response: httpx2.Response) -> httpx2.ServerSentEvent | None:
@@ -160,67 +171,30 @@ class WebConnection(Connection):
         if event.event in ("message", "") and event.data:
             self.on_frame(self.conversation.received(event.data.encode("latin-1"), on=exchange if exchange.body else None))
 
-    def carries_replies(self, http: Http) -> bool:
-        return True
+    def _reply_follows(self, http: Http) -> bool:
+        """On the SSE transport, a POST is only accepted, and its reply comes on the one event stream."""
+        return self.conversation.transport == "sse" and http.ok
+
+    def _is_the_one_stream(self, exchange: Exchange) -> bool:
+        return self.conversation.transport == "sse" and exchange is self._first
 
     def answered(self, exchange: Exchange, http: Http) -> None:
         if not exchange.is_request and http.is_stream and not exchange.body:
             exchange.settle()
 
-    def finished(self, exchange: Exchange) -> None:
-        exchange.settle()
+    def finished(self, exchange: Exchange, http: Http) -> None:
+        if not (exchange.is_request and self._reply_follows(http)):
+            exchange.settle()
+        if self._is_the_one_stream(exchange):
+            self.lose("closed", "it ended the event stream")
 
     def broke(self, exchange: Exchange, error: Exception) -> None:
-        exchange.settle("limit" if isinstance(error, limits.LimitHit) else "closed", str(error) or type(error).__name__)
+        failure: Failure = "limit" if isinstance(error, limits.LimitHit) else "closed"
+        exchange.settle(failure, str(error) or type(error).__name__)
+        if self._is_the_one_stream(exchange):
+            self.lose(failure, str(error))
 
 
-class StreamableConnection(WebConnection):
-    session_id: str | None = None
-
-    def headers(self) -> dict[str, str]:
-        """What every request of this session carries."""
-        agreed = self.conversation.revision == MODERN or any(exchange.succeeded for exchange in self.conversation.opening)
-        version = (
-            {"MCP-Protocol-Version": self.conversation.revision} if agreed and self.conversation.revision >= "2025-06" else {}
-        )
-        return version | ({SESSION_ID: self.session_id} if self.session_id else {})
-
-    def start(self, body: bytes, headers: HeaderChanges, legal: bool) -> Exchange:
-        usual = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}", **self.headers()}
-        return self.fetch("POST", self.url, {**changed(usual, headers), **headers}, body, legal=legal)
-
-    def listen(self) -> Exchange:
-        """Open the GET stream. The exchange settles on its status, and the stream stays open until it is abandoned."""
-        return self.fetch("GET", self.url, {"Accept": EVENT_STREAM, **self.headers()})
-
-    async def end_session(self) -> bool:
-        """Whether there was a session, and the server has agreed to end it."""
-        if not self.session_id or self.lost:
-            return False
-        delete = self.fetch("DELETE", self.url, self.headers())
-        self.session_id = None
-        with contextlib.suppress(TimeoutError):
-            async with self.conversation.traffic.throttle.timeout(min(self.timeout, 2)):
-                await delete.settled.wait()
-        return bool(delete.http and delete.http.ok)
-
-    async def close(self) -> None:
-        await self.end_session()
-        await super().close()
-
-    def answered(self, exchange: Exchange, http: Http) -> None:
-        if exchange.method == "initialize" and http.ok:
-            self.session_id = http.reply_headers.get(SESSION_ID.lower())
-        super().answered(exchange, http)
-
-    async def read_events(self, exchange: Exchange, response: httpx2.Response) -> httpx2.ServerSentEvent | None:
-        event = await super().read_events(exchange, response)
-        # A server may end a stream early, for the client to resume it from the last event's id.
-        for _ in range(_RESUMPTIONS):
-            if exchange.settled.is_set() or not (exchange.is_request and event and event.id) or exchange.revision == MODERN:
-                break
-            await asyncio.sleep((event.retry or 0) / 1000)
-            headers = {**self.credentials, "Accept": EVENT_STREAM, "Last-Event-ID": event.id, **self.headers()}
-            async with self.stream(exchange, "GET", self.url, headers) as resumed:
-                event = await super().read_events(exchange, resumed) if resumed.is_success else None
-        return event
+def has_expired(exchange: Exchange) -> bool:
+    """The server has ended the session, and has not looked at this request."""
+    return exchange.status == 404 and exchange.http is not None and SESSION_ID.lower() in map(str.lower, exchange.http.headers)

@@ -2,10 +2,9 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, Literal
 
 from mcp_layers.clients import limits
-from mcp_layers.clients.exchange import Exchange, Failure, Http, as_object
+from mcp_layers.clients.exchange import Exchange, Failure, Http, SessionFacts, as_object, loose_id
 from mcp_layers.clients.frames import Frame, parse
 from mcp_layers.clients.throttle import Throttle
 from mcp_layers.model.modern import CAPABILITIES, VERSION
@@ -25,19 +24,19 @@ class Traffic:
         self.when_full: Callable[[], object] = self.take
         self.taps: list[Callable[[Exchange], None]] = []
         """Each is told of every new exchange, at the moment that it is sent."""
-        self._held: list[Exchange] = []
+        self._held: dict[Exchange, Conversation] = {}
         self._weight = 0
 
-    def add(self, exchange: Exchange) -> None:
+    def add(self, exchange: Exchange, conversation: "Conversation") -> None:
         if self._weight > _HELD_BYTES:
             self.when_full()
-        self._held.append(exchange)
+        self._held[exchange] = conversation
         for tap in self.taps:
             tap(exchange)
 
     def drop(self, conversation: "Conversation") -> None:
         """Forget an attempt to reach a server that was not up yet."""
-        self._held = [exchange for exchange in self._held if exchange.conversation is not conversation]
+        self._held = {exchange: owner for exchange, owner in self._held.items() if owner is not conversation}
 
     def grew(self, weight: int) -> None:
         self._weight += weight
@@ -45,30 +44,21 @@ class Traffic:
     def take(self) -> list[Exchange]:
         """Hand over the settled exchanges. What the server says later goes to new ones."""
         taken = [exchange for exchange in self._held if exchange.settled.is_set()]
-        self._held = [exchange for exchange in self._held if not exchange.settled.is_set()]
         self._weight = 0
         for exchange in taken:
-            exchange.conversation.forget(exchange)
+            self._held.pop(exchange).forget(exchange)
         return taken
 
 
-class Conversation:
+class Conversation(SessionFacts):
     """One client's session. Any client can be recorded: tell `sent` and `received` the bytes as they pass."""
 
-    def __init__(self, traffic: Traffic, transport: Transport, log: Log, revision: str, client: Literal["wire", "sdk"]) -> None:
-        self.traffic, self.transport, self.log, self.client = traffic, transport, log, client
-        self.revision = revision
-        self.client_capabilities: dict[str, Any] = {}
-        self.server_capabilities: dict[str, Any] = {}
-        self.opening: list[Exchange] = []
-        self.spoiled = False
-        """It is given over to illegal input, so nothing that follows counts as legal."""
-        self.latest: Exchange | None = None
-        """The last message sent."""
+    def __init__(self, traffic: Traffic, transport: Transport, log: Log, revision: str, client: str) -> None:
+        super().__init__(transport, log, revision, client)
+        self.traffic = traffic
         self._open: list[Exchange] = []
         """Those that a frame can still be filed under."""
         self._waiting: dict[str, Exchange] = {}
-        self._cancelled: set[str] = set()
         self._unconfirmed: list[Exchange] = []
         """Messages that should get no answer, and after which no later request has been answered."""
 
@@ -87,9 +77,9 @@ class Conversation:
         if exchange.method in ("initialize", "notifications/initialized") and len(self.opening) < 3:
             self.opening.append(exchange)
         if exchange.method == "notifications/cancelled":
-            self._cancelled.add(_loosely(exchange.params.get("requestId")))
+            self.cancelled.add(loose_id(exchange.params.get("requestId")))
         if exchange.is_request:
-            self._waiting[_loosely(exchange.message["id"])] = exchange
+            self._waiting[loose_id(exchange.message["id"])] = exchange
         elif body:
             self._unconfirmed.append(exchange)
         if self.latest and self.latest.settled.is_set():
@@ -113,9 +103,6 @@ class Conversation:
             raise limits.LimitHit(f"more than the limit of {limits.BYTES_PER_REQUEST // 2**20} MiB for one request")
         return frame
 
-    def has_cancelled(self, id: Any) -> bool:
-        return id is not None and _loosely(id) in self._cancelled
-
     def ended(self, failure: Failure, detail: str = "") -> None:
         """The connection is gone, so nothing more will be answered."""
         for exchange in self._waiting.values():
@@ -127,13 +114,13 @@ class Conversation:
                 holder.remove(exchange)
 
     def _hold(self, exchange: Exchange) -> None:
-        self.traffic.add(exchange)
+        self.traffic.add(exchange, self)
         self._open = [*(held for held in self._open if not held.settled.is_set()), exchange]
 
     def _owner(self, frame: Frame) -> Exchange:
         """On a stream that all messages share, the exchange that a frame belongs to."""
         if frame.is_response:
-            if owner := self._waiting.get(_loosely(frame.message.get("id"))):
+            if owner := self._waiting.get(loose_id(frame.message.get("id"))):
                 return owner
             if frame.message.get("id") is None:
                 unanswered = [*self._unconfirmed, *(held for held in self._open if not held.settled.is_set())]
@@ -154,20 +141,15 @@ class Conversation:
     @staticmethod
     def _is_stray(frame: Frame, exchange: Exchange, on: Exchange | None) -> bool:
         given = frame.message.get("id")
-        return not on and given is not None and _loosely(given) != _loosely(exchange.message.get("id"))
+        return not on and given is not None and loose_id(given) != loose_id(exchange.message.get("id"))
 
     def _respond(self, exchange: Exchange, frame: Frame) -> None:
         exchange.response = frame
         if exchange.is_request:
-            self._waiting.pop(_loosely(exchange.message["id"]), None)
+            self._waiting.pop(loose_id(exchange.message["id"]), None)
             self._unconfirmed = [later for later in self._unconfirmed if later.started > exchange.started]
         if exchange.method in ("initialize", "server/discover") and exchange.succeeded:
             self.server_capabilities = as_object(exchange.result.get("capabilities"))
             if exchange.method == "initialize" and isinstance(agreed := exchange.result.get("protocolVersion"), str):
                 exchange.revision = self.revision = agreed
         exchange.settle()
-
-
-def _loosely(id: Any) -> str:
-    """Pairs "1" and 1.0 with 1. A check reports the changed id, which a time-out would only hint at."""
-    return str(int(id)) if isinstance(id, float) and id.is_integer() else str(id)

@@ -1,10 +1,10 @@
 """Recognises what a server is built with, so that a hint can speak its language. It is a guess, and decides nothing else."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.result import Facts
+from mcp_layers.model.settings import Target
 
 _SIGNS = {
     "Spring AI": r"org\.springframework|:: Spring Boot ::|\bo\.s\.(?:b|a|web)\.|\"timestamp\":.{0,60}\"status\":\d+,\"error\"",
@@ -14,22 +14,25 @@ _SIGNS = {
 }
 
 
-def recognise(run: "TargetRun", *clues: str) -> str:
+class Known(Protocol):
+    settings: Target
+    facts: Facts
+
+
+def recognise(target: Known, *clues: str) -> str:
     """Empty if nothing tells."""
-    settings = run.settings
+    settings = target.settings
     seen = " ".join([*(settings.command or ()), *clues])
     found = (name for name, sign in _SIGNS.items() if re.search(sign, seen))
     if name := "Spring AI" if settings.project or settings.jar else next(found, ""):
-        run.facts.server.setdefault("framework", name)
-    return run.facts.server.get("framework", "")
+        target.facts.server.setdefault("framework", name)
+    return target.facts.server.get("framework", "")
 
 
-def advice(
-    run: "TargetRun", otherwise: str = "", *, spring: str = "", fastmcp: str = "", python: str = "", node: str = ""
-) -> str:
+def advice(target: Known, otherwise: str = "", *, spring: str = "", fastmcp: str = "", python: str = "", node: str = "") -> str:
     own = {"Spring AI": spring, "FastMCP": fastmcp or python, "Python": python, "Node": node}
-    return own.get(run.facts.server.get("framework", "")) or otherwise
+    return own.get(target.facts.server.get("framework", "")) or otherwise
 
 
-def tools_fault(run: "TargetRun") -> str:
-    return "the tool's code is at fault" + (", and its unit tests miss this input." if run.settings.has_unit_tests else ".")
+def tools_fault(target: Known) -> str:
+    return "the tool's code is at fault" + (", and its unit tests miss this input." if target.settings.has_unit_tests else ".")

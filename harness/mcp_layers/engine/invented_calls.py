@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_tools
-from mcp_layers.checks.layer2.utilities.progress import asking_for_progress
 from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sampling import PATIENCE, TurnedAway, unasked
+from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, NotApplicable, Problem, as_toml
 from mcp_layers.schema.arguments import Case, argument_cases, sample_arguments
@@ -48,9 +48,9 @@ class Survey:
 
 
 async def free_tools(server: Probe) -> dict[str, dict[str, Any]]:
-    tools = await declared_tools(server)
+    tools = await server.tools() if "tools" in server.capabilities else {}
     plain = (name for name, tool in tools.items() if as_object(tool.get("execution")).get("taskSupport") != "required")
-    if free := {name: tools[name] for name in plain if server.may_call_freely(tools[name])}:
+    if free := {name: tools[name] for name in plain if server.may_invent(name)}:
         return free
     raise NotApplicable("no tool matches `allow`, or says both readOnlyHint: true and openWorldHint: false")
 
@@ -75,13 +75,11 @@ def with_call(problem: Problem, tool: str, arguments: dict[str, Any]) -> Problem
     return replace(problem, hint=hint, evidence=problem.evidence.model_copy(update={"detail": pasted}))
 
 
+@per_target
 async def survey(server: Probe) -> Survey:
     """Made once. Every tool gets its plainest call before any gets a second, and each round has a limit of time."""
     tools = await free_tools(server)
-    if "survey" in server.run.memo:
-        made: Survey = server.run.memo["survey"]
-        return made
-    made = server.run.memo["survey"] = Survey()
+    made = Survey()
     quick = []
     deadline = time.monotonic() + _ROUND_SECONDS
     for name, tool in tools.items():
@@ -112,7 +110,7 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     try:
         exchange = await call_invented(server, tool, case.arguments)
     except Found as found:
-        server.run.noticed.append(found.problem)
+        server._run.report(found.problem)
         made.faults += 1
         return False
     except TurnedAway as refusal:
@@ -120,7 +118,7 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
         made.limited = refusal.status == 429
         return False
     except NotApplicable:
-        return True  # this very call has been blamed already
+        return True  # this very call is made only once, or has been blamed already
     held_up = time.monotonic() - began - exchange.seconds > 1 and bool(exchange.failure)
     made.trials.append(Trial(tool, case, exchange, Reply.of(exchange.reply, server.settings.error_pattern), held_up))
     made.weight += exchange.weight

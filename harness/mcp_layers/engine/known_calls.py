@@ -4,15 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session
+from mcp_layers.engine.connect.diagnosis import fingerprint
+from mcp_layers.engine.gate import says
 from mcp_layers.engine.invented_calls import survey
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.repeats import repeatable
-from mcp_layers.model import modern
-from mcp_layers.model.matching import Reply
+from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable
-from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call
 
 
@@ -45,14 +44,25 @@ class Known:
         return retried or any(method not in (None, "ping") for method in asked)
 
 
+async def repeatable(server: Probe) -> dict[str, Call]:
+    """The declared calls that may be sent again, by label, in the file's order."""
+    tools, run = await server.tools(), server._run
+    return {
+        label: call
+        for label, call in run.gate.repeatable().items()
+        if call.tool in tools
+        and fingerprint("tools/call", {"name": call.tool, "arguments": call.arguments}) not in run.sessions.fatal
+    }
+
+
 async def declared_calls(server: Probe) -> list[Known]:
-    """As they went on the newest revision, in the file's order."""
-    newest, memo = Probe(server.run, server.run.sessions.spoken[0]), server.run.memo
+    """As they went on the newest revision. One whose own item was not selected is made now."""
     known = []
-    for label, call in (await repeatable(newest) if server.settings.calls else {}).items():
-        if ("declared call", label) not in memo:  # its own item was not selected
-            memo["declared call", label] = await newest.call(call.tool, call.arguments, timeout=call.timeout)
-        known.append(Known(label, call.tool, call.arguments, memo["declared call", label], call))
+    for label, call in (await repeatable(server.newest) if server.settings.calls else {}).items():
+        first = server._run.gate.outcomes.get(label)
+        if not isinstance(first, Exchange):
+            first = await server.newest.call_declared(label)
+        known.append(Known(label, call.tool, call.arguments, first, call))
     return known
 
 
@@ -63,19 +73,38 @@ async def known_calls(server: Probe) -> list[Known]:
         made = await survey(server)
         if made.limited:
             return []
-        once = {call.tool for call in server.settings.calls if call.once}
-        plain = (trial for trial in made.trials if trial.case.kind == "required-only" and trial.tool not in once)
+        plain = (
+            trial for trial in made.trials if trial.case.kind == "required-only" and not server.changes_something(trial.tool)
+        )
         known += [Known(trial.tool, trial.tool, trial.case.arguments, trial.exchange, held_up=trial.held_up) for trial in plain]
     return known
 
 
 async def start(server: Probe, session: Session, call: Known, more: dict[str, Any] | None = None) -> Exchange:
     """Send it without waiting. `more` is added to its params."""
-    schema = (await server.tools()).get(call.tool, {}).get("inputSchema")
-    headers = dict(modern.parameter_headers(schema, call.arguments)) if server.revision == MODERN else {}
+    headers = await server.call_headers(call.tool, call.arguments)
     params = {"name": call.tool, "arguments": call.arguments, **(more or {})}
     return session.start(session.message("tools/call", params), headers=headers)
 
 
+async def is_steady(server: Probe, label: str) -> bool:
+    """Whether a new direct client that repeats the declared calls up to this one gets what is declared, twice running.
+
+    If it does not, the result depends on the server's state, and a repeat that differs shows no fault.
+    """
+    calls = await repeatable(server.newest)
+    if label not in calls:
+        return False
+    async with server.newest.fresh() as direct:
+        for call in list(calls.values())[: list(calls).index(label)]:
+            await direct.call(call.tool, call.arguments, timeout=call.timeout)
+        call = calls[label]
+        for _ in range(2):
+            exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
+            if unmet(call, Reply.of(exchange.reply, server.settings.error_pattern)):
+                return False
+    return True
+
+
 def is_read_only(tool: dict[str, Any]) -> bool:
-    return as_object(tool.get("annotations")).get("readOnlyHint") is True
+    return says(tool, "readOnlyHint") is True

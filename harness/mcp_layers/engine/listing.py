@@ -1,23 +1,14 @@
 """Reads one of a server's lists across all its pages."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp_layers.clients import limits
+from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.connect.diagnosis import WITHIN_LIMITS, logged_error, with_log
 from mcp_layers.model.problem import Problem, show
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.probe import Probe
-
-LISTS = {
-    "tools/list": "tools",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-    "prompts/list": "prompts",
-}
-"""The key of each list's entries."""
 
 
 @dataclass
@@ -28,20 +19,16 @@ class Listing:
     """Why the list is not whole."""
 
 
-def declared_lists(server: "Probe") -> list[str]:
-    return [method for method in LISTS if method.partition("/")[0] in server.capabilities]
-
-
-async def read_pages(server: "Probe", method: str) -> Listing:
+async def read_pages(
+    fetch: Callable[[dict[str, Any] | None], Awaitable[Exchange]], method: str, timeout: float, *, declared: bool
+) -> Listing:
     listing = Listing()
-    declared = method in declared_lists(server)
-    time_left = limits.LIST_TIMEOUTS * server.settings.timeout
+    time_left = limits.LIST_TIMEOUTS * timeout
     cursors: set[str] = set()
     params = None
     weight = 0
     while True:
-        # A client may not ask for what is not declared, so nothing is held against a server that takes it badly.
-        page = await (server.request(method, params) if declared else server.send(await server.message(method, params)))
+        page = await fetch(params)
         listing.pages.append(page)
         listing.entries += as_objects(page.result.get(LISTS[method]))
         weight += page.weight

@@ -1,17 +1,12 @@
 """The built-in items of a target, in the order in which they run."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from mcp_layers.engine.findings import is_ignored
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.model.settings import Target
-
-Entry = TypeVar("Entry")
-
-_NOT_IN_AN_ID = str.maketrans(dict.fromkeys([*":[]", *map(chr, range(32))], "_"))
 
 
 @dataclass(frozen=True)
@@ -29,25 +24,17 @@ class Planned:
         return list(self.rule.each(settings).values())[self.position] if self.rule.each else None
 
 
+def _position(rule: Rule) -> tuple[object, ...]:
+    assert rule.function
+    return rule.layer, rule.phase, rule.is_users, rule.function.__module__, rule.function.__code__.co_firstlineno
+
+
 def planned(settings: Target) -> Iterator[Planned]:
     transport = settings.stated_transport
-    for rule in sorted(catalogue().values(), key=lambda rule: (rule.layer, rule.order, rule.id)):
+    for rule in sorted((rule for rule in catalogue().values() if rule.function), key=_position):
         fits = (transport is None or transport in rule.transports) and (rule.when is None or rule.when(settings))
-        if rule.function and fits and not is_ignored(rule, settings):
+        if fits and not is_ignored(rule, settings):
             if rule.each:
                 yield from (Planned(rule, label, position) for position, label in enumerate(rule.each(settings)))
             else:
                 yield Planned(rule)
-
-
-def labelled(named: Iterable[tuple[str, Entry]]) -> dict[str, Entry]:
-    """Entries by names that are unique, and fit into a node id: calculate, calculate-2 and so on."""
-    entries: dict[str, Entry] = {}
-    counts: Counter[str] = Counter()
-    for given, entry in named:
-        label = name = given.translate(_NOT_IN_AN_ID)
-        while label in entries:
-            counts[name] += 1
-            label = f"{name}-{counts[name] + 1}"
-        entries[label] = entry
-    return entries

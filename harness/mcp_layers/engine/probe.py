@@ -1,57 +1,68 @@
 """What a check is given: the server, on one revision, through a client that repairs nothing."""
 
-import re
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
-from difflib import SequenceMatcher
-from fnmatch import fnmatchcase
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients import limits
+from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object
-from mcp_layers.clients.http import StreamableConnection, WebConnection
+from mcp_layers.clients.http import WebConnection, changed
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.session import Session, cheap_method
-from mcp_layers.engine.connect import diagnosis
+from mcp_layers.clients.raw.streamable import StreamableConnection
+from mcp_layers.engine.connect import diagnosis, opening
+from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.listing import Listing, read_pages
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern
-from mcp_layers.model.problem import Blocked, Found, NotApplicable
+from mcp_layers.model.labels import calls_of
+from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import matches_any
 
-_ALIKE = 0.85
+Tools = dict[str, dict[str, Any]]
+"""By name, as JSON."""
 
 
-class Probe:
+class Probe(TargetView):
     """A request that the server does not survive or answer is diagnosed, and ends the check. The next one gets a new server."""
 
     def __init__(self, run: TargetRun, revision: str, own: Session | None = None) -> None:
-        self.run, self.revision = run, revision
-        self.settings, self.options, self.facts = run.settings, run.options, run.facts
-        self.transport = run.backend.transport
-        self.capabilities: dict[str, Any] = run.sessions.capabilities.get(revision, {})
+        super().__init__(run)
+        self.revision, self.transport = revision, run.backend.transport
+        self.capabilities = self.capabilities_in(revision)
         """What the server declares."""
+        self.declared_lists = [method for method in LISTS if method.partition("/")[0] in self.capabilities]
         self.cheap_method = cheap_method(revision)
         """A request that every server has, and that does nothing."""
         self._own = own
 
+    def on(self, revision: str, session: Session | None = None) -> "Probe":
+        """Given a session, the probe keeps to it, and reports a death instead of starting another server."""
+        return Probe(self._run, revision, session)
+
+    @property
+    def newest(self) -> "Probe":
+        return self.on(self.spoken[0])
+
+    @property
+    def first_timeout(self) -> float:
+        """For a connection's first request, which on stdio waits for a start."""
+        return self.settings.timeout + 2 * self.settings.startup_timeout * (self.transport == "stdio")
+
     def once_for_each_era(self) -> None:
         """End the check, unless this is 2026-07-28 or the newest revision with a handshake that the server speaks."""
-        if any(self.revision < other < MODERN for other in self.run.sessions.spoken):
+        if any(self.revision < other < MODERN for other in self.spoken):
             raise NotApplicable("it is checked on a newer revision")
 
-    async def session(self) -> Session:
-        """The session that this revision's checks share, unless the probe has one of its own."""
-        return self._own or await self.run.sessions.shared(self.revision)
+    # Legal requests, whose failures are diagnosed
 
     async def request(self, method: str, params: dict[str, Any] | None = None, **how: Any) -> Exchange:
-        """A legal request that gets a JSON-RPC response, which may be an error."""
-        exchange = await self.attempt(method, params, **how)
-        if exchange.response is None:
-            raise await self.blame(exchange)
-        return exchange
+        """A request that gets a JSON-RPC response, which may be an error."""
+        return await self.answered(await self.attempt(method, params, **how))
 
     async def attempt(
         self,
@@ -63,30 +74,123 @@ class Probe:
         timeout: float | None = None,
         may_time_out: bool = False,
     ) -> Exchange:
-        """A legal request that gets some answer, which may be a bare HTTP status."""
-        if diagnosis.fingerprint(method, params) in self.run.sessions.fatal:
+        """A request that gets some answer, which may be a bare HTTP status."""
+        run = self._run
+        if diagnosis.fingerprint(method, params) in run.sessions.fatal:
             raise NotApplicable(f"this {method} has already been blamed for a death or a silence")
-        if self.run.sessions.setbacks >= diagnosis.MOST_SETBACKS:
-            raise Blocked("the server died or fell silent too often to go on")
+        run.sessions.require_hope()
         session = await self.session()
         idle = session.idle
         exchange = await session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
         if exchange.status == 404 and self.revision != MODERN and idle > diagnosis.IDLE_SECONDS and not self._own:
             # A server may end an idle session.
-            await self.run.sessions.discard(session)
+            await run.sessions.discard(session)
             return await self.attempt(method, params, id=id, headers=headers, timeout=timeout, may_time_out=may_time_out)
         if exchange.failure == "timeout" and may_time_out and session.server.status is None:
-            await diagnosis.recover(self.run, session)
-        elif exchange.failure or diagnosis.refused_credentials(self.run, exchange):
-            raise Found(await diagnosis.examine(self.run, session, exchange))
+            await self.recover(session)
+        elif exchange.failure or diagnosis.refused_credentials(run, exchange):
+            raise Found(await diagnosis.examine(run, session, exchange))
         return exchange
 
-    async def blame(self, exchange: Exchange) -> Found:
-        """The diagnosis of a request that got no response, to raise."""
-        return Found(await diagnosis.examine(self.run, self.run.sessions.of(exchange) or await self.session(), exchange))
+    async def answered(self, exchange: Exchange) -> Exchange:
+        """End the check with a diagnosis, unless this settled request has its response."""
+        if exchange.response is None:
+            raise Found(await self.diagnose(exchange))
+        return exchange
+
+    async def diagnose(self, exchange: Exchange) -> Problem:
+        """Why a request got no response."""
+        return await diagnosis.examine(self._run, self._run.sessions.of(exchange) or await self.session(), exchange)
+
+    async def complete(self, method: str, params: dict[str, Any], **how: Any) -> Exchange:
+        """A call, read or prompt, sent again with the configured answers while a 2026-07-28 server asks for input."""
+        more: dict[str, Any] = {}
+        for _ in range(limits.INPUT_ROUNDS):
+            exchange = await self.attempt(method, params | more, **how)
+            if exchange.failure or (await self.answered(exchange)).result.get("resultType") != "input_required":
+                break
+            asked = as_object(exchange.result.get("inputRequests"))
+            given = {key: answers.result_for(as_object(one).get("method"), self.settings.answers) for key, one in asked.items()}
+            if None in given.values():
+                break
+            more = {"inputResponses": given} if given else {}
+            more |= {key: exchange.result[key] for key in ("requestState",) if key in exchange.result}
+        return exchange
 
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
         return await (await self.session()).notify(method, params)
+
+    # Lists and tools
+
+    async def listing(self, method: str) -> Listing:
+        """All pages of one of the four lists, read once for each revision."""
+        return await _listing(self, self.revision, method)
+
+    async def list_again(self, method: str) -> Listing:
+        async def page(params: dict[str, Any] | None) -> Exchange:
+            # A client may not ask for what is not declared, so nothing is held against a server that takes it badly.
+            return await (self.request(method, params) if declared else self.send(await self.message(method, params)))
+
+        declared = method in self.declared_lists
+        return await read_pages(page, method, self.settings.timeout, declared=declared)
+
+    async def entries(self, method: str) -> list[dict[str, Any]]:
+        """Of a list, or none if its capability is not declared."""
+        return (await self.listing(method)).entries if method in self.declared_lists else []
+
+    async def tools(self) -> Tools:
+        return await _tools(self, self.revision)
+
+    def may_invent(self, tool: str) -> bool:
+        """Whether a listed tool may be sent arguments that the user has not declared."""
+        return self._run.gate.may_invent(tool)
+
+    def changes_something(self, tool: str) -> bool:
+        """Whether a declared call of it is made only once."""
+        return self._run.gate.changes_something(tool)
+
+    async def misspelt_denials(self) -> dict[str, str]:
+        await self.tools()
+        return dict(self._run.gate.misspelt_denials)
+
+    async def call(
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        *,
+        timeout: float | None = None,
+        invented: bool = False,
+        meta: dict[str, Any] | None = None,
+    ) -> Exchange:
+        """With `invented` arguments, a time-out is returned and not blamed."""
+        params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
+        headers = await self.call_headers(tool, arguments)
+        self._run.gate.admit("tools/call", params)
+        if tool in await self.tools():
+            self.facts.used("called", tool)
+        return await self.complete("tools/call", params, headers=headers, timeout=timeout, may_time_out=invented)
+
+    async def call_headers(self, tool: str, arguments: dict[str, Any]) -> dict[str, str]:
+        """Those that mirror a call's arguments."""
+        schema = (await self.tools()).get(tool, {}).get("inputSchema")
+        return dict(modern.parameter_headers(schema, arguments)) if self.revision == MODERN else {}
+
+    async def call_declared(self, label: str) -> Exchange:
+        gate, call = self._run.gate, calls_of(self.settings)[label]
+        await self.tools()
+        if call.once is None and gate.is_once(call) and label not in self.facts.not_repeated:
+            self.facts.not_repeated.append(label)
+        return await gate.declared(label, lambda: self.call(call.tool, call.arguments, timeout=call.timeout))
+
+    def never_repeat(self, label: str) -> None:
+        """A declared call has failed, and other clients would only find that again."""
+        self._run.gate.failed.add(label)
+
+    # Any message, of which nothing is judged
+
+    async def session(self) -> Session:
+        """The session that this revision's checks share, unless the probe has one of its own."""
+        return self._own or await opening.shared(self._run, self.revision)
 
     async def message(self, method: str, params: dict[str, Any] | None = None, *, id: Any = None) -> dict[str, Any]:
         """A well-formed request, to alter and then `send`."""
@@ -95,14 +199,14 @@ class Probe:
     async def send(
         self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = False, timeout: float | None = None
     ) -> Exchange:
-        """Send any JSON value, or bytes, and judge nothing. A death is reported with the item."""
+        """Any JSON value, or bytes. A death is reported with the item."""
         session = await self.session()
         return await self._outcome(session, session.start(message, headers=headers, legal=legal), timeout)
 
     async def http(
         self, method: str, *, url: str = "", headers: HeaderChanges | None = None, body: bytes = b"", legal: bool = True
     ) -> Exchange:
-        """Any HTTP request, with this session's headers, and judge nothing. An event stream stays open until the session ends."""
+        """Any HTTP request, with this session's headers. An event stream stays open until the session ends."""
         session = await self.session()
         connection = session.connection
         assert isinstance(connection, WebConnection)
@@ -120,117 +224,104 @@ class Probe:
         """Whether the session is still served. On stdio and SSE, earlier messages have then been read."""
         return await (await self.session()).is_served()
 
-    async def listing(self, method: str) -> Listing:
-        """All pages of one of the four lists, read once for each revision."""
-        key = method, self.revision
-        if key not in self.run.memo:
-            self.run.memo[key] = await read_pages(self, method)
-        listing: Listing = self.run.memo[key]
-        return listing
+    # Other clients
 
-    async def tools(self) -> dict[str, dict[str, Any]]:
-        """The tools on offer, by name."""
-        key = "tools", self.revision
-        if key not in self.run.memo:
-            listed = (await self.listing("tools/list")).entries
-            self.run.memo[key] = {tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}
-            self.run.memo.setdefault("misspelt", {}).update(_misspelt(self.settings.deny, self.run.memo[key]))
-            if self.revision == self.run.sessions.spoken[0]:
-                self.facts.used("offered", *self.run.memo[key])
-                self.facts.used("callable", *(name for name, tool in self.run.memo[key].items() if self.may_call_freely(tool)))
-        tools: dict[str, dict[str, Any]] = self.run.memo[key]
-        return tools
+    @asynccontextmanager
+    async def fresh(self, *, greet: bool = True, capabilities: dict[str, Any] | None = None) -> AsyncIterator["Probe"]:
+        """A new client. On stdio it costs a start of the server. Without `greet`, use `first_timeout`."""
+        run = self._run
+        if greet:
+            session = await opening.new_session(run, self.revision, capabilities)
+        else:
+            session = opening.bare(run, await opening.ready_endpoint(run), self.revision, capabilities)
+            await session.connection.open(self.settings.timeout)
+        try:
+            yield self.on(self.revision, session)
+        finally:
+            await diagnosis.notice_deaths(run)
+            await self.close(session)
 
-    def may_call_freely(self, tool: dict[str, Any]) -> bool:
-        """Whether the tool may be sent arguments that the user has not declared."""
-        name, hints = str(tool.get("name")), as_object(tool.get("annotations"))
-        harmless = hints.get("readOnlyHint") is True and hints.get("openWorldHint") is False
-        allowed = harmless or matches_any(name, self.settings.allow)
-        return allowed and not self.denies(name)
+    @asynccontextmanager
+    async def throwaway(self) -> AsyncIterator["Probe"]:
+        """A session for illegal input, in which whatever goes wrong is a warning at most. It belongs in Phase.ILLEGAL."""
+        session = await opening.throwaway(self._run, self.revision)
+        try:
+            yield self.on(self.revision, session)
+        finally:
+            await opening.recycle(self._run, session)
 
-    def denies(self, name: str) -> bool:
-        return name in self.misspelt_denials or matches_any(name, self.settings.deny)
+    @asynccontextmanager
+    async def stranger(self, credentials: HeaderChanges) -> AsyncIterator[Session]:
+        """A session with other credentials, in which nothing has been sent."""
+        endpoint = await opening.ready_endpoint(self._run)
+        session = opening.bare(
+            self._run, replace(endpoint, credentials=changed(endpoint.credentials, credentials)), self.revision
+        )
+        session.conversation.spoiled = True
+        try:
+            yield session
+        finally:
+            await self.close(session)
+
+    async def greet(self, revision: str, capabilities: dict[str, Any]) -> Greeting:
+        """How a new client's first message fares. If it ends the server, that is for the check to report."""
+        greeting = await opening.greet(self._run, revision, capabilities)
+        ended = self.settings.launched and await diagnosis.has_ended(greeting.session.server, greeting.exchange)
+        await (self.retire if ended else self.close)(greeting.session)
+        return greeting
+
+    async def start_next_server_early(self) -> None:
+        """On stdio, if copies are known to run side by side."""
+        if self.transport == "stdio" and len(self.spoken) > 1 and not self.takes_one_client:
+            await self._run.servers.launch_spare()
 
     @property
-    def misspelt_denials(self) -> dict[str, str]:
-        """The listed tools that `deny` seems to mean but does not match, each with what it says."""
-        misspelt: dict[str, str] = self.run.memo.get("misspelt", {})
-        return misspelt
+    def takes_one_client(self) -> bool:
+        return self._run.sessions.exclusive
 
-    async def call(
-        self,
-        tool: str,
-        arguments: dict[str, Any],
-        *,
-        timeout: float | None = None,
-        invented: bool = False,
-        meta: dict[str, Any] | None = None,
-    ) -> Exchange:
-        """Call a tool, which the caller knows to be safe. With `invented` arguments, a time-out is returned and not blamed."""
-        listed = (await self.tools()).get(tool)
-        mirrored = modern.parameter_headers((listed or {}).get("inputSchema"), arguments) if self.revision == MODERN else ()
-        if listed:
-            self.facts.used("called", tool)
-        params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
-        return await self.complete("tools/call", params, headers=dict(mirrored), timeout=timeout, may_time_out=invented)
+    def keep_to_one_client(self) -> None:
+        self._run.sessions.exclusive = True
 
-    async def complete(self, method: str, params: dict[str, Any], **how: Any) -> Exchange:
-        """A call, read or prompt, sent again with the configured answers while a 2026-07-28 server asks for input."""
-        more: dict[str, Any] = {}
-        for _ in range(limits.INPUT_ROUNDS):
-            exchange = await self.attempt(method, params | more, **how)
-            if exchange.response is None and not exchange.failure:
-                raise await self.blame(exchange)
-            if exchange.result.get("resultType") != "input_required":
-                break
-            asked = as_object(exchange.result.get("inputRequests"))
-            given = {key: answers.result_for(as_object(one).get("method"), self.settings.answers) for key, one in asked.items()}
-            if None in given.values():
-                break
-            more = {"inputResponses": given} if given else {}
-            more |= {key: exchange.result[key] for key in ("requestState",) if key in exchange.result}
-        return exchange
+    # Clearing up
+
+    async def close(self, session: Session) -> None:
+        await self._run.sessions.discard(session)
+
+    async def recover(self, session: Session) -> None:
+        """After a time-out: if the server no longer serves, the next client gets another."""
+        await diagnosis.recover(self._run, session)
+
+    async def retire(self, session: Session) -> None:
+        """Stop the session's server without blaming it, so that the next client gets another."""
+        await self._run.sessions.retire(session)
 
     async def restart(self) -> None:
         """Let the next client have a new process, if we start the server. On stdio, each client has one anyway."""
         if self.settings.launched and self.transport != "stdio":
-            await self.run.sessions.close_all()
-            await self.run.servers.stop_all()
+            await self._run.sessions.close_all()
+            await self._run.servers.stop_all()
 
-    @asynccontextmanager
-    async def fresh(self, *, greet: bool = True, capabilities: dict[str, Any] | None = None) -> AsyncIterator["Probe"]:
-        """A new client. On stdio it costs a start of the server. Without `greet`, allow for that start in the first time-out."""
-        sessions = self.run.sessions
-        if greet:
-            session = await sessions.open(self.revision, capabilities)
-        else:
-            session = await sessions.ungreeted(self.revision)
-            session.capabilities = session.capabilities if capabilities is None else capabilities
+    @contextmanager
+    def experiment(self) -> Iterator[None]:
+        """Around requests that may end the server for a reason of the check's own. Later checks do not avoid them for it."""
+        sessions = self._run.sessions
+        before, sessions.fatal = (sessions.fatal, sessions.setbacks), set()
         try:
-            yield Probe(self.run, self.revision, session)
+            yield
         finally:
-            await diagnosis.notice_deaths(self.run)
-            await sessions.discard(session)
-
-    @asynccontextmanager
-    async def throwaway(self) -> AsyncIterator["Probe"]:
-        """A session for illegal input, in which whatever goes wrong is a warning at most. Such checks have order=80."""
-        sessions = self.run.sessions
-        session = await sessions.throwaway(self.revision)
-        try:
-            yield Probe(self.run, self.revision, session)
-        finally:
-            await sessions.recycle(session)
+            sessions.fatal, sessions.setbacks = before
 
 
-def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:
-    def plain(name: str) -> str:
-        return re.sub(r"[\W_]", "", name).lower()
+@per_target
+async def _listing(server: Probe, revision: str, method: str) -> Listing:
+    return await server.list_again(method)
 
-    unmatched = [pattern for pattern in deny if not any(fnmatchcase(name, pattern) for name in names)]
-    return {
-        name: pattern
-        for pattern in unmatched
-        for name in names
-        if SequenceMatcher(None, plain(pattern), plain(name[:200])).ratio() >= _ALIKE and not matches_any(name, deny)
-    }
+
+@per_target
+async def _tools(server: Probe, revision: str) -> Tools:
+    tools = {tool["name"]: tool for tool in (await server.listing("tools/list")).entries if isinstance(tool.get("name"), str)}
+    server._run.gate.learn(tools, newest=revision == server.spoken[0])
+    if revision == server.spoken[0]:
+        server.facts.used("offered", *tools)
+        server.facts.used("callable", *filter(server.may_invent, tools))
+    return tools

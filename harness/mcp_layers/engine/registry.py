@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.phases import Phase
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Rank, Stage
 from mcp_layers.model.revisions import ALL
@@ -36,8 +38,7 @@ class Rule:
     transports: Collection[Transport] = ("stdio", "http", "sse")
     blames_server: bool = True
     """False for what stops the judgement, such as the model's endpoint: its errors give the verdict `error`."""
-    order: int = 50
-    """Items run from low to high within their layer. Declared calls are at 20, users' tests at 70 and illegal input at 80."""
+    phase: Phase = Phase.ORDINARY
     needs_model: bool = False
     """Its items talk to [model], so that table's variables and fixture are needed."""
     when: Callable[[Target], bool] | None = None
@@ -46,6 +47,15 @@ class Rule:
     """Makes an item for each entry. The key names it, and the value is the function's second argument."""
     kind: Literal["check", "watch", "rule"] = "rule"
     function: Callable[..., Any] | None = None
+
+    @property
+    def is_users(self) -> bool:
+        return self.function is not None and not self.function.__module__.startswith("mcp_layers.")
+
+    def problems_in(self, exchange: Exchange, target: object) -> list[Problem]:
+        """Of a rule that watches traffic."""
+        assert self.function
+        return list(self.function(exchange, target))
 
     @property
     def link(self) -> str:
@@ -87,10 +97,10 @@ def check(id: str, **details: Any) -> Callable[[CheckFunction], CheckFunction]:
 
 
 def watch(id: str, **details: Any) -> Callable[[WatchFunction], WatchFunction]:
-    """Declare a generator of Problems, which is given each Exchange of every client, users' tests included, and the TargetRun."""
+    """Declare a generator of Problems, which is given each Exchange of every client, users' tests included, and a TargetView."""
 
     def register(function: WatchFunction) -> WatchFunction:
-        rule(id, function.__doc__ or "", kind="watch", function=function, **{"revisions": ALL, "order": 90, **details})
+        rule(id, function.__doc__ or "", kind="watch", function=function, **{"revisions": ALL, "phase": Phase.TRAFFIC, **details})
         return function
 
     return register

@@ -3,22 +3,23 @@
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect import diagnosis, revisions, startup
-from mcp_layers.engine.findings import Policy, finding_of, is_ignored, severity_of
+from mcp_layers.engine.findings import Policy, finding_of, is_ignored
 from mcp_layers.engine.internal_errors import NO_BUG, own_bug
 from mcp_layers.engine.plan import Planned
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, Rule, rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
+from mcp_layers.engine.view import TargetView
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
-from mcp_layers.model.result import STAGES, Evidence, Facts, Finding, Item, Outcome, Stage, Update
-from mcp_layers.model.settings import Target
+from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
+from mcp_layers.model.settings import Call, Target
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 
 BUILDS = rule("build.succeeds", "The server builds.", layer="setup")
@@ -31,6 +32,7 @@ _AVAILABLE = {
 Ending = tuple[Outcome, str]
 """How an item or a part of it ended, and why."""
 
+_DENIALS: set[Effect] = {"fails", "stops"}
 _MOST_FINDINGS = 500
 _BLOCKERS = {"setup": "setup did not succeed", **{f"layer{number}": f"layer {number} did not pass" for number in (1, 2)}}
 
@@ -46,14 +48,17 @@ class Runner:
         self._broken: set[Stage] = set()
         self._reported: dict[tuple[str, str, str, str], Finding] = {}
         self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
-        self._earlier: list[tuple[str, bool]] = []
-        """The declared items so far, and whether each changes something."""
+        self._earlier: list[tuple[str, object]] = []
+        """The declared items so far, each with its call, read or prompt."""
         self._item = Item(id="", check="", layer="setup")
         self._latest: Exchange | None = None
+        self._fault: Problem | None = None
+        """What has ended the running item, or what it has found that an earlier item has reported."""
+        run.report = self._report_on_the_way
         run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
 
     def begin(self, item: Item) -> None:
-        self._item, self._latest = item, None
+        self._item, self._latest, self._fault = item, None, None
         self.run.traffic.item = item.id
         # So that an item which is tried again fails again.
         self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
@@ -64,6 +69,10 @@ class Runner:
             self._facts = self.run.facts.model_copy(deep=True)
             update.facts = self.run.redactor.record(self._facts)
         return update
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._broken)
 
     def obstacle(self) -> Ending | None:
         """Why the item that has begun cannot run."""
@@ -111,12 +120,24 @@ class Runner:
         if obstacle := self.obstacle():
             return self.record(*obstacle)
         checked, entry = planned.rule, planned.entry(self.run.settings)
-        if checked.each and item.layer == "layer2":
-            self._earlier.append((item.id, getattr(entry, "once", False)))
+        is_declared = checked.each and item.layer == "layer2"
+        if is_declared:
+            self._earlier.append((item.id, entry))
         began = time.monotonic()
         outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
         best = min(outcomes, key=lambda ending: ("blocked", "passed", "skipped").index(ending[0]))
+        if is_declared and best[0] == "skipped" and not self.run.facts.unavailable:
+            best = self._never_judged(planned, best[1])
+        elif best[0] == "passed" and self._fault:
+            best = "blocked", "what it found has been reported with an earlier item"
         return await self.conclude(*best, seconds=time.monotonic() - began)
+
+    def _never_judged(self, planned: Planned, reason: str) -> Ending:
+        """To put up with deaths or silences is not to put up with a declared result that never came."""
+        fault = self._fault or Problem(message=f"{planned.label} was not judged: {reason}")
+        if RULES[fault.check or planned.rule.id].blames_server and not self._effects() & _DENIALS:
+            self.report(replace(fault, check=None, severity=None, subject=planned.label, waivable=False), planned.rule.id)
+        return "blocked", fault.message
 
     async def admit(self) -> bool:
         """Make the server ready for a user's test. If it cannot run, record why."""
@@ -150,8 +171,13 @@ class Runner:
             revisions = self._revisions(checked)
         for revision in revisions:
             async with self.attempt(checked.id, outcomes, revision):
-                async for problem in checked.function(Probe(self.run, revision) if revision else self.run, *arguments):
-                    self.report(problem, checked.id, revision)
+                with self.run.gate.for_the_user() if checked.is_users else nullcontext():
+                    async for problem in checked.function(
+                        Probe(self.run, revision) if revision else TargetView(self.run), *arguments
+                    ):
+                        finding = self.report(problem, checked.id, revision)
+                        if finding and finding.effect in _DENIALS and finding.item != self._item.id:
+                            self._fault = problem
         return outcomes or [("skipped", "it concerns a revision or transport that the server does not speak")]
 
     def _revisions(self, checked: Rule) -> list[str]:
@@ -179,11 +205,7 @@ class Runner:
             yield
         except Found as found:
             self.report(found.problem, check, revision)
-            broken, settings = RULES[found.problem.check or check], self.run.settings
-            waived = is_ignored(broken, settings) or severity_of(found.problem, broken, settings) != "error"
-            if waived and RULES[check].each and RULES[check].layer == "layer2":
-                # To ignore deaths or silences is not to ignore that a declared result never came.
-                self.report(replace(found.problem, check=None, severity=None), check, revision)
+            self._fault = found.problem
         except BuildFailed as failure:
             log = Evidence(log=failure.log[-20_000:])
             problem = Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log, whole_log=failure.log)
@@ -197,11 +219,13 @@ class Runner:
         except Exception as error:
             self.report(_crash(check, error), check, revision)
 
-    def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> None:
+    def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
+        """The one way out for a problem. Return its finding, which an earlier item may have made."""
         problem = self._unless_rate_limited(problem)
         broken = RULES[problem.check or check]
+        self.run.broken_rules.add(broken.id)
         if problem.waivable and is_ignored(broken, self.run.settings):
-            return
+            return None
         if broken.id in (NO_BUG, TEST_PASSES, TEST_RUNS):
             broken = replace(broken, layer=self._item.layer)
         # The same finding on another revision, or from another item, is not one more.
@@ -222,8 +246,12 @@ class Runner:
             finding.item = self._item.id
             finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
             self._update.findings.append(finding)
-            if finding.effect in ("fails", "stops"):
+            if finding.effect in _DENIALS:
                 self._broken.add(finding.layer)
+        return first
+
+    def _report_on_the_way(self, problem: Problem) -> None:
+        self.report(problem, self._item.check)
 
     def _unless_rate_limited(self, problem: Problem) -> Problem:
         """Whatever a rule makes of a 429, the server has not answered its question."""
@@ -237,7 +265,11 @@ class Runner:
     def _needed_items(self, provoker: str) -> list[str]:
         ids = [id for id, _ in self._earlier]
         before = self._earlier[: ids.index(provoker)] if provoker in ids else []
-        needed = [id for id, _ in before] if any(once for _, once in before) else []
+        needed = (
+            [id for id, _ in before]
+            if any(isinstance(entry, Call) and self.run.gate.is_once(entry) for _, entry in before)
+            else []
+        )
         return list(dict.fromkeys([*needed, provoker, self._item.id]))
 
     def _report_sightings(self, watcher: Rule) -> None:
@@ -252,11 +284,12 @@ class Runner:
                 self._report_sightings(watcher)
         self.record(outcome, reason, seconds)
 
+    def _effects(self) -> set[Effect]:
+        """Of the running item's findings."""
+        return {finding.effect for finding in self._update.findings if finding.layer != "setup"}
+
     def record(self, outcome: Outcome, reason: str = "", seconds: float = 0) -> None:
-        while self.run.noticed:
-            self.report(self.run.noticed.pop(0), self._item.check)
-        effects = {finding.effect for finding in self._update.findings if finding.layer != "setup"}
-        if effects & {"fails", "stops"}:
+        if (effects := self._effects()) & _DENIALS:
             outcome, reason = "failed" if "fails" in effects else "error", ""
         elif self.run.facts.unavailable:
             outcome, reason = "skipped", self.run.facts.unavailable
@@ -266,8 +299,7 @@ class Runner:
 
 def _crash(check: str, error: Exception) -> Problem:
     problem = own_bug(check, error)
-    function = RULES[check].function if check in RULES else None
-    if function is None or function.__module__.startswith("mcp_layers."):
+    if not (check in RULES and RULES[check].is_users):
         return problem
     if isinstance(error, AssertionError):
         return Problem(actual=problem.actual, evidence=problem.evidence)

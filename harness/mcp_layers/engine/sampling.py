@@ -41,7 +41,7 @@ def unasked() -> Iterator[None]:
 
 def sample(server: Probe, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Some entries from all over the list, while time lasts. Older revisions get one, to see the shape of its result."""
-    count = min(len(entries), _SAMPLE if server.revision == server.run.sessions.spoken[0] else 1)
+    count = min(len(entries), _SAMPLE if server.revision == server.spoken[0] else 1)
     deadline = time.monotonic() + _SAMPLE_SECONDS
     for step in range(count):
         if time.monotonic() < deadline:
@@ -49,5 +49,5 @@ def sample(server: Probe, entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def sampled(server: Probe, noun: str, tried: int, listed: int) -> Iterator[Problem]:
-    if tried < listed and server.revision == server.run.sessions.spoken[0]:
+    if tried < listed and server.revision == server.spoken[0]:
         yield Problem(subject=f"other {noun}", severity="note", message=f"a sample of {tried} of the {listed:,} {noun} was tried")

@@ -1,21 +1,26 @@
-"""Everything that the checks of one target share."""
+"""The state of one target's run. Rules never see it: they get a view."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.traffic import Traffic
-from mcp_layers.engine.connect.servers import Servers
-from mcp_layers.engine.connect.sessions import Sessions
+from mcp_layers.engine.gate import CallGate
+from mcp_layers.engine.servers import Servers
+from mcp_layers.engine.sessions import Sessions
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import Facts
 from mcp_layers.model.settings import Model, RunOptions, Target
-from mcp_layers.runtime.backend import Backend, Workspace
+from mcp_layers.runtime.backend import Backend, Server, Workspace
 from mcp_layers.runtime.kinds import backend_for
 
 
 class TargetRun:
+    report: Callable[[Problem], None]
+    """The runner's, for a problem that the engine meets on the way. It names its rule, and does not end the running check."""
+
     def __init__(self, name: str, settings: Target, options: RunOptions, workspace: Workspace, *, with_unit_tests: bool) -> None:
         self.name, self.settings, self.options, self.workspace = name, settings, options, workspace
         self.model: Model | None = None
@@ -24,19 +29,23 @@ class TargetRun:
         self.facts = Facts()
         self.redactor = Redactor()
         self.traffic = Traffic()
-        self.servers = Servers(self)
-        self.sessions = Sessions(self)
-        self.noticed: list[Problem] = []
-        """Problems met on the way, which do not end the running check. Each names its rule, and is reported with the item."""
-        self.memo: dict[Any, Any] = {}
-        """What one check has worked out for others, under a key of its own choosing."""
-        self.other_clients: list[Callable[[], Awaitable[None]]] = []
-        """Each disconnects a client other than ours. It may be called at any time, and again."""
+        self.servers = Servers(lambda: self.backend, self.traffic)
+        self.sessions = Sessions(self.servers)
+        # The outcomes outlive this run, because a plugin may retry a target's last item after the target has been closed.
+        self.gate = CallGate(lambda: self.settings, workspace.shared.setdefault((CallGate, name), {}))
+        self.broken_rules: set[str] = set()
+        self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
+        """For `per_target` alone."""
         self._with_unit_tests = with_unit_tests
 
     @cached_property
     def backend(self) -> Backend:
         return backend_for(self.settings, self.workspace, with_unit_tests=self._with_unit_tests)
+
+    def endpoint(self, server: Server) -> Endpoint:
+        """How any client reaches this server."""
+        url, transport = self.sessions.url_of(server), self.backend.transport
+        return Endpoint(server, transport, url, self.settings.headers, self.settings, self.traffic, self.gate.admit)
 
     async def close(self) -> None:
         try:

@@ -7,6 +7,7 @@ from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.internal_errors import own_bug
 from mcp_layers.engine.registry import Rule
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
@@ -37,11 +38,12 @@ class Watchers:
         return taken
 
     def look(self) -> None:
+        target = TargetView(self._run)
         for exchange in self._run.traffic.take():
             for rule in self.rules:
                 if self._applies(rule, exchange):
                     self.applied.add(rule.id)
-                    self._show(rule, exchange)
+                    self._show(rule, exchange, target)
 
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
         if exchange.conversation.transport not in rule.transports or exchange.status == 429:
@@ -52,10 +54,9 @@ class Watchers:
         # To a revision that it does not speak, a server owes only well-formed messages.
         return rule.rank <= Rank.ENVELOPE and set(revisions) == set(ALL)
 
-    def _show(self, rule: Rule, exchange: Exchange) -> None:
-        assert rule.function
+    def _show(self, rule: Rule, exchange: Exchange, target: TargetView) -> None:
         try:
-            problems = list(rule.function(exchange, self._run))
+            problems = rule.problems_in(exchange, target)
         except Exception as error:
             problems = [own_bug(rule.id, error)]
         for problem in problems:

@@ -168,6 +168,8 @@ class Facts(Record):
     """For each revision asked for, the one agreed, or null if the server refused."""
     tools: dict[ToolUse, list[str]] = {}
     """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`."""
+    not_repeated: list[str] = []
+    """The declared calls that were made only once because their tools say `destructiveHint: true`."""
     tool_tokens: int = 0
     """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []
@@ -187,6 +189,7 @@ class Facts(Record):
         self.scenarios.update(other.scenarios)
         for use, names in other.tools.items():
             self.used(use, *names)
+        self.not_repeated = other.not_repeated or self.not_repeated
         self.tool_tokens = other.tool_tokens or self.tool_tokens
         self.unit_tests = other.unit_tests or self.unit_tests
         self.unavailable = other.unavailable or self.unavailable

@@ -3,6 +3,8 @@
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN = "2026-07-28"
 ALL = (*LEGACY, MODERN)
+BATCHING = "2025-03-26"
+"""The one that has batches."""
 FUTURE = "2099-01-01"
 """An invented one, which no server speaks."""
 

@@ -101,8 +101,8 @@ class Answers(Table):
 class Call(Expectation):
     tool: Text
     arguments: dict[str, Any] = {}
-    once: bool = False
-    """The call changes something, so it is never repeated."""
+    once: bool | None = None
+    """The call changes something, so it is never repeated. The default is true if the tool says `destructiveHint: true`."""
     timeout: Seconds | None = None
     """Seconds for this call, if it needs more than the target's `timeout`."""
 

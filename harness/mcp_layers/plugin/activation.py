@@ -12,7 +12,7 @@ import pytest
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
 from mcp_layers.options import OPTIONS
-from mcp_layers.plugin import client_fixtures, marks, parallel, quiet, target_fixture
+from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet, target_fixture
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.invocation import Invocation
@@ -60,6 +60,7 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     register(execution, "mcp-layers-execution")
     register(target_fixture, "mcp-layers-target-fixture")
     register(client_fixtures, "mcp-layers-client-fixtures")
+    register(libraries, "mcp-layers-libraries")
     if option.mcp_serve:
         register(Serving(execution, int(option.mcp_serve)), "mcp-layers-serving")
     verdicts = Verdicts(invocation, collection, expected=expected)

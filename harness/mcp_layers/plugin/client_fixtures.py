@@ -1,28 +1,24 @@
-"""The mcp_client and mcp_agent fixtures, and the early import of the libraries behind them."""
+"""The mcp_client and mcp_agent fixtures."""
 
 import functools
 import inspect
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import pytest
 
 from mcp_layers.clients import limits
-from mcp_layers.clients.fastmcp import stack
 from mcp_layers.clients.throttle import Throttle
 from mcp_layers.engine.layer3.asking import Question
 from mcp_layers.engine.layer3.user_agent import AgentRun, Script, run_for_a_test
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.sdk_clients import CONNECTS, shared_client
+from mcp_layers.engine.sdk_clients import CONNECTS, fastmcp_client
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
-from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.event_loop import EventLoop
-from mcp_layers.plugin.execution import EXECUTION
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.plugin.target_fixture import McpTarget, execution_of
-
-_IMPORTING = pytest.StashKey[bool]()
 
 
 class _FromAnyLoop:
@@ -77,12 +73,13 @@ class _FromAnyLoop:
 def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterator[Any]:
     """The target's connected fastmcp.Client."""
     execution, run = execution_of(request), _started(request)
-    link = execution.provide(request, CONNECTS, shared_client(run).link)
-    client = _FromAnyLoop(link.client, execution.loop, run.settings.timeout, run.traffic.throttle)
+    shared = fastmcp_client(TargetView(run))
+    connected = execution.provide(request, CONNECTS, shared.connected)
+    client = _FromAnyLoop(connected.client, execution.loop, run.settings.timeout, run.traffic.throttle)
     yield client
     if vars(client)["_altered"]:
         # So that one test's handlers do not answer for the next.
-        execution.loop.call(shared_client(run).disconnect())
+        execution.loop.call(shared.disconnect())
 
 
 class McpAgent:
@@ -109,7 +106,8 @@ class McpAgent:
             return await self._loop.call_from_other_loop(work)
         except (Found, Blocked, NotApplicable) as ending:
             # The finding decides the outcome, so that the endpoint's fault is not taken for a failure of the test.
-            self._run.noticed += [ending.problem] if isinstance(ending, Found) else []
+            if isinstance(ending, Found):
+                self._run.report(ending.problem)
             reason = str(ending)
         pytest.skip(reason)
 
@@ -126,38 +124,3 @@ def _started(request: pytest.FixtureRequest) -> TargetRun:
             f"{request.fixturename} needs a server, and none runs in layer 1. Mark the test layer2 or layer3", pytrace=False
         )
     return execution_of(request).target.run
-
-
-@pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    """Inside pytest's own wrapper, which sets the warning filters anew for each item."""
-    member = item.stash.get(MEMBERSHIP, None)
-    if member:
-        stack.ignore_our_warnings()
-        if not item.config.stash.get(_IMPORTING, False):
-            item.config.stash[_IMPORTING] = True
-            for part in _parts_needed(item.session):
-                stack.imports.begin(part)
-    if not (member and member.planned):
-        # The user's code may import the same libraries, and two threads that do so can meet half-made modules.
-        stack.imports.join()
-    return (yield)
-
-
-def _parts_needed(session: pytest.Session) -> list[stack.Part]:
-    members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
-    ours = [member.planned.rule for member in members.values() if member.planned]
-    fixtures = {name for item in members for name in getattr(item, "fixturenames", ())}
-    agent = "mcp_agent" in fixtures or any(rule.layer == "layer3" for rule in ours)
-    client = agent or "mcp_client" in fixtures or any(rule.id.startswith("client.") for rule in ours)
-    run = session.config.stash[EXECUTION].target.run
-    live = run.options.model in ("live", "record") and not (run.model and run.model.fixture) and any(map(needs_model, members))
-    needed: dict[stack.Part, bool] = {"sdk": client, "loop": agent, "endpoint": live}
-    return [part for part, is_needed in needed.items() if is_needed]
-
-
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    if not session.config.option.mcp_only:
-        # The process may go on to another run, which half-imported libraries would fail.
-        stack.imports.join()
-    stack.imports.stop()

@@ -206,7 +206,7 @@ class Collection:
         def place(item: pytest.Item) -> tuple[int, str, int, int]:
             member = members[item]
             number = numbers[member.target, item.name] if member.planned else collected[item.nodeid]
-            return positions[member.target], member.layer, member.order, number
+            return positions[member.target], member.layer, member.phase, number
 
         session.items[:] = [*(item for item in session.items if item not in members), *sorted(members, key=place)]
         for item in members:
@@ -230,7 +230,7 @@ class Collection:
             members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in entries}
             members |= {id: member for id, member in self._users_tests.items() if member.target == name}
             targets[name] = [
-                members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].order))
+                members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].phase))
             ]
             for item in targets[name]:
                 item.outcome = (

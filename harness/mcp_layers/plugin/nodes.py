@@ -7,13 +7,12 @@ from typing import Any
 
 import pytest
 
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.result import Item, Stage
 from mcp_layers.model.settings import Target
 from mcp_layers.plugin import pytest_internals
-
-_USERS_TESTS_ORDER = 70
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,8 @@ class Membership:
     """None for a user's test."""
 
     @property
-    def order(self) -> int:
-        return self.planned.rule.order if self.planned else _USERS_TESTS_ORDER
+    def phase(self) -> Phase:
+        return self.planned.rule.phase if self.planned else Phase.USER_TESTS
 
     def item(self, id: str) -> Item:
         return Item(id=id, check=self.planned.rule.id if self.planned else TEST_PASSES, layer=self.layer)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from mcp_layers.engine.connect import opening
 from mcp_layers.engine.connect.diagnosis import how_it_ended
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.plugin.execution import Execution
@@ -45,7 +46,7 @@ class Serving:
 
     async def _serve(self, run: TargetRun) -> int:
         await run.sessions.close_all()
-        server = await run.sessions.ready_server()
+        server = (await opening.ready_endpoint(run)).server
         run.backend.let_others_build()  # Or a check in another terminal would wait until Ctrl-C.
         if server.url:
             os.write(self._stdout, f"{run.redactor.text(server.url)}\n".encode())

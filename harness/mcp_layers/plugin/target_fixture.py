@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from mcp_layers.engine.connect import opening
 from mcp_layers.plugin.execution import EXECUTION, Execution
 from mcp_layers.plugin.nodes import MEMBERSHIP
 
@@ -35,7 +36,7 @@ def mcp_target(request: pytest.FixtureRequest) -> McpTarget:
 
     async def url() -> str | None:
         started = run.sessions.spoken and run.backend.transport != "stdio"
-        return run.sessions.url_of(await run.sessions.ready_server()) if started else None
+        return (await opening.ready_endpoint(run)).url if started else None
 
     address = execution.provide(request, "start.answers", url)
     return McpTarget(run.name, run.backend.transport, address, dict(run.settings.headers), list(run.sessions.spoken))

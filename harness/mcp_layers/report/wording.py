@@ -263,6 +263,11 @@ def model(facts: Facts) -> str:
     return f"{facts.model_name} ({facts.model})".strip() if facts.model else ""
 
 
+def _not_repeated(facts: Facts) -> str:
+    names = ", ".join(facts.not_repeated)
+    return f"not repeated, for destructiveHint: {names}. Give a harmless call `once = false`" if names else ""
+
+
 def about(target: TargetResult) -> dict[str, str]:
     """What was tested, by a label of up to eight letters. The terminal, Markdown and the page each show these lines."""
     facts = target.facts
@@ -271,6 +276,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "not run": facts.unavailable,
         "protocol": revisions(facts),
         "tools": tools(target),
+        "once": _not_repeated(facts),
         "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
         "model": model(facts),
         "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",

@@ -6,8 +6,9 @@ from mcp_layers.runtime import java
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
+from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import Log
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.process import Process
 
 
 class CommandBackend(BaseBackend):

@@ -13,8 +13,9 @@ from mcp_layers.runtime import relay, steps
 from mcp_layers.runtime.backend import Unavailable, Workspace
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import Job, inherited
+from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import last_line
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.process import Process
 
 _ENGINE_SECONDS = 60
 

@@ -15,7 +15,8 @@ from mcp_layers.runtime.container import Image, inside
 from mcp_layers.runtime.fingerprint import matching
 from mcp_layers.runtime.java import find_java, working_release
 from mcp_layers.runtime.job import host_job, inherited
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.launch import start
+from mcp_layers.runtime.process import Process
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
 """Leaves out the optimising compiler, as `spring-boot:run` does."""

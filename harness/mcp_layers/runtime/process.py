@@ -2,13 +2,11 @@
 
 import asyncio
 import shlex
-import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
 from mcp_layers.runtime.backend import Server
-from mcp_layers.runtime.job import Job
 from mcp_layers.runtime.log import Log
 
 _LAST_WORDS_SECONDS = 0.2
@@ -78,14 +76,3 @@ class Process(Server):
                     if child.pid != own and (words := child.cmdline()):
                         lines.append(shlex.join(words))
         return lines
-
-
-async def start(job: Job) -> Process:
-    """Raise Unavailable if the system refuses to run it."""
-    if sys.platform == "win32":
-        from mcp_layers.runtime.windows import WindowsProcess as Native
-    else:
-        from mcp_layers.runtime.posix import PosixProcess as Native
-    process = Native()
-    await process.start(job)
-    return process

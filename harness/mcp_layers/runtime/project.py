@@ -20,7 +20,8 @@ from mcp_layers.runtime.fingerprint import Stamp, fingerprint
 from mcp_layers.runtime.jar import QUICK_START, JarBackend, default_image, manifest
 from mcp_layers.runtime.java import find_java
 from mcp_layers.runtime.job import find_program, host_job, inherited
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.launch import start
+from mcp_layers.runtime.process import Process
 from mcp_layers.runtime.project_files import ProjectFiles, has_any
 
 _NO_JDK = (

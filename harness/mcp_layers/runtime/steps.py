@@ -11,8 +11,9 @@ from typing import TypeVar, cast
 from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, Workspace
 from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.job import Job
+from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import error_line, last_line
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.process import Process
 
 T = TypeVar("T")
 

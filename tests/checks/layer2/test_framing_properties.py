@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp_layers.clients.exchange import EVENT_STREAM
 from mcp_layers.clients.frames import Lines, parse
-from mcp_layers.clients.http import StreamableConnection
+from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.traffic import Conversation, Traffic
 from mcp_layers.runtime.log import Log
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import Problem
 
 
@@ -19,3 +21,29 @@ def unless_refused(exchange: Exchange, what: str, code: int, hint: str = "") -> 
             hint=hint if exchange.succeeded else "",
             evidence=evidence(exchange),
         )
+
+
+def is_refused(exchange: Exchange, code: int) -> bool:
+    return exchange.code == code and (exchange.conversation.transport != "http" or exchange.status == 400)
+
+
+def refusal_missing(server: Probe, exchange: Exchange, code: int, message: str, subject: str = "") -> Problem:
+    return Problem(
+        subject=subject,
+        message=message,
+        expected=f"HTTP 400 with the error {code}" if server.transport == "http" else f"the error {code}",
+        actual=exchange.summary,
+        evidence=evidence(exchange),
+    )
+
+
+def forgotten(server: Probe, exchange: Exchange) -> Problem:
+    return Problem(
+        check="http.session-kept",
+        message=f"a live session gets HTTP {exchange.status}: the server does not know it on every connection",
+        expected=f"{exchange.method} is accepted",
+        actual=exchange.summary,
+        hint="With several workers or replicas, share the sessions between them, or run without sessions."
+        + advice(server, fastmcp=" Set stateless_http=True.", spring=" That is the protocol STATELESS."),
+        evidence=evidence(exchange),
+    )

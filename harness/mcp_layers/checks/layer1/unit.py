@@ -2,18 +2,15 @@
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mcp_layers.checks.layer1 import early_stops, junit, output
 from mcp_layers.checks.layer1.missing_plugin import as_skipped, is_layer_test, without_layer_tests
 from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.runtime.backend import XML_LIMIT, UnitRun
 from mcp_layers.runtime.log import last_line, telling_line
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
 
 _AFTER_FAILED_TESTS = {"layer": "layer1", "rank": Rank.CONSEQUENCE}
 RUNNER = rule("unit.runner-succeeds", "The test runner ends in time, with status 0.", **_AFTER_FAILED_TESTS)
@@ -27,14 +24,14 @@ _MOST_FINDINGS = 200
 
 
 @check("unit.tests-pass", layer="layer1", when=lambda target: target.has_unit_tests)
-async def tests_pass(run: "TargetRun") -> AsyncIterator[Problem]:
+async def tests_pass(target: TargetView) -> AsyncIterator[Problem]:
     """The server's own tests pass."""
-    unit = await run.backend.unit_tests()
+    unit = await target.unit_tests()
     reports, unreadable = _read(unit)
     retried = unit.status == 0 and bool(output.reruns(unit.log))
     found = junit.merged((case for report in reports for case in report.cases), retried=retried)
     unit, cases = without_layer_tests(unit, found)
-    run.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_layer_test(case)]
+    target.facts.unit_tests = [case.test for case in cases] + [as_skipped(case) for case in found if is_layer_test(case)]
     failures = list(_failures(cases, unit.log))
     admitted = len(cases) == len(found) and not retried and any(report.admits_failure for report in reports)
     doubt = _unfinished(unit, cases) or (_lost_xml(unit, unreadable) if failures else _doubt(unit, cases, unreadable, admitted))

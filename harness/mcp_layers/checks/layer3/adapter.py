@@ -8,7 +8,8 @@ from mcp_layers.agent.transcript import Transcript, Use, calling
 from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.engine.known_calls import known_calls
 from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
-from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
+from mcp_layers.engine.layer3.toolbox import Agent, toolbox
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import Found, NotApplicable, Problem
@@ -26,7 +27,7 @@ def _arguments_of(schema: Any) -> dict[str, Any]:
     return as_object(as_object(schema).get("properties"))
 
 
-@check(ARGUMENTS_KEPT, layer="layer3", order=20)
+@check(ARGUMENTS_KEPT, layer="layer3", phase=Phase.DECLARED)
 async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
     """Each argument of each tool is offered to the model, and reaches the server as the model wrote it."""
     box = await toolbox(server)
@@ -40,7 +41,7 @@ async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
             yield Problem(subject=f"{name}/{argument}", message=message, hint="LangChain removes it from the schema. Rename it.")
     # The adapter goes by an argument's name, so each name is tried once. These calls stop short of the server.
     calls = [(tools[0], {argument: "value"}) for argument, tools in owners.items()]
-    agent = Agent(server, box, permits=lambda name, arguments: False)
+    agent = Agent(server, box, withheld=box.listed)
     for start in range(0, len(calls), _NAMES_AT_ONCE):
         for use in (await agent.follow([calling(*calls[start : start + _NAMES_AT_ONCE])])).uses:
             for name in owners[next(iter(use.arguments))]:
@@ -48,11 +49,11 @@ async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
                     yield problem
 
 
-@check(RESULTS_KEPT, layer="layer3", order=21)
+@check(RESULTS_KEPT, layer="layer3", phase=Phase.DECLARED)
 async def results_kept(server: Probe) -> AsyncIterator[Problem]:
     """The model is shown what the server sent, under the id of its call."""
     box = await toolbox(server)
-    agent = Agent(server, box, await permissions(server))
+    agent = Agent(server, box)
     known = [call for call in await known_calls(server) if call.tool in box.adapted and call.first.response]
     covered = {call.tool for call in known if call.declared and call.succeeded}
     calls = [call for call in known if call.declared or call.tool not in covered]

@@ -8,6 +8,7 @@ from mcp_layers.agent.providers import CAPS, DEFAULTS, LIMITS, TITLES, Function,
 from mcp_layers.agent.transcript import estimated_tokens
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.engine.layer3.toolbox import Toolbox, toolbox
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
@@ -15,7 +16,7 @@ from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.model.settings import Provider, Severity, Target
 from mcp_layers.schema.tree import escape, follow
 
-_STEP: dict[str, Any] = {"layer": "layer3", "order": 10, "rank": Rank.SHAPE}
+_STEP: dict[str, Any] = {"layer": "layer3", "phase": Phase.LISTS, "rank": Rank.SHAPE}
 _MOST_TOKENS = 20_000
 _SEVERITIES: list[Severity] = ["note", "warning", "error"]
 

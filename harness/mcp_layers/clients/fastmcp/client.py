@@ -1,53 +1,40 @@
-"""A FastMCP client's connection to one server, and what became of each thing that it was asked to do."""
+"""The FastMCP client's connection to one server."""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
 
+from mcp_layers.clients import limits
+from mcp_layers.clients.base import Attempt, Endpoint, SdkClient, Unusable
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.clients.http import SESSION_ID
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.clients.http import has_expired
 from mcp_layers.clients.traffic import Conversation
-from mcp_layers.model.problem import clip
-from mcp_layers.runtime.backend import Server
+from mcp_layers.model.revisions import MODERN
 
 Work = Callable[[Any], Awaitable[Any]]
 """Something to do with a fastmcp.Client."""
 
 _CLOSING_SECONDS = 2
+_LISTERS = {
+    "tools/list": "list_tools",
+    "resources/list": "list_resources",
+    "resources/templates/list": "list_resource_templates",
+    "prompts/list": "list_prompts",
+}
 
 
-@dataclass(eq=False)
-class Attempt:
-    value: Any = None
-    error: Exception | None = None
-    requests: list[Exchange] = field(default_factory=list)
-    """What the client asked the server meanwhile."""
-
-    def last(self, method: str) -> Exchange | None:
-        return next((exchange for exchange in reversed(self.requests) if exchange.method == method), None)
-
-    @property
-    def timed_out(self) -> bool:
-        return isinstance(self.error, TimeoutError)
-
-
-def told(error: BaseException) -> str:
-    """An exception in a line, without the groups that the SDK wraps it in."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return clip(" ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":"))
-
-
-def has_expired(exchange: Exchange) -> bool:
-    """The server has ended the session, and has not looked at this request."""
-    return exchange.status == 404 and exchange.http is not None and SESSION_ID.lower() in map(str.lower, exchange.http.headers)
-
-
-class Link:
-    def __init__(self, client: Any, conversation: Conversation, server: Server) -> None:
-        self.client, self.conversation, self.server = client, conversation, server
+class FastMcpClient(SdkClient):
+    def __init__(self, endpoint: Endpoint, revisions: list[str], *, discovers: bool) -> None:
+        """`revisions` are those that the server speaks. Without `discovers`, it opens with `initialize`."""
+        super().__init__(endpoint)
+        self._revisions, self._discovers = revisions, discovers
+        self.client: Any = None
+        """The fastmcp.Client, once `connect` has made it."""
+        self.conversation = conversation = Conversation(
+            endpoint.traffic, endpoint.transport, self.server.log, revisions[0], "sdk"
+        )
         self._attempts: list[Attempt] = []
         self._unsettled: list[Exchange] = []
         """The last exchange, and those that were still open when it was sent."""
@@ -72,8 +59,14 @@ class Link:
         requests = [exchange for exchange in self._unsettled if exchange.is_request]
         return self._broken or any(one.failure in ("closed", "limit") or has_expired(one) for one in requests)
 
-    async def open(self, first_reply: float, timeout: float) -> Attempt:
-        """The first reply may have to wait for the start of a process."""
+    async def connect(self) -> Attempt:
+        if self._revisions == [MODERN] and not stack.is_new():
+            raise Unusable(f"the server speaks only {MODERN}, which takes fastmcp 4: {stack.INSTALL_NEW}")
+        stack.load("clients.fastmcp.sdk")
+        from mcp_layers.clients.fastmcp import sdk
+
+        self.client = sdk.client(self.conversation, self.endpoint, discovers=self._discovers)
+        first_reply = self.settings.timeout if self.server.url else 2 * self.settings.startup_timeout
 
         async def connect(client: Any) -> None:
             connecting = asyncio.ensure_future(client.__aenter__())
@@ -81,8 +74,9 @@ class Link:
             try:
                 async with self.conversation.traffic.throttle.timeout(first_reply):
                     await asyncio.wait([connecting, heard], return_when=asyncio.FIRST_COMPLETED)
-                async with self.conversation.traffic.throttle.timeout(timeout):
+                async with self.conversation.traffic.throttle.timeout(2 * self.settings.timeout):
                     await connecting
+                sdk.bound_validation(client.session)
             finally:
                 heard.cancel()
                 connecting.cancel()
@@ -93,6 +87,22 @@ class Link:
     async def _first_reply(self) -> None:
         await self._asked.wait()
         await self._unsettled[0].settled.wait()
+
+    async def ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
+        given = params or {}
+        self.endpoint.admit(method, given)
+
+        async def work(client: Any) -> Any:
+            if method == "tools/call":
+                return await client.call_tool(given["name"], given.get("arguments"), raise_on_error=False)
+            if method == "prompts/get":
+                return await client.get_prompt(given["name"], given.get("arguments"))
+            if method == "resources/read":
+                return await client.read_resource(given["uri"])
+            entries = await getattr(client, _LISTERS[method])(max_pages=limits.LIST_PAGES)
+            return [entry.model_dump(by_alias=True, exclude_unset=True) for entry in entries]
+
+        return await self.attempt(work, timeout)
 
     async def attempt(self, work: Work, timeout: float | None) -> Attempt:
         self._attempts.append(attempt := Attempt())

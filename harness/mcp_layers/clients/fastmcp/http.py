@@ -1,128 +1,98 @@
-"""An HTTP client for the SDK that records what passes through it. It fits httpx and httpx2, one for each stack."""
+"""An HTTP client for the SDK, whose requests our own connection carries and records. It fits both httpx and httpx2."""
 
-import re
-from collections.abc import AsyncIterator, Iterator, Mapping
-from functools import partial
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from types import ModuleType
 from typing import Any
 
-from mcp_layers.clients import limits
-from mcp_layers.clients.exchange import Exchange, Http
-from mcp_layers.clients.frames import parse
-from mcp_layers.clients.http import is_loopback, origin, read_body, tls
+import httpx2
+
+from mcp_layers.clients.base import Endpoint
+from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, Http
+from mcp_layers.clients.http import WebConnection, changed, origin
 from mcp_layers.clients.traffic import Conversation
 
-
-def recording_client(library: ModuleType, conversation: Conversation, url: str, credentials: Mapping[str, str]) -> Any:
-    class Client(library.AsyncClient):  # type: ignore[misc,name-defined]
-        async def send(self, request: Any, **how: Any) -> Any:
-            if origin(str(request.url)) != origin(url):
-                raise library.ConnectError(f"{request.url.host} is not the configured origin")
-            request.headers.update(credentials)
-            headers = {name.decode(): value.decode("latin-1") for name, value in request.headers.raw}
-            exchange = conversation.sent(await request.aread(), http=Http(request.method, str(request.url), headers))
-            try:
-                # The SDK follows redirects itself, so each hop comes back here.
-                send = partial(super().send, request, **how | {"stream": True, "follow_redirects": False})
-                response = await conversation.traffic.throttle.send(exchange, send)
-                return await _tapped(library, exchange, response)
-            except (library.HTTPError, limits.LimitHit) as error:
-                _broke(exchange, error)
-                raise
-
-    local = is_loopback(url)
-    # Servers close an idle connection after two seconds or more, and a request that crosses that is lost.
-    pool = library.Limits(max_connections=None, keepalive_expiry=1)
-    return Client(trust_env=not local, verify=tls(url.startswith("https:") or not local), timeout=None, limits=pool)
+# Our connection has dealt with these.
+_DEALT_WITH = ("content-encoding", "content-length", "set-cookie")
 
 
-async def _tapped(library: ModuleType, exchange: Exchange, response: Any) -> Any:
-    """A copy of the response for the SDK. Whatever it reads there has been recorded first."""
-    http = exchange.http
-    assert http
-    http.status, http.reply_headers = response.status_code, dict(response.headers)
-    http.answered.set()
+def recording_client(library: ModuleType, conversation: Conversation, endpoint: Endpoint) -> Any:
+    relay = _Relay(conversation, endpoint)
 
     class Stream(library.AsyncByteStream):  # type: ignore[misc,name-defined]
-        def __aiter__(self) -> AsyncIterator[bytes]:
-            return _relay_events(library, exchange, response)
+        def __init__(self, exchange: Exchange) -> None:
+            self.exchange, self.chunks = exchange, relay.chunks[exchange]
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            while (chunk := await self.next()) is not None:
+                yield chunk
+
+        async def next(self) -> bytes | None:
+            if isinstance(chunk := await self.chunks.get(), Exception):
+                raise library.ReadError(str(chunk))
+            return chunk
 
         async def aclose(self) -> None:
-            await response.aclose()
+            relay.hang_up(self.exchange)
+            relay.chunks.pop(self.exchange, None)
 
-    if http.is_stream:
-        body: dict[str, Any] = {"stream": Stream()}
-        if not exchange.is_request:
-            exchange.settle()
-    else:
-        body = {"content": await _read_body(exchange, http, response)}
-    headers = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
-    copy = library.Response(response.status_code, headers=headers, request=response.request, **body)
-    copy.next_request = response.next_request
-    return copy
+    class Transport(library.AsyncBaseTransport):  # type: ignore[misc,name-defined]
+        async def handle_async_request(self, request: Any) -> Any:
+            if origin(str(request.url)) != origin(endpoint.url):
+                raise library.ConnectError(f"{request.url.host} is not the configured origin")
+            if relay.lost:
+                raise library.ConnectError("the connection has ended")
+            headers = {name.decode(): value.decode("latin-1") for name, value in request.headers.raw}
+            # The configured headers replace the library's defaults.
+            headers = changed(headers, dict.fromkeys(endpoint.credentials))
+            stream = Stream(exchange := relay.fetch(request.method, str(request.url), headers, await request.aread()))
+            try:
+                await stream.next()
+            except BaseException:
+                await stream.aclose()
+                raise
+            assert exchange.http
+            kept = [
+                (name, value.encode("latin-1")) for name, value in exchange.http.reply_headers.items() if name not in _DEALT_WITH
+            ]
+            return library.Response(exchange.status, headers=kept, stream=stream)
 
+        async def aclose(self) -> None:
+            await relay.close()
 
-async def _read_body(exchange: Exchange, http: Http, response: Any) -> bytes:
-    try:
-        http.body = await read_body(response)
-    finally:
-        await response.aclose()
-    http.ended.set()
-    reply_follows = exchange.conversation.transport == "sse" and http.ok
-    frame = parse(http.body)
-    if exchange.body and http.body.strip() and not reply_follows and (http.ok or "jsonrpc" in frame.message):
-        exchange.conversation.received(frame, on=exchange)
-    if not (reply_follows and exchange.is_request):
-        exchange.settle()
-    return http.body
-
-
-async def _relay_events(library: ModuleType, exchange: Exchange, response: Any) -> AsyncIterator[bytes]:
-    conversation, events = exchange.conversation, _Events()
-    try:
-        async for chunk in response.aiter_bytes():
-            for data in events.feed(chunk):
-                conversation.received(data, on=exchange if exchange.body else None)
-            yield chunk
-    except (library.HTTPError, limits.LimitHit) as error:
-        _broke(exchange, error)
-        raise
-    assert exchange.http
-    exchange.http.ended.set()
-    if conversation.transport == "sse":
-        conversation.ended("closed", "it ended the event stream")
-    elif not events.resumable:
-        exchange.settle()
+    return library.AsyncClient(transport=Transport(), trust_env=False, timeout=None)
 
 
-def _broke(exchange: Exchange, error: Exception) -> None:
-    failure: Any = "limit" if isinstance(error, limits.LimitHit) else "closed", str(error) or type(error).__name__
-    exchange.settle(*failure)
-    if exchange.conversation.transport == "sse" and not exchange.body:
-        exchange.conversation.ended(*failure)
+class _Relay(WebConnection):
+    """Whatever the SDK reads has been recorded first."""
 
+    def __init__(self, conversation: Conversation, endpoint: Endpoint) -> None:
+        super().__init__(conversation, endpoint.url, endpoint.credentials, endpoint.settings.timeout)
+        self.chunks: dict[Exchange, asyncio.Queue[bytes | Exception | None]] = defaultdict(asyncio.Queue)
+        """For each response: an empty chunk when it begins, its bytes, and None at its end."""
 
-class _Events:
-    """The data of an event stream's messages. The libraries' own parsers pull their bytes, and a tap is pushed them."""
+    def answered(self, exchange: Exchange, http: Http) -> None:
+        super().answered(exchange, http)
+        if http.is_stream:
+            self.chunks[exchange].put_nowait(b"")
 
-    def __init__(self) -> None:
-        self.resumable = False
-        self._rest = bytearray()
-        self._after_return = False
+    async def read_events(self, exchange: Exchange, response: httpx2.Response) -> httpx2.ServerSentEvent | None:
+        async def passed_on() -> AsyncIterator[bytes]:
+            async for chunk in response.aiter_bytes():
+                yield chunk
+                self.chunks[exchange].put_nowait(chunk)
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
-        fresh = re.sub(rb"\r\n?", b"\n", chunk.removeprefix(b"\n") if self._after_return else chunk)
-        self._after_return = chunk.endswith(b"\r")
-        ends_one = b"\n\n" in self._rest[-1:] + fresh
-        self._rest += fresh
-        if len(self._rest) > 2 * limits.MESSAGE_BYTES:
-            raise limits.message_too_large()
-        if ends_one:
-            *events, self._rest = self._rest.split(b"\n\n")
-            yield from filter(None, map(self._message_in, map(bytes, events)))
+        copy = httpx2.Response(200, headers={"Content-Type": EVENT_STREAM}, content=passed_on(), request=response.request)
+        return await super().read_events(exchange, copy)
 
-    def _message_in(self, event: bytes) -> bytes:
-        fields = [(name, value.removeprefix(b" ")) for name, _, value in (line.partition(b":") for line in event.split(b"\n"))]
-        self.resumable |= any(name == b"id" for name, _ in fields)
-        other_kind = any(name == b"event" and value not in (b"", b"message") for name, value in fields)
-        return b"" if other_kind else b"\n".join(value for name, value in fields if name == b"data")
+    def finished(self, exchange: Exchange, http: Http) -> None:
+        # The SDK resumes a stream whose events have ids.
+        if self.conversation.transport == "sse" or not any(event.id for event in http.events):
+            super().finished(exchange, http)
+        for chunk in (None,) if http.is_stream else (b"", http.body, None):
+            self.chunks[exchange].put_nowait(chunk)
+
+    def broke(self, exchange: Exchange, error: Exception) -> None:
+        super().broke(exchange, error)
+        self.chunks[exchange].put_nowait(error)

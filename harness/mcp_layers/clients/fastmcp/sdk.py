@@ -1,4 +1,4 @@
-"""The only module that imports fastmcp: its client, on transports that record. Import it through `stack.imports`."""
+"""The only module that imports fastmcp: its client, on transports that record. Import it after `stack.load`."""
 
 import math
 from collections.abc import AsyncIterator
@@ -15,13 +15,14 @@ from mcp import ClientSession
 from mcp.shared.message import SessionMessage
 from pydantic import TypeAdapter
 
+from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.exchange import Failure
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.clients.fastmcp.http import recording_client
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.stdio import StdioConnection
 from mcp_layers.clients.traffic import Conversation
-from mcp_layers.model.settings import Answers, Target
+from mcp_layers.model.settings import Answers
 from mcp_layers.runtime.backend import Server
 from mcp_layers.schema.complexity import Explosive, TooComplex, patterns_in
 from mcp_layers.schema.tree import walk
@@ -30,21 +31,25 @@ from mcp_layers.schema.validation import instance_violations
 _MESSAGE: TypeAdapter[Any] = TypeAdapter(mcp.types.JSONRPCMessage)
 
 
-def client(conversation: Conversation, server: Server, url: str, settings: Target, *, discovers: bool) -> Any:
+def client(conversation: Conversation, endpoint: Endpoint, *, discovers: bool) -> Any:
     """A client that is not connected yet. It has no time-out of its own, which would also bound the start of a process."""
     transport: Any
     if conversation.transport == "stdio":
-        transport = _PipeTransport(conversation, server)
+        transport = _PipeTransport(conversation, endpoint.server)
     else:
         library = import_module("httpx2" if stack.is_new() else "httpx")
 
         def http_client(*_: Any, **__: Any) -> Any:
-            return recording_client(library, conversation, url, settings.headers)
+            return recording_client(library, conversation, endpoint)
 
         kind = SSETransport if conversation.transport == "sse" else StreamableHttpTransport
-        transport = kind(url, httpx_client_factory=http_client)
-    options = _answering(settings.answers) | ({"mode": "legacy"} if stack.is_new() and not discovers else {})
+        transport = kind(endpoint.url, httpx_client_factory=http_client)
+    options = _answering(endpoint.settings.answers) | ({"mode": "legacy"} if stack.is_new() and not discovers else {})
     return Client(transport, log_handler=_ignore, **options)
+
+
+def tool_of(listed: dict[str, Any]) -> Any:
+    return mcp.types.Tool.model_validate(listed)
 
 
 def bound_validation(session: Any) -> None:

@@ -6,38 +6,45 @@ import json
 import time
 from typing import Any
 
+from mcp_layers.clients.base import Attempt, Client, Endpoint
 from mcp_layers.clients.connection import Connection, HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.clients.frames import Frame
-from mcp_layers.clients.http import StreamableConnection
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.sse import SseConnection
+from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.stdio import StdioConnection
-from mcp_layers.clients.traffic import Conversation, Traffic
+from mcp_layers.clients.traffic import Conversation
 from mcp_layers.model import modern
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import Target, Transport
-from mcp_layers.runtime.backend import Server
 
 CLIENT_INFO = {"name": "mcp-layers", "version": "1"}
+
+
+_tokens = itertools.count(1)
+
+
+def asking_for_progress() -> dict[str, Any]:
+    """The `_meta` of a request."""
+    return {"progressToken": f"progress-{next(_tokens)}"}
 
 
 def cheap_method(revision: str) -> str:
     return "server/discover" if revision == MODERN else "ping"
 
 
-class Session:
-    def __init__(self, server: Server, transport: Transport, url: str, settings: Target, traffic: Traffic, revision: str) -> None:
-        self.server, self.settings = server, settings
-        self.capabilities = answers.capabilities(settings.answers)
-        """What we declare. Set it before the handshake."""
-        self.conversation = Conversation(traffic, transport, server.log, revision, "wire")
+class Session(Client):
+    def __init__(self, endpoint: Endpoint, revision: str, capabilities: dict[str, Any] | None = None) -> None:
+        super().__init__(endpoint)
+        self.capabilities = answers.capabilities(self.settings.answers) if capabilities is None else capabilities
+        """What we declare."""
+        self.conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, revision, "wire")
         self.connection: Connection
-        if transport == "stdio":
-            self.connection = StdioConnection(self.conversation, server)
+        if endpoint.transport == "stdio":
+            self.connection = StdioConnection(self.conversation, self.server)
         else:
-            web = SseConnection if transport == "sse" else StreamableConnection
-            self.connection = web(self.conversation, url, settings.headers, settings.timeout)
+            web = SseConnection if endpoint.transport == "sse" else StreamableConnection
+            self.connection = web(self.conversation, endpoint.url, endpoint.credentials, self.settings.timeout)
         self.connection.on_frame = self._answer_request
         self._last_used = time.monotonic()
         # Clear of the small ids that checks choose themselves.
@@ -46,6 +53,10 @@ class Session:
     @property
     def revision(self) -> str:
         return self.conversation.revision
+
+    @property
+    def is_up(self) -> bool:
+        return not self.connection.lost
 
     @property
     def idle(self) -> float:
@@ -63,10 +74,11 @@ class Session:
 
     def start(self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = True) -> Exchange:
         """Send any JSON value, or bytes as they are, without waiting."""
-        self._last_used = time.monotonic()
         usual: dict[str, str] = {}
-        if self.revision == MODERN and isinstance(method := as_object(message).get("method"), str):
-            usual = modern.routing_headers(method, as_object(message.get("params")))
+        if isinstance(method := as_object(message).get("method"), str):
+            self.endpoint.admit(method, params := as_object(message.get("params")))
+            usual = modern.routing_headers(method, params) if self.revision == MODERN else {}
+        self._last_used = time.monotonic()
         if not isinstance(message, bytes):
             text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
             message = text.encode("utf-8", "backslashreplace")
@@ -86,8 +98,28 @@ class Session:
     async def request(self, method: str, params: dict[str, Any] | None = None, timeout: float | None = None) -> Exchange:
         return await self.wait(self.start(self.message(method, params)), timeout)
 
+    async def ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
+        exchange = await self.request(method, params, timeout)
+        return Attempt(exchange.result, TimeoutError() if exchange.failure == "timeout" else None, [exchange])
+
+    async def close(self) -> None:
+        await self.connection.close()
+
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
         return await self.wait(self.start({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}))
+
+    @property
+    def cancels_by_closing(self) -> bool:
+        return self.revision == MODERN and self.conversation.transport == "http"
+
+    async def cancel(self, request: Exchange) -> None:
+        """As the revision and the transport have it."""
+        if not self.cancels_by_closing:
+            await self.notify("notifications/cancelled", {"requestId": request.message["id"], "reason": "The user gave up."})
+        elif not request.settled.is_set():
+            self.connection.abandon(request)
+        # Otherwise its stream stays open, as SDK clients leave it, and a response may still come.
+        request.settle()
 
     async def is_served(self, timeout: float | None = None) -> bool:
         """Whether a cheap request gets any answer, an error too."""

@@ -9,7 +9,6 @@ import httpx2
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, Http
 from mcp_layers.clients.http import WebConnection, origin
-from mcp_layers.clients.limits import LimitHit
 from mcp_layers.clients.traffic import Conversation
 
 
@@ -41,20 +40,6 @@ class SseConnection(WebConnection):
         else:
             super().on_event(exchange, event)
 
-    def carries_replies(self, http: Http) -> bool:
-        return not http.ok
-
     def answered(self, exchange: Exchange, http: Http) -> None:
         if exchange is not self.greeting:
             super().answered(exchange, http)
-
-    def finished(self, exchange: Exchange) -> None:
-        if not (exchange.is_request and exchange.http and exchange.http.ok):
-            exchange.settle()
-        if exchange is self.greeting:
-            self.lose("closed", "it ended the event stream")
-
-    def broke(self, exchange: Exchange, error: Exception) -> None:
-        super().broke(exchange, error)
-        if exchange is self.greeting:
-            self.lose("limit" if isinstance(error, LimitHit) else "closed", str(error))

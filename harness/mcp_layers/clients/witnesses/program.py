@@ -10,8 +10,9 @@ from typing import Any
 from mcp_layers.clients.witnesses.install import installed, job_for
 from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.runtime.backend import Unavailable, Workspace
+from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import telling_line
-from mcp_layers.runtime.process import Process, start
+from mcp_layers.runtime.process import Process
 
 _STARTING_SECONDS = 120
 _CLOSING_SECONDS = 2

@@ -5,21 +5,19 @@ import contextlib
 import json
 import signal
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.frameworks import advice, tools_fault
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.log import error_line, last_line
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
 
 STAYS_UP = rule("server.stays-up", "The server goes on running after every legal message.", rank=Rank.SURVIVAL)
 ANSWERS = rule(
@@ -42,8 +40,6 @@ RATE_LIMIT = rule(
     blames_server=False,
 )
 
-MOST_SETBACKS = 12
-"""A death counts one, and a silence three, since it costs a whole time-out."""
 IDLE_SECONDS = 30
 """After this long without a message, a server may end a session."""
 _EXIT_SECONDS = 2
@@ -88,21 +84,22 @@ async def _ends_soon(server: Server) -> bool:
     return server.status is not None
 
 
-async def notice_deaths(run: "TargetRun") -> None:
+async def notice_deaths(run: TargetRun) -> None:
     """Report what has ended between requests: a server, or its connection."""
-    for session in run.sessions.cut_off():
-        assert session.connection.lost
+    for session in list(run.sessions.shared.values()):
+        if not (session.connection.lost and run.sessions.is_live(session)):
+            continue
         failure, detail = session.connection.lost
         if failure == "closed" and run.settings.launched and await _ends_soon(session.server):
             continue
         if failure == "limit" or session.idle < IDLE_SECONDS:
-            run.noticed.append(_cut_off(session, failure, detail))
+            run.report(_cut_off(session, failure, detail))
             run.sessions.setbacks += 3
         await run.sessions.discard(session)
     for server in run.servers.ended():
         await server.wait()
         if server in run.servers:
-            run.noticed.append(await death(run, server))
+            run.report(await death(run, server))
 
 
 def _cut_off(session: Session, failure: str, detail: str) -> Problem:
@@ -114,7 +111,7 @@ def _cut_off(session: Session, failure: str, detail: str) -> Problem:
     return Problem(check=ANSWERS, subject="connection", message=message, actual=detail, evidence=evidence(latest))
 
 
-async def death(run: "TargetRun", server: Server) -> Problem:
+async def death(run: TargetRun, server: Server) -> Problem:
     """Blame a server that has ended on the message that ended it, and let the next client start another."""
     recent = run.servers.recent(server)
     how = how_it_ended(server.status or 0)
@@ -152,7 +149,7 @@ def _last_words(server: Server, mark: int) -> str:
     return crash_line(log) or last_line(log) or crash_line(server.log.since()) or "it logged nothing"
 
 
-def refused_credentials(run: "TargetRun", exchange: Exchange) -> Problem | None:
+def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
     challenged = exchange.http and "www-authenticate" in exchange.http.reply_headers
     if exchange.status != 401 and not (exchange.status == 403 and challenged):
         return None
@@ -165,6 +162,19 @@ def refused_credentials(run: "TargetRun", exchange: Exchange) -> Problem | None:
         hint='Give the target `headers = { Authorization = "Bearer ${TOKEN}" }`, with a token that the server accepts.',
         evidence=evidence(exchange),
     )
+
+
+async def judge_metadata(run: TargetRun, session: Session, refusal: Exchange) -> None:
+    """Of a server that has kept us out, since that needs no credentials."""
+    if refusal.status == 401 and not run.sessions.metadata_judged:
+        run.sessions.metadata_judged = True
+        if problem := await oauth.metadata_problem(session, refusal):
+            run.report(problem)
+
+
+def over_the_limit(exchange: Exchange) -> Problem:
+    message = f"for {exchange.title}, the server sent {exchange.detail}"
+    return Problem(check=WITHIN_LIMITS, subject=exchange.subject, message=message, evidence=evidence(exchange))
 
 
 def rate_limited(exchange: Exchange) -> Problem | None:
@@ -180,7 +190,7 @@ def rate_limited(exchange: Exchange) -> Problem | None:
     )
 
 
-async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Problem:
+async def examine(run: TargetRun, session: Session, exchange: Exchange) -> Problem:
     """Diagnose a request that got no response, and clear away what cannot be used any more."""
     server = session.server
     if await has_ended(server, exchange):
@@ -188,14 +198,14 @@ async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Pro
         await run.sessions.discard(session)
         return problem
     if refusal := refused_credentials(run, exchange):
-        await oauth.notice(run, session, exchange)
+        await judge_metadata(run, session, exchange)
         return refusal
     if limited := rate_limited(exchange):
         return limited
     run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
     if exchange.failure == "limit":
         run.sessions.setbacks += 3
-        problem = Problem(check=WITHIN_LIMITS, message=f"for {exchange.title}, the server sent {exchange.detail}")
+        problem = over_the_limit(exchange)
     elif exchange.failure == "timeout":
         run.sessions.setbacks += 3
         problem = await _silence(run, session, exchange)
@@ -206,16 +216,15 @@ async def examine(run: "TargetRun", session: Session, exchange: Exchange) -> Pro
     return replace(problem, subject=exchange.subject, evidence=evidence(exchange), severity=None if exchange.legal else "warning")
 
 
-async def recover(run: "TargetRun", session: Session) -> bool:
+async def recover(run: TargetRun, session: Session) -> bool:
     """After a time-out: whether the server still serves. If it does not, the next client gets another."""
     if await session.is_served():
         return True
-    await run.servers.stop(session.server)
-    await run.sessions.discard(session)
+    await run.sessions.retire(session)
     return False
 
 
-async def _silence(run: "TargetRun", session: Session, exchange: Exchange) -> Problem:
+async def _silence(run: TargetRun, session: Session, exchange: Exchange) -> Problem:
     log, children = exchange.log, session.server.children()
     serves = await recover(run, session)
     hint = "If it is only slow, raise `timeout`."
@@ -240,7 +249,7 @@ async def _silence(run: "TargetRun", session: Session, exchange: Exchange) -> Pr
     )
 
 
-async def _no_response(run: "TargetRun", exchange: Exchange) -> Problem:
+async def _no_response(run: TargetRun, exchange: Exchange) -> Problem:
     logged = await logged_error(exchange)
     if exchange.status == 404 and exchange.http and "Mcp-Session-Id" in exchange.http.headers:
         message = f"{exchange.title} got HTTP 404: the server has forgotten a live session"

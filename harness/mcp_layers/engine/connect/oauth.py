@@ -3,7 +3,7 @@
 import contextlib
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from mcp_layers.clients.exchange import Exchange, evidence
@@ -13,21 +13,10 @@ from mcp_layers.clients.limits import LimitHit
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.model.problem import Problem, show
 
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
-
 METADATA = "auth.oauth-metadata"
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
 _POINTER = re.compile(r'(?i)\bresource_metadata\s*=\s*(?:"([^"]*)"|([^\s,]+))')
-
-
-async def notice(run: "TargetRun", session: Session, refusal: Exchange) -> None:
-    """Judge the metadata of a server that has kept us out, since that needs no credentials."""
-    if refusal.status == 401 and not run.memo.get(__name__):
-        run.memo[__name__] = True
-        if problem := await metadata_problem(session, refusal):
-            run.noticed.append(problem)
 
 
 async def metadata_problem(session: Session, refusal: Exchange) -> Problem | None:

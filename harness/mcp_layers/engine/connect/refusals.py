@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
 from mcp_layers.clients.exchange import Exchange, evidence
@@ -10,16 +9,13 @@ from mcp_layers.clients.http import is_loopback, origin
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.sse import SseConnection
 from mcp_layers.clients.traffic import Traffic
-from mcp_layers.engine.connect import diagnosis, oauth
-from mcp_layers.engine.connect.greeting import Greeting, greet_on
+from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.greeting import Greeting, greet_on
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.model.settings import Transport
-from mcp_layers.runtime.log import error_line
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
 
 _TRANSPORT_NAMES = {"http": "Streamable HTTP", "sse": "SSE"}
 _SEARCH_SECONDS = 3
@@ -38,33 +34,16 @@ def redirect_of(exchange: Exchange) -> str:
         return ""
 
 
-async def of_second_client(run: "TargetRun", exchange: Exchange) -> Problem:
-    if limited := diagnosis.rate_limited(exchange):
-        return limited
-    stdio = exchange.conversation.transport == "stdio"
-    logged = await diagnosis.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
-    per_session = "Make a new server object and transport for each session."
-    return Problem(
-        check="server.many-clients",
-        message="a second copy of the server does not start" if stdio else "the server serves one client, and refuses a second",
-        expected=f"{exchange.title} succeeds, as it did for the first client",
-        actual=diagnosis.with_log(exchange.summary, logged),
-        hint="Each client starts its own copy, so none may need a fixed port or an exclusive lock." if stdio else per_session,
-        evidence=evidence(exchange),
-    )
-
-
-async def diagnose(run: "TargetRun", greeting: Greeting) -> Problem:
+async def diagnose(run: TargetRun, greeting: Greeting) -> Problem:
     """For the first greeting, when no revision could be agreed."""
     exchange = greeting.exchange
     if refusal := diagnosis.refused_credentials(run, exchange):
-        await oauth.notice(run, greeting.session, exchange)
+        await diagnosis.judge_metadata(run, greeting.session, exchange)
         return refusal
     if limited := diagnosis.rate_limited(exchange):
         return limited
     if exchange.failure == "limit":
-        message = f"for {exchange.title}, the server sent {exchange.detail}"
-        return Problem(check=diagnosis.WITHIN_LIMITS, subject=exchange.subject, message=message, evidence=evidence(exchange))
+        return diagnosis.over_the_limit(exchange)
     logged = await diagnosis.logged_error(exchange)
     problem = Problem(
         check="handshake.completes",
@@ -81,7 +60,7 @@ async def diagnose(run: "TargetRun", greeting: Greeting) -> Problem:
     return replace(problem, message=message or problem.message, hint=hint)
 
 
-async def _over_http(run: "TargetRun", greeting: Greeting, logged: str) -> tuple[str, str]:
+async def _over_http(run: TargetRun, greeting: Greeting, logged: str) -> tuple[str, str]:
     exchange, connection = greeting.exchange, greeting.session.connection
     assert exchange.http
     asked = f"{exchange.http.method} {urlsplit(exchange.http.url).path or '/'}"
@@ -107,7 +86,7 @@ async def _over_http(run: "TargetRun", greeting: Greeting, logged: str) -> tuple
     return got if not exchange.response else "", unknown
 
 
-async def _sse_endpoint(run: "TargetRun", greeting: Greeting, connection: SseConnection, got: str) -> tuple[str, str]:
+async def _sse_endpoint(run: TargetRun, greeting: Greeting, connection: SseConnection, got: str) -> tuple[str, str]:
     endpoint = connection.endpoint
     if origin(endpoint) != origin(connection.url):
         return f"the stream announces an endpoint on another origin, {endpoint}", "Announce a path, which clients resolve."
@@ -116,7 +95,7 @@ async def _sse_endpoint(run: "TargetRun", greeting: Greeting, connection: SseCon
     message = f"{got}, though the stream announces that endpoint"
     prefix = urlsplit(connection.url).path
     while prefix := prefix.rpartition("/")[0]:
-        session = _scout(run, greeting, connection.url, "sse")
+        session = _scout(greeting, connection.url, "sse")
         try:
             assert isinstance(session.connection, SseConnection)
             if await session.connection.open(_SEARCH_SECONDS):
@@ -127,16 +106,16 @@ async def _sse_endpoint(run: "TargetRun", greeting: Greeting, connection: SseCon
                 spring = f"Set spring.ai.mcp.server.base-url={prefix}."
                 return f"{message}: it lacks the prefix {prefix}", advice(run, "Announce the full path.", spring=spring)
         finally:
-            await session.connection.close()
+            await session.close()
     return message, "Announce the path at which messages are served."
 
 
-def _scout(run: "TargetRun", greeting: Greeting, url: str, transport: Transport) -> Session:
+def _scout(greeting: Greeting, url: str, transport: Transport) -> Session:
     """A session that no rule watches, since it may be at the wrong address."""
-    return Session(greeting.session.server, transport, url, run.settings, Traffic(), LEGACY[-1])
+    return Session(replace(greeting.session.endpoint, transport=transport, url=url, traffic=Traffic()), LEGACY[-1])
 
 
-async def _elsewhere(run: "TargetRun", greeting: Greeting) -> tuple[str, Transport] | None:
+async def _elsewhere(run: TargetRun, greeting: Greeting) -> tuple[str, Transport] | None:
     url = run.sessions.url_of(greeting.session.server)
     own = urlsplit(url).path
     base, parent = own.rstrip("/"), own.rstrip("/").rpartition("/")[0]
@@ -148,14 +127,14 @@ async def _elsewhere(run: "TargetRun", greeting: Greeting) -> tuple[str, Transpo
     places = [place for place in dict.fromkeys(places) if place != (own, run.backend.transport)]
 
     async def speaks(path: str, transport: Transport) -> bool:
-        session = _scout(run, greeting, with_path(url, path), transport)
+        session = _scout(greeting, with_path(url, path), transport)
         try:
             if isinstance(session.connection, SseConnection):
                 return await session.connection.open(_SEARCH_SECONDS) is None
             legacy = await greet_on(session, LEGACY[-1], _SEARCH_SECONDS)
             return bool(legacy.agreed or (legacy.exchange.response and (await greet_on(session, MODERN, _SEARCH_SECONDS)).agreed))
         finally:
-            await session.connection.close()
+            await session.close()
 
     answers = await asyncio.gather(*(speaks(*place) for place in places))
     return next((place for place, found in zip(places, answers, strict=True) if found), None)

@@ -1,24 +1,22 @@
 """Finds which revisions a server speaks, by asking for each as a new client."""
 
 import asyncio
+import itertools
 import os
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.clients.http import origin
-from mcp_layers.engine.connect import diagnosis, refusals
-from mcp_layers.engine.connect.greeting import Greeting, greet_on
+from mcp_layers.engine.connect import diagnosis, opening, refusals
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.greeting import Greeting, greet_on
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model import modern
 from mcp_layers.model.problem import Blocked, Found, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 from mcp_layers.runtime.log import telling_line
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
 
 NO_REDIRECT = rule(
     "http.no-redirect",
@@ -36,16 +34,16 @@ DISCOVER_TOLERATED = rule(
 _FIRST, _AFTER_DISCOVER = LEGACY[-1], LEGACY[-2]
 
 
-async def connect(run: "TargetRun") -> None:
+async def connect(run: TargetRun) -> None:
     """Fill in `run.sessions`, once. If no revision can be agreed, raise Found, and from then on Blocked."""
-    if not run.memo.get(__name__):
-        run.memo[__name__] = True
+    if not run.sessions.asked_all:
+        run.sessions.asked_all = True
         await _ask_all(run)
     if not run.sessions.spoken:
         raise Blocked("the handshake failed")
 
 
-async def _ask_all(run: "TargetRun") -> None:
+async def _ask_all(run: TargetRun) -> None:
     sessions = run.sessions
     first = sessions.greetings[_FIRST] = await _past_redirect(run, sessions.greetings[_FIRST])
     problem = None if first.agreed or MODERN in sessions.greetings else await refusals.diagnose(run, first)
@@ -74,7 +72,7 @@ def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None
     )
 
 
-async def _past_redirect(run: "TargetRun", first: Greeting, hops: int = 5) -> Greeting:
+async def _past_redirect(run: TargetRun, first: Greeting, hops: int = 5) -> Greeting:
     exchange, target = first.exchange, refusals.redirect_of(first.exchange)
     if not (hops and exchange.http and exchange.status in (307, 308) and origin(target) == origin(exchange.http.url)):
         return first
@@ -83,12 +81,12 @@ async def _past_redirect(run: "TargetRun", first: Greeting, hops: int = 5) -> Gr
     path = urlsplit(target).path + "?…" * bool(urlsplit(target).query)
     message = f"{urlsplit(exchange.http.url).path} redirects to {path} with HTTP {exchange.status}"
     hint = f"Give clients the address with {path}, or serve both."
-    run.noticed.append(Problem(check=NO_REDIRECT, message=message, hint=hint, evidence=evidence(exchange)))
+    run.report(Problem(check=NO_REDIRECT, message=message, hint=hint, evidence=evidence(exchange)))
     await run.sessions.discard(first.session)
-    return await _past_redirect(run, await run.sessions.greet(_FIRST), hops - 1)
+    return await _past_redirect(run, await opening.greet(run, _FIRST), hops - 1)
 
 
-async def _ask_the_rest(run: "TargetRun", first: Greeting) -> None:
+async def _ask_the_rest(run: TargetRun, first: Greeting) -> None:
     sessions = run.sessions
     # Side by side only on separate processes, and only once the first has shown that the server works.
     side_by_side = first.agreed and run.backend.transport == "stdio"
@@ -102,14 +100,15 @@ async def _ask_the_rest(run: "TargetRun", first: Greeting) -> None:
     problems = await asyncio.gather(*map(ask, asked))
     if first.agreed and any(not sessions.greetings[revision].agreed for revision in LEGACY if revision in sessions.greetings):
         # Either it refuses that revision, or it refuses any second client.
-        await sessions.discard(await sessions.open(first.agreed))
+        await sessions.discard(await opening.new_session(run, first.agreed))
         if sessions.exclusive:
             problems = [await ask(revision) for revision in asked]
-    run.noticed += [problem for found in problems for problem in found]
+    for problem in itertools.chain(*problems):
+        run.report(problem)
 
 
-async def _ask(run: "TargetRun", revision: str) -> list[Problem]:
-    greeting = run.sessions.greetings[revision] = await run.sessions.greet(revision)
+async def _ask(run: TargetRun, revision: str) -> list[Problem]:
+    greeting = run.sessions.greetings[revision] = await opening.greet(run, revision)
     exchange = greeting.exchange
     lost = (
         [await diagnosis.examine(run, greeting.session, exchange)]
@@ -120,12 +119,12 @@ async def _ask(run: "TargetRun", revision: str) -> list[Problem]:
     return lost
 
 
-async def _ask_modern(run: "TargetRun", first: Greeting) -> list[Problem]:
+async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
     """As a 2026-07-28 client does: `server/discover`, and if that is refused, `initialize` on the same connection."""
     sessions, settings = run.sessions, run.settings
     stdio = run.backend.transport == "stdio"
     # An old stdio server may ignore the probe, so wait only about as long as a start can take.
-    probe = await sessions.greet(MODERN, patience=3 * first.exchange.seconds + settings.timeout if stdio else None)
+    probe = await opening.greet(run, MODERN, patience=3 * first.exchange.seconds + settings.timeout if stdio else None)
     session, discover = probe.session, probe.exchange
     sessions.greetings[MODERN] = probe
     if probe.agreed or not first.agreed or not discover.method:
@@ -133,8 +132,7 @@ async def _ask_modern(run: "TargetRun", first: Greeting) -> list[Problem]:
         return await _ask(run, _AFTER_DISCOVER)
     if await diagnosis.has_ended(session.server, discover):
         problem = _not_tolerated(run, probe, f"the server {diagnosis.how_it_ended(session.server.status or 0)} on it")
-        await run.servers.stop(session.server)
-        await sessions.discard(session)
+        await sessions.retire(session)
         return [problem, *await _ask(run, _AFTER_DISCOVER)]
     if not stdio:
         await sessions.discard(session)
@@ -154,7 +152,7 @@ async def _ask_modern(run: "TargetRun", first: Greeting) -> list[Problem]:
     return [_not_tolerated(run, probe, f"after it, initialize fails ({fallback.exchange.summary})")]
 
 
-def _judge_refusal(run: "TargetRun", probe: Greeting) -> list[Problem]:
+def _judge_refusal(run: TargetRun, probe: Greeting) -> list[Problem]:
     discover = probe.exchange
     if limited := diagnosis.rate_limited(discover):
         return [limited]
@@ -168,7 +166,7 @@ def _judge_refusal(run: "TargetRun", probe: Greeting) -> list[Problem]:
     return [_not_tolerated(run, probe, discover.summary)]
 
 
-def _not_tolerated(run: "TargetRun", probe: Greeting, outcome: str, *, harmless: bool = False) -> Problem:
+def _not_tolerated(run: TargetRun, probe: Greeting, outcome: str, *, harmless: bool = False) -> Problem:
     discover = probe.exchange
     spring = "Spring AI's STATELESS mode does this up to 2.0.1. Upgrade, or set spring.ai.mcp.server.protocol=STREAMABLE."
     return Problem(

@@ -4,20 +4,18 @@ import asyncio
 import contextlib
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.connect import opening
 from mcp_layers.engine.connect.diagnosis import STAYS_UP, has_ended, how_it_ended
-from mcp_layers.engine.connect.greeting import Greeting
 from mcp_layers.engine.frameworks import advice, recognise
+from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.runtime.crashes import crash_line, usage
 from mcp_layers.runtime.log import last_line
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
 
 ANSWERS = rule("start.answers", "The server starts, and answers within `startup_timeout`.", layer="setup")
 PROMPTLY = rule(
@@ -33,16 +31,16 @@ _RUNNING_SERVER_SECONDS = 3
 _LISTENS = re.compile(r"(?i)(?:running|listening|started|serving) (?:on|at)\b.{0,60}?(?::|port\D{0,6})(\d{2,5})\b")
 
 
-async def start(run: "TargetRun") -> None:
+async def start(run: TargetRun) -> None:
     """Launch the server and send `initialize`. Raise Found if it never answers, and Unavailable."""
     settings, sessions = run.settings, run.sessions
     waits = settings.launched or "startup_timeout" in settings.model_fields_set
     patience = settings.startup_timeout if waits else _RUNNING_SERVER_SECONDS
-    first = await sessions.greet(LEGACY[-1], patience=patience)
+    first = await opening.greet(run, LEGACY[-1], patience=patience)
     if first.exchange.failure == "timeout" and not waits and not first.answered:
         # It is there, and merely slow.
         await sessions.discard(first.session)
-        first = await sessions.greet(LEGACY[-1], patience=settings.timeout)
+        first = await opening.greet(run, LEGACY[-1], patience=settings.timeout)
     server, exchange = first.session.server, first.exchange
     sessions.greetings[LEGACY[-1]] = first
     run.facts.server["transport"] = run.backend.transport
@@ -57,15 +55,15 @@ async def start(run: "TargetRun") -> None:
             raise Found(problem)
         if ended:
             message = f"{problem.message} initialize, though it answers server/discover"
-            run.noticed.append(replace(problem, check=STAYS_UP, subject="initialize", message=message, hint=""))
+            run.report(replace(problem, check=STAYS_UP, subject="initialize", message=message, hint=""))
     elif not server.url and exchange.seconds > _CLIENTS_WAIT_SECONDS:
         hint = "Serve the transport first, and do slow work when a tool needs it."
-        run.noticed.append(Problem(check=PROMPTLY, message=f"the first answer took {exchange.seconds:.0f} s", hint=hint))
+        run.report(Problem(check=PROMPTLY, message=f"the first answer took {exchange.seconds:.0f} s", hint=hint))
 
 
-async def _speaks_only_modern(run: "TargetRun", first: Greeting) -> bool:
+async def _speaks_only_modern(run: TargetRun, first: Greeting) -> bool:
     await run.sessions.discard(first.session)
-    modern = await run.sessions.greet(MODERN, patience=_second_chance(run))
+    modern = await opening.greet(run, MODERN, patience=_second_chance(run))
     if not modern.agreed:
         await run.sessions.discard(modern.session)
         return False
@@ -73,11 +71,11 @@ async def _speaks_only_modern(run: "TargetRun", first: Greeting) -> bool:
     return True
 
 
-def _second_chance(run: "TargetRun") -> float:
+def _second_chance(run: TargetRun) -> float:
     return min(run.settings.startup_timeout, run.settings.timeout)
 
 
-async def _never_answered(run: "TargetRun", first: Greeting, patience: float, ended: bool) -> Problem:
+async def _never_answered(run: TargetRun, first: Greeting, patience: float, ended: bool) -> Problem:
     server, exchange = first.session.server, first.exchange
     log = server.log.since()
     printed = "\n".join(frame.text(2000) for frame in exchange.frames[-100:])
@@ -115,7 +113,7 @@ def _where_it_listens(log: str, url: str) -> str:
     return f"Its log says that it listens on port {match[1]}. Pass it {{port}}, or put that port in `url`."
 
 
-async def _silent_on_stdio(run: "TargetRun", first: Greeting, output: str, patience: float) -> tuple[str, str]:
+async def _silent_on_stdio(run: TargetRun, first: Greeting, output: str, patience: float) -> tuple[str, str]:
     message = f"the server did not answer initialize within {patience:g} s"
     if first.exchange.failure == "closed":
         return "the server closed stdout before it answered", "stdout carries the protocol, so it must stay open."
@@ -129,7 +127,7 @@ async def _silent_on_stdio(run: "TargetRun", first: Greeting, output: str, patie
     return message, "Flush stdout after each message. Raise `startup_timeout` if it needs longer."
 
 
-async def _answers_with_header_framing(run: "TargetRun", body: bytes) -> bool:
+async def _answers_with_header_framing(run: TargetRun, body: bytes) -> bool:
     server = await run.servers.get()
     assert server.stdin and server.stdout
     try:

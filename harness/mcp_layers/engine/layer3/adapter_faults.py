@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_layers.agent.transcript import Use, estimated_tokens
+from mcp_layers.clients.base import told
 from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.fastmcp import stack
-from mcp_layers.clients.fastmcp.client import told
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.matching import Reply, same, unmet
 from mcp_layers.model.problem import Problem, show

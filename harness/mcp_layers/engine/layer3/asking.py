@@ -25,15 +25,15 @@ class Question:
 
 
 async def ask(agent: Agent, question: Question, trials: int = 1) -> list[Transcript]:
-    run = agent.server.run
+    run = agent.server._run
     if run.options.model == "scripted":
         raise NotApplicable(NO_MODEL)
     if run.options.model == "replay":
         return await _replay(agent, question, trials)
-    if problem := await control_fault(run):
-        run.noticed.append(problem)
+    if problem := await control_fault(agent.server):
+        run.report(problem)
         raise Blocked("the model failed with our control tool")
-    async with live_model(run) as model:
+    async with live_model(agent.server) as model:
         assert run.model
         name = run.model.name or getattr(model, "model_name", None) or getattr(model, "model", None) or run.model.fixture
         run.facts.model, run.facts.model_name = "live", str(name)
@@ -42,9 +42,9 @@ async def ask(agent: Agent, question: Question, trials: int = 1) -> list[Transcr
 
 async def record(agent: Agent, question: Question, transcripts: list[Transcript]) -> None:
     """If the run records. This replaces what was recorded before, so first rule out a fault of the endpoint."""
-    run = agent.server.run
+    run = agent.server._run
     if run.options.model == "record":
-        recorder = Recorder(run, agent.box)
+        recorder = Recorder(agent.server, agent.box)
         await recorder.save(recorder.entry(question.prompt, question.system, question.only), transcripts)
 
 
@@ -70,15 +70,15 @@ async def _side_by_side(agent: Agent, question: Question, models: list[Any]) -> 
 async def _replay(agent: Agent, question: Question, trials: int) -> list[Transcript]:
     from mcp_layers.agent import loop
 
-    run = agent.server.run
-    recorder = Recorder(run, agent.box)
+    run = agent.server._run
+    recorder = Recorder(agent.server, agent.box)
     entry = recorder.find(recorder.entry(question.prompt, question.system, question.only), trials)
     run.facts.model, run.facts.model_name = "replayed", entry.model
     recorded = entry.trials[:trials]
     transcripts = await _side_by_side(agent, question, [loop.Playback(replies=_said(turns)) for turns in recorded])
     for transcript, then in zip(transcripts, recorded, strict=True):
         if len(_said(transcript.turns)) > len(_said(then)):
-            raise Found(stale(run, f"its conversation on {show(question.prompt, 100)} ends too early"))
+            raise Found(stale(agent.server, f"its conversation on {show(question.prompt, 100)} ends too early"))
         now = {turn.call_id: turn for turn in recorder.as_saved(transcript) if turn.role == "tool"}
         for use in transcript.uses:
             earlier = next((turn for turn in then if turn.role == "tool" and turn.call_id == use.id), None)

@@ -1,4 +1,4 @@
-"""Before a real model judges a server, it must show on a tool of ours that it can call one at all."""
+"""The live model, the control tool that it is tried on, and the faults that are its endpoint's."""
 
 import re
 from collections.abc import AsyncIterator, Collection
@@ -6,15 +6,13 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript
-from mcp_layers.clients.fastmcp.client import told
-from mcp_layers.engine.layer3.toolbox import INSTALLED
-from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import check, rule
-from mcp_layers.engine.sdk_clients import need
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.clients.base import told
+from mcp_layers.engine.layer3.toolbox import need
+from mcp_layers.engine.registry import rule
 from mcp_layers.engine.user_code import MODEL_FIXTURE
-from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, show
-from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.engine.view import TargetView, per_target
+from mcp_layers.model.problem import Blocked, Found, Problem, show
+from mcp_layers.model.result import Evidence
 
 CALLS_TOOLS = "endpoint.calls-tools"
 ANSWERS = rule("endpoint.answers", "The model's endpoint answers each request in full.", layer="layer3", blames_server=False)
@@ -40,9 +38,10 @@ _STATUS_HINTS = {
 
 
 @asynccontextmanager
-async def live_model(run: TargetRun) -> AsyncIterator[Any]:
+async def live_model(target: TargetView) -> AsyncIterator[Any]:
+    run = target._run
     assert run.model
-    await need(run, "loop", INSTALLED)
+    need(target, "agent.loop")
     from mcp_layers.agent import loop
 
     if run.model.fixture:
@@ -53,7 +52,7 @@ async def live_model(run: TargetRun) -> AsyncIterator[Any]:
             raise Found(Problem(check=MODEL_FIXTURE, subject=run.model.fixture, message=message))
         yield run.chat_model
     else:
-        await need(run, "endpoint", INSTALLED)
+        need(target, "agent.endpoint")
         from mcp_layers.agent import endpoint
 
         async with endpoint.chat_model(run.model, responses=_ON_RESPONSES in run.workspace.shared) as model:
@@ -68,48 +67,31 @@ def control_tool() -> Any:
     return loop.fixed_tool(_TOOL, "Look up the code word for a topic.", schema, f"The code word is {_CODE_WORD}.")
 
 
-@check(
-    CALLS_TOOLS,
-    layer="layer3",
-    order=30,
-    rank=Rank.CONNECTION,
-    blames_server=False,
-    needs_model=True,
-    when=lambda target: bool(target.scenarios),
-)
-async def calls_tools(server: Probe) -> AsyncIterator[Problem]:
-    """The model calls a control tool of ours, and repeats its result."""
-    source = server.options.model
-    if source in ("scripted", "replay"):
-        raise NotApplicable(NO_MODEL if source == "scripted" else "the model is replayed, and passed this when it was recorded")
-    if problem := await control_fault(server.run):
-        yield problem
-
-
-async def control_fault(run: TargetRun) -> Problem | None:
-    """Found out once for all the targets of a process."""
-    from_fixture = run.model and run.model.fixture
-    known = run.memo if from_fixture else run.workspace.shared
+@per_target
+async def control_fault(target: TargetView) -> Problem | None:
+    """Found out once for all the targets of a process, unless each has its own model from a fixture."""
+    run = target._run
+    known = {} if run.model and run.model.fixture else run.workspace.shared
     if CALLS_TOOLS not in known:
-        known[CALLS_TOOLS] = await _on_either_api(run)
+        known[CALLS_TOOLS] = await _on_either_api(target)
     problem: Problem | None = known[CALLS_TOOLS]
     return problem
 
 
-async def _on_either_api(run: TargetRun) -> Problem | None:
+async def _on_either_api(target: TargetView) -> Problem | None:
     """Some models take tools only on the Responses API. Trying it tells which, for any name and behind any gateway."""
-    first = await _control(run)
+    run, first = target._run, await _control(target)
     if run.model and not run.model.fixture and not first.uses and status_of(first) in (400, 404, 405):
         run.workspace.shared[_ON_RESPONSES] = True
-        second = await _control(run)
+        second = await _control(target)
         if second.uses or not second.refusal or re.search(r"(?i)/responses|responses api", str(first.refusal)):
             return _fault_in_control(second)
     return _fault_in_control(first)
 
 
-async def _control(run: TargetRun) -> Transcript:
+async def _control(target: TargetView) -> Transcript:
     """The last try."""
-    async with live_model(run) as model:
+    async with live_model(target) as model:
         from mcp_layers.agent import loop
 
         for _ in range(_TRIES):

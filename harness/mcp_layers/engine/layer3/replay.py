@@ -8,7 +8,7 @@ from mcp_layers.agent.recording import BadRecording, Entry
 from mcp_layers.agent.transcript import Transcript
 from mcp_layers.engine.layer3.toolbox import Toolbox
 from mcp_layers.engine.registry import rule
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Found, Problem, show
 from mcp_layers.model.result import Turn
 from mcp_layers.runtime.locks import locked
@@ -21,19 +21,25 @@ CURRENT = rule(
 )
 
 
-def stale(run: TargetRun, reason: str, actual: str = "") -> Problem:
-    assert run.model
-    message = f"the recording {run.model.recording} is stale: {reason}"
+def stale(target: TargetView, reason: str, actual: str = "") -> Problem:
+    model = target._run.model
+    assert model
+    message = f"the recording {model.recording} is stale: {reason}"
     return Problem(check=CURRENT, message=message, actual=actual, hint="Record it again, with --mcp-model=record.")
 
 
+@per_target
+def _saved_in_this_run(target: TargetView) -> list[Entry]:
+    return []
+
+
 class Recorder:
-    def __init__(self, run: TargetRun, box: Toolbox) -> None:
+    def __init__(self, target: TargetView, box: Toolbox) -> None:
+        run = target._run
         assert run.model and run.model.recording
-        self._run, self._box = run, box
+        self._target, self._run, self._box = target, run, box
         self._name, self._path = run.model.recording, run.options.folder / run.model.recording
-        self._saved: list[Entry] = run.memo.setdefault(Recorder, [])
-        """In this run, for this target."""
+        self._saved = _saved_in_this_run(target)
 
     def entry(self, prompt: str, system: str | None, only: Collection[str] | None) -> Entry:
         redacted = self._run.redactor.text
@@ -68,7 +74,7 @@ class Recorder:
             reason = _difference(asked[0].tools, wanted.tools)
         else:
             reason = f"it has no conversation with the prompt {show(wanted.prompt, 100)} and this system prompt"
-        raise Found(stale(self._run, reason))
+        raise Found(stale(self._target, reason))
 
     async def save(self, entry: Entry, transcripts: list[Transcript]) -> None:
         """It replaces what earlier runs recorded for this target and prompt."""

@@ -1,18 +1,20 @@
 """The server's tools as the adapter converts them, and the way from an agent's call to the server."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use
-from mcp_layers.checks.layer2.clients.fastmcp import call_fault, listing_fault, sdk_listing
-from mcp_layers.clients.exchange import as_objects
-from mcp_layers.clients.fastmcp.client import Attempt, Work, told
+from mcp_layers.clients.base import Attempt, Unusable, told
+from mcp_layers.clients.exchange import Exchange, as_objects
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.clients.fastmcp.client import Work
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
-from mcp_layers.engine.repeats import repeatable
-from mcp_layers.engine.sdk_clients import need, shared_client
+from mcp_layers.engine.sdk_clients import fastmcp_client, unusable
+from mcp_layers.engine.sdk_faults import call_fault, listing_fault
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.result import Turn
@@ -36,29 +38,39 @@ class Toolbox:
     """Why each tool that is only listed could not be converted."""
 
 
+def need(target: TargetView, part: stack.Part) -> None:
+    """Raise Blocked, and report why, unless this part of the stack can be imported."""
+    try:
+        stack.load(part)
+    except Unusable as lack:
+        target._run.report(unusable(lack, INSTALLED))
+        raise Blocked(str(lack)) from None
+
+
+@per_target
 async def toolbox(server: Probe) -> Toolbox:
-    """Listed and converted once. Raise NotApplicable if there are no tools."""
-    run = server.run
-    if run.options.model == "scripted":
-        run.facts.model = "scripted"
-    if Toolbox not in run.memo:
-        if not await server.tools():
-            raise NotApplicable("the server offers no tools")
-        listing = await sdk_listing(server, "tools/list")
-        if problem := listing_fault(listing, "tools/list"):
-            run.noticed.append(problem)
-            raise Blocked(problem.message)
-        await need(run, "loop", INSTALLED)
-        run.memo[Toolbox] = await _converted(listing, (await shared_client(run).link()).client)
-    box: Toolbox = run.memo[Toolbox]
+    """Raise NotApplicable if there are no tools."""
+    if server.options.model == "scripted":
+        server.facts.model = "scripted"
+    if not await server.tools():
+        raise NotApplicable("the server offers no tools")
+    client = fastmcp_client(server)
+    listing = await client.ask("tools/list")
+    if problem := listing_fault(client, listing, "tools/list"):
+        server._run.report(problem)
+        raise Blocked(problem.message)
+    need(server, "agent.loop")
+    box = await _converted(listing, (await client.connected()).client)
+    server._run.gate.learn(box.listed, newest=False)
     return box
 
 
 async def _converted(listing: Attempt, client: Any) -> Toolbox:
     from mcp_layers.agent import loop
+    from mcp_layers.clients.fastmcp import sdk
 
     box = Toolbox({tool["name"]: tool for page in listing.requests for tool in as_objects(page.result.get("tools"))})
-    for tool in listing.value:
+    for tool in map(sdk.tool_of, listing.value):
         try:
             if _is_vast(box.listed[tool.name].get("inputSchema")):
                 raise OverflowError(f"with its references written out, it has more than {_MOST_SUBSCHEMAS:,} subschemas")
@@ -84,27 +96,13 @@ def _is_vast(schema: Any) -> bool:
     return True
 
 
-Permits = Callable[[str, dict[str, Any]], bool]
-
-
-async def permissions(server: Probe, declared: Collection[Step] = ()) -> Permits:
-    """Whether a call is safe: any call of a tool that we may call freely, a repeatable declared call, or one of `declared`."""
-    box = await toolbox(server)
-    steps = [*declared, *(Step(tool=call.tool, arguments=call.arguments) for call in (await repeatable(server)).values())]
-
-    def permits(name: str, arguments: dict[str, Any]) -> bool:
-        named = any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in steps)
-        return named or server.may_call_freely(box.listed[name])
-
-    return permits
-
-
 class Agent:
     """Runs the loop on a target. A fault of layer 2 that it meets raises Found."""
 
-    def __init__(self, server: Probe, box: Toolbox, permits: Permits, declared: Collection[Step] = ()) -> None:
-        self.server, self.box, self.permits = server, box, permits
-        self._declared: list[Step | Call] = [*declared, *server.settings.calls]
+    def __init__(self, server: Probe, box: Toolbox, asked_for: Collection[Step] = (), withheld: Collection[str] = ()) -> None:
+        """Besides the calls that we may make ourselves, it runs those that are `asked_for`, and never a `withheld` tool."""
+        self.server, self.box, self.asked_for, self.withheld = server, box, asked_for, withheld
+        self._declared: list[Step | Call] = [*asked_for, *server.settings.calls]
         self._turn = asyncio.Lock()
 
     async def run(
@@ -125,15 +123,26 @@ class Agent:
     def is_declared(self, use: Use) -> bool:
         return any(one.tool == use.name and same(one.arguments, use.arguments) for one in self._declared)
 
+    async def repeat_directly(self, use: Use, *, invented: bool) -> Exchange | None:
+        """Through our own client, unless the tool changes something."""
+        gate = self.server._run.gate
+        is_safe = gate.permits(use.name, use.arguments)
+        if gate.changes_something(use.name) or (gate.is_destructive(use.name) and not is_safe):
+            return None
+        with gate.for_the_user():
+            return await self.server.call(use.name, use.arguments, invented=invented)
+
     async def _dispatch(self, use: Use, call: Work) -> Attempt | None:
         server, name = self.server, use.name
-        if not (self.permits(name, use.arguments) and same(use.arguments, use.passed_on)):
+        permitted = name not in self.withheld and server._run.gate.permits(name, use.arguments, self.asked_for)
+        if not (permitted and same(use.arguments, use.passed_on)):
             return None
         timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
         # A diagnosis may disconnect the client, which another trial must not be using then.
         async with self._turn:
-            attempt = await shared_client(server.run).attempt(call, timeout)
+            client = fastmcp_client(server)
+            attempt = await client.attempt(lambda sdk: sdk.attempt(call, timeout))
             server.facts.used("adapter", name)
-            if problem := await call_fault(server, attempt, invented=not self.is_declared(use), timeout=timeout):
+            if problem := await call_fault(server, client, attempt, invented=not self.is_declared(use), timeout=timeout):
                 raise Found(problem)
         return attempt

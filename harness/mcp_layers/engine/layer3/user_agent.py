@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, calling
-from mcp_layers.checks.layer3.scenarios.experiments import of_refusal
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments
 from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import fault_of_endpoint, written_call
+from mcp_layers.engine.layer3.refusals import of_refusal
 from mcp_layers.engine.layer3.replay import stale
-from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
+from mcp_layers.engine.layer3.toolbox import Agent, toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import Found, show
 from mcp_layers.model.settings import Step, matches_any
@@ -40,9 +40,9 @@ class AgentRun:
 async def run_for_a_test(server: Probe, question: Question, script: Script | None, allow: Sequence[str]) -> AgentRun:
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
     box = await toolbox(server)
-    allowed = [name for name in box.adapted if matches_any(name, allow) and not server.denies(name)]
+    allowed = [name for name in box.adapted if matches_any(name, allow) and not server._run.gate.denies(name)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
-    agent = Agent(server, box, await permissions(server, steps), steps)
+    agent = Agent(server, box, steps)
     if script is None:
         transcript = await _with_the_model(agent, question)
     else:
@@ -58,7 +58,6 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
 
 
 async def _with_the_model(agent: Agent, question: Question) -> Transcript:
-    run = agent.server.run
     [transcript] = await ask(agent, question)
     if transcript.refusal:
         raise Found(await of_refusal(transcript, question, agent))
@@ -69,5 +68,7 @@ async def _with_the_model(agent: Agent, question: Question) -> Transcript:
         if use.recorded is not None:
             # Only the test knows whether the recorded answer still follows.
             actual = f"{show(use.shown)}, where it gave {show(use.recorded)}"
-            run.noticed.append(replace(stale(run, f"{use.name} now gives another result", actual), severity="warning"))
+            agent.server._run.report(
+                replace(stale(agent.server, f"{use.name} now gives another result", actual), severity="warning")
+            )
     return transcript

@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.clients.http import WebConnection, changed
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
-from mcp_layers.engine.connect.greeting import greet_on
-from mcp_layers.engine.listing import declared_lists
+from mcp_layers.engine.greeting import greet_on
+from mcp_layers.engine.known_calls import repeatable
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.repeats import repeatable
-from mcp_layers.model import modern
+from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL, MODERN
@@ -30,7 +28,11 @@ def _credentials(target: Target) -> list[str]:
     return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]
 
 
-_IF_PROTECTED: dict[str, Any] = {"order": 81, "transports": {"http", "sse"}, "when": lambda target: bool(_credentials(target))}
+_IF_PROTECTED: dict[str, Any] = {
+    "phase": Phase.DAMAGING,
+    "transports": {"http", "sse"},
+    "when": lambda target: bool(_credentials(target)),
+}
 
 
 @check("auth.required", revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
@@ -38,7 +40,7 @@ async def required(server: Probe) -> AsyncIterator[Problem]:
     """A server for which credentials are configured refuses a declared call without them."""
     server.once_for_each_era()
     without = dict.fromkeys(_credentials(server.settings))
-    tried = await _try_with(server, without)
+    tried = await _try_with(server, server.revision, None)
     if not any(_got_in(server, exchange) for exchange in tried):
         if borrowed := await _in_anothers_session(server, without):
             message = f"{borrowed.title} succeeds without credentials, in a session that was opened with them"
@@ -61,11 +63,9 @@ async def required(server: Probe) -> AsyncIterator[Problem]:
 async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
     """A server that needs credentials answers invalid ones with 401."""
     server.once_for_each_era()
-    names = _credentials(server.settings)
-    if all(_got_in(server, exchange) for exchange in await _try_with(server, dict.fromkeys(names))):
+    if all(_got_in(server, exchange) for exchange in await _try_with(server, server.revision, None)):
         raise NotApplicable("the server needs no credentials")
-    schemes = {name: match[0] if (match := re.match(r"\w+ ", server.settings.headers[name])) else "" for name in names}
-    tried = await _try_with(server, {name: f"{scheme}{_NOT_A_TOKEN}" for name, scheme in schemes.items()})
+    tried = await _try_with(server, server.revision, _NOT_A_TOKEN)
     refused = [exchange for exchange in tried if not _got_in(server, exchange)]
     if not refused:
         hint = "Verify the token, and not only that there is one."
@@ -83,7 +83,7 @@ async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
 @check(oauth.METADATA, spec="basic/authorization/authorization-server-discovery#authorization-server-location", **_IF_PROTECTED)
 async def oauth_metadata(server: Probe) -> AsyncIterator[Problem]:
     """A 401 leads to OAuth metadata that names this server as its resource, and an authorization server."""
-    tried = await _try_with(server, dict.fromkeys(_credentials(server.settings)))
+    tried = await _try_with(server, server.revision, None)
     if not (refusal := next((exchange for exchange in tried if exchange.status == 401), None)):
         raise NotApplicable("the server never answers 401")
     async with server.throwaway() as client:
@@ -108,31 +108,30 @@ def _admitted(exchange: Exchange, message: str, hint: str) -> Problem:
 
 async def _requests(server: Probe) -> list[tuple[str, dict[str, Any] | None, dict[str, str]]]:
     """A repeatable declared call of each tool, or else a list, with the headers that it needs."""
-    tools = await server.tools()
     calls = {call.tool: call.arguments for call in (await repeatable(server)).values() if not call.error}
     if not calls:
-        return [(next(iter(declared_lists(server)), server.cheap_method), None, {})]
-    schemas = {name: tools[name].get("inputSchema") if server.revision == MODERN else None for name in calls}
+        return [(next(iter(server.declared_lists), server.cheap_method), None, {})]
     return [
-        ("tools/call", {"name": name, "arguments": arguments}, dict(modern.parameter_headers(schemas[name], arguments)))
-        for name, arguments in calls.items()
+        ("tools/call", {"name": name, "arguments": given}, await server.call_headers(name, given))
+        for name, given in calls.items()
     ]
 
 
-async def _try_with(server: Probe, credentials: HeaderChanges) -> list[Exchange]:
-    """How a new client with these credentials fares: the handshake that failed, or else each request."""
-    key = __name__, server.revision, *credentials.values()
-    if key not in server.run.memo:
-        requests = await _requests(server)
-        async with _stranger(server, credentials) as session:
-            greeting = await greet_on(session, server.revision, server.settings.timeout)
-            if greeting.agreed and server.revision != MODERN:
-                await session.confirm()
-            # From 2026-07-28 on, a request does not depend on the one before it.
-            goes_on = greeting.agreed or (server.revision == MODERN and greeting.exchange.method)
-            server.run.memo[key] = [await _ask(session, *request) for request in requests] if goes_on else [greeting.exchange]
-    tried: list[Exchange] = server.run.memo[key]
-    return tried
+@per_target
+async def _try_with(server: Probe, revision: str, token: str | None) -> list[Exchange]:
+    """How a new client with this token, or with none, fares: the handshake that failed, or else each request."""
+    credentials: dict[str, str | None] = {}
+    for name in _credentials(server.settings):
+        scheme = re.match(r"\w+ ", server.settings.headers[name])
+        credentials[name] = token and f"{scheme[0] if scheme else ''}{token}"
+    requests = await _requests(server)
+    async with server.stranger(credentials) as session:
+        greeting = await greet_on(session, revision, server.settings.timeout)
+        if greeting.agreed and revision != MODERN:
+            await session.confirm()
+        # From 2026-07-28 on, a request does not depend on the one before it.
+        goes_on = greeting.agreed or (revision == MODERN and greeting.exchange.method)
+        return [await _ask(session, *request) for request in requests] if goes_on else [greeting.exchange]
 
 
 async def _in_anothers_session(server: Probe, without: HeaderChanges) -> Exchange | None:
@@ -147,16 +146,3 @@ async def _in_anothers_session(server: Probe, without: HeaderChanges) -> Exchang
 
 async def _ask(session: Session, method: str, params: dict[str, Any] | None, headers: HeaderChanges) -> Exchange:
     return await session.wait(session.start(session.message(method, params), headers=headers))
-
-
-@asynccontextmanager
-async def _stranger(server: Probe, credentials: HeaderChanges) -> AsyncIterator[Session]:
-    sessions = server.run.sessions
-    session = sessions.bare(await sessions.ready_server(), server.revision)
-    assert isinstance(session.connection, WebConnection)
-    session.connection.credentials = changed(server.settings.headers, credentials)
-    session.conversation.spoiled = True
-    try:
-        yield session
-    finally:
-        await sessions.discard(session)

@@ -3,12 +3,11 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from mcp_layers.checks.layer2.conditions.overlap import LOSES_REPLIES
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.raw.session import Session
-from mcp_layers.engine.connect.diagnosis import fingerprint
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.known_calls import Known, known_calls, start
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
@@ -24,45 +23,32 @@ _MOST_TIMED = 3
 _THREADED_TOOL = "FastMCP 3 stops when a tool that runs in a thread is cancelled. Make it `async def`, or use FastMCP 4."
 
 
-def _closes_the_stream(session: Session) -> bool:
-    return session.revision == MODERN and session.conversation.transport == "http"
-
-
-async def cancel(session: Session, request: Exchange) -> None:
-    """As the revision and the transport have it."""
-    if not _closes_the_stream(session):
-        await session.notify(_CANCELLED, {"requestId": request.message["id"], "reason": "The user gave up."})
-    elif request.http and not request.settled.is_set():
-        session.connection.abandon(request)
-    # Otherwise its stream stays open, as SDK clients leave it, and a response may still come.
-    request.settle()
-
-
 @check(
-    "cancellation.survived", order=77, rank=Rank.SURVIVAL, revisions=ALL, spec="basic/patterns/cancellation#timing-considerations"
+    "cancellation.survived",
+    phase=Phase.CONDITIONS,
+    rank=Rank.SURVIVAL,
+    revisions=ALL,
+    spec="basic/patterns/cancellation#timing-considerations",
 )
 async def survived(server: Probe) -> AsyncIterator[Problem]:
     """After a request is cancelled, while it runs or when it has just been answered, the server serves the next."""
     server.once_for_each_era()
     # Cancelling a running call means sending beside it, which would only meet the same race again.
-    call = None if server.run.memo.get(LOSES_REPLIES) else await _slow_call(server)
+    call = None if server.has_failed("overlap.all-answered") else await _slow_call(server)
     session = await server.session()
-    # With a session of its own, a probe reports a death instead of starting another server.
-    client = Probe(server.run, server.revision, session)
+    client = server.on(server.revision, session)
     cancelled: list[Exchange] = []
     try:
-        with unasked():
+        with unasked(), server.experiment():
             await _cancel_some(client, session, call, cancelled)
     except Found as found:
         if not cancelled:
             raise
         request = cancelled[-1]
-        # These are harmless without the cancellation.
-        server.run.sessions.fatal -= {fingerprint(server.cheap_method, None), fingerprint(request.method, request.params)}
-        how = "closed the stream of" if _closes_the_stream(session) else f"sent {_CANCELLED} for"
+        how = "closed the stream of" if session.cancels_by_closing else f"sent {_CANCELLED} for"
         hint = "End only the cancelled request, answer it at most once, and ignore a cancellation that comes too late."
-        if request.method == "tools/call" and MODERN not in server.run.sessions.spoken:
-            hint = advice(server.run, hint, fastmcp=_THREADED_TOOL)
+        if request.method == "tools/call" and MODERN not in server.spoken:
+            hint = advice(server, hint, fastmcp=_THREADED_TOOL)
         yield replace(
             found.problem,
             check=None,
@@ -77,7 +63,7 @@ async def _cancel_some(client: Probe, session: Session, call: Known | None, canc
 
     async def cancel_and_go_on(request: Exchange) -> None:
         cancelled.append(request)
-        await cancel(session, request)
+        await session.cancel(request)
         await client.attempt(client.cheap_method, timeout=patience)
 
     await cancel_and_go_on(await client.attempt(client.cheap_method))
@@ -98,7 +84,7 @@ async def _cancel_some(client: Probe, session: Session, call: Known | None, canc
 
 async def _slow_call(server: Probe) -> Known | None:
     """One that will be running when it is cancelled, and will not keep us waiting."""
-    calls = await known_calls(Probe(server.run, server.run.sessions.spoken[0]))
+    calls = await known_calls(server.newest)
     tools = await server.tools() if calls else {}
     affordable = (
         call
@@ -119,7 +105,7 @@ async def _is_slow_again(server: Probe, call: Known) -> bool:
     return again.seconds >= _CATCHABLE_SECONDS
 
 
-@check("cancellation.invalid-ignored", order=80, severity="warning", spec="basic/patterns/cancellation#error-handling")
+@check("cancellation.invalid-ignored", phase=Phase.ILLEGAL, severity="warning", spec="basic/patterns/cancellation#error-handling")
 async def invalid_ignored(server: Probe) -> AsyncIterator[Problem]:
     """A cancellation that is malformed, or of a request that was never sent, is ignored."""
     if server.revision == MODERN and server.transport == "http":

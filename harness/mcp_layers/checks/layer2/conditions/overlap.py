@@ -8,11 +8,12 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
+from mcp_layers.checks.common.bugs import reads_like_a_bug
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.connect.diagnosis import fingerprint, named
+from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.known_calls import Known, is_read_only, known_calls, start
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.sampling import unasked
@@ -24,7 +25,6 @@ STAYS_RIGHT = rule(
     "overlap.results-right", "Calls that overlap give the results that they give alone, and leave the state intact."
 )
 
-LOSES_REPLIES = "loses overlapping replies"
 
 _QUICK_SECONDS = 0.5
 _MOST_CALLS = 8
@@ -40,7 +40,7 @@ _CORRUPT = re.compile(
 _BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
 
 
-@check("overlap.all-answered", order=75, rank=Rank.SURVIVAL, spec="basic#responses")
+@check("overlap.all-answered", phase=Phase.CONDITIONS, rank=Rank.SURVIVAL, spec="basic#responses")
 async def all_answered(server: Probe) -> AsyncIterator[Problem]:
     """Each of several calls that are sent at once gets its response."""
     quick = [call for call in await known_calls(server) if call.seconds < _QUICK_SECONDS and not call.asks_for_input]
@@ -169,10 +169,9 @@ class _Control:
 
 
 async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
-    problem = (await server.blame(lost[0])).problem
-    server.run.memo[LOSES_REPLIES] = True
     # The call is harmless alone.
-    server.run.sessions.fatal -= {fingerprint(exchange.method, exchange.params) for exchange in lost}
+    with server.experiment():
+        problem = await server.diagnose(lost[0])
     message = f"of {sent} concurrent calls, each of which is answered alone, some got no response: {problem.message}"
     hint = "Let one writer at a time send a whole message, and do not redirect stdout during a call."
     return replace(
@@ -180,11 +179,11 @@ async def _lost(server: Probe, lost: list[Exchange], sent: int) -> Problem:
     )
 
 
-@check("overlap.slow-call-blocks-nothing", order=76, severity="warning")
+@check("overlap.slow-call-blocks-nothing", phase=Phase.CONDITIONS, severity="warning")
 async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
     """While one call is slow, the server answers other requests."""
     slow = [call for call in await known_calls(server) if call.seconds >= _QUICK_SECONDS and not call.asks_for_input]
-    if server.run.memo.get(LOSES_REPLIES):
+    if server.has_failed("overlap.all-answered"):
         raise NotApplicable("the server loses the replies to requests that overlap")
     if not slow:
         raise NotApplicable("no call that may be repeated is slow")
@@ -197,7 +196,7 @@ async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(
             subject=blocking.tool,
             message=f"while the slow tool {blocking.tool} runs, the server is blocked and answers nothing else",
-            hint=advice(server.run, "Handle each request in a task or thread of its own.", python=python),
+            hint=advice(server, "Handle each request in a task or thread of its own.", python=python),
             evidence=evidence(blocking.first),
         )
 
@@ -211,7 +210,6 @@ async def _blocks(server: Probe, call: Known) -> bool:
     await asyncio.wait([ended], timeout=call.seconds / 4)
     other = await session.request(server.cheap_method, timeout=patience)
     await ended
-    if running.failure:
-        raise await server.blame(running)
+    await server.answered(running)
     left = running.started + running.seconds - other.started
     return left > _QUICK_SECONDS / 2 and other.seconds > 0.9 * left

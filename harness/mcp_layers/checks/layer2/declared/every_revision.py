@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.layer2.utilities.progress import asking_for_progress
 from mcp_layers.clients.exchange import as_objects, evidence
+from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.connect.diagnosis import named
-from mcp_layers.engine.known_calls import Known, declared_calls, is_read_only
+from mcp_layers.engine.known_calls import Known, declared_calls, is_read_only, is_steady
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.repeats import is_steady
 from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
@@ -20,10 +20,10 @@ _SLOW_SECONDS = 1
 _RICH_SINCE = "2025-06-18"
 
 
-@check("calls.every-revision", order=30, rank=Rank.CALL, revisions=ALL, when=lambda target: bool(target.calls))
+@check("calls.every-revision", rank=Rank.CALL, revisions=ALL, when=lambda target: bool(target.calls))
 async def every_revision(server: Probe) -> AsyncIterator[Problem]:
     """A repeatable declared call gives what is expected in each revision that the server speaks."""
-    spoken = server.run.sessions.spoken
+    spoken = server.spoken
     if not (calls := await declared_calls(server)):
         raise NotApplicable("no declared call can be repeated")
     # The newest revision has had them. It gets them again only if it is alone, so that some call asks for progress.
@@ -44,7 +44,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
         if not mismatch or len(spoken) == 1 or (server.revision < _RICH_SINCE and _needs_more(call, mismatch.key)):
             continue
         # After a call was left out, the state may not be what the later ones expect.
-        if (whole or await _are_read_only(server, calls)) and await _is_steady(server, call):
+        if (whole or await _are_read_only(server, calls)) and await _is_steady(server, call.label):
             yield Problem(
                 subject=call.label,
                 message=f"{named(exchange).removeprefix('tools/call ')} works in {spoken[0]}, but not in an older revision",
@@ -71,11 +71,8 @@ async def _are_read_only(server: Probe, calls: list[Known]) -> bool:
     return all(is_read_only(tools.get(call.tool, {})) for call in calls)
 
 
-async def _is_steady(server: Probe, call: Known) -> bool:
+@per_target
+async def _is_steady(server: Probe, label: str) -> bool:
     """Finding out costs a new client, so it is done once."""
-    assert call.declared
-    key = "steady", call.label
-    if key not in server.run.memo:
-        with unasked():
-            server.run.memo[key] = await is_steady(server, call.declared)
-    return bool(server.run.memo[key])
+    with unasked():
+        return await is_steady(server, label)

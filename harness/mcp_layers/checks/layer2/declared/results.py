@@ -3,20 +3,23 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from mcp_layers.checks.common.bugs import reads_like_a_bug
 from mcp_layers.checks.common.gateways import turned_away
-from mcp_layers.checks.common.unknown_names import answered_alike, call_unknown
-from mcp_layers.checks.layer2.tools.generated_inputs import reads_like_a_bug
-from mcp_layers.checks.layer2.tools.offered import not_offered
+from mcp_layers.checks.common.lists import not_offered
+from mcp_layers.checks.common.output_schemas import output_problems
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
-from mcp_layers.engine.plan import labelled
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.unknown_names import is_unknown_tool
+from mcp_layers.model.labels import calls_of, labelled
 from mcp_layers.model.matching import Reply, describe, unmet
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
@@ -41,55 +44,32 @@ _ERROR_PROSE = re.compile(
 )
 
 
-def calls_of(target: Target) -> dict[str, Call]:
-    return labelled((call.tool, call) for call in target.calls)
-
-
 def _prompts_of(target: Target) -> dict[str, Prompt]:
     return labelled((prompt.name, prompt) for prompt in target.prompts)
 
 
-def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
-    name = re.escape(str(exchange.params.get("name")))
-    wording = rf"(?i)\b(?:unknown|no such|unrecogni[sz]ed) tool\b|\btool\W{{1,3}}(?:{name}\W{{1,3}})?(?:not found|does not exist)"
-    return exchange.code == -32601 or (reply.is_error and bool(re.search(wording, reply.text[:300])) and _is_about(name, reply))
-
-
-async def is_unknown_tool(server: Probe, exchange: Exchange, reply: Reply) -> bool:
-    """The server says so, and just as it does of a tool that does not exist."""
-    if exchange.code == -32601:
-        return True
-    with suppress(NotApplicable):
-        return says_unknown_tool(exchange, reply) and answered_alike(exchange, await call_unknown(server))
-    return False
-
-
-def _is_about(name: str, reply: Reply) -> bool:
-    """A tool that looks up other tools can say the same of them."""
-    return bool(re.search(name, reply.text[:300])) or not re.search(r"(?i)tool\b.*[:'\"]\s*\w", reply.text[:300])
-
-
-@check("calls.declared", order=20, rank=Rank.CALL, each=calls_of)
+@check("calls.declared", phase=Phase.DECLARED, rank=Rank.CALL, each=calls_of)
 async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     """A declared call gives what the configuration expects."""
+    subject = next(label for label, other in calls_of(server.settings).items() if other is call)
     tool = (await server.tools()).get(call.tool)
     if tool is None:
-        yield await not_offered(server, call.tool)
+        yield replace(await not_offered(server, call.tool), subject=subject)
         return
-    subject = next(label for label, other in calls_of(server.settings).items() if other is call)
-    failed = server.run.memo.setdefault("failed calls", set())
-    failed.add(subject)
-    exchange = await server.call(call.tool, call.arguments, timeout=call.timeout)
-    server.run.memo["declared call", subject] = exchange
+    exchange = await server.call_declared(subject)
     reply = Reply.of(exchange.reply, server.settings.error_pattern)
     misfit = _fault_in(tool, call.arguments)
     if not (isinstance(call.error, str) and not unmet(call, reply)) and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
+        server.never_repeat(subject)
         yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
     elif problem := await _judge(exchange, call, reply, subject, misfit or _blame(server)):
+        server.never_repeat(subject)
         yield problem
     else:
-        failed.remove(subject)
+        # A rule that watches traffic reports that.
+        if any(output_problems(exchange, tool, server)):
+            server.never_repeat(subject)
         # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
         said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
         is_bug = reads_like_a_bug(Reply(said, is_error=True))
@@ -106,12 +86,17 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
                 subject=subject,
                 message=f"{call.tool} succeeds, but its result reads like an error",
                 actual=reply.shown,
-                hint=advice(server.run, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
+                hint=advice(server, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
                 + " If the server cannot, `error_pattern` tells its errors from its results.",
             )
 
 
-@check("resources.declared", order=21, rank=Rank.CALL, each=lambda target: {str(n): r for n, r in enumerate(target.reads, 1)})
+@check(
+    "resources.declared",
+    phase=Phase.DECLARED,
+    rank=Rank.CALL,
+    each=lambda target: {str(n): r for n, r in enumerate(target.reads, 1)},
+)
 async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
     """A declared read gives what the configuration expects."""
     exchange = await server.complete("resources/read", {"uri": read.uri})
@@ -122,7 +107,7 @@ async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
         yield problem
 
 
-@check("prompts.declared", order=22, rank=Rank.CALL, each=_prompts_of)
+@check("prompts.declared", phase=Phase.DECLARED, rank=Rank.CALL, each=_prompts_of)
 async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
     """A declared prompt gives what the configuration expects."""
     exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
@@ -173,8 +158,8 @@ async def _only_logged(exchange: Exchange, reply: Reply) -> str:
 
 
 def _blame(server: Probe) -> str:
-    hint = f"The call is well formed, so if the expectation is right, {tools_fault(server.run)}"
-    if any(call.once for call in server.settings.calls):
+    hint = f"The call is well formed, so if the expectation is right, {tools_fault(server)}"
+    if any(server.changes_something(call.tool) for call in server.settings.calls):
         hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
     return hint
 

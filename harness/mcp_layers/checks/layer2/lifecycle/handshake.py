@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.layer2.transport.http_sessions import forgotten
+from mcp_layers.checks.common.refusals import forgotten
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.clients.http import SESSION_ID
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -12,7 +13,7 @@ from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY
 
 
-@check("handshake.completes", order=0, rank=Rank.CONNECTION, spec="basic/versioning")
+@check("handshake.completes", phase=Phase.CONNECT, rank=Rank.CONNECTION, spec="basic/versioning")
 async def completes(server: Probe) -> AsyncIterator[Problem]:
     """A client and the server agree on a revision, through `initialize` or `server/discover`."""
     # Every item connects first, and reports under this id if that fails. What is left is that the session lives on.
@@ -31,14 +32,14 @@ async def completes(server: Probe) -> AsyncIterator[Problem]:
             )
 
 
-@check("server.many-clients", order=60, rank=Rank.CONNECTION, revisions=LEGACY, newest_only=True, transports={"http", "sse"})
+@check("server.many-clients", rank=Rank.CONNECTION, revisions=LEGACY, newest_only=True, transports={"http", "sse"})
 async def many_clients(server: Probe) -> AsyncIterator[Problem]:
     """The server serves a second client beside the first, and another after it. On stdio, a second copy can run."""
-    if server.run.sessions.exclusive:
+    if server.takes_one_client:
         raise NotApplicable("this has already been found")
     async with server.fresh() as first, server.fresh() as second:
         for who, client in (("first", first), ("second", second)):
-            if server.run.sessions.exclusive:
+            if server.takes_one_client:
                 return
             ping = await client.send(await client.message("ping"), legal=True)
             if ping.response is None or ping.status == 404:
@@ -48,4 +49,4 @@ async def many_clients(server: Probe) -> AsyncIterator[Problem]:
                     hint="Keep a server object and a transport for each session.",
                     evidence=evidence(ping),
                 )
-                server.run.sessions.exclusive = True
+                server.keep_to_one_client()

@@ -1,15 +1,17 @@
 """The lifecycle of the revisions that have a handshake: what is negotiated, and that the server keeps to it."""
 
+import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
-from mcp_layers.engine.connect.diagnosis import has_ended, with_log
-from mcp_layers.engine.connect.greeting import Greeting
+from mcp_layers.engine.connect.diagnosis import with_log
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.greeting import Greeting
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Rank
@@ -29,7 +31,7 @@ _NEEDS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitati
 
 @check(
     "handshake.version-negotiated",
-    order=7,
+    phase=Phase.NEW_CLIENTS,
     rank=Rank.CONNECTION,
     revisions=LEGACY,
     newest_only=True,
@@ -39,8 +41,8 @@ async def version_negotiated(server: Probe) -> AsyncIterator[Problem]:
     """Asked for a revision that it lacks, the server answers with one that it has."""
     future = await _future_greeting(server)
     if not future.exchange.succeeded and not await _takes_rich_capabilities(server):
-        future = await _greet(server, FUTURE, {})
-    greetings = {asked: server.run.sessions.greetings.get(asked) for asked in reversed(LEGACY)} | {FUTURE: future}
+        future = await _greet(server, FUTURE, "{}")
+    greetings = {asked: server.greetings.get(asked) for asked in reversed(LEGACY)} | {FUTURE: future}
     for asked, greeting in greetings.items():
         # Silence on a real revision was blamed when it was asked for.
         if greeting and not greeting.agreed and (asked == FUTURE or not greeting.exchange.failure):
@@ -75,7 +77,9 @@ def _not_negotiated(server: Probe, asked: str, exchange: Exchange) -> Problem:
     )
 
 
-@check("handshake.any-capabilities", order=7, rank=Rank.CONNECTION, revisions=ALL, spec="schema#clientcapabilities")
+@check(
+    "handshake.any-capabilities", phase=Phase.NEW_CLIENTS, rank=Rank.CONNECTION, revisions=ALL, spec="schema#clientcapabilities"
+)
 async def any_capabilities(server: Probe) -> AsyncIterator[Problem]:
     """The server takes a client that declares current capabilities, and ignores those that it does not know."""
     server.once_for_each_era()
@@ -91,7 +95,7 @@ async def any_capabilities(server: Probe) -> AsyncIterator[Problem]:
         expected=f"{refused.method} succeeds, as it does without them",
         actual=with_log(refused.summary, logged),
         hint=advice(
-            server.run,
+            server,
             "Ignore unknown fields at every depth, or the server stops working when its clients are updated.",
             spring="Older MCP Java SDKs refuse unknown fields. Upgrade io.modelcontextprotocol.sdk.",
         ),
@@ -99,21 +103,15 @@ async def any_capabilities(server: Probe) -> AsyncIterator[Problem]:
     )
 
 
-async def _greet(server: Probe, revision: str, capabilities: dict[str, Any]) -> Greeting:
-    """Once for each question, since on stdio it costs a start."""
-    run, key = server.run, (__name__, revision, *capabilities)
-    if key not in run.memo:
-        greeting = run.memo[key] = await run.sessions.greet(revision, capabilities)
-        if run.settings.launched and await has_ended(greeting.session.server, greeting.exchange):
-            await run.servers.stop(greeting.session.server)
-        await run.sessions.discard(greeting.session)
-    remembered: Greeting = run.memo[key]
-    return remembered
+@per_target
+async def _greet(server: Probe, revision: str, capabilities: str) -> Greeting:
+    """Once for each question, since on stdio it costs a start. The capabilities are JSON."""
+    return await server.greet(revision, json.loads(capabilities))
 
 
 async def _future_greeting(server: Probe) -> Greeting:
     """A healthy server answers both questions in one handshake."""
-    return await _greet(server, FUTURE, _RICH_CAPABILITIES)
+    return await _greet(server, FUTURE, json.dumps(_RICH_CAPABILITIES))
 
 
 async def _takes_rich_capabilities(server: Probe) -> bool:
@@ -127,11 +125,11 @@ async def _takes_rich_capabilities(server: Probe) -> bool:
 async def _declare(server: Probe, capabilities: dict[str, Any]) -> Exchange:
     if server.revision == MODERN:
         return await server.attempt("server/discover", {"_meta": {modern.CAPABILITIES: capabilities}})
-    return (await _greet(server, server.revision, capabilities)).exchange
+    return (await _greet(server, server.revision, json.dumps(capabilities))).exchange
 
 
 @watch("handshake.awaits-initialized", severity="warning", revisions=LEGACY, spec="basic/lifecycle#initialization")
-def awaits_initialized(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def awaits_initialized(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server sends no request but `ping` before the client has sent `notifications/initialized`."""
     for frame in exchange.frames if exchange.method == "initialize" else ():
         if "id" in frame.message and (method := frame.message.get("method", "ping")) != "ping":
@@ -140,7 +138,7 @@ def awaits_initialized(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("handshake.only-negotiated", severity="warning", revisions=LEGACY, spec="basic/lifecycle#operation")
-def only_negotiated(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def only_negotiated(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server asks a client only for what the client has declared, and announces only the changes that it has declared."""
     conversation = exchange.conversation
     for frame in exchange.frames:
@@ -155,7 +153,7 @@ def only_negotiated(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
                 yield Problem(subject=method, message=message, actual=frame.text())
 
 
-@check("ping.answered", order=15, revisions=LEGACY, spec="basic/utilities/ping#behavior-requirements")
+@check("ping.answered", phase=Phase.LISTS, revisions=LEGACY, spec="basic/utilities/ping#behavior-requirements")
 async def ping_answered(server: Probe) -> AsyncIterator[Problem]:
     """`ping` is answered with an empty result."""
     ping = await server.request("ping")

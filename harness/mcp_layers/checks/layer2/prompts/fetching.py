@@ -4,24 +4,20 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
+from mcp_layers.checks.common.lists import listed_prompts
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.checks.common.unknown_names import answered_alike
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries
 from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
+from mcp_layers.engine.unknown_names import answered_alike
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL
 
 _NO_SUCH_PROMPT = "mcp_layers_no_such_prompt"
 _BAD_ROLE = re.compile(r"(?i)'user' or 'assistant'|could not convert prompt result")
 _UNKNOWN = re.compile(r"(?i)\b(?:unknown|no such) prompt\b(?! arg)|\bprompt\W{1,3}(?:\S+ )?not found")
-
-
-async def listed_prompts(server: Probe) -> list[dict[str, Any]]:
-    return [prompt for prompt in await declared_entries(server, "prompts/list") if isinstance(prompt.get("name"), str)]
 
 
 def _required(prompt: dict[str, Any]) -> list[str]:
@@ -33,7 +29,7 @@ async def _get_unknown(server: Probe) -> Exchange:
         return await server.complete("prompts/get", {"name": _NO_SUCH_PROMPT, "arguments": {}})
 
 
-@check("prompts.fetchable", order=35, revisions=ALL, spec="server/prompts#getting-a-prompt")
+@check("prompts.fetchable", revisions=ALL, spec="server/prompts#getting-a-prompt")
 async def fetchable(server: Probe) -> AsyncIterator[Problem]:
     """A prompt that is listed can be fetched."""
     declared = {prompt.name: prompt for prompt in reversed(server.settings.prompts)}
@@ -74,7 +70,7 @@ async def fetchable(server: Probe) -> AsyncIterator[Problem]:
         yield note
 
 
-@check("prompts.bad-request-refused", order=36, severity="warning", spec="server/prompts#error-handling")
+@check("prompts.bad-request-refused", severity="warning", spec="server/prompts#error-handling")
 async def bad_request_refused(server: Probe) -> AsyncIterator[Problem]:
     """An unknown prompt, or one without a required argument, gets the error -32602."""
     if not (prompts := await listed_prompts(server)):

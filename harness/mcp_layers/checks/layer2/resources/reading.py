@@ -4,11 +4,10 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
+from mcp_layers.checks.common.capabilities import not_handled
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries, not_handled
 from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
-from mcp_layers.engine.listing import read_pages
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
@@ -31,10 +30,10 @@ def _is_modest(resource: dict[str, Any]) -> bool:
     return resource.get("mimeType") != "inode/directory" and not (isinstance(size, int) and size > _LARGE)
 
 
-@check("resources.readable", order=35, rank=Rank.RULE, revisions=ALL, spec="server/resources#reading-resources")
+@check("resources.readable", rank=Rank.RULE, revisions=ALL, spec="server/resources#reading-resources")
 async def readable(server: Probe) -> AsyncIterator[Problem]:
     """A resource that is listed can be read."""
-    listed = await declared_entries(server, "resources/list")
+    listed = await server.entries("resources/list")
     may_fail = [read.uri for read in server.settings.reads if read.error]
     uris = [one["uri"] for one in listed if _is_served_here(one.get("uri")) and _is_modest(one) and one["uri"] not in may_fail]
     if not uris:
@@ -46,7 +45,7 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
             read = await server.complete("resources/read", {"uri": uri})
         if read.succeeded or read.code == -32021 or read.status == 429:
             continue
-        still_listed = still_listed or [one.get("uri") for one in (await read_pages(server, "resources/list")).entries]
+        still_listed = still_listed or [one.get("uri") for one in (await server.list_again("resources/list")).entries]
         if uri in still_listed:
             logged = await logged_error(read)
             yield Problem(
@@ -61,10 +60,10 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
         yield note
 
 
-@check("resources.templates-usable", order=35, spec="server/resources#resource-templates")
+@check("resources.templates-usable", spec="server/resources#resource-templates")
 async def templates_usable(server: Probe) -> AsyncIterator[Problem]:
     """A resource template is a valid URI template, and the server answers a read of a URI that fits it."""
-    listed = [one.get("uriTemplate") for one in await declared_entries(server, "resources/templates/list")]
+    listed = [one.get("uriTemplate") for one in await server.entries("resources/templates/list")]
     if not (templates := [template for template in listed if isinstance(template, str)]):
         raise NotApplicable("the server lists no resource templates")
     for template in templates:
@@ -91,12 +90,12 @@ def _expanded(template: str) -> str | None:
     return None if "{" in uri or "}" in uri else uri
 
 
-@check("resources.missing-refused", order=36, severity="warning", spec="server/resources#error-handling")
+@check("resources.missing-refused", severity="warning", spec="server/resources#error-handling")
 async def missing_refused(server: Probe) -> AsyncIterator[Problem]:
     """Reading a resource that does not exist gets the error -32602, or before 2026-07-28 the error -32002."""
-    if not await declared_entries(server, "resources/list"):
+    if not await server.entries("resources/list"):
         raise NotApplicable("the server lists no resources")
-    if any(str(one.get("uriTemplate")).startswith("{") for one in await declared_entries(server, "resources/templates/list")):
+    if any(str(one.get("uriTemplate")).startswith("{") for one in await server.entries("resources/templates/list")):
         raise NotApplicable("a template matches any URI")
     with unasked():
         read = await server.complete("resources/read", {"uri": "mcp-layers://no-such-resource"})
@@ -105,11 +104,11 @@ async def missing_refused(server: Probe) -> AsyncIterator[Problem]:
         yield problem
 
 
-@check("resources.subscribable", order=36, revisions=LEGACY, newest_only=True, spec="server/resources#subscriptions")
+@check("resources.subscribable", revisions=LEGACY, newest_only=True, spec="server/resources#subscriptions")
 async def subscribable(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares `resources.subscribe` handles `resources/subscribe` and `resources/unsubscribe`."""
     declared = as_object(server.capabilities.get("resources")).get("subscribe") is True
-    uris = [one["uri"] for one in await declared_entries(server, "resources/list") if isinstance(one.get("uri"), str)]
+    uris = [one["uri"] for one in await server.entries("resources/list") if isinstance(one.get("uri"), str)]
     if not (declared and uris):
         raise NotApplicable("the server has no resource to subscribe to")
     for method in ("resources/subscribe", "resources/unsubscribe"):

@@ -3,16 +3,15 @@
 import re
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.common.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown
-from mcp_layers.checks.layer2.declared.results import says_unknown_tool
-from mcp_layers.checks.layer2.tools.definitions import offered
+from mcp_layers.checks.common.lists import offered
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.invented_calls import Trial, survey
 from mcp_layers.engine.known_calls import known_calls
-from mcp_layers.engine.listing import read_pages
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown, says_unknown_tool
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
@@ -20,7 +19,7 @@ from mcp_layers.model.result import Rank
 _MOST_TRIED_BARE = 5
 
 
-@check("tools.unknown-refused", order=34, severity="warning", spec="server/tools#error-handling")
+@check("tools.unknown-refused", severity="warning", spec="server/tools#error-handling")
 async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
     """A call of a tool that does not exist gets a JSON-RPC error."""
     await offered(server)
@@ -38,7 +37,7 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("tools.listed-callable", order=71, rank=Rank.LISTING, spec="server/tools#calling-tools")
+@check("tools.listed-callable", phase=Phase.INVENTED, rank=Rank.LISTING, spec="server/tools#calling-tools")
 async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
     """The server knows each tool that it lists, when that tool is called."""
     trials = (await survey(server)).answered
@@ -58,7 +57,7 @@ async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
         if own and all(_says_unknown(trial) or (has_other_words and is_like_unknown(trial)) for trial in own)
     ]
     # A server may withdraw a tool as it runs.
-    still_listed = [tool.get("name") for tool in (await read_pages(server, "tools/list")).entries] if lost else []
+    still_listed = [tool.get("name") for tool in (await server.list_again("tools/list")).entries] if lost else []
     for trial in (trial for trial in lost if trial.tool in still_listed):
         yield Problem(
             subject=trial.tool,
@@ -77,7 +76,7 @@ def _says_unknown(trial: Trial) -> bool:
 
 
 # A warning, because agents always send the key, and the TypeScript SDK needs it.
-@check("tools.arguments-optional", order=73, severity="warning", spec="server/tools#calling-tools")
+@check("tools.arguments-optional", phase=Phase.INVENTED, severity="warning", spec="server/tools#calling-tools")
 async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
     """A call that works with empty `arguments` also works without that key."""
     bare = {call.tool: call for call in await known_calls(server) if call.succeeded and not call.arguments and call.seconds < 1}

@@ -10,7 +10,7 @@ from pydantic_core import Url
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
@@ -25,7 +25,7 @@ def _parts(exchange: Exchange) -> list[dict[str, Any]]:
 
 
 @watch("content.binary-encoded", rank=Rank.SHAPE, spec="server/prompts#image-content")
-def binary_encoded(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def binary_encoded(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Images, audio and blobs are in standard base64, and images and audio have a MIME type."""
     for part in _parts(exchange):
         is_media = part.get("type") in ("image", "audio")
@@ -57,7 +57,7 @@ def _is_base64(data: str) -> bool:
 
 
 @watch("content.uris-valid", rank=Rank.SHAPE, spec="server/resources#custom-uri-schemes")
-def uris_valid(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def uris_valid(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The URI of each resource that is listed, linked or embedded is absolute and valid."""
     listed = as_objects(exchange.result.get("resources")) if exchange.method == "resources/list" else []
     for part in [*listed, *_parts(exchange)]:
@@ -75,7 +75,7 @@ def uris_valid(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("content.encoded-once", severity="warning", spec="server/tools#text-content")
-def encoded_once(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def encoded_once(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool's text is not a JSON-quoted string, nor a whole result written as JSON."""
     reply = Reply.of(exchange.reply)
     if exchange.method != "tools/call" or reply.is_error or not reply.text.startswith(('"', "[", "{")):
@@ -96,7 +96,7 @@ def encoded_once(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
         message=f"the text of {exchange.subject} is {what}",
         actual=reply.text,
         hint=advice(
-            run,
+            target,
             "Put the text into the block as it is.",
             spring="@Tool encodes a String as JSON. Use @McpTool, or give @Tool a resultConverter that returns it as it is.",
         ),

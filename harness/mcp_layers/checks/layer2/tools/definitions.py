@@ -6,33 +6,22 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries, declared_tools
+from mcp_layers.checks.common.lists import offered
+from mcp_layers.checks.common.output_schemas import too_complex
 from mcp_layers.clients.exchange import as_object, as_objects, evidence
 from mcp_layers.engine.frameworks import advice
-from mcp_layers.engine.listing import read_pages
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.model.revisions import ALL, MODERN, since
-from mcp_layers.schema.complexity import Explosive
 from mcp_layers.schema.forms import Tangled, forms
 from mcp_layers.schema.tree import References, walk
 from mcp_layers.schema.validation import DIALECTS, TooComplex, Violation, schema_faults
 
-SCHEMAS_BOUNDED = rule(
-    "tools.schemas-bounded",
-    "A tool's schemas are simple enough for a validator to get through them.",
-    spec="basic#composition-keyword-resource-use",
-)
-
 _POSITIONAL = re.compile(r"arg\d+")
-
-
-async def offered(server: Probe) -> dict[str, dict[str, Any]]:
-    if tools := await declared_tools(server):
-        return tools
-    raise NotApplicable("the server offers no tools")
 
 
 def definition(tool: dict[str, Any]) -> Evidence:
@@ -40,28 +29,14 @@ def definition(tool: dict[str, Any]) -> Evidence:
     return Evidence(detail=show(tool, 4000))
 
 
-def too_complex(name: str, key: str, limit: TooComplex) -> Problem:
-    return Problem(
-        check=SCHEMAS_BOUNDED,
-        subject=f"{name} {key}",
-        message=f"the {key} of {name} is too complex to check: {limit}",
-        severity=None if isinstance(limit, Explosive) else "warning",
-        hint="A client that validates with it, or writes its references out, hangs or runs out of memory."
-        * isinstance(limit, Explosive),
-    )
-
-
-@check("tools.schemas-valid", order=12, rank=Rank.SHAPE, revisions=ALL, spec="basic#json-schema-usage")
+@check("tools.schemas-valid", phase=Phase.LISTS, rank=Rank.SHAPE, revisions=ALL, spec="basic#json-schema-usage")
 async def schemas_valid(server: Probe) -> AsyncIterator[Problem]:
     """Each `inputSchema` and `outputSchema` is valid in its dialect, and its references lead to a place in it."""
-    judged: dict[str, list[Violation] | TooComplex] = server.run.memo.setdefault("schema faults", {})
     for name, tool in (await offered(server)).items():
         for key in ("inputSchema", "outputSchema"):
             if not isinstance(schema := tool.get(key), dict):
                 continue
-            if (text := json.dumps(schema)) not in judged:
-                judged[text] = _faults(schema, has_default_dialect=server.run.sessions.spoken[0] >= "2025-11-25")
-            if isinstance(faults := judged[text], TooComplex):
+            if isinstance(faults := _faults(server, json.dumps(schema)), TooComplex):
                 yield too_complex(name, key, faults)
                 continue
             for fault in faults[:3]:
@@ -74,11 +49,13 @@ async def schemas_valid(server: Probe) -> AsyncIterator[Problem]:
                 )
 
 
-def _faults(schema: dict[str, Any], *, has_default_dialect: bool) -> list[Violation] | TooComplex:
+@per_target
+def _faults(target: TargetView, written: str) -> list[Violation] | TooComplex:
+    schema = json.loads(written)
     try:
         faults = schema_faults(schema)
         # Before 2025-11-25 the specification named no dialect, and draft-07 was the usual one.
-        lenient = faults and not has_default_dialect and "$schema" not in schema
+        lenient = faults and target.spoken[0] < "2025-11-25" and "$schema" not in schema
         return schema_faults(schema | {"$schema": DIALECTS["draft-07"]}) if lenient else faults
     except TooComplex as limit:
         return limit
@@ -98,7 +75,7 @@ def _schema_hint(schema: dict[str, Any], fault: Violation) -> str:
     return "A model's provider can refuse every request for one such schema."
 
 
-@check("tools.names-unique", order=12, rank=Rank.LISTING, revisions=ALL, spec="server/tools#tool-names")
+@check("tools.names-unique", phase=Phase.LISTS, rank=Rank.LISTING, revisions=ALL, spec="server/tools#tool-names")
 async def names_unique(server: Probe) -> AsyncIterator[Problem]:
     """No two tools have the same name."""
     await offered(server)
@@ -118,7 +95,7 @@ async def names_unique(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "tools.names-plain",
-    order=12,
+    phase=Phase.LISTS,
     severity="warning",
     revisions=since("2025-11-25"),
     newest_only=True,
@@ -133,14 +110,14 @@ async def names_plain(server: Probe) -> AsyncIterator[Problem]:
             yield Problem(subject=name, message=f"the tool name {show(name)} {why}", evidence=definition(tool))
 
 
-@check("tools.order-stable", order=12, severity="warning", revisions=[MODERN], spec="server/tools#capabilities")
+@check("tools.order-stable", phase=Phase.LISTS, severity="warning", revisions=[MODERN], spec="server/tools#capabilities")
 async def order_stable(server: Probe) -> AsyncIterator[Problem]:
     """The tools are listed in the same order each time."""
     await offered(server)
-    first = [str(tool.get("name")) for tool in await declared_entries(server, "tools/list")]
+    first = [str(tool.get("name")) for tool in await server.entries("tools/list")]
     if (await server.listing("tools/list")).problem:
         raise NotApplicable("the list could not be read")
-    second = [str(tool.get("name")) for tool in (await read_pages(server, "tools/list")).entries]
+    second = [str(tool.get("name")) for tool in (await server.list_again("tools/list")).entries]
     if first != second and sorted(first) == sorted(second):
         yield Problem(
             message="tools/list gives the tools in another order the second time",
@@ -150,7 +127,7 @@ async def order_stable(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("tools.arguments-named", order=12, severity="warning")
+@check("tools.arguments-named", phase=Phase.LISTS, severity="warning")
 async def arguments_named(server: Probe) -> AsyncIterator[Problem]:
     """A tool's arguments have names of their own, and not `arg0` and `arg1`."""
     for name, tool in (await offered(server)).items():
@@ -164,7 +141,7 @@ async def arguments_named(server: Probe) -> AsyncIterator[Problem]:
             )
 
 
-@check("tools.arguments-listed", order=12, rank=Rank.LISTING, when=lambda target: bool(target.calls))
+@check("tools.arguments-listed", phase=Phase.LISTS, rank=Rank.LISTING, when=lambda target: bool(target.calls))
 async def arguments_listed(server: Probe) -> AsyncIterator[Problem]:
     """The arguments of a declared call are in the tool's `inputSchema`, which is all that a model knows of them."""
     tools = await offered(server)
@@ -188,7 +165,7 @@ async def arguments_listed(server: Probe) -> AsyncIterator[Problem]:
             + (f"only {', '.join(known)}" if known else "no properties"),
             severity=None if positional or not known else "warning",
             actual=show(schema),
-            hint=hint if known else advice(server.run, lost, node=zod),
+            hint=hint if known else advice(server, lost, node=zod),
             evidence=definition(tools[call.tool]),
         )
 
@@ -208,7 +185,7 @@ def _argument_names(schema: dict[str, Any]) -> list[str] | None:
     return list(dict.fromkeys(name for form in found for name in (*form.names, *form.required)))
 
 
-@check("tools.header-marks-valid", order=12, rank=Rank.SHAPE, revisions=[MODERN], spec="server/tools#x-mcp-header")
+@check("tools.header-marks-valid", phase=Phase.LISTS, rank=Rank.SHAPE, revisions=[MODERN], spec="server/tools#x-mcp-header")
 async def header_marks_valid(server: Probe) -> AsyncIterator[Problem]:
     """Each `x-mcp-header` is a unique header name, on a string, integer or boolean that is reached through `properties` alone."""
     for name, tool in (await offered(server)).items():

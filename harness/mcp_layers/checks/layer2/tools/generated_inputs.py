@@ -3,9 +3,10 @@
 import re
 from collections.abc import AsyncIterator
 
-from mcp_layers.clients.exchange import Exchange, as_object, evidence
-from mcp_layers.engine.connect.diagnosis import named
+from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
+from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.engine.invented_calls import Trial, call_invented, free_tools, survey, with_call
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import TurnedAway
@@ -13,38 +14,16 @@ from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.schema.arguments import with_text
 
-_BUG = re.compile(
-    r"Traceback \(most recent|\b(?:Type|Key|Index|Attribute|Name|UnboundLocal|Recursion|Unicode\w+|Reference)Error\b"
-    r"|\b(?:NullPointer|ClassCast|\w*IndexOutOfBounds|ConcurrentModification)Exception\b"
-    r"|Cannot invoke \"|\bpanic(?:ked)?\b:?\s(?:at|runtime)"
-    r"|Cannot read propert(?:y|ies)\b|is not a function\b|'NoneType' object|object has no attribute|index out of range"
-    r"|codec can't (?:en|de)code|name '\w+' is not defined|unsupported operand type"
-)
 _WANTS_A_STRING = re.compile(r"(?i)\b(?:valid|expected|be an?|type)\W{1,3}str(?:ing)?\b|string_type|'(?:dict|list)' object")
 _JSON_LOOKING = '{"a": 1}'
 _MOST_TRIED_WITH_JSON = 10
-
-
-def reads_like_a_bug(reply: Reply) -> bool:
-    return reply.is_error and bool(_BUG.search(reply.text[:2000]))
-
-
-def escaped(exchange: Exchange, reply: Reply) -> Problem:
-    return Problem(
-        subject=exchange.subject,
-        severity="warning",
-        message=f"{named(exchange)} fails with what reads like a bug, although the arguments fit its schema",
-        actual=reply.shown,
-        hint="Handle this input, or narrow the schema.",
-        evidence=evidence(exchange),
-    )
 
 
 def _first_of_each_tool(trials: list[Trial]) -> list[Trial]:
     return list({trial.tool: trial for trial in reversed(trials)}.values())[::-1]
 
 
-@check("inputs.handled", order=72, severity="warning")
+@check("inputs.handled", phase=Phase.INVENTED, severity="warning")
 async def handled(server: Probe) -> AsyncIterator[Problem]:
     """Arguments that fit a tool's schema, at its bounds and beyond ASCII, do not make it fail with an unhandled exception."""
     made = await survey(server)
@@ -60,7 +39,7 @@ async def handled(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("inputs.validated", order=73, severity="warning", spec="server/tools#security-considerations")
+@check("inputs.validated", phase=Phase.INVENTED, severity="warning", spec="server/tools#security-considerations")
 async def validated(server: Probe) -> AsyncIterator[Problem]:
     """A tool refuses a call that lacks a required argument, or has one of the wrong type."""
     if not (invalid := [trial for trial in (await survey(server)).answered if not trial.case.valid]):
@@ -90,7 +69,7 @@ async def _is_text(server: Probe, tool: str, field: str) -> bool:
     return as_object(as_object(schema.get("properties")).get(field)).get("type") == "string"
 
 
-@check("inputs.strings-stay-strings", order=73, severity="warning")
+@check("inputs.strings-stay-strings", phase=Phase.INVENTED, severity="warning")
 async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
     """A string argument that looks like JSON reaches the tool as a string."""
     tools, made = await free_tools(server), await survey(server)

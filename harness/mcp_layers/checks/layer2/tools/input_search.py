@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from mcp_layers.checks.layer2.tools.content import binary_encoded
-from mcp_layers.checks.layer2.tools.generated_inputs import escaped, reads_like_a_bug
-from mcp_layers.checks.layer2.tools.results import output_problems
-from mcp_layers.checks.layer2.transport.shapes import results_well_formed
+from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
+from mcp_layers.checks.common.output_schemas import output_problems
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.connect.diagnosis import fingerprint, named
 from mcp_layers.engine.invented_calls import call_invented, free_tools, with_call
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import TurnedAway
@@ -22,7 +21,7 @@ from mcp_layers.schema.arguments import CannotSearch
 _MOST_TIME_OUTS = 3
 
 
-@check("inputs.search", order=74, rank=Rank.SHAPE)
+@check("inputs.search", phase=Phase.INVENTED, rank=Rank.SHAPE)
 async def search(server: Probe) -> AsyncIterator[Problem]:
     """No arguments that `--mcp-examples` finds within a tool's schema end the server, or give a malformed result."""
     if server.options.examples <= 0:
@@ -31,7 +30,7 @@ async def search(server: Probe) -> AsyncIterator[Problem]:
     from mcp_layers.schema.argument_search import smallest
 
     for name, tool in tools.items():
-        server.run.workspace.progress(f"searching the inputs of {name}")
+        server.progress(f"searching the inputs of {name}")
         trials = _Trials(server, name, tool)
         try:
             found = await smallest(tool.get("inputSchema"), trials.grade, server.options.examples, server.options.seed)
@@ -66,15 +65,13 @@ class _Trials:
         return 1 if problem.severity == "warning" else 2
 
     async def _try(self, arguments: dict[str, Any]) -> Problem | None:
-        server, run = self._server, self._server.run
+        server = self._server
         self.count += 1
-        # Shrinking ends the server on purpose, again and again. That must not make the later checks give up on it.
-        setbacks = run.sessions.setbacks
-        run.sessions.fatal.discard(self._key(arguments))
         try:
-            exchange = await call_invented(server, self._name, arguments)
+            # Shrinking ends the server on purpose, again and again.
+            with server.experiment():
+                exchange = await call_invented(server, self._name, arguments)
         except Found as found:
-            run.sessions.setbacks = setbacks
             return found.problem
         except TurnedAway as refusal:
             raise CannotSearch(str(refusal)) from None
@@ -84,9 +81,8 @@ class _Trials:
                 raise CannotSearch(f"{_MOST_TIME_OUTS} of them timed out")
             return None
         watched = [
-            *results_well_formed(exchange, run),
-            *output_problems(exchange, self._tool, run),
-            *binary_encoded(exchange, run),
+            *server.watch(exchange, "results.well-formed", "content.binary-encoded"),
+            *output_problems(exchange, self._tool, server),
         ]
         if error := next((one for one in watched if one.severity is None and one.check is None), None):
             said = error.message if error.message.startswith(named(exchange)) else f"for {named(exchange)}, {error.message}"

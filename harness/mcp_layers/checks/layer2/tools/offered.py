@@ -1,11 +1,11 @@
-"""The server lists what it declares, and offers the tools that it should."""
+"""The server offers the tools that it should."""
 
 from collections.abc import AsyncIterator
-from difflib import get_close_matches
 
+from mcp_layers.checks.common.lists import not_offered
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.frameworks import advice
-from mcp_layers.engine.listing import declared_lists
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -13,18 +13,7 @@ from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 
 
-@check("lists.served", order=5, rank=Rank.LISTING, revisions=ALL, spec="server/utilities/pagination")
-async def lists_served(server: Probe) -> AsyncIterator[Problem]:
-    """Each list that the server declares can be read to its last page."""
-    declared = declared_lists(server)
-    if not declared:
-        raise NotApplicable("the server declares no tools, resources or prompts")
-    for method in declared:
-        if problem := (await server.listing(method)).problem:
-            yield problem
-
-
-@check("tools.some-offered", order=10, rank=Rank.LISTING, revisions=ALL, spec="server/tools#listing-tools")
+@check("tools.some-offered", phase=Phase.LISTS, rank=Rank.LISTING, revisions=ALL, spec="server/tools#listing-tools")
 async def some_offered(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares tools offers at least one, unless it has resources or prompts, or the target says `tools = []`."""
     settings = server.settings
@@ -34,7 +23,7 @@ async def some_offered(server: Probe) -> AsyncIterator[Problem]:
     tools, listing = await server.tools(), await server.listing("tools/list")
     if not (tools or listing.entries or (listing.problem and "tools" in server.capabilities)):
         # SDKs declare tools by default, also for a server whose purpose is its resources or prompts.
-        others = [await server.listing(method) for method in declared_lists(server) if method != "tools/list"]
+        others = [await server.listing(method) for method in server.declared_lists if method != "tools/list"]
         meant = not (wanted or settings.scenarios) and any(other.entries for other in others)
         yield Problem(
             severity="note" if meant else None,
@@ -42,7 +31,7 @@ async def some_offered(server: Probe) -> AsyncIterator[Problem]:
             expected=", ".join(wanted) or "at least one tool, or `tools = []` in the configuration",
             actual="tools/list returned []" if listing.pages[0].succeeded else "it does not declare the tools capability",
             hint=advice(
-                server.run,
+                server,
                 "Register the tools before the server starts to serve.",
                 spring="Spring AI registers @Tool methods only through a ToolCallbackProvider bean.",
                 fastmcp="A tool is registered when its module is imported, on the same FastMCP object that is run.",
@@ -51,7 +40,7 @@ async def some_offered(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("tools.expected-offered", order=11, rank=Rank.LISTING, when=lambda target: target.tools is not None)
+@check("tools.expected-offered", phase=Phase.LISTS, rank=Rank.LISTING, when=lambda target: target.tools is not None)
 async def expected_offered(server: Probe) -> AsyncIterator[Problem]:
     """The server offers each tool that the target's `tools` names. With `tools = []`, it offers none."""
     offered, wanted = await server.tools(), server.settings.tools or []
@@ -62,24 +51,9 @@ async def expected_offered(server: Probe) -> AsyncIterator[Problem]:
             yield await not_offered(server, name)
 
 
-@check("tools.denials-match", order=11, severity="warning", blames_server=False, when=lambda target: bool(target.deny))
+@check("tools.denials-match", phase=Phase.LISTS, severity="warning", blames_server=False, when=lambda target: bool(target.deny))
 async def denials_match(server: Probe) -> AsyncIterator[Problem]:
     """No entry of the target's `deny` narrowly misses a tool's name."""
-    await server.tools()
-    for name, written in server.misspelt_denials.items():
+    for name, written in (await server.misspelt_denials()).items():
         message = f"`deny` names {written}, which matches no tool. To be safe, {name} is denied in its place"
         yield Problem(subject=name, message=message, hint=f"Write {name}, or remove the entry.")
-
-
-async def not_offered(server: Probe, name: str) -> Problem:
-    offered = await server.tools()
-    spring = "Spring AI skips methods that do not fit its mode (SYNC, ASYNC or STATELESS), and those that a proxy hides."
-    similar = get_close_matches(name, offered, 1)
-    return Problem(
-        subject=name,
-        message=f"the server does not offer the tool {name}",
-        expected=name,
-        actual=f"it offers {', '.join(offered) or 'no tools'}",
-        hint=f"Did you mean {similar[0]}?" if similar else advice(server.run, "Check that it is registered.", spring=spring),
-        evidence=evidence((await server.listing("tools/list")).pages[0]),
-    )

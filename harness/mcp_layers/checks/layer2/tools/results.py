@@ -1,33 +1,21 @@
 """What tools return, whoever called them and with whatever arguments."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_layers.checks.layer2.declared.results import says_unknown_tool
-from mcp_layers.checks.layer2.tools.definitions import too_complex
+from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, STRUCTURED_SINCE, output_problems
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.frameworks import tools_fault
 from mcp_layers.engine.registry import watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.unknown_names import says_unknown_tool
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.matching import Reply, same
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import since
-from mcp_layers.schema.validation import Compiled, TooComplex
 
-_DISAGREE = "The tool does its work, and the caller gets an error. Correct the value or the schema."
-_STRUCTURED_SINCE = "2025-06-18"
-
-# How the TypeScript, Python and Java SDKs say that they have held back what the tool returned. A tool can say the same of
-# something else, so these words give only a warning.
-_OUTPUT_REFUSED = re.compile(
-    r"(?i)output validation (?:error|failed)|invalid structured content|output ?schema\b.{0,20}\bbut no structured"
-    r"|does not match (?:the )?tool(?:'s)? output ?schema|response missing structured content"
-    r"|output \(structuredContent\) .{0,20}validation failed|validation errors? for \w+Output\b"
-)
 _RESULT_REFUSED = re.compile(
     r"(?i)invalid tools/call result|is not JSON serializable|unable to serialize unknown type|could not serialize return value"
     r"|do not know how to serialize a BigInt|converting circular structure to JSON|conversion from object to JSON failed"
@@ -37,95 +25,48 @@ _RESULT_REFUSED = re.compile(
 _NOT_THE_TOOLS = (-32020, -32021, -32022, -32042)
 
 
-def called_tool(exchange: Exchange, run: TargetRun) -> dict[str, Any] | None:
+@per_target
+def _tools_seen(target: TargetView, revision: str) -> dict[str, dict[str, Any]]:
+    return {}
+
+
+def called_tool(exchange: Exchange, target: TargetView) -> dict[str, Any] | None:
     """For an answered call, the tool as it was last listed. Watchers show it every exchange, so that it learns the lists."""
-    listed: dict[str, dict[str, Any]] = run.memo.setdefault(("tools seen", exchange.revision), {})
+    listed = _tools_seen(target, exchange.revision)
     if exchange.method == "tools/list":
         listed.update((str(tool.get("name")), tool) for tool in as_objects(exchange.result.get("tools")))
     return listed.get(exchange.subject) if exchange.method == "tools/call" and exchange.response else None
 
 
-def _is_final(result: dict[str, Any]) -> bool:
-    return result.get("resultType", "complete") == "complete" and "task" not in result
-
-
 @watch("tools.output-fits-schema", rank=Rank.SHAPE, spec="server/tools#output-schema")
-def output_fits_schema(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def output_fits_schema(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool with an `outputSchema` returns `structuredContent` that fits it."""
-    if tool := called_tool(exchange, run):
-        yield from output_problems(exchange, tool, run)
-
-
-def output_problems(exchange: Exchange, tool: dict[str, Any], run: TargetRun) -> Iterator[Problem]:
-    name, schema, result, reply = exchange.subject, tool.get("outputSchema"), exchange.result, Reply.of(exchange.reply)
-    if not isinstance(schema, dict):
-        return
-    if reply.is_error and _OUTPUT_REFUSED.search(reply.text[:600]):
-        message = f"{named(exchange)} seems to return what its outputSchema does not allow, and the server's SDK refuses it"
-        yield Problem(
-            subject=name, severity="warning", message=message, expected=show(schema), actual=reply.shown, hint=_DISAGREE
-        )
-    # SDK clients hold a server to the schema in any revision, but agree on an old one only if there is no other.
-    elif exchange.succeeded and _is_final(result) and exchange.revision >= min([_STRUCTURED_SINCE, *run.sessions.spoken[:1]]):
-        if "structuredContent" in result and not (reply.is_error and reply.structured is None):
-            yield from _misfits(exchange, schema, run, is_error=reply.is_error)
-        elif not reply.is_error:
-            yield Problem(
-                subject=name,
-                message=f"{name} has an outputSchema, but its result has no structuredContent",
-                expected=show(schema),
-                actual=show(result),
-                hint="Clients refuse such a result. Return structuredContent, or drop the outputSchema.",
-            )
-
-
-def _misfits(exchange: Exchange, schema: dict[str, Any], run: TargetRun, *, is_error: bool) -> Iterator[Problem]:
-    name, value = exchange.subject, exchange.result["structuredContent"]
-    key = "output schema", json.dumps(schema)
-    try:
-        if key not in run.memo:
-            run.memo[key] = Compiled(schema)
-        if isinstance(known := run.memo[key], TooComplex):
-            raise known
-        violations = known.violations(value)
-    except TooComplex as limit:
-        # The next value would take as long to give up on.
-        run.memo[key] = limit
-        yield too_complex(name, "outputSchema", limit)
-        return
-    if violations:
-        yield Problem(
-            subject=name,
-            message=f"the structuredContent of {name}{' in an error result' * is_error} does not fit its outputSchema: "
-            + "; ".join(violation.message for violation in violations[:3]),
-            expected=show(schema),
-            actual=show(value),
-            hint="Leave structuredContent out of an error: the TypeScript client validates it." if is_error else _DISAGREE,
-        )
+    if tool := called_tool(exchange, target):
+        yield from output_problems(exchange, tool, target)
 
 
 @watch("tools.result-sendable", severity="warning", rank=Rank.SHAPE, spec="server/tools#tool-result")
-def result_sendable(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """What a tool returns can be written as a result, so that the server does not send an error instead."""
     if exchange.method != "tools/call" or not exchange.response:
         return
     reply = Reply.of(exchange.reply)
     arguments = exchange.params.get("arguments") or {}
-    expected = any(call.error and (call.tool, call.arguments) == (exchange.subject, arguments) for call in run.settings.calls)
+    expected = any(call.error and (call.tool, call.arguments) == (exchange.subject, arguments) for call in target.settings.calls)
     if reply.is_error and not expected and (said := _RESULT_REFUSED.search(reply.text[:600])) and said[0] not in show(arguments):
         yield Problem(
             subject=exchange.subject,
             message=f"{named(exchange)} seems to return a value that the server cannot send as a result",
             actual=reply.shown,
-            hint=f"The arguments are not the cause: {tools_fault(run)} "
+            hint=f"The arguments are not the cause: {tools_fault(target)} "
             "Return text or JSON values, also when there is nothing to say.",
         )
 
 
 @watch(
-    "tools.structured-also-text", severity="warning", revisions=since(_STRUCTURED_SINCE), spec="server/tools#structured-content"
+    "tools.structured-also-text", severity="warning", revisions=since(STRUCTURED_SINCE), spec="server/tools#structured-content"
 )
-def structured_also_text(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def structured_also_text(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A result with `structuredContent` has the same data in a text block."""
     reply = Reply.of(exchange.reply)
     if exchange.method != "tools/call" or reply.is_error or reply.structured is None:
@@ -154,14 +95,14 @@ def structured_also_text(exchange: Exchange, run: TargetRun) -> Iterator[Problem
 
 
 @watch("tools.errors-in-results", severity="warning", spec="server/tools#error-handling")
-def errors_in_results(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def errors_in_results(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool's own failure is a result with `isError: true`, which a model can read, and not a JSON-RPC error."""
-    if not (called_tool(exchange, run) and exchange.error and exchange.legal) or exchange.code in _NOT_THE_TOOLS:
+    if not (called_tool(exchange, target) and exchange.error and exchange.legal) or exchange.code in _NOT_THE_TOOLS:
         return
     about_arguments = exchange.code == -32602
     refused_earlier = exchange.status not in (None, 200, 202) and not about_arguments
     reply = Reply.of(exchange.reply)
-    held_back = _OUTPUT_REFUSED.search(reply.text[:600]) or _RESULT_REFUSED.search(reply.text[:600])
+    held_back = OUTPUT_REFUSED.search(reply.text[:600]) or _RESULT_REFUSED.search(reply.text[:600])
     if refused_earlier or held_back or says_unknown_tool(exchange, reply) or re.search("(?i)cancel", reply.text[:600]):
         return
     # Until 2025-11-25, bad arguments were a protocol error.

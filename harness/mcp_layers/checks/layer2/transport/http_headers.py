@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mcp_layers.checks.layer2.lifecycle.stateless import is_refused, refusal_missing
+from mcp_layers.checks.common.refusals import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.listing import declared_lists
+from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.known_calls import repeatable
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.repeats import repeatable
 from mcp_layers.model import modern
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
@@ -30,7 +31,6 @@ _NAMING = {"tools": ("tools/call", "name"), "prompts": ("prompts/get", "name"), 
 
 @check(
     "http.header-spellings",
-    order=35,
     rank=Rank.CONNECTION,
     revisions=ALL,
     transports={"http", "sse"},
@@ -62,7 +62,7 @@ async def header_spellings(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "http.version-header",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="note",
     revisions=between("2025-06-18", LEGACY[-1]),
     newest_only=True,
@@ -83,14 +83,14 @@ async def version_header(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("http.headers-decoded", order=36, revisions=[MODERN], transports={"http"}, spec=f"{_PAGE}#value-encoding")
+@check("http.headers-decoded", revisions=[MODERN], transports={"http"}, spec=f"{_PAGE}#value-encoding")
 async def headers_decoded(server: Probe) -> AsyncIterator[Problem]:
     """A header in the form `=?base64?…?=` is decoded before it is compared with the body."""
     if not (naming := _naming_request(server, "西湖")):
         raise NotApplicable("the server declares no tools, resources or prompts")
     exchange = await server.attempt(*naming)
     if exchange.code == -32020:
-        listed = [entry for method in declared_lists(server) for entry in (await server.listing(method)).entries]
+        listed = [entry for method in server.declared_lists for entry in (await server.listing(method)).entries]
         names = [str(entry.get("uri") or entry.get("uriTemplate") or entry.get("name")) for entry in listed]
         names += [read.uri for read in server.settings.reads]
         yield Problem(
@@ -105,7 +105,7 @@ async def headers_decoded(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "http.headers-match-body",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="warning",
     revisions=[MODERN],
     transports={"http"},
@@ -125,7 +125,7 @@ async def headers_match_body(server: Probe) -> AsyncIterator[Problem]:
     async with server.throwaway() as client:
         for name, wrong, method, sent, others in mirrors:
             # A server that has 2025-03-26 too may take a request without the revision's header for that.
-            may_lack = name == _VERSION and server.run.sessions.spoken != [MODERN]
+            may_lack = name == _VERSION and server.spoken != [MODERN]
             for value in (wrong,) if may_lack else (wrong, None):
                 exchange = await client.send(await client.message(method, sent), headers={**others, name: value})
                 if not _is_mismatch(exchange, name):
@@ -146,7 +146,7 @@ def _naming_request(server: Probe, word: str) -> tuple[str, dict[str, Any]] | No
     for capability, (method, key) in _NAMING.items():
         if capability in server.capabilities:
             return method, {"uri": f"mcp-layers://no-such/{word}"} if key == "uri" else {
-                "name": f"mcp-layers-no-such-{word}",
+                "name": f"{NO_SUCH}_{word}",
                 "arguments": {},
             }
     return None
@@ -156,11 +156,9 @@ async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], d
     """A call that is safe even if the server lets it through, with its Mcp-Param headers."""
     tools = await server.tools()
     calls = [(call.tool, call.arguments) for call in (await repeatable(server)).values()]
-    marked = [
-        name for name, tool in tools.items() if server.may_call_freely(tool) and "x-mcp-header" in str(tool.get("inputSchema"))
-    ]
+    marked = [name for name, tool in tools.items() if server.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))]
     calls += [(name, sample_arguments(tools[name].get("inputSchema")) or {}) for name in marked]
     for name, arguments in calls:
-        if headers := dict(modern.parameter_headers(tools[name].get("inputSchema"), arguments)):
+        if headers := await server.call_headers(name, arguments):
             return {"name": name, "arguments": arguments}, headers
     return None

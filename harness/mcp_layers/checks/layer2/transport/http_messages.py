@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
-from mcp_layers.clients.http import StreamableConnection
-from mcp_layers.engine.connect.diagnosis import recover
+from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
@@ -33,7 +33,7 @@ GET_HARMLESS = rule(
 
 
 @watch("http.media-type", rank=Rank.CONNECTION, transports={"http"}, spec=_SENDING)
-def media_type(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def media_type(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A request is answered as `application/json` or as `text/event-stream`."""
     http = exchange.http
     if http and http.ok and exchange.is_request and http.body and http.media_type != "application/json":
@@ -45,7 +45,7 @@ def media_type(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("http.notification-accepted", rank=Rank.ENVELOPE, transports={"http"}, spec=_SENDING)
-def notification_accepted(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def notification_accepted(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A notification that the server accepts is answered with 202 and no body."""
     http = exchange.http
     if not (http and exchange.is_notification and (http.ok or exchange.failure == "timeout")):
@@ -58,11 +58,13 @@ def notification_accepted(exchange: Exchange, run: TargetRun) -> Iterator[Proble
             message=f"the notification {exchange.method} is not answered with an empty 202",
             expected="HTTP 202 with no body",
             actual=f"HTTP 200, {exchange.summary}" if http.status == 200 and exchange.response else exchange.summary,
-            hint=advice(run, "Handle a message without an id as a notification.", node="Use res.status(202).end()." * harmless),
+            hint=advice(
+                target, "Handle a message without an id as a notification.", node="Use res.status(202).end()." * harmless
+            ),
         )
 
 
-@check("http.stream-ends", order=34, severity="warning", revisions=ALL, transports={"http"}, spec=_RECEIVING)
+@check("http.stream-ends", severity="warning", revisions=ALL, transports={"http"}, spec=_RECEIVING)
 async def stream_ends(server: Probe) -> AsyncIterator[Problem]:
     """The event stream that answers a request ends after the response."""
     server.once_for_each_era()
@@ -82,7 +84,7 @@ async def stream_ends(server: Probe) -> AsyncIterator[Problem]:
     transports={"http"},
     spec="basic/transports#sending-messages-to-the-server",
 )
-def stream_primed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def stream_primed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Under 2025-11-25, the event stream that answers a request begins with an event id and empty data."""
     # The revision is not agreed yet when the reply to initialize begins.
     events = exchange.http.events if exchange.http and exchange.is_request and exchange.method != "initialize" else []
@@ -91,7 +93,7 @@ def stream_primed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("http.stream-unbuffered", severity="note", revisions=[MODERN], transports={"http"}, spec=_RECEIVING)
-def stream_unbuffered(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def stream_unbuffered(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """An event stream has the header `X-Accel-Buffering: no`."""
     # A note, because a proxy that obeys the header also removes it.
     http = exchange.http
@@ -100,7 +102,13 @@ def stream_unbuffered(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @check(
-    "http.get-answered", order=9, rank=Rank.CONNECTION, revisions=LEGACY, newest_only=True, transports={"http"}, spec=_LISTENING
+    "http.get-answered",
+    phase=Phase.NEW_CLIENTS,
+    rank=Rank.CONNECTION,
+    revisions=LEGACY,
+    newest_only=True,
+    transports={"http"},
+    spec=_LISTENING,
 )
 async def get_answered(server: Probe) -> AsyncIterator[Problem]:
     """A GET of the endpoint is answered with an event stream, or with 405."""
@@ -118,7 +126,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
             if ping.failure == "timeout":
                 yield _starved(get, ping)
                 session.connection.abandon(get)
-                await recover(server.run, session)
+                await server.recover(session)
                 return
             if came or seconds == _GET_STATUS_SECONDS:
                 if get.status not in (None, 405) and not get.http.is_stream:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
 from mcp_layers.clients.http import SESSION_ID
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -17,7 +18,7 @@ _LOCAL_PAGE = "http://localhost:6274"
 
 @check(
     "http.origin-checked",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="warning",
     revisions=ALL,
     transports={"http", "sse"},
@@ -38,7 +39,7 @@ async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
             expected=f"HTTP 403 for Origin: {_FOREIGN_PAGE}",
             actual=f"HTTP {exchange.status}",
             hint=advice(
-                server.run,
+                server,
                 "Refuse a request whose Origin header is present and not on an allow-list.",
                 spring="Spring AI does not check it by default. Add a servlet filter that refuses unknown origins.",
             ),
@@ -51,7 +52,7 @@ async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "http.cors-complete",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="warning",
     revisions=ALL,
     transports={"http"},

@@ -4,9 +4,10 @@ import re
 import uuid
 from collections.abc import AsyncIterator
 
+from mcp_layers.checks.common.refusals import forgotten
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
 from mcp_layers.clients.http import SESSION_ID
-from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
@@ -23,13 +24,13 @@ def _session_id(exchange: Exchange) -> str:
 
 def _openings(server: Probe) -> list[Exchange]:
     """The handshakes that were given a session."""
-    greetings = [greeting for greeting in server.run.sessions.greetings.values() if greeting.agreed in LEGACY]
+    greetings = [greeting for greeting in server.greetings.values() if greeting.agreed in LEGACY]
     if not (openings := [greeting.exchange for greeting in greetings if _session_id(greeting.exchange)]):
         raise NotApplicable("the server keeps no sessions")
     return openings
 
 
-@check("http.session-id", order=2, rank=Rank.CONNECTION, **_WITH_SESSIONS)
+@check("http.session-id", phase=Phase.CONNECT, rank=Rank.CONNECTION, **_WITH_SESSIONS)
 async def session_id(server: Probe) -> AsyncIterator[Problem]:
     """A session id is visible ASCII, and no two clients get the same one."""
     openings = _openings(server)
@@ -47,7 +48,7 @@ async def session_id(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(subject="unique", severity="warning", message=message, hint=hint, evidence=evidence(*openings[:2]))
 
 
-@check("http.session-kept", order=3, rank=Rank.CONNECTION, **_WITH_SESSIONS)
+@check("http.session-kept", phase=Phase.CONNECT, rank=Rank.CONNECTION, **_WITH_SESSIONS)
 async def session_kept(server: Probe) -> AsyncIterator[Problem]:
     """A live session is known on every connection, whichever worker takes it."""
     _openings(server)
@@ -59,19 +60,7 @@ async def session_kept(server: Probe) -> AsyncIterator[Problem]:
                 return
 
 
-def forgotten(server: Probe, exchange: Exchange) -> Problem:
-    return Problem(
-        check="http.session-kept",
-        message=f"a live session gets HTTP {exchange.status}: the server does not know it on every connection",
-        expected=f"{exchange.method} is accepted",
-        actual=exchange.summary,
-        hint="With several workers or replicas, share the sessions between them, or run without sessions."
-        + advice(server.run, fastmcp=" Set stateless_http=True.", spring=" That is the protocol STATELESS."),
-        evidence=evidence(exchange),
-    )
-
-
-@check("http.session-required", order=80, severity="warning", **_WITH_SESSIONS)
+@check("http.session-required", phase=Phase.ILLEGAL, severity="warning", **_WITH_SESSIONS)
 async def session_required(server: Probe) -> AsyncIterator[Problem]:
     """A server that needs a session id answers a request without one with 400."""
     _openings(server)
@@ -82,7 +71,7 @@ async def session_required(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(message=message, expected="HTTP 400", actual=ping.summary, evidence=evidence(ping))
 
 
-@check("http.session-ended", order=80, severity="warning", **_WITH_SESSIONS)
+@check("http.session-ended", phase=Phase.ILLEGAL, severity="warning", **_WITH_SESSIONS)
 async def session_ended(server: Probe) -> AsyncIterator[Problem]:
     """DELETE ends a session or gets 405, and a session that has ended is answered with 404."""
     _openings(server)
@@ -109,7 +98,7 @@ async def session_ended(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "http.no-sessions",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="warning",
     revisions=[MODERN],
     transports={"http"},
@@ -117,7 +106,7 @@ async def session_ended(server: Probe) -> AsyncIterator[Problem]:
 )
 async def no_sessions(server: Probe) -> AsyncIterator[Problem]:
     """A server that speaks only 2026-07-28 answers GET and DELETE with 405, and ignores session ids."""
-    if server.run.sessions.spoken != [MODERN]:
+    if server.spoken != [MODERN]:
         raise NotApplicable("the server also speaks a revision that has sessions")
     async with server.throwaway() as client:
         for method in ("GET", "DELETE"):

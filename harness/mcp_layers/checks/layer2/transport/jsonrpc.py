@@ -1,6 +1,5 @@
 """JSON-RPC, as every message of the server shows it: the encoding, the envelope, ids and `_meta`."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,22 +7,18 @@ from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.clients.frames import Frame
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
+from mcp_layers.model.modern import META_KEY
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
-from mcp_layers.model.revisions import since
-
-BATCHING = "2025-03-26"
-
-_LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
-META_KEY = re.compile(rf"(?P<prefix>{_LABEL}(?:\.{_LABEL})*/)?(?:[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)?")
+from mcp_layers.model.revisions import BATCHING, since
 
 _MEMBERS = {"jsonrpc", "id", "method", "params", "result", "error"}
 _HOLDERS_OF_META = ("tools", "resources", "resourceTemplates", "prompts", "content", "contents")
 
 
 @watch("jsonrpc.utf-8", rank=Rank.BYTES, spec="basic/transports")
-def utf_8(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def utf_8(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Every message is encoded in UTF-8."""
     for frame in exchange.frames:
         if frame.fault == "not-utf8" and b"jsonrpc" in frame.raw:
@@ -34,7 +29,7 @@ def utf_8(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
                 expected="UTF-8",
                 actual=text[max(0, at - 80) : at + 120],
                 hint=advice(
-                    run,
+                    target,
                     "Encode messages as UTF-8, whatever the locale is.",
                     spring="Start the JVM with -Dfile.encoding=UTF-8.",
                     python="Write UTF-8 bytes to sys.stdout.buffer, or set PYTHONUTF8=1.",
@@ -43,10 +38,10 @@ def utf_8(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("jsonrpc.well-formed", rank=Rank.ENVELOPE, spec="basic#messages")
-def well_formed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Every message is JSON-RPC 2.0: a request, a notification, a result, or an error with an integer code and a message."""
     for frame in exchange.frames:
-        if _is_another_rules(frame, exchange, run):
+        if _is_another_rules(frame, exchange, target):
             continue
         batch = frame.value if isinstance(frame.value, list) and exchange.revision == BATCHING else []
         for message in batch or [frame.value]:
@@ -65,13 +60,13 @@ def well_formed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
                 yield Problem(subject=extra[0], severity="warning", message=said, actual=frame.text(), hint=hint)
 
 
-def _is_another_rules(frame: Frame, exchange: Exchange, run: TargetRun) -> bool:
+def _is_another_rules(frame: Frame, exchange: Exchange, target: TargetView) -> bool:
     if exchange.conversation.transport == "stdio":
         return not frame.resembles_message
     if exchange.conversation.transport == "http" and exchange.body and not exchange.is_request:
         return True
     # What answers at a wrong address is no message at all, and the handshake's diagnosis says more.
-    return not run.sessions.spoken and b"jsonrpc" not in frame.raw and "result" not in frame.message
+    return not target.spoken and b"jsonrpc" not in frame.raw and "result" not in frame.message
 
 
 def _is_http_refusal(exchange: Exchange) -> bool:
@@ -111,14 +106,14 @@ def _call_fault(message: dict[str, Any]) -> tuple[str, str] | None:
 
 
 @watch("jsonrpc.id-echoed", rank=Rank.ENVELOPE, spec="basic#responses")
-def id_echoed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def id_echoed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each request gets one response, which has the request's id in the same JSON type."""
     # The id of illegal input may be unreadable, and SDKs refuse over HTTP before they read it.
     if not exchange.legal or _is_http_refusal(exchange) or (exchange.http and exchange.body and not exchange.is_request):
         return
     asked = exchange.message.get("id")
     for frame in exchange.frames:
-        if not (frame.is_response and frame.resembles_message) or _is_another_rules(frame, exchange, run):
+        if not (frame.is_response and frame.resembles_message) or _is_another_rules(frame, exchange, target):
             continue
         given = frame.message.get("id")
         # Clients ignore whatever else comes for a request that they have cancelled.
@@ -126,7 +121,7 @@ def id_echoed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             continue
         if exchange.is_request and (frame is exchange.response or exchange.response is None):
             if (type(given), given) != (type(asked), asked):
-                yield _changed_id(exchange, frame, run)
+                yield _changed_id(exchange, frame, target)
         elif frame is not exchange.response:
             yield Problem(
                 subject="extra response",
@@ -136,7 +131,7 @@ def id_echoed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
             )
 
 
-def _changed_id(exchange: Exchange, frame: Frame, run: TargetRun) -> Problem:
+def _changed_id(exchange: Exchange, frame: Frame, target: TargetView) -> Problem:
     asked = exchange.message["id"]
     given = f"the id {show(frame.message['id'])}" if "id" in frame.message else "no id"
     message = f"{exchange.title} with the id {show(asked)} is answered with {given}, so the client waits in vain"
@@ -144,7 +139,7 @@ def _changed_id(exchange: Exchange, frame: Frame, run: TargetRun) -> Problem:
     if not str(asked).isascii() and isinstance(frame.message.get("id"), str):
         message += ": the server does not read or write text as UTF-8"
         hint = advice(
-            run,
+            target,
             "Decode and encode messages as UTF-8, whatever the locale is.",
             spring="Start the JVM with -Dfile.encoding=UTF-8, which is the default only from Java 18.",
             python="Read and write bytes, or set PYTHONUTF8=1.",
@@ -153,7 +148,7 @@ def _changed_id(exchange: Exchange, frame: Frame, run: TargetRun) -> Problem:
 
 
 @watch("jsonrpc.notification-unanswered", rank=Rank.ENVELOPE, transports={"stdio", "sse"}, spec="basic#notifications")
-def notification_unanswered(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def notification_unanswered(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A notification gets no response."""
     if exchange.is_notification and exchange.response and exchange.legal and not _is_http_refusal(exchange):
         yield Problem(
@@ -165,7 +160,7 @@ def notification_unanswered(exchange: Exchange, run: TargetRun) -> Iterator[Prob
 
 
 @watch("jsonrpc.meta-keys", severity="warning", revisions=since("2025-06-18"), spec="basic#meta")
-def meta_keys(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def meta_keys(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each key of a `_meta` is a name with an optional prefix, such as `com.example/trace-id`."""
     for frame in exchange.frames:
         body = as_object(frame.message.get("result") or frame.message.get("params"))

@@ -4,15 +4,14 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from mcp_layers.checks.layer2.transport.jsonrpc import BATCHING
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects, evidence
 from mcp_layers.clients.raw.session import Session
-from mcp_layers.engine.connect.diagnosis import has_ended, how_it_ended, recover
+from mcp_layers.engine.connect.diagnosis import has_ended, how_it_ended
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.target import TargetRun
-from mcp_layers.model.problem import Found, Problem, show
-from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.revisions import ALL, BATCHING, MODERN
 from mcp_layers.runtime.log import error_line
 
 # SDKs count from 0, and other clients use digits in a string, words, or the time in milliseconds.
@@ -26,7 +25,7 @@ _BAD_INPUT: dict[str, tuple[bytes, int]] = {
 _SPOILED_SECONDS = 3
 
 
-@check("jsonrpc.any-id", order=30, revisions=ALL, spec="basic#requests")
+@check("jsonrpc.any-id", revisions=ALL, spec="basic#requests")
 async def any_id(server: Probe) -> AsyncIterator[Problem]:
     """A request is served whatever string or integer its id is, 0 included."""
     server.once_for_each_era()
@@ -49,11 +48,11 @@ async def any_id(server: Probe) -> AsyncIterator[Problem]:
                 evidence=evidence(exchange),
             )
         if exchange.failure and session.server.status is None:
-            await recover(server.run, session)
+            await server.recover(session)
         return
 
 
-@check("jsonrpc.unknown-method", order=31, severity="warning", revisions=ALL, spec="basic#error-codes")
+@check("jsonrpc.unknown-method", severity="warning", revisions=ALL, spec="basic#error-codes")
 async def unknown_method(server: Probe) -> AsyncIterator[Problem]:
     """An unknown method is answered with -32601, and over HTTP from 2026-07-28 on with the status 404."""
     server.once_for_each_era()
@@ -71,7 +70,7 @@ async def unknown_method(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-@check("jsonrpc.unknown-notification", order=32, revisions=ALL, spec="basic#notifications")
+@check("jsonrpc.unknown-notification", revisions=ALL, spec="basic#notifications")
 async def unknown_notification(server: Probe) -> AsyncIterator[Problem]:
     """The server goes on serving after a notification that it does not know."""
     server.once_for_each_era()
@@ -80,28 +79,40 @@ async def unknown_notification(server: Probe) -> AsyncIterator[Problem]:
     exchange = await session.notify(f"notifications/{_UNKNOWN}")
     following = await session.request(server.cheap_method)
     if following.failure:
-        problem = await _stopped(server.run, session, "an unknown notification", exchange, following)
+        problem = await _stopped(server, session, "an unknown notification", exchange, following)
         yield replace(problem, hint="Ignore it. Clients send the notifications of newer revisions and of extensions.")
 
 
-@check("jsonrpc.batches", order=83, severity="note", revisions=[BATCHING], transports={"stdio", "http"}, spec="basic#batching")
+@check(
+    "jsonrpc.batches",
+    phase=Phase.DAMAGING,
+    severity="note",
+    revisions=[BATCHING],
+    transports={"stdio", "http"},
+    spec="basic#batching",
+)
 async def batches(server: Probe) -> AsyncIterator[Problem]:
     """Under 2025-03-26, the one revision that has them, a batch of requests is answered."""
     # Common clients send none, and common SDKs take none, so the session is one that may be lost.
     async with server.throwaway() as client:
         batch = [await client.message("ping"), await client.message("ping")]
-        exchange, answers = await _survived(client, batch, "a batch")
-    if not all(request["id"] in [answer.get("id") for answer in answers] for request in batch):
+        exchange, answers, stopped = await _send_and_go_on(client, batch, "a batch")
+    if stopped:
+        yield stopped
+    elif not all(request["id"] in [answer.get("id") for answer in answers] for request in batch):
         expected = "a response to each request"
         yield Problem(message="a batch is not answered", expected=expected, actual=exchange.summary, evidence=evidence(exchange))
 
 
-@check("jsonrpc.bad-input", order=84, severity="warning", spec="basic#error-codes")
+@check("jsonrpc.bad-input", phase=Phase.DAMAGING, severity="warning", spec="basic#error-codes")
 async def bad_input(server: Probe) -> AsyncIterator[Problem]:
     """Input that is not JSON is refused with -32700, JSON that is no request with -32600, and the server goes on serving."""
     for what, (body, code) in _BAD_INPUT.items():
         async with server.throwaway() as client:
-            exchange, answers = await _survived(client, body, what)
+            exchange, answers, stopped = await _send_and_go_on(client, body, what)
+        if stopped:
+            yield stopped
+            return
         status, codes = exchange.status or 0, [as_object(answer.get("error")).get("code") for answer in answers]
         if status >= 500 or (status < 400 and code not in codes):
             yield Problem(
@@ -114,19 +125,19 @@ async def bad_input(server: Probe) -> AsyncIterator[Problem]:
             )
 
 
-async def _survived(client: Probe, message: Any, what: str) -> tuple[Exchange, list[dict[str, Any]]]:
-    """Send it, and return all that came until a later request was answered. Raise Found if none is."""
+async def _send_and_go_on(client: Probe, message: Any, what: str) -> tuple[Exchange, list[dict[str, Any]], Problem | None]:
+    """All that came until a later request was answered, or the problem if none is."""
     patience = min(client.settings.timeout, _SPOILED_SECONDS)
     exchange = await client.send(message, timeout=patience)
     following = await client.send(await client.message(client.cheap_method), timeout=patience)
     if following.failure:
-        problem = await _stopped(client.run, await client.session(), what, exchange, following)
-        raise Found(replace(problem, subject=what, severity="warning"))
+        problem = await _stopped(client, await client.session(), what, exchange, following)
+        return exchange, [], replace(problem, subject=what, severity="warning")
     values = [frame.value for frame in exchange.frames + following.frames]
-    return exchange, [answer for value in values for answer in as_objects(value if isinstance(value, list) else [value])]
+    return exchange, [answer for value in values for answer in as_objects(value if isinstance(value, list) else [value])], None
 
 
-async def _stopped(run: TargetRun, session: Session, what: str, exchange: Exchange, following: Exchange) -> Problem:
+async def _stopped(client: Probe, session: Session, what: str, exchange: Exchange, following: Exchange) -> Problem:
     """Blame a message after which nothing is served, and let the next client have another server."""
     server = session.server
     outcome = how_it_ended(server.status or 0) if await has_ended(server, following) else "stops serving"
@@ -136,8 +147,7 @@ async def _stopped(run: TargetRun, session: Session, what: str, exchange: Exchan
         actual=error_line(server.log.since(exchange.log_mark)) or following.summary,
         evidence=evidence(exchange, following),
     )
-    await run.servers.stop(server)
-    await run.sessions.discard(session)
+    await client.retire(session)
     return problem
 
 

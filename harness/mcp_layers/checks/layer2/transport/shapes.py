@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.engine.frameworks import advice
-from mcp_layers.engine.listing import LISTS
 from mcp_layers.engine.registry import rule, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY, MODERN
@@ -26,7 +26,7 @@ CACHE_HINTS = rule(
 
 
 @watch("results.well-formed", rank=Rank.SHAPE, spec="basic#schema")
-def results_well_formed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def results_well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each result has the fields and types that its revision prescribes."""
     if not (exchange.is_request and exchange.succeeded):
         return
@@ -45,19 +45,19 @@ def results_well_formed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]
             message=f"the result of {said}" if refused else f"under {exchange.revision}, the result of {said}",
             severity="warning" if harmless or not exchange.legal else None,
             actual=show(first.actual),
-            hint=_hint(first, run) if refused else _TOO_NEW,
+            hint=_hint(first, target) if refused else _TOO_NEW,
         )
 
 
 @watch("messages.well-formed", rank=Rank.SHAPE, spec="basic#schema")
-def messages_well_formed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def messages_well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server's own notifications and requests have the parameters that their revision prescribes."""
     for frame in exchange.frames:
         if "method" in frame.message:
-            yield from _message_problems(exchange, frame.message, run)
+            yield from _message_problems(exchange, frame.message, target)
 
 
-def _message_problems(exchange: Exchange, message: dict[str, Any], run: TargetRun) -> Iterator[Problem]:
+def _message_problems(exchange: Exchange, message: dict[str, Any], target: TargetView) -> Iterator[Problem]:
     for (first, *_), refused in _judged(exchange.revision, lambda revision: message_violations(revision, message)):
         said = f"the server sent {message['method']} in which {first.message}"
         yield Problem(
@@ -65,7 +65,7 @@ def _message_problems(exchange: Exchange, message: dict[str, Any], run: TargetRu
             message=said if refused else f"under {exchange.revision}, {said}",
             severity=None if refused else "warning",
             actual=show(message),
-            hint=_hint(first, run) if refused else _TOO_NEW,
+            hint=_hint(first, target) if refused else _TOO_NEW,
         )
 
 
@@ -105,17 +105,17 @@ def _is_tolerated(violation: Violation) -> bool:
     return bool(boolean_schema) or (violation.pointer, violation.keyword) == ("/ttlMs", "minimum")
 
 
-def _hint(violation: Violation, run: TargetRun) -> str:
+def _hint(violation: Violation, target: TargetView) -> str:
     field = _field(violation)
     if violation.actual is None:
         leave_out = "Leave a field without a value out, instead of sending null."
         jackson, pydantic = "@JsonInclude(NON_ABSENT)", "model_dump(exclude_none=True)"
-        return advice(run, leave_out, spring=f"{leave_out} Use {jackson}.", python=f"{leave_out} Use {pydantic}.")
+        return advice(target, leave_out, spring=f"{leave_out} Use {jackson}.", python=f"{leave_out} Use {pydantic}.")
     if violation.actual == [] and "must be an object" in violation.message:
         return "The serialiser writes an empty map as []. Make it write {}."
     if field == "/tools/*/inputSchema/type":
         zod = " If the schema comes out empty, the SDK could not convert it: check Zod's version, and use z.object() at the root."
-        return 'The root of an inputSchema is {"type": "object"}.' + advice(run, node=zod)
+        return 'The root of an inputSchema is {"type": "object"}.' + advice(target, node=zod)
     if field in ("/resultType", "/ttlMs", "/cacheScope"):
         return f"Send the results of {MODERN}, or do not accept that revision: its clients drop a result of the older shape."
     return {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange
 from mcp_layers.clients.frames import Frame
 from mcp_layers.engine.registry import watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
 
@@ -13,7 +13,7 @@ _SPEC = "https://modelcontextprotocol.io/specification/2024-11-05/basic/transpor
 
 
 @watch("sse.endpoint-first", severity="warning", rank=Rank.ENVELOPE, transports={"sse"}, spec=_SPEC)
-def endpoint_first(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def endpoint_first(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The stream's first event is `endpoint`, which says where to send messages."""
     # Without one at all, the handshake fails and says so.
     kinds = [event.event for event in exchange.http.events if event.data] if exchange.http else []
@@ -23,7 +23,7 @@ def endpoint_first(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("sse.message-events", rank=Rank.ENVELOPE, transports={"http", "sse"}, spec=_SPEC)
-def message_events(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def message_events(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """On an event stream, messages travel in events of the type `message`."""
     if not (http := exchange.http):
         return

@@ -9,10 +9,11 @@ from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.stdio import StdioConnection
 from mcp_layers.engine.frameworks import advice
+from mcp_layers.engine.known_calls import repeatable
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.repeats import repeatable
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Rank
 
@@ -23,13 +24,13 @@ _EXIT_SECONDS = 10
 
 
 @watch("stdio.stdout-is-protocol", rank=Rank.BYTES, transports={"stdio"}, spec="basic/transports/stdio#receiving-messages")
-def stdout_is_protocol(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def stdout_is_protocol(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server writes nothing to stdout but MCP messages, one to a line."""
     stray = [frame for frame in exchange.frames if not frame.resembles_message]
     if written := [frame for frame in stray if frame.raw.strip()][:_LINES_QUOTED]:
         what, hint = _broken_framing(written) or (
             "the server writes other text than MCP messages to stdout",
-            _log_advice(run, written),
+            _log_advice(target, written),
         )
         yield Problem(
             message=f"{what}, during {exchange.title}" if exchange.method == "tools/call" else what,
@@ -60,11 +61,11 @@ def _broken_framing(lines: list[Frame]) -> tuple[str, str] | None:
     return None
 
 
-def _log_advice(run: TargetRun, lines: list[Frame]) -> str:
-    if _SCRIPT_BANNER.match(lines[0].raw) and re.search(r"\b(?:p?npm|yarn)\b", " ".join(run.settings.command or ())):
+def _log_advice(target: TargetView, lines: list[Frame]) -> str:
+    if _SCRIPT_BANNER.match(lines[0].raw) and re.search(r"\b(?:p?npm|yarn)\b", " ".join(target.settings.command or ())):
         return "The package manager prints this before a script. Give it --silent, or start the server with node itself."
     return advice(
-        run,
+        target,
         "Write logs and banners to stderr.",
         spring="Set spring.main.banner-mode=off and logging.threshold.console=OFF, or send the console log to stderr.",
         python="Use print(..., file=sys.stderr) or the logging module, and capture the output of child processes.",
@@ -72,14 +73,20 @@ def _log_advice(run: TargetRun, lines: list[Frame]) -> str:
     )
 
 
-@check("stdio.exits-with-stdin", order=85, severity="warning", transports={"stdio"}, spec="basic/transports/stdio#shutdown")
+@check(
+    "stdio.exits-with-stdin",
+    phase=Phase.SHUTDOWN,
+    severity="warning",
+    transports={"stdio"},
+    spec="basic/transports/stdio#shutdown",
+)
 async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
     """The server exits when its stdin closes."""
     # The other checks are done with this process, which saves a start.
-    used = await server.run.sessions.throwaway(server.revision)
-    last = used.conversation.latest
-    heard = len(last.frames) if last else 0
-    exits = await _end_input(server, used, _GLANCE_SECONDS)
+    async with server.throwaway() as used:
+        last = (await used.session()).conversation.latest
+        heard = len(last.frames) if last else 0
+        exits = await _end_input(server, await used.session(), _GLANCE_SECONDS)
     # Prints that were held in a buffer come out at the exit.
     printed = last and not last.legal and any(not frame.resembles_message for frame in last.frames[heard:])
     if exits and not printed:
@@ -96,7 +103,7 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
             expected="it exits",
             actual="it is still running",
             hint=advice(
-                server.run,
+                server,
                 "Exit at the end of input, whatever timers, threads or sockets are open.",
                 spring="Set spring.main.web-application-type=none, and leave no thread running that is not a daemon.",
                 node='Exit in process.stdin.on("end", ...), or unref() timers and sockets.',
@@ -111,4 +118,4 @@ async def _end_input(server: Probe, session: Session, seconds: float) -> bool:
     try:
         return await session.connection.end_input(min(server.settings.timeout, seconds))
     finally:
-        await server.run.sessions.discard(session)
+        await server.close(session)

@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.layer2.utilities.pagination import whole_lists
+from mcp_layers.checks.common.lists import whole_lists
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import Problem
@@ -12,7 +13,7 @@ from mcp_layers.model.revisions import MODERN
 
 @check(
     "caching.one-scope",
-    order=13,
+    phase=Phase.LISTS,
     severity="warning",
     revisions=[MODERN],
     spec="server/utilities/caching#interaction-with-pagination",

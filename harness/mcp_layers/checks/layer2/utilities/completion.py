@@ -4,13 +4,14 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries, not_handled, undeclared
-from mcp_layers.checks.layer2.prompts.fetching import listed_prompts
+from mcp_layers.checks.common.capabilities import not_handled, undeclared
+from mcp_layers.checks.common.lists import listed_prompts
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.sampling import PATIENCE, sample, unasked
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import since
@@ -25,12 +26,12 @@ async def _questions(server: Probe) -> list[dict[str, Any]]:
         for prompt in await listed_prompts(server)
         for argument in as_objects(prompt.get("arguments"))
     ]
-    for template in (str(one.get("uriTemplate")) for one in await declared_entries(server, "resources/templates/list")):
+    for template in (str(one.get("uriTemplate")) for one in await server.entries("resources/templates/list")):
         asked += [({"type": "ref/resource", "uri": template}, name) for name in re.findall(r"\{\W?(\w+)", template)]
     return [{"ref": ref, "argument": {"name": name, "value": ""}} for ref, name in asked]
 
 
-@check("completion.served", order=37, spec="server/utilities/completion#requesting-completions")
+@check("completion.served", spec="server/utilities/completion#requesting-completions")
 async def served(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares `completions` handles `completion/complete`."""
     if "completions" not in server.capabilities or not (questions := await _questions(server)):
@@ -44,7 +45,7 @@ async def served(server: Probe) -> AsyncIterator[Problem]:
 
 @check(
     "completion.declared",
-    order=80,
+    phase=Phase.ILLEGAL,
     severity="warning",
     revisions=since("2025-03-26"),
     newest_only=True,
@@ -63,7 +64,7 @@ async def declared(server: Probe) -> AsyncIterator[Problem]:
 
 
 @watch("completion.within-limit", rank=Rank.SHAPE, spec="server/utilities/completion#completion-results")
-def within_limit(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def within_limit(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A completion has at most 100 values."""
     values = as_object(exchange.result.get("completion")).get("values")
     if exchange.method == "completion/complete" and isinstance(values, list) and len(values) > _MOST_VALUES:

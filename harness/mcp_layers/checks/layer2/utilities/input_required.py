@@ -7,7 +7,7 @@ from mcp_layers.clients.raw import answers
 from mcp_layers.engine.known_calls import declared_calls, start
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model import modern
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Rank
@@ -22,14 +22,14 @@ def _asks(exchange: Exchange) -> bool:
 
 
 @watch("input.only-where-allowed", rank=Rank.SHAPE, revisions=[MODERN], spec="basic/patterns/mrtr#supported-requests")
-def only_where_allowed(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def only_where_allowed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Only `tools/call`, `prompts/get` and `resources/read` are answered with `input_required`."""
     if _asks(exchange) and exchange.method not in _MAY_ASK:
         yield Problem(subject=exchange.method, message=f"{exchange.method} gets input_required", actual=exchange.summary)
 
 
 @watch("input.says-what-it-needs", rank=Rank.SHAPE, revisions=[MODERN], spec=_REQUIREMENTS)
-def says_what_it_needs(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def says_what_it_needs(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """An `input_required` result has `inputRequests` or a `requestState`."""
     if _asks(exchange) and not exchange.result.get("inputRequests") and "requestState" not in exchange.result:
         yield Problem(
@@ -41,7 +41,7 @@ def says_what_it_needs(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("input.only-what-is-declared", severity="warning", revisions=[MODERN], spec=_REQUIREMENTS)
-def only_what_is_declared(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def only_what_is_declared(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A server asks for elicitation, sampling or roots only if the request declares that capability."""
     declared = as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
     for request in as_object(exchange.result.get("inputRequests")).values() if _asks(exchange) else ():
@@ -54,7 +54,7 @@ def only_what_is_declared(exchange: Exchange, run: TargetRun) -> Iterator[Proble
             )
 
 
-@check("input.retry-tolerated", order=32, severity="warning", revisions=[MODERN], spec="basic/patterns/mrtr#error-handling")
+@check("input.retry-tolerated", severity="warning", revisions=[MODERN], spec="basic/patterns/mrtr#error-handling")
 async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
     """A server asks again for input that a retry lacks, and ignores input that it did not ask for."""
     call = next((call for call in await declared_calls(server) if call.asks_for_input and call.succeeded), None)
@@ -69,8 +69,7 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
         more = {key: first.result[key] for key in ("requestState",) if key in first.result}
         more["inputResponses"] = {} if fault == "lacks the input" else given | {"mcp-layers-unasked": {"action": "decline"}}
         retry = await session.wait(await start(server, session, call, more), call.timeout)
-        if not retry.response:
-            raise await server.blame(retry)
+        await server.answered(retry)
         if retry.error or retry.result.get("isError") is True:
             yield Problem(
                 subject=f"{call.tool}, a retry that {fault}",

@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator, Iterator
 from weakref import WeakSet
 
+from mcp_layers.checks.common.capabilities import not_handled
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.checks.layer2.lifecycle.capabilities import not_handled
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object
 from mcp_layers.clients.frames import Frame
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import LEGACY, MODERN
 
@@ -25,7 +26,13 @@ def _needs_logging(server: Probe) -> None:
         raise NotApplicable("the server does not declare logging")
 
 
-@check("logging.level-settable", order=14, revisions=LEGACY, newest_only=True, spec="server/utilities/logging#setting-log-level")
+@check(
+    "logging.level-settable",
+    phase=Phase.LISTS,
+    revisions=LEGACY,
+    newest_only=True,
+    spec="server/utilities/logging#setting-log-level",
+)
 async def level_settable(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares `logging` accepts `logging/setLevel`, which many clients send as they connect."""
     _needs_logging(server)
@@ -34,7 +41,7 @@ async def level_settable(server: Probe) -> AsyncIterator[Problem]:
         yield not_handled("logging", exchange)
 
 
-@check("logging.bad-level-refused", order=80, severity="note", spec="server/utilities/logging#error-handling")
+@check("logging.bad-level-refused", phase=Phase.ILLEGAL, severity="note", spec="server/utilities/logging#error-handling")
 async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
     """An unknown log level gets the error -32602."""
     _needs_logging(server)
@@ -48,16 +55,21 @@ async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
 
 
 @watch("logging.declared", severity="warning", spec="server/utilities/logging#capabilities")
-def declared(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def declared(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A server that sends log messages declares `logging`."""
-    if exchange.legal and (log := _first_log(exchange)) and "logging" not in run.sessions.capabilities.get(exchange.revision, {}):
+    if exchange.legal and (log := _first_log(exchange)) and "logging" not in target.capabilities_in(exchange.revision):
         yield Problem(message="the server sends notifications/message, but does not declare logging", actual=log.text(300))
 
 
+@per_target
+def _clients_that_ask(target: TargetView) -> WeakSet[SessionFacts]:
+    return WeakSet()
+
+
 @watch("logging.only-on-request", severity="warning", revisions=[MODERN], spec="server/utilities/logging#per-request-log-level")
-def only_on_request(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def only_on_request(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """From 2026-07-28, a server sends log messages only for a request whose `_meta` sets a log level."""
-    asking = run.memo.setdefault("clients that ask for logs", WeakSet())
+    asking = _clients_that_ask(target)
     if LOG_LEVEL in as_object(exchange.params.get("_meta")):
         asking.add(exchange.conversation)
     # On stdio, nothing tells which of a client's requests a log message belongs to.

@@ -1,32 +1,39 @@
-"""Cursors are stable, and pages do not overlap."""
+"""Lists can be read to their end, cursors are stable, and pages do not overlap."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from mcp_layers.checks.common.lists import whole_lists
 from mcp_layers.checks.common.refusals import unless_refused
+from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects, evidence
-from mcp_layers.engine.listing import LISTS, Listing, declared_lists
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import ALL
 
 _KEYS = {"tools/list": "name", "prompts/list": "name", "resources/list": "uri", "resources/templates/list": "uriTemplate"}
-
-
-async def whole_lists(server: Probe) -> dict[str, Listing]:
-    """The declared lists that could be read to their end, by method."""
-    read = {method: await server.listing(method) for method in declared_lists(server)}
-    if whole := {method: listing for method, listing in read.items() if not listing.problem}:
-        return whole
-    raise NotApplicable("the server has no list that can be read")
 
 
 def _keys(page: Exchange) -> list[str]:
     return [str(entry.get(_KEYS[page.method])) for entry in as_objects(page.result.get(LISTS[page.method]))]
 
 
-@check("pagination.no-repeats", order=13, severity="warning", spec="server/utilities/pagination#pagination-model")
+@check("lists.served", phase=Phase.CONNECT, rank=Rank.LISTING, revisions=ALL, spec="server/utilities/pagination")
+async def lists_served(server: Probe) -> AsyncIterator[Problem]:
+    """Each list that the server declares can be read to its last page."""
+    declared = server.declared_lists
+    if not declared:
+        raise NotApplicable("the server declares no tools, resources or prompts")
+    for method in declared:
+        if problem := (await server.listing(method)).problem:
+            yield problem
+
+
+@check("pagination.no-repeats", phase=Phase.LISTS, severity="warning", spec="server/utilities/pagination#pagination-model")
 async def no_repeats(server: Probe) -> AsyncIterator[Problem]:
     """No resource, template or prompt is listed twice."""
     for method, listing in (await whole_lists(server)).items():
@@ -40,7 +47,12 @@ async def no_repeats(server: Probe) -> AsyncIterator[Problem]:
             )
 
 
-@check("pagination.cursors-stable", order=13, severity="warning", spec="server/utilities/pagination#implementation-guidelines")
+@check(
+    "pagination.cursors-stable",
+    phase=Phase.LISTS,
+    severity="warning",
+    spec="server/utilities/pagination#implementation-guidelines",
+)
 async def cursors_stable(server: Probe) -> AsyncIterator[Problem]:
     """A cursor gives the same page when it is used again."""
     seconds = [listing.pages[1] for listing in (await whole_lists(server)).values() if len(listing.pages) > 1]
@@ -59,7 +71,9 @@ async def cursors_stable(server: Probe) -> AsyncIterator[Problem]:
             )
 
 
-@check("pagination.bad-cursor-refused", order=80, severity="warning", spec="server/utilities/pagination#error-handling")
+@check(
+    "pagination.bad-cursor-refused", phase=Phase.ILLEGAL, severity="warning", spec="server/utilities/pagination#error-handling"
+)
 async def bad_cursor_refused(server: Probe) -> AsyncIterator[Problem]:
     """A cursor that the server never gave gets the error -32602."""
     method, listing = max((await whole_lists(server)).items(), key=lambda entry: len(entry[1].pages))

@@ -6,21 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object
 from mcp_layers.clients.frames import Frame
 from mcp_layers.engine.registry import watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Problem, show
 
 _HINT = (
     "Report progress only with the request's own _meta.progressToken, and before the response. Clients log an error otherwise."
 )
-_tokens = itertools.count(1)
-
-
-def asking_for_progress() -> dict[str, Any]:
-    """The `_meta` of a request."""
-    return {"progressToken": f"progress-{next(_tokens)}"}
 
 
 def _token(exchange: Exchange) -> Any:
@@ -31,12 +25,17 @@ def _reports(frames: list[Frame]) -> list[dict[str, Any]]:
     return [as_object(frame.message.get("params")) for frame in frames if frame.message.get("method") == "notifications/progress"]
 
 
+@per_target
+def _tokens_by_client(target: TargetView) -> WeakKeyDictionary[SessionFacts, dict[str, tuple[str, bool]]]:
+    """For each token: what it was sent with, and whether that has been seen to end."""
+    return WeakKeyDictionary()
+
+
 @watch("progress.token-live", severity="warning", spec="basic/patterns/progress#behavior-requirements")
-def token_live(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def token_live(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Progress is reported only with the token of a request that is still running."""
-    by_client = run.memo.setdefault("progress tokens", WeakKeyDictionary())
-    # For each token: what it was sent with, and whether that has been seen to end.
-    given: dict[str, tuple[str, bool]] = by_client.setdefault(exchange.conversation, {})
+    by_client = _tokens_by_client(target)
+    given = by_client.setdefault(exchange.conversation, {})
     own = json.dumps(_token(exchange))
     # Over HTTP, progress on the GET stream can be overtaken by the response. A task goes on after its response.
     ends = exchange.conversation.transport != "http" and not exchange.failure and "task" not in exchange.result
@@ -56,7 +55,7 @@ def token_live(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
 
 
 @watch("progress.increases", severity="warning", spec="basic/patterns/progress#progress-flow")
-def increases(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def increases(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each report of progress is further on than the one before."""
     own = [report.get("progress") for report in _reports(exchange.frames) if report.get("progressToken") == _token(exchange)]
     values = [value for value in own if isinstance(value, int | float)]

@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mcp_layers.checks.layer2.conditions.cancellation import cancel
-from mcp_layers.checks.layer2.lifecycle.capabilities import declared_entries, not_handled
-from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.checks.common.capabilities import not_handled
+from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, evidence
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.schema.shapes.parts import SUBSCRIPTION_ID
@@ -29,19 +28,19 @@ def _is_of_a_subscription(frame: Frame) -> bool:
     return frame.message.get("method") in (_ACKNOWLEDGED, *_FILTERS)
 
 
-@check("subscriptions.acknowledged", order=38, revisions=[MODERN], spec="basic/patterns/subscriptions#acknowledgment")
+@check("subscriptions.acknowledged", revisions=[MODERN], spec="basic/patterns/subscriptions#acknowledgment")
 async def acknowledged(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares `listChanged` or `subscribe` answers `subscriptions/listen` with an acknowledgment first."""
     declared = {name: as_object(server.capabilities.get(name)) for name in _LISTS}
     wanted: dict[str, Any] = {f"{name}ListChanged": True for name in _LISTS if declared[name].get("listChanged") is True}
     if declared["resources"].get("subscribe") is True:
-        wanted["resourceSubscriptions"] = [str(one.get("uri")) for one in await declared_entries(server, "resources/list")][:1]
+        wanted["resourceSubscriptions"] = [str(one.get("uri")) for one in await server.entries("resources/list")][:1]
     if not wanted:
         raise NotApplicable("the server declares no notifications of change")
     session = await server.session()
     listen, first = await _listen(session, wanted)
     if first:
-        await cancel(session, listen)
+        await session.cancel(listen)
         await server.request("server/discover")
         if first.message["method"] != _ACKNOWLEDGED:
             message = f"{_LISTEN} begins with {first.message['method']}, ahead of its acknowledgment"
@@ -52,7 +51,7 @@ async def acknowledged(server: Probe) -> AsyncIterator[Problem]:
         message = f"{_LISTEN} is never acknowledged"
         yield Problem(subject=_LISTEN, message=message, expected=_ACKNOWLEDGED, actual=listen.summary, evidence=evidence(listen))
     else:
-        raise await server.blame(listen)
+        yield await server.diagnose(listen)
 
 
 async def _listen(session: Session, wanted: dict[str, Any]) -> tuple[Exchange, Frame | None]:
@@ -77,15 +76,20 @@ async def _listen(session: Session, wanted: dict[str, Any]) -> tuple[Exchange, F
     return listen, first.result() if first.done() else None
 
 
+@per_target
+def _filters_by_client(target: TargetView) -> WeakKeyDictionary[SessionFacts, dict[str, dict[str, Any]]]:
+    return WeakKeyDictionary()
+
+
 @watch(
     "subscriptions.as-requested",
     severity="warning",
     revisions=[MODERN],
     spec="basic/patterns/subscriptions#receiving-notifications",
 )
-def as_requested(exchange: Exchange, run: TargetRun) -> Iterator[Problem]:
+def as_requested(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A notification of change is of a type that the client listens for, and bears the id of that request."""
-    filters = run.memo.setdefault("subscriptions", WeakKeyDictionary()).setdefault(exchange.conversation, {})
+    filters = _filters_by_client(target).setdefault(exchange.conversation, {})
     if exchange.method == _LISTEN:
         filters[show(exchange.message.get("id"))] = as_object(exchange.params.get("notifications"))
     for frame in filter(_is_of_a_subscription, exchange.frames):

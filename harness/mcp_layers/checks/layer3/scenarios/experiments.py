@@ -2,30 +2,23 @@
 
 from dataclasses import replace
 
-from mcp_layers.agent.transcript import Transcript, Use, estimated_tokens
+from mcp_layers.agent.transcript import Transcript, Use
 from mcp_layers.checks.layer3.scenarios.trial import ACCEPTED, Fault, reply_of
 from mcp_layers.clients.exchange import evidence
-from mcp_layers.clients.fastmcp.client import told
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import tools_fault
-from mcp_layers.engine.layer3.adapter_faults import RESULTS_KEPT
 from mcp_layers.engine.layer3.asking import Question, ask, record
-from mcp_layers.engine.layer3.endpoint import ANSWERS, control_tool, fault_of_endpoint, live_model, status_of, written_call
+from mcp_layers.engine.layer3.endpoint import fault_of_endpoint, written_call
 from mcp_layers.engine.layer3.replay import CURRENT
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.matching import Reply, same
 from mcp_layers.model.problem import Found, Problem
-from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.model.result import Rank
 from mcp_layers.model.settings import Scenario
 
-TOOLS_ACCEPTED = rule(
-    "schema.endpoint-accepts", "The model's endpoint takes the server's tools.", layer="layer3", rank=Rank.LISTING
-)
 REPRODUCED = rule("calls.from-scenario", "A call that a scenario leads to does not fail inside the server.", rank=Rank.CALL)
 
-_ABOUT_THE_CONTENT = (400, 413, 422, 500)
-_SMALLEST_CONTEXT = 500
 _INTERNAL_ERROR = -32603
 
 
@@ -41,10 +34,10 @@ async def _directly(use: Use, scenario: Scenario, agent: Agent) -> Problem | Non
     """An error on arguments that a model made up proves nothing, unless it is the server's own internal error."""
     server, first = agent.server, use.exchange
     is_declared = scenario.arguments is not None and same(scenario.arguments, use.arguments)
-    changes_something = any(call.once and call.tool == use.name for call in server.settings.calls)
-    if not (first and first.response and (is_declared or first.code == _INTERNAL_ERROR)) or changes_something:
+    if not (first and first.response and (is_declared or first.code == _INTERNAL_ERROR)):
         return None
-    again = await server.call(use.name, use.arguments, invented=not is_declared)
+    if not (again := await agent.repeat_directly(use, invented=not is_declared)):
+        return None
     reply = Reply.of(again.reply, server.settings.error_pattern)
     if not (again.response and reply.is_error and reply_of(use, agent).is_error and again.code == first.code):
         return None
@@ -56,21 +49,8 @@ async def _directly(use: Use, scenario: Scenario, agent: Agent) -> Problem | Non
         message=f"{named(again).removeprefix('tools/call ')} fails, for a direct client as it did for the model",
         expected="a result that is not an error",
         actual=with_log(reply.shown, logged),
-        hint=tools_fault(server.run).capitalize() + intended,
+        hint=tools_fault(server).capitalize() + intended,
         evidence=evidence(again),
-    )
-
-
-def truncation(transcript: Transcript, agent: Agent) -> Problem | None:
-    sent, counted = estimated_tokens(list(agent.box.offered.values())), next(iter(transcript.prompt_tokens), 0)
-    if not _SMALLEST_CONTEXT <= counted < sent / 2:
-        return None
-    return Problem(
-        check=ANSWERS,
-        message="the endpoint cuts the prompt short, so the model has not seen all the tools",
-        expected=f"about {sent:,} tokens of tools",
-        actual=f"it counts {counted:,} tokens in all",
-        hint="Give the model a larger context. On Ollama, set OLLAMA_CONTEXT_LENGTH.",
     )
 
 
@@ -81,7 +61,7 @@ async def _with_fewer_tools(fault: Fault, scenario: Scenario, transcript: Transc
     if agent.box.adapted.keys() <= set(expected) or any(use.name == tool for use in transcript.uses):
         return problem
     # The choice is all that counts, so the expected tool is not run again.
-    cautious = Agent(agent.server, agent.box, lambda name, arguments: name != tool and agent.permits(name, arguments))
+    cautious = Agent(agent.server, agent.box, agent.asked_for, [*agent.withheld, tool])
     question = Question(scenario.prompt, scenario.system, fault.step + 1, expected)
     try:
         [again] = await ask(cautious, question)
@@ -102,67 +82,3 @@ async def _with_fewer_tools(fault: Fault, scenario: Scenario, transcript: Transc
         message=f"{problem.message}: it confuses the two, since it picks {tool} when no other tool is offered",
         hint=f"Make the names and descriptions of {tool} and {rival} say when to use which.",
     )
-
-
-async def of_refusal(transcript: Transcript, question: Question, agent: Agent) -> Problem:
-    """The endpoint took our control tool and its result. So if it refuses a request for its content, that may be the server's."""
-    assert transcript.refusal
-    problem = fault_of_endpoint(transcript)
-    assert problem
-    proof, status = Evidence(conversation=transcript.conversation), status_of(transcript)
-    if getattr(transcript.refusal, "code", None) == "content_filter":
-        return problem
-    if not transcript.uses:
-        refused = await _refused_tools(question, agent) if status in _ABOUT_THE_CONTENT else []
-        if not refused:
-            return problem
-        if len(refused) == 1:
-            subject, message = refused[0], f"the model's endpoint refuses the tool {refused[0]}, though it takes our control tool"
-            hint = "Simplify its schema. The endpoint's own words may say which part it cannot take."
-        else:
-            subject, message = "all tools", f"the model's endpoint refuses these {len(refused)} tools together, but neither half"
-            hint = "Offer fewer or smaller tools, or give the model a larger context."
-        return Problem(check=TOOLS_ACCEPTED, subject=subject, message=message, actual=problem.actual, hint=hint, evidence=proof)
-    unusual = [use for use in transcript.uses if _is_unusual(use)]
-    could_be = status in _ABOUT_THE_CONTENT or type(transcript.refusal) is ValueError
-    if unusual and could_be and await _is_the_results(transcript, agent):
-        name = unusual[-1].name
-        message = f"the result of {name} cannot be sent to the model, though that of our control tool can"
-        hint = "Return short text. Many endpoints take no image, file or link as a tool's result."
-        return Problem(
-            check=RESULTS_KEPT, subject=name, message=message, actual=told(transcript.refusal), hint=hint, evidence=proof
-        )
-    return problem
-
-
-async def _is_the_results(transcript: Transcript, agent: Agent) -> bool:
-    """The endpoint may be refusing something else in the conversation, such as the model's own earlier reply."""
-    from mcp_layers.agent import loop
-
-    async with live_model(agent.server.run) as model:
-        return await loop.takes_plain_results(model, list(agent.box.adapted.values()), transcript)
-
-
-def _is_unusual(use: Use) -> bool:
-    return any(block.get("type") != "text" for block in use.blocks or ()) or estimated_tokens(use.shown) > _SMALLEST_CONTEXT
-
-
-async def _refused_tools(question: Question, agent: Agent) -> list[str]:
-    """The fewest that halving the list leads to. None if the endpoint refuses the prompt itself, or has stopped refusing."""
-    from mcp_layers.agent import loop
-
-    async with live_model(agent.server.run) as model:
-
-        async def refuses(names: list[str]) -> bool:
-            tools = [agent.box.adapted[name] for name in names] or [control_tool()]
-            tried = await loop.run_agent(model, tools, question.prompt, None, system=question.system, max_steps=1)
-            return status_of(tried) in _ABOUT_THE_CONTENT
-
-        suspects = list(agent.box.adapted)
-        while len(suspects) > 1:
-            first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-            half = first if await refuses(first) else second if await refuses(second) else None
-            if half is None:
-                break
-            suspects = half
-        return suspects if not await refuses([]) and await refuses(suspects) else []

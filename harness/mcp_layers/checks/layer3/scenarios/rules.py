@@ -6,20 +6,21 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.agent.transcript import Transcript
-from mcp_layers.checks.layer2.tools.offered import not_offered
-from mcp_layers.checks.layer3.scenarios.experiments import explain, of_refusal, truncation
+from mcp_layers.checks.common.lists import not_offered
+from mcp_layers.checks.layer3.scenarios.experiments import explain
 from mcp_layers.checks.layer3.scenarios.trial import ANSWER, SELECTED, Fault, faults, is_forbidden
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.findings import is_ignored, severity_of
 from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import NO_MODEL, fault_of_endpoint, written_call
+from mcp_layers.engine.layer3.refusals import of_refusal, truncation
 from mcp_layers.engine.layer3.replay import stale
-from mcp_layers.engine.layer3.toolbox import Agent, permissions, toolbox
-from mcp_layers.engine.plan import labelled
+from mcp_layers.engine.layer3.toolbox import Agent, toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, check
+from mcp_layers.model.labels import labelled
 from mcp_layers.model.matching import mentions
-from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, show
+from mcp_layers.model.problem import Blocked, NotApplicable, Problem, show
 from mcp_layers.model.result import Rank, ScenarioRun, Trial
 from mcp_layers.model.settings import Scenario, Target, as_list
 
@@ -37,10 +38,14 @@ def wilson(passed: int, trials: int) -> tuple[float, float]:
     return round(max(centre - spread, 0) / (trials + _Z**2), 4), round(min((centre + spread) / (trials + _Z**2), 1), 4)
 
 
-@check(SELECTED, layer="layer3", order=40, rank=Rank.CALL, needs_model=True, each=scenarios_of)
+@check(SELECTED, layer="layer3", rank=Rank.CALL, needs_model=True, each=scenarios_of)
 async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Problem]:
     """Given a scenario's prompt, the model calls the tools that it expects, in order."""
     label = next(label for label, other in scenarios_of(server.settings).items() if other is scenario)
+    for step in scenario.steps:
+        if step.tool not in await server.tools():
+            yield replace(await not_offered(server, step.tool), check="tools.expected-offered")
+            return
     agent = await _agent_for(server, scenario)
     question = Question(scenario.prompt, scenario.system, scenario.max_steps)
     transcripts = await ask(agent, question, scenario.trials)
@@ -51,13 +56,17 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
     for transcript in transcripts:
         found = list(faults(scenario, transcript, agent))
         failure = next((fault for fault in found if _fails(fault, server.settings)), None)
-        if failure := _allowing_for_the_model(failure, scenario, transcript, agent):
-            failures[transcript] = failure
+        judged = _allowing_for_the_model(failure, scenario, transcript, agent)
+        if isinstance(judged, Problem):
+            yield judged
+            return
+        if judged:
+            failures[transcript] = judged
         else:
             for fault in found:
                 yield _placed(fault.problem, fault, label, transcript)
     await record(agent, question, transcripts)
-    outcome = server.facts.scenarios[server.run.traffic.item] = _outcome(scenario, transcripts, failures)
+    outcome = server.facts.scenarios[server.item] = _outcome(scenario, transcripts, failures)
     if not failures:
         return
     commonest = Counter(fault.problem.check for fault in failures.values()).most_common(1)[0][0]
@@ -73,17 +82,13 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
 
 
 async def _agent_for(server: Probe, scenario: Scenario) -> Agent:
-    for step in scenario.steps:
-        if step.tool not in await server.tools():
-            raise Found(replace(await not_offered(server, step.tool), check="tools.expected-offered"))
     if server.options.model == "scripted":
         server.facts.model = "scripted"
         raise NotApplicable(NO_MODEL)
     box = await toolbox(server)
     if any(step.tool not in box.adapted for step in scenario.steps):
         raise Blocked("the adapter does not have its tool")
-    is_safe = await permissions(server, scenario.steps)
-    return Agent(server, box, lambda name, given: is_safe(name, given) and not is_forbidden(scenario, name), scenario.steps)
+    return Agent(server, box, scenario.steps, [name for name in box.adapted if is_forbidden(scenario, name)])
 
 
 def _fails(fault: Fault, settings: Target) -> bool:
@@ -91,15 +96,17 @@ def _fails(fault: Fault, settings: Target) -> bool:
     return not is_ignored(broken, settings) and severity_of(fault.problem, broken, settings) == "error"
 
 
-def _allowing_for_the_model(failure: Fault | None, scenario: Scenario, transcript: Transcript, agent: Agent) -> Fault | None:
-    """Raise Found if the endpoint or the recording has spoiled the trial, which then says nothing about the server."""
+def _allowing_for_the_model(
+    failure: Fault | None, scenario: Scenario, transcript: Transcript, agent: Agent
+) -> Fault | Problem | None:
+    """A Problem if the endpoint or the recording has spoiled the trial, which then says nothing about the server."""
     spoiled = fault_of_endpoint(transcript) or written_call(transcript, agent.box.adapted)
     if failure and failure.step is not None:
         spoiled = spoiled or truncation(transcript, agent)
     # A reply that is cut short may still have all that the scenario asks for, but it is not one to keep.
     is_enough = scenario.steps and transcript.answer and not (failure or transcript.withheld)
     if spoiled and (not is_enough or agent.server.options.model == "record"):
-        raise Found(spoiled)
+        return spoiled
     changed = next((use for use in transcript.uses if use.recorded is not None), None)
     if changed is None or (failure and failure.use in transcript.uses[: transcript.uses.index(changed) + 1]):
         return failure
@@ -112,7 +119,7 @@ def _allowing_for_the_model(failure: Fault | None, scenario: Scenario, transcrip
         hint = "Declare that call, and layer 2 will judge it. If the new result is right, change `answer` and record again."
         return Fault(Problem(check=ANSWER, message=message, expected=show(lost[0]), actual=actual, hint=hint), changed)
     if failure or unfounded:
-        raise Found(stale(agent.server.run, f"{changed.name} now gives another result", actual))
+        return stale(agent.server, f"{changed.name} now gives another result", actual)
     return None
 
 

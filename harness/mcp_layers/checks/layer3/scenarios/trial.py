@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use
 from mcp_layers.checks.common.gateways import turned_away
-from mcp_layers.clients.fastmcp.client import told
+from mcp_layers.clients.base import told
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments, lost_results
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule

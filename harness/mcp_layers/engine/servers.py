@@ -1,48 +1,46 @@
 """The servers that are up for a target. HTTP clients share one, and each stdio client has its own."""
 
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.runtime.backend import Server
-
-if TYPE_CHECKING:
-    from mcp_layers.engine.target import TargetRun
+from mcp_layers.clients.traffic import Traffic
+from mcp_layers.runtime.backend import Backend, Server
 
 _REMEMBERED = 16
 
 
 class Servers:
-    def __init__(self, run: "TargetRun") -> None:
-        self._run = run
+    def __init__(self, backend: Callable[[], Backend], traffic: Traffic) -> None:
+        self._backend = backend
+        self.ready: Server | None = None
+        """The HTTP server that is known to be up."""
         self._recent: dict[Server, deque[Exchange]] = {}
         """For each server that we have not stopped, the last messages that it was sent."""
         self.on_trial: set[Server] = set()
         """Those whose first message is under way. Whoever sent it explains an exit, which may be another copy's doing."""
         self._spare: Server | None = None
-        run.traffic.taps.append(self._remember)
+        traffic.taps.append(self._remember)
 
     def __contains__(self, server: Server) -> bool:
         return server in self._recent
 
     async def get(self) -> Server:
         """A server for one more client. It may not be ready yet. Raise Unavailable."""
-        if self._recent and self._run.backend.transport != "stdio":
+        if self._recent and self._backend().transport != "stdio":
             return next(iter(self._recent))
         spare, self._spare = self._spare, None
-        server = spare if spare and spare.status is None else await self._run.backend.launch()
+        server = spare if spare and spare.status is None else await self._backend().launch()
         self._recent[server] = deque(maxlen=_REMEMBERED)
         return server
 
     async def launch_spare(self) -> None:
-        """Start a later stdio client's process now, if copies are known to run side by side, so that two starts overlap."""
-        run = self._run
-        if run.backend.transport == "stdio" and len(run.sessions.spoken) > 1 and not (self._spare or run.sessions.exclusive):
-            self._spare = await run.backend.launch()
+        """Start a later stdio client's process now, so that two starts overlap."""
+        self._spare = self._spare or await self._backend().launch()
 
     async def release(self, server: Server) -> None:
         """A client is done with it."""
-        if self._run.backend.transport == "stdio":
+        if self._backend().transport == "stdio":
             await self.stop(server)
 
     async def stop(self, server: Server) -> None:

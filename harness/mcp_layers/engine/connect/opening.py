@@ -1,0 +1,195 @@
+"""Opens our own client's sessions, with the patience that a server needs while it starts."""
+
+import asyncio
+import contextlib
+import time
+from typing import Any
+
+from mcp_layers.clients.base import Endpoint
+from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.raw.session import Session, cheap_method
+from mcp_layers.clients.raw.streamable import StreamableConnection
+from mcp_layers.clients.traffic import Conversation, Traffic
+from mcp_layers.engine.connect import diagnosis
+from mcp_layers.engine.greeting import Greeting, greet_on
+from mcp_layers.engine.sessions import MOST_SETBACKS
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import Blocked, Problem
+from mcp_layers.model.revisions import MODERN
+from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.log import error_line
+from mcp_layers.runtime.steps import reporting
+
+_SPOILED_SECONDS = 2
+_RETRY_SECONDS = 0.03
+# What a proxy says while the server behind it starts.
+_NOT_UP_YET = (502, 503)
+
+
+def bare(run: TargetRun, endpoint: Endpoint, revision: str, capabilities: dict[str, Any] | None = None) -> Session:
+    """A session in which nothing has been sent."""
+    run.sessions.open.append(session := Session(endpoint, revision, capabilities))
+    return session
+
+
+async def greet(
+    run: TargetRun, revision: str, capabilities: dict[str, Any] | None = None, patience: float | None = None
+) -> Greeting:
+    """Ask for a revision as a new client, whatever comes of it. The caller discards the session."""
+    await _make_room(run)
+    server = await run.servers.get()
+    # Several copies that start side by side are slower than the first was.
+    patience = patience or (run.settings.timeout if server is run.servers.ready else 2 * run.settings.startup_timeout)
+    if not server.url:
+        run.servers.on_trial.add(server)
+    greeting = await _greet_when_up(run, server, revision, patience, capabilities)
+    if greeting.agreed:
+        run.servers.on_trial.discard(server)
+    if greeting.answered and server.url:
+        run.servers.ready = server
+    return greeting
+
+
+async def _greet_when_up(
+    run: TargetRun, server: Server, revision: str, patience: float, capabilities: dict[str, Any] | None
+) -> Greeting:
+    began, server.waited = time.monotonic() - server.waited, 0
+    async with reporting(server, "waiting for it to answer", run.workspace):
+        while True:
+            session = bare(run, run.endpoint(server), revision, capabilities)
+            greeting = await greet_on(session, revision, began + patience - time.monotonic())
+            exchange = greeting.exchange
+            absent = exchange.http and not (exchange.status or exchange.http.untrusted) and exchange.failure == "closed"
+            starting = absent or (exchange.status in _NOT_UP_YET and not exchange.response and run.settings.launched)
+            if not starting or server.status is not None or time.monotonic() + 0.5 > began + patience:
+                return greeting
+            await run.sessions.discard(session)
+            run.traffic.drop(session.conversation)
+            # Nothing tells when a port opens.
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any] | None = None) -> Session:
+    """Past its handshake, on a revision that the server is known to speak."""
+    run.sessions.require_hope()
+    first = greeting = await greet(run, revision, capabilities)
+    while not greeting.agreed:
+        problem = await _second_client_refused(first.exchange)
+        await run.sessions.discard(greeting.session)
+        if not _demand_less(run):
+            run.sessions.setbacks = MOST_SETBACKS
+            run.report(problem)
+            raise Blocked("the server takes no new client")
+        greeting = await greet(run, revision, capabilities)
+        if greeting.agreed:
+            run.report(problem)
+    if revision != MODERN:
+        await greeting.session.confirm()
+    return greeting.session
+
+
+def _demand_less(run: TargetRun) -> bool:
+    sessions = run.sessions
+    if not sessions.exclusive:
+        sessions.exclusive = True
+    elif not sessions.single_use and run.settings.launched and run.backend.transport != "stdio":
+        sessions.single_use = True
+    else:
+        return False
+    return True
+
+
+async def _second_client_refused(exchange: Exchange) -> Problem:
+    if limited := diagnosis.rate_limited(exchange):
+        return limited
+    stdio = exchange.conversation.transport == "stdio"
+    logged = await diagnosis.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
+    per_session = "Make a new server object and transport for each session."
+    return Problem(
+        check="server.many-clients",
+        message="a second copy of the server does not start" if stdio else "the server serves one client, and refuses a second",
+        expected=f"{exchange.title} succeeds, as it did for the first client",
+        actual=diagnosis.with_log(exchange.summary, logged),
+        hint="Each client starts its own copy, so none may need a fixed port or an exclusive lock." if stdio else per_session,
+        evidence=evidence(exchange),
+    )
+
+
+async def shared(run: TargetRun, revision: str) -> Session:
+    await diagnosis.notice_deaths(run)
+    session = run.sessions.shared.get(revision)
+    if not (session and run.sessions.is_live(session) and session.is_up):
+        if session:
+            await run.sessions.discard(session)
+        session = run.sessions.shared[revision] = await new_session(run, revision)
+    return session
+
+
+async def ready_endpoint(run: TargetRun) -> Endpoint:
+    """For a client that is about to connect. Over HTTP the server is up, and on stdio it has just been launched."""
+    await _make_room(run)
+    endpoint = run.endpoint(server := await run.servers.get())
+    if server.url and server is not run.servers.ready:
+        await _await_http(endpoint)
+        run.servers.ready = server
+    return endpoint
+
+
+async def _await_http(endpoint: Endpoint) -> None:
+    """Wait for a restarted server, without using up a session of one that takes a single client."""
+    server, settings = endpoint.server, endpoint.settings
+    deadline = time.monotonic() + settings.startup_timeout
+    unwatched = Conversation(Traffic(), "http", server.log, "", "wire")
+    connection = StreamableConnection(unwatched, endpoint.url, endpoint.credentials, settings.timeout)
+    try:
+        while server.status is None and (left := deadline - time.monotonic()) > 0:
+            exchange = connection.fetch("OPTIONS", connection.url, {})
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(exchange.settled.wait(), left)
+            if exchange.status and exchange.status not in _NOT_UP_YET:
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
+    finally:
+        await connection.close()
+
+
+async def _make_room(run: TargetRun) -> None:
+    await diagnosis.notice_deaths(run)
+    if run.sessions.exclusive:
+        await run.sessions.close_all()
+    if run.sessions.single_use:
+        await run.servers.stop_all()
+
+
+async def throwaway(run: TargetRun, revision: str) -> Session:
+    """The last one, if it is still served. Starting a process is dear, so on stdio the first is the shared one, for good."""
+    session = run.sessions.spoiled.pop(revision, None)
+    if not (session and run.sessions.is_live(session) and session.is_up):
+        if run.backend.transport == "stdio":
+            await shared(run, revision)
+            session = run.sessions.shared.pop(revision)
+        else:
+            session = await new_session(run, revision)
+    session.conversation.spoiled = True
+    return session
+
+
+async def recycle(run: TargetRun, session: Session) -> None:
+    """Clear up after illegal input."""
+    if session in run.sessions.open and await _can_serve_again(session):
+        run.sessions.spoiled[session.revision] = session
+        return
+    if run.settings.launched and (latest := session.conversation.latest):
+        await diagnosis.has_ended(session.server, latest)
+    await diagnosis.notice_deaths(run)
+    await run.sessions.discard(session)
+
+
+async def _can_serve_again(session: Session) -> bool:
+    """If a shared server is going down, asking lets this session take the blame, and not the next legal request."""
+    settings, transport = session.settings, session.conversation.transport
+    if transport == "stdio":
+        return await session.is_served(min(settings.timeout, _SPOILED_SECONDS))
+    if not settings.launched and session.revision == MODERN:
+        return True
+    return (await session.request(cheap_method(session.revision))).succeeded and transport == "http"

@@ -1,0 +1,122 @@
+"""Reads and saves a target's contract. A file or a list that cannot be used ends the check."""
+
+import json
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import rule
+from mcp_layers.model.problem import Found, NotApplicable, Problem, counted
+from mcp_layers.model.result import Evidence
+from mcp_layers.runtime.saving import beside, replace_file
+from mcp_layers.schema.contract import FORMAT, Contract, changes, contract_of
+
+FILE_USABLE = rule("contract.file-usable", "The contract's file can be read, or by `snapshot` written.", blames_server=False)
+SAVED = rule("contract.saved", "`mcp-layers snapshot` says what it has saved.", severity="note")
+
+_MOST_BYTES = 256 * 2**20
+_AGAIN = "Run `mcp-layers snapshot`, and commit the file."
+
+
+async def current(server: Probe) -> Contract:
+    lists = []
+    for method in ("tools/list", "prompts/list", "resources/templates/list"):
+        listing = await server.listing(method) if method in server.declared_lists else None
+        # A server without templates may not know their method.
+        if listing and listing.problem and not (listing.pages[0].code == -32601 and method == "resources/templates/list"):
+            raise Found(replace(listing.problem, check=listing.problem.check or "lists.served"))
+        lists.append(server.redactor.data(listing.entries) if listing else [])
+    return contract_of(*lists)
+
+
+def _unusable(name: str, why: str, hint: str = _AGAIN) -> Found:
+    return Found(Problem(check=FILE_USABLE, subject=name, message=f"{name} {why}", hint=hint, evidence=Evidence(detail=name)))
+
+
+def _load(path: Path, name: str) -> Contract:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise _unusable(name, f"is larger than the limit of {_MOST_BYTES // 2**20} MiB")
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise _unusable(name, f"cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise _unusable(name, f"is not JSON: {error}") from None
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise _unusable(name, f"has format {data['format']}, and this version reads {FORMAT}", "Upgrade pytest-mcp-layers.")
+    try:
+        return Contract.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _unusable(name, f"is not a contract: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}") from None
+
+
+def _is_anothers(path: Path) -> bool:
+    """A contract of ours that an edit or a merge has damaged still starts as we wrote it."""
+    try:
+        _load(path, "")
+    except Found:
+        with suppress(OSError), path.open("rb") as file:
+            head = file.read(4096)
+            return bool(head) and not re.search(rb'"format": \d+,[^{]*"(prompts|tools)": \{', head)
+        return os.path.lexists(path)
+    return False
+
+
+def _save(path: Path, name: str, contract: Contract) -> Problem:
+    if _is_anothers(path):
+        raise _unusable(name, "cannot be written: the file that is there is not ours", "")
+    try:
+        found = changes(_load(path, name), contract)
+    except Found:
+        found = None
+    try:
+        if found != []:
+            text = json.dumps(contract.model_dump(), indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+            replace_file(path, text.encode("utf-8", "backslashreplace"))
+    except OSError as error:
+        raise _unusable(name, f"cannot be written: {error.strerror}", "") from None
+    holds = {"tool": contract.tools, "prompt": contract.prompts, "resource template": contract.templates}
+    counts = ", ".join(counted(len(entries), noun) for noun, entries in holds.items())
+    kinds = Counter(change.kind for change in found or ())
+    since = f" ({counted(len(found), 'change')}, {kinds['breaking']} breaking)" if found else ""
+    return Problem(
+        check=SAVED,
+        subject=name,
+        message=f"{name} is up to date: {counts}" if found == [] else f"saved {name}: {counts}{since}",
+        evidence=Evidence(detail="\n".join(f"{change.kind}: {change.message}" for change in found or ())),
+    )
+
+
+def file_name(server: Probe) -> str:
+    """Beside the usual file, if that is somebody else's."""
+    folder, usual = server.options.folder, _usual_name(server)
+    other = beside(Path(usual)).as_posix()
+    return other if os.path.lexists(folder / other) or (server.options.snapshot and _is_anothers(folder / usual)) else usual
+
+
+def _usual_name(server: Probe) -> str:
+    return f"contracts/{server.name}.json"
+
+
+def saved(server: Probe) -> Contract:
+    name, mode = file_name(server), server.settings.contract
+    if os.path.lexists(path := server.options.folder / name):
+        return _load(path, name)
+    if mode:
+        raise _unusable(name, f'is missing, and the target says `contract = "{mode}"`')
+    raise NotApplicable(f"there is no {name}: `mcp-layers snapshot` saves one")
+
+
+async def snapshot(server: Probe) -> Problem:
+    """Save the contract, and return the note that says so."""
+    folder, name, usual = server.options.folder, file_name(server), _usual_name(server)
+    note = _save(folder / name, name, await current(server))
+    kept_apart = name != usual and _is_anothers(folder / usual)
+    return replace(note, message=f"{note.message}. {usual} is not ours and stays as it is") if kept_apart else note

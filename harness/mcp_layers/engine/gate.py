@@ -1,0 +1,129 @@
+"""The one place that decides whether a tool may be called, whichever client would send the call."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
+from typing import Any
+
+from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.model.labels import calls_of
+from mcp_layers.model.matching import same
+from mcp_layers.model.problem import Blocked, Found, NotApplicable
+from mcp_layers.model.settings import Call, Step, Target, matches_any
+
+NO_SUCH = "mcp_layers_no_such"
+"""The start of a name that we invent, to see how a server refuses it."""
+
+Outcomes = dict[str, Exchange | Found | Blocked]
+"""What came of each declared call that has been made, by its label."""
+
+_ALIKE = 0.85
+
+
+def says(tool: dict[str, Any], hint: str) -> Any:
+    """The value of one of a tool's annotations."""
+    return as_object(tool.get("annotations")).get(hint)
+
+
+class CallGate:
+    """Of our own accord, we send only what the user or the server has marked as harmless."""
+
+    def __init__(self, settings: Callable[[], Target], outcomes: Outcomes) -> None:
+        self._settings, self.outcomes = settings, outcomes
+        self.failed: set[str] = set()
+        """The labels of the declared calls whose fault has been reported. They are not repeated."""
+        self.misspelt_denials: dict[str, str] = {}
+        """The listed tools that `deny` seems to mean but does not match, each with what it says."""
+        self._tools: dict[str, dict[str, Any]] = {}
+        self._for_the_user = False
+
+    def learn(self, tools: dict[str, dict[str, Any]], *, newest: bool) -> None:
+        """The newest revision has the last word on a tool, since older ones may lack its annotations."""
+        self._tools = self._tools | tools if newest else tools | self._tools
+        self.misspelt_denials |= _misspelt(self._settings().deny, tools)
+
+    def denies(self, name: str) -> bool:
+        return name in self.misspelt_denials or matches_any(name, self._settings().deny)
+
+    def may_invent(self, name: str) -> bool:
+        """Whether a listed tool may be sent arguments that the user has not declared."""
+        if (tool := self._tools.get(name)) is None or self.denies(name):
+            return False
+        harmless = says(tool, "readOnlyHint") is True and says(tool, "openWorldHint") is False
+        return harmless or matches_any(name, self._settings().allow)
+
+    def is_destructive(self, name: str) -> bool:
+        tool = self._tools.get(name, {})
+        return says(tool, "destructiveHint") is True and says(tool, "readOnlyHint") is not True
+
+    def is_once(self, call: Call) -> bool:
+        return self.is_destructive(call.tool) if call.once is None else call.once
+
+    def changes_something(self, name: str) -> bool:
+        """Whether a declared call of this tool is made only once."""
+        return any(call.tool == name and self.is_once(call) for call in self._settings().calls)
+
+    def permits(self, name: str, arguments: dict[str, Any], asked_for: Collection[Step] = ()) -> bool:
+        """`asked_for` is what the user's scenario or test adds."""
+        if any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in asked_for):
+            return True
+        declared = {
+            label: call
+            for label, call in calls_of(self._settings()).items()
+            if call.tool == name and same(call.arguments, arguments)
+        }
+        # Neither `allow` nor the same call without `once` elsewhere in the file makes it harmless.
+        if any(map(self.is_once, declared.values())):
+            return False
+        return self.may_invent(name) or (name in self._tools and bool(declared.keys() - self.failed))
+
+    def repeatable(self) -> dict[str, Call]:
+        """The declared calls that may be sent again, by label, in the file's order."""
+        calls = calls_of(self._settings()).items()
+        return {label: call for label, call in calls if label not in self.failed and self.permits(call.tool, call.arguments)}
+
+    def admit(self, method: str, params: dict[str, Any]) -> None:
+        """Every client asks before it sends. A call that is refused ends the check."""
+        name = str(params.get("name"))
+        if method != "tools/call" or self._for_the_user or (name.startswith(NO_SUCH) and name not in self._tools):
+            return
+        if not self.permits(name, as_object(params.get("arguments"))):
+            raise NotApplicable(f"this call of {name} may not be made")
+
+    @contextmanager
+    def for_the_user(self) -> Iterator[None]:
+        """Around what the user has asked for, which is theirs to choose."""
+        before, self._for_the_user = self._for_the_user, True
+        try:
+            yield
+        finally:
+            self._for_the_user = before
+
+    async def declared(self, label: str, send: Callable[[], Awaitable[Exchange]]) -> Exchange:
+        """Make a declared call. If a plugin retries the item of a `once` call, it gets the first outcome again."""
+        if label not in self.outcomes or not self.is_once(calls_of(self._settings())[label]):
+            self.outcomes[label] = Blocked("the call has been tried, and is made only once")
+            try:
+                with self.for_the_user():
+                    self.outcomes[label] = await send()
+            except Found as found:
+                self.outcomes[label] = found
+        if isinstance(outcome := self.outcomes[label], Exception):
+            self.failed.add(label)
+            raise outcome
+        return outcome
+
+
+def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).lower()
+
+    unmatched = [pattern for pattern in deny if not any(fnmatchcase(name, pattern) for name in names)]
+    return {
+        name: pattern
+        for pattern in unmatched
+        for name in names
+        if SequenceMatcher(None, plain(pattern), plain(name[:200])).ratio() >= _ALIKE and not matches_any(name, deny)
+    }

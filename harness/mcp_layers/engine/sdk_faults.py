@@ -1,0 +1,67 @@
+"""What an SDK's client makes of a list or a result that our own client has taken."""
+
+from typing import Any
+
+from mcp_layers.clients.base import LISTS, Attempt
+from mcp_layers.clients.exchange import as_object, as_objects
+from mcp_layers.engine.connect import diagnosis
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.sdk_clients import SharedClient, complaint, evidence_of
+from mcp_layers.engine.unknown_names import is_unknown_tool
+from mcp_layers.model.matching import Reply
+from mcp_layers.model.problem import Problem
+
+CALLS = "client.calls"
+_TURNED_AWAY = (403, 413, 429)
+
+
+def listing_fault(client: SharedClient[Any], attempt: Attempt, method: str) -> Problem | None:
+    pages = [page for page in attempt.requests if page.method == method]
+    sent = [entry.get("name") for page in pages for entry in as_objects(page.result.get(LISTS[method]))]
+    kept = {entry.get("name") for entry in attempt.value or ()}
+    if attempt.error:
+        message, actual = f"{client.title} cannot read {method}", complaint(attempt)
+    elif dropped := [str(name) for name in sent if name not in kept]:
+        message, actual = f"{client.title} drops {dropped[0]} from {method}", f"it drops {', '.join(dropped)}"
+    elif pages and pages[-1].result.get("nextCursor") is not None:
+        message, actual = f"{client.title} stops before the last page of {method}", pages[-1].summary
+    else:
+        return None
+    return Problem(check="client.lists", subject=method, message=message, actual=actual, evidence=evidence_of(attempt))
+
+
+async def call_fault(
+    server: Probe, client: SharedClient[Any], attempt: Attempt, *, invented: bool, timeout: float | None = None
+) -> Problem | None:
+    """What is wrong with a call that the client has made, whatever it was meant to return."""
+    exchange = attempt.last("tools/call")
+    if exchange is None or (invented and exchange.status in _TURNED_AWAY):
+        return None
+    name, reply = exchange.subject, Reply.of(exchange.reply)
+    if exchange.response is None:
+        if attempt.timed_out:
+            await clear_after_silence(server, client)
+            if invented:
+                return None
+        message = f"{diagnosis.named(exchange)} gets no response through {client.title}"
+        arguments = as_object(exchange.params.get("arguments"))
+        # A call without a response may still have done its work.
+        if server._run.gate.permits(name, arguments):
+            # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
+            await server.call(name, arguments, timeout=timeout, invented=invented)
+            message += ", though it does through ours"
+    elif invented and await is_unknown_tool(server, exchange, reply):
+        message = f"{name} is listed, but the server does not know it when it is called"
+        return Problem(check=CALLS, subject=name, message=message, actual=reply.shown, evidence=evidence_of(attempt))
+    elif attempt.error is None or exchange.error or exchange.result.get("resultType") == "input_required":
+        return None
+    else:
+        message = f"{client.title} refuses the result of {name}"
+    return Problem(check=CALLS, subject=name, message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+
+
+async def clear_after_silence(server: Probe, client: SharedClient[Any]) -> None:
+    """The call may still be blocking its server, and the next one must not take the blame."""
+    await client.disconnect()
+    if server.transport != "stdio":
+        await server.recover(await server.session())

@@ -1,0 +1,78 @@
+"""What every rule may know of its target. Only the engine reaches behind it."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.greeting import Greeting
+from mcp_layers.engine.registry import RULES
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import Problem
+from mcp_layers.runtime.backend import UnitRun
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class TargetView:
+    """It sends nothing. Layer 1 and the rules that watch traffic are given this, and the others a Probe."""
+
+    def __init__(self, run: TargetRun) -> None:
+        self._run = run
+        self.name, self.settings, self.options, self.facts = run.name, run.settings, run.options, run.facts
+        self.redactor = run.redactor
+
+    @property
+    def spoken(self) -> list[str]:
+        """The revisions that the server speaks, newest first."""
+        return list(self._run.sessions.spoken)
+
+    @property
+    def greetings(self) -> Mapping[str, Greeting]:
+        """How the server answered each revision that it was asked for."""
+        return self._run.sessions.greetings
+
+    @property
+    def item(self) -> str:
+        """The id of the running item."""
+        return self._run.traffic.item
+
+    def capabilities_in(self, revision: str) -> dict[str, Any]:
+        return self._run.sessions.capabilities.get(revision, {})
+
+    def has_failed(self, check: str) -> bool:
+        """Whether this check has found something, even if the user ignores it."""
+        return check in self._run.broken_rules
+
+    def watch(self, exchange: Exchange, *checks: str) -> list[Problem]:
+        """What these rules, which watch traffic, make of one exchange now."""
+        return [problem for check in checks for problem in RULES[check].problems_in(exchange, self)]
+
+    def progress(self, line: str) -> None:
+        """Tell the user what a long check is doing."""
+        self._run.workspace.progress(line)
+
+    async def unit_tests(self) -> UnitRun:
+        return await self._run.backend.unit_tests()
+
+
+def per_target(function: Function) -> Function:
+    """Keep the function's value for the target that it is given first, and for the other arguments, which must be hashable.
+
+    This is how rules share a value: its one owner is the function, whichever check happens to ask first.
+    """
+
+    def plain(target: TargetView, *arguments: Any) -> Any:
+        kept = target._run.kept.setdefault(function, {})
+        if arguments not in kept:
+            kept[arguments] = function(target, *arguments)
+        return kept[arguments]
+
+    async def awaited(target: TargetView, *arguments: Any) -> Any:
+        kept = target._run.kept.setdefault(function, {})
+        if arguments not in kept:
+            kept[arguments] = await function(target, *arguments)
+        return kept[arguments]
+
+    return cast(Function, functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain))
