@@ -29,6 +29,7 @@ _OPTIONS = [
 _WRAPPER_FAILED = re.compile(
     r"(?m)^Error: .*(?:gradle-wrapper\.jar|GradleWrapperMain)$|^Exception in .*(?=(?:\n\t.*)*gradle\.wrapper)"
 )
+_NO_PLUGIN = re.compile(r"could not resolve plugin artifact '(.+)'")
 
 
 def _text_of(files: list[Path]) -> str:
@@ -107,6 +108,9 @@ class GradleBackend(ProjectBackend):
         if finished.status and (found := _WRAPPER_FAILED.search(finished.log)):
             hint = "Check the network and gradle/wrapper. Without gradlew in the project, the gradle on PATH is used."
             raise Unavailable(f"the wrapper could not fetch or start Gradle: {found[0]}", hint, finished.log)
+        if finished.status and (found := _NO_PLUGIN.search(finished.log)):
+            hint = "Gradle says the same when it cannot reach the repository and when the plugin's id or version is wrong."
+            raise Unavailable(f"the build could not download the plugin {found[1]}", hint, finished.log)
         return finished
 
     def users_settings(self) -> list[Path]:
