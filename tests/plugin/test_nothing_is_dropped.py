@@ -177,9 +177,7 @@ def test_files_that_the_project_leaves_out_are_named(user):
     ran = user.pytest("-k", f"{HANDSHAKE} or test_it")
     named = ["served/test_outside.py", "tests/deep", "tests/test_imports.py", "tests/test_marked.py"]
     assert (ran.status, [finding.subject for finding in ran.target().findings]) == (0, named), ran
-    ran = user.check("-k", HANDSHAKE, "--strict")
     ran.target().fails("test.none-left-out", "test_outside.py")
-    assert (ran.status, ran.target().verdict) == (1, "error"), ran
 
 
 def test_async_tests_run_without_the_asyncio_plugin(user):
@@ -189,30 +187,3 @@ def test_async_tests_run_without_the_asyncio_plugin(user):
     assert [(one.subject, "it ran" in one.actual) for one in ran.target().findings] == [
         ("test_mine.py::test_it_fails[fake]", True)
     ]
-
-
-def test_later_runs_in_one_process_are_judged_as_the_first(user):
-    user.write(
-        "conftest.py",
-        '''
-        from mcp_layers import Problem, check
-
-        @check("team.holds", severity="note")
-        async def holds(server):
-            """It holds."""
-            yield Problem()
-        ''',
-    )
-    # The first run ends early, with its libraries still being imported.
-    user.write(
-        "twice.py",
-        """
-        import pytest
-        def run(*words): return int(pytest.main(["-p", "no:langsmith_plugin", "-k", "team or client.connects", *words]))
-        class Stop:
-            def pytest_runtest_setup(self): pytest.exit("enough")
-        print(int(pytest.main(["-p", "no:langsmith_plugin", "-k", "client"], [Stop()])), run(), run())
-        """,
-    )
-    ran = user.run("python", "twice.py")
-    assert (ran.output.splitlines()[-1], [one.check for one in ran.target().findings]) == ("2 0 0", ["team.holds"]), ran

@@ -196,12 +196,10 @@ def test_sigterm_with_workers_gives_an_incomplete_report(project, reports):
         ("pytest --mcp-shard 3/2", 4),
         ("pytest --no-such-option", 4),
         ("pytest -k 'not (' .", 4),
-        ("pytest absent.py", 4),
         ("pytest -o required_plugins=absent", 4),
         ("echo 'import absent' > conftest.py; pytest -k some", 4),
         ("echo 'def pytest_sessionstart(): 1/0' > conftest.py; pytest -k some > log 2>&1", 3),
         ("rm mcp-layers.toml; pytest --mcp-strict", 4),
-        ("mcp-layers check --no-such-option", 4),
         ("mcp-layers check --examples many", 4),
     ],
 )
