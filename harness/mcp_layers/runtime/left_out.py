@@ -26,19 +26,32 @@ _SAYINGS = [
     )
 ]
 _NOT_A_WARNING = re.compile(r'\b(?:DEBUG|TRACE)\b|"jsonrpc"|inputSchema')
-# Python's SDKs log through Rich, which folds a message into a narrow column and puts the source's name beside it.
-_RICH_SOURCE = re.compile(r"(?m) \w+\.py:\d+$")
-_RICH_FOLD = re.compile(r"\n {25,}(?=\S)")
+_RICH_SOURCE = re.compile(r" \w+\.py:\d+$")
+_RICH_INDENT = " " * 25
 
 
 def left_out(log: str) -> dict[str, str]:
     """The line that says so, by the name of what it concerns. Give it the log of a start, since a tool may log anything."""
     found: dict[str, str] = {}
-    text = "\n".join(line[:2000].rstrip() for line in without_colours(log).splitlines()[:5000])
-    for folded in _RICH_FOLD.sub(" ", _RICH_SOURCE.sub("", text)).splitlines():
+    for folded in _unfolded(without_colours(log)):
         line = " ".join(folded[:2000].split())
         said = next(filter(None, (saying.search(line) for saying in _SAYINGS)), None)
         if said and not _NOT_A_WARNING.search(line):
             # Spring's prefix of time, thread and logger would push the point out of a summary.
             found.setdefault(said["name"], line.partition(" : ")[2] if " : " in line[: said.start()] else line)
     return found
+
+
+def _unfolded(log: str) -> list[str]:
+    """Python's SDKs log through Rich, which folds a message into a narrow column and puts the source's name beside it."""
+    messages: list[str] = []
+    edge, mid_word = 0, False
+    for line in (line[:2000].rstrip() for line in log.splitlines()[:5000]):
+        if edge and line.startswith(_RICH_INDENT):
+            messages[-1] += line.lstrip() if mid_word else line
+            mid_word = len(line) == edge and " " not in line.lstrip()
+        else:
+            source = _RICH_SOURCE.search(line)
+            edge, mid_word = source.start() if source else 0, False
+            messages.append(line[: edge or None])
+    return messages

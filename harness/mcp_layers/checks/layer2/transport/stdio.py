@@ -12,7 +12,7 @@ from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import check, watch
+from mcp_layers.engine.registry import check, rule, watch
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence, Rank
@@ -21,6 +21,13 @@ _SCRIPT_BANNER = re.compile(rb"[>$] |yarn run ")
 _LINES_QUOTED = 12
 _GLANCE_SECONDS = 3
 _EXIT_SECONDS = 10
+
+LEAVES_NOTHING = rule(
+    "stdio.leaves-no-process",
+    "When the server exits, the processes that it started end too.",
+    severity="warning",
+    transports={"stdio"},
+)
 
 
 @watch("stdio.stdout-is-protocol", rank=Rank.BYTES, transports={"stdio"}, spec="basic/transports/stdio#receiving-messages")
@@ -86,7 +93,9 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
     async with server.throwaway() as used:
         last = (await used.session()).conversation.latest
         heard = len(last.frames) if last else 0
-        exits = await _end_input(server, await used.session(), _GLANCE_SECONDS)
+        exits, left = await _end_input(server, await used.session(), _GLANCE_SECONDS)
+    if left:
+        yield _left_running(left)
     # Prints that were held in a buffer come out at the exit.
     printed = last and not last.legal and any(not frame.resembles_message for frame in last.frames[heard:])
     if exits and not printed:
@@ -96,7 +105,9 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
         for call in (await repeatable(server)).values():
             await plain.call(call.tool, call.arguments, timeout=call.timeout)
         await plain.alive()
-        exits = await _end_input(server, await plain.session(), _EXIT_SECONDS)
+        exits, left_again = await _end_input(server, await plain.session(), _EXIT_SECONDS)
+    if left_again and not left:
+        yield _left_running(left_again)
     if not exits:
         yield Problem(
             message="the server goes on running after its stdin closes, so a client that quits leaves it behind",
@@ -112,10 +123,21 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
         )
 
 
-async def _end_input(server: Probe, session: Session, seconds: float) -> bool:
-    """Whether the process then exits. It is gone afterwards in any case."""
+def _left_running(commands: list[str]) -> Problem:
+    return Problem(
+        check=LEAVES_NOTHING,
+        message="the server exits and leaves processes running, so they pile up as clients come and go",
+        actual="\n".join(command[:200] for command in dict.fromkeys(commands)),
+        hint="End the processes that it started, and wait for them, before it exits.",
+        evidence=Evidence(detail=f"they were still running {_GLANCE_SECONDS} s after the server had exited"),
+    )
+
+
+async def _end_input(server: Probe, session: Session, seconds: float) -> tuple[bool, list[str]]:
+    """Whether the process then exits, and what it leaves running. All are gone afterwards in any case."""
     assert isinstance(session.connection, StdioConnection)
     try:
-        return await session.connection.end_input(min(server.settings.timeout, seconds))
+        exits = await session.connection.end_input(min(server.settings.timeout, seconds))
+        return exits, await session.server.left_behind(_GLANCE_SECONDS) if exits else []
     finally:
         await server.close(session)
