@@ -1,4 +1,5 @@
 import signal
+import uuid
 
 import pytest
 from support.project import Project
@@ -10,3 +11,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def logins(tmp_path_factory, monkeypatch):
+    """The folder of stored logins, which is not the developer's own."""
+    state = tmp_path_factory.getbasetemp() / f"state-{uuid.uuid4().hex}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    return state / "mcp-layers/logins"

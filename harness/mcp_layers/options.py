@@ -15,6 +15,8 @@ STAND_IN = Path(__file__).parent / "plugin" / "stand_in"
 OPTIONS: dict[str, dict[str, Any]] = {
     "config": {"metavar": "FILE", "help": f"the configuration (default: the nearest {FILE_NAME})"},
     "url": {"metavar": "URL", "help": "test this running server, with no configuration"},
+    "header": {"metavar": "'NAME: VALUE'", "action": "append", "help": "send this header to the server; may be repeated"},
+    "oauth": {"action": "store_true", "help": "log in with OAuth when the server asks for it"},
     "json": {"metavar": "FILE", "help": "the result (default: reports/result.json)"},
     "html": {"metavar": "FILE", "help": "the report (default: reports/report.html)"},
     "junit": {"metavar": "FILE", "help": "JUnit XML (default: reports/junit.xml)"},
@@ -34,4 +36,5 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "only": {"choices": ("built-in", "layers"), "help": argparse.SUPPRESS},
     "snapshot": {"action": "store_true", "help": argparse.SUPPRESS},
     "serve": {"help": argparse.SUPPRESS},
+    "login": {"action": "store_true", "help": argparse.SUPPRESS},
 }

@@ -17,12 +17,13 @@ _COMMANDS = {
     "check": "run the three layers, and name the one that fails",
     "init": "write a first mcp-layers.toml",
     "serve": "start a target and keep it up",
+    "login": "sign in to a target with a browser, and keep the tokens for later runs",
     "snapshot": "save each target's contract, which later runs compare with",
     "baseline": "accept the findings of a run",
     "merge": "join the results of CI jobs",
     "checks": "list the checks",
 }
-_TAKE_PYTEST_ARGUMENTS = ("check", "snapshot")
+_TAKE_MORE_ARGUMENTS = ("check", "snapshot", "login")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -78,7 +79,7 @@ def _run(words: list[str]) -> int:
     if name == "check":
         # Before the arguments can be refused.
         module.remove_earlier_reports(rest)
-    if name in _TAKE_PYTEST_ARGUMENTS:
+    if name in _TAKE_MORE_ARGUMENTS:
         split = rest.index("--") if "--" in rest else len(rest)
         arguments, others = parsers[name].parse_known_args(rest[:split])
         arguments.pytest_arguments, arguments.command = others, rest[split + 1 :]

@@ -39,6 +39,8 @@ class Http:
     """Set when the server has ended the body or the stream."""
     rate_limit: str = ""
     """Why a 429 was not waited out."""
+    logs_in: bool = False
+    """It has the login's token, or would if there were one. A 401 then renews that."""
     untrusted: bool = False
     """The server's certificate is not from an authority that this machine trusts."""
 

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import ipaddress
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from functools import cache
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import httpx2
 
@@ -38,6 +39,15 @@ def origin(url: str) -> tuple[str, str, int | None]:
     return parsed.scheme, parsed.host, parsed.port
 
 
+def redirect_of(exchange: Exchange) -> str:
+    """Where a redirect points. Empty if it is none."""
+    http = exchange.http
+    try:
+        return urljoin(http.url, http.reply_headers["location"]) if http and 300 <= (http.status or 0) < 400 else ""
+    except (KeyError, ValueError):
+        return ""
+
+
 def changed(headers: Mapping[str, str], changes: HeaderChanges) -> dict[str, str]:
     replaced = {name.lower() for name in changes}
     kept = {name: value for name, value in headers.items() if name.lower() not in replaced}
@@ -65,6 +75,37 @@ async def _whole_body(response: httpx2.Response) -> bytes:
     return bytes(body)
 
 
+Request = Callable[[Mapping[str, str]], Awaitable[httpx2.Response]]
+"""Sends a request with these headers."""
+
+
+class Renewing(Mapping[str, str]):
+    """Credentials whose token changes during a run. As a mapping, they are the headers of this moment."""
+
+    @property
+    @abstractmethod
+    def headers(self) -> Mapping[str, str]: ...
+
+    @abstractmethod
+    def gave(self, authorization: str | None) -> bool:
+        """Whether this header has one of their tokens, old or new."""
+
+    @abstractmethod
+    async def send(self, exchange: Exchange, headers: Mapping[str, str], request: Request) -> httpx2.Response: ...
+
+    def __getitem__(self, name: str) -> str:
+        return self.headers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.headers)
+
+    def __len__(self) -> int:
+        return len(self.headers)
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class WebConnection(Connection):
     def __init__(self, conversation: Conversation, url: str, credentials: Mapping[str, str], timeout: float) -> None:
         super().__init__(conversation)
@@ -84,12 +125,23 @@ class WebConnection(Connection):
         """They go only to the configured origin."""
         return changed(self.credentials if origin(url) == origin(self.url) else {}, headers)
 
+    def _logs_in(self, method: str, url: str, headers: HeaderChanges) -> bool:
+        """Not if the caller has left the token out or spoiled it."""
+        login, chosen = self.credentials, [value for name, value in headers.items() if name.lower() == "authorization"]
+        return (
+            isinstance(login, Renewing)
+            and method != "OPTIONS"
+            and origin(url) == origin(self.url)
+            and all(map(login.gave, chosen))
+        )
+
     def start(self, body: bytes, headers: HeaderChanges, legal: bool) -> Exchange:
         return self.fetch("POST", self.url, headers, body, legal=legal)
 
     def fetch(self, method: str, url: str, headers: HeaderChanges, body: bytes = b"", *, legal: bool = True) -> Exchange:
         """Begin any HTTP request."""
-        exchange = self.conversation.sent(body, legal=legal, http=Http(method, url, self.with_credentials(url, headers)))
+        http = Http(method, url, self.with_credentials(url, headers), logs_in=self._logs_in(method, url, headers))
+        exchange = self.conversation.sent(body, legal=legal, http=http)
         self._first = self._first or exchange
         if self.lost:
             exchange.settle(*self.lost)
@@ -141,10 +193,18 @@ class WebConnection(Connection):
     async def stream(
         self, exchange: Exchange, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> AsyncIterator[httpx2.Response]:
-        # As Latin-1, so that a session id goes back as the bytes that it came as.
-        raw = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
-        request = self._client.build_request(method, url, headers=raw, content=body or None)
-        response = await self.conversation.traffic.throttle.send(exchange, lambda: self._client.send(request, stream=True))
+        async def send(headers: Mapping[str, str]) -> httpx2.Response:
+            # As Latin-1, so that a session id goes back as the bytes that it came as.
+            raw = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
+            request = self._client.build_request(method, url, headers=raw, content=body or None)
+            throttle = self.conversation.traffic.throttle
+            response: httpx2.Response = await throttle.send(exchange, lambda: self._client.send(request, stream=True))
+            return response
+
+        if isinstance(self.credentials, Renewing) and exchange.http and exchange.http.logs_in:
+            response = await self.credentials.send(exchange, headers, send)
+        else:
+            response = await send(headers)
         async with contextlib.aclosing(response):
             yield response
 

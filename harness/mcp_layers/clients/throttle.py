@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -16,6 +16,7 @@ WAIT_IN_ALL = 300
 RETRIES = 10
 _RETRIES_UNADVISED = 2
 _SHORTEST_WAIT = 0.1
+_LONGEST_STOP = 3600
 
 
 class Throttle:
@@ -24,7 +25,7 @@ class Throttle:
         """Seconds in which some request waits, with what is left of the current wait."""
         self.refused: Exchange | None = None
         """The last request that we gave up on."""
-        self._until = 0.0
+        self._until = self._stopped = 0.0
         self._in_vain = ""
         """Set once waiting has not helped, so that the other requests do not each find that out."""
         self._clocks: set[asyncio.Timeout] = set()
@@ -60,10 +61,28 @@ class Throttle:
     def _pause(self, seconds: float) -> None:
         if (more := seconds - self._left()) > 0:
             self.waited += more
-            self._until = time.monotonic() + seconds
-            for clock in self._clocks:
-                if (when := clock.when()) is not None and not clock.expired():
-                    clock.reschedule(when + more)
+            self._stop_for(more)
+
+    def _stop_for(self, more: float) -> None:
+        self._until = time.monotonic() + self._left() + more
+        self._stopped += more
+        for clock in self._clocks:
+            if (when := clock.when()) is not None and not clock.expired():
+                clock.reschedule(when + more)
+
+    def now(self) -> float:
+        """On the clock that stands still while we wait."""
+        return time.monotonic() + self._left() - self._stopped
+
+    @contextlib.contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """Around other work that requests wait for, and that is not the server's slowness."""
+        until = self._until
+        self._stop_for(_LONGEST_STOP)
+        try:
+            yield
+        finally:
+            self._stop_for(max(until - time.monotonic(), 0) - self._left())
 
     @contextlib.asynccontextmanager
     async def timeout(self, seconds: float | None) -> AsyncIterator[asyncio.Timeout]:

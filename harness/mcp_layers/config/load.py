@@ -73,6 +73,15 @@ class Configuration:
         """With the values that its fixture gave, which outrank the environment."""
         return self._validated({"targets": {name: self._data["targets"][name]}}, {**os.environ, **values}).targets[name]
 
+    def add(self, additions: dict[str, dict[str, Any]]) -> None:
+        """Set keys of some targets. A header replaces one of the same name in any case."""
+        for name, keys in additions.items():
+            own, replaced = self._data["targets"][name], {header.lower() for header in keys["headers"]}
+            kept = {header: value for header, value in own.get("headers", {}).items() if header.lower() not in replaced}
+            self._data["targets"][name] = own | keys | {"headers": kept | keys["headers"]}
+        if additions:
+            self.settings = self._validated(self._data, os.environ)
+
     def builds_from_variables(self, name: str) -> bool:
         """Whether the build or the unit tests can depend on the target's fixture."""
         written = json.dumps([self._data["targets"][name].get(key) for key in _BEFORE_START], default=str)

@@ -1,7 +1,6 @@
 """A session's first message, and what its answer means."""
 
 import asyncio
-import time
 from dataclasses import dataclass
 
 from mcp_layers.clients.exchange import Exchange
@@ -47,9 +46,7 @@ async def greet_on(session: Session, revision: str, patience: float) -> Greeting
         longest = patience + session.settings.timeout
         return await session.connection.open(longest) or await session.greet(revision, longest)
 
-    def now() -> float:
-        return time.monotonic() - session.conversation.traffic.throttle.waited
-
+    now = session.conversation.traffic.throttle.now
     deadline, alive = now() + patience, False
     sending = asyncio.create_task(first_message())
     try:

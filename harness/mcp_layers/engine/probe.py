@@ -10,6 +10,7 @@ from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.clients.http import WebConnection, changed
+from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
@@ -262,6 +263,13 @@ class Probe(TargetView):
             yield session
         finally:
             await self.close(session)
+
+    async def logged_in(self) -> Login:
+        """Of a target with `oauth`. If the server has not asked for a login yet, one is made now."""
+        await opening.ready_endpoint(self._run)
+        assert self._run.login
+        await self._run.login.require()
+        return self._run.login
 
     async def greet(self, revision: str, capabilities: dict[str, Any]) -> Greeting:
         """How a new client's first message fares. If it ends the server, that is for the check to report."""

@@ -221,7 +221,7 @@ class Runner:
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
         """The one way out for a problem. Return its finding, which an earlier item may have made."""
-        problem = self._unless_rate_limited(problem)
+        problem = self._unless_logged_out(self._unless_rate_limited(problem))
         broken = RULES[problem.check or check]
         self.run.broken_rules.add(broken.id)
         if problem.waivable and is_ignored(broken, self.run.settings):
@@ -261,6 +261,14 @@ class Runner:
         if last and rests_on_it and problem.check != diagnosis.RATE_LIMIT:
             return diagnosis.rate_limited(last) or problem
         return problem
+
+    def _unless_logged_out(self, problem: Problem) -> Problem:
+        """Once a token cannot be renewed, a 401 says nothing about what a rule has asked."""
+        if not (self.run.login and self.run.login.failure):
+            return problem
+        shown = [record.http.status for record in problem.evidence.exchanges if record.http]
+        rests_on_it = 401 in shown if shown else self._latest and self._latest.status == 401
+        return self.run.login.failure.problem if rests_on_it else problem
 
     def _needed_items(self, provoker: str) -> list[str]:
         ids = [id for id, _ in self._earlier]

@@ -24,7 +24,9 @@ class Sessions:
         """Where the configured URL redirects to, on its own origin."""
         self.greetings: dict[str, Greeting] = {}
         """How the server answered each revision that it was asked for."""
-        self.asked_all = self.metadata_judged = False
+        self.asked_all = False
+        self.offers_login: bool | None = None
+        """Whether a server that has kept us out has OAuth metadata. None until that has been read."""
         self.spoken: list[str] = []
         """The revisions that it speaks, newest first."""
         self.capabilities: dict[str, dict[str, Any]] = {}

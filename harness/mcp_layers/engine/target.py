@@ -1,10 +1,13 @@
 """The state of one target's run. Rules never see it: they get a view."""
 
+import shlex
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from mcp_layers.clients.base import Endpoint
+from mcp_layers.clients.oauth.flow import Applicant, Flow
+from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.gate import CallGate
 from mcp_layers.engine.servers import Servers
@@ -36,6 +39,9 @@ class TargetRun:
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """For `per_target` alone."""
+        self._logins: dict[tuple[Server | None, str], Login] = {}
+        self.login: Login | None = None
+        """With `oauth`, that of the server whose endpoint was last asked for."""
         self._with_unit_tests = with_unit_tests
 
     @cached_property
@@ -45,11 +51,24 @@ class TargetRun:
     def endpoint(self, server: Server) -> Endpoint:
         """How any client reaches this server."""
         url, transport = self.sessions.url_of(server), self.backend.transport
-        return Endpoint(server, transport, url, self.settings.headers, self.settings, self.traffic, self.gate.admit)
+        self.login = self._login_to(server, url) if self.settings.oauth and url else None
+        return Endpoint(server, transport, url, self.login or self.settings.headers, self.settings, self.traffic, self.gate.admit)
+
+    def _login_to(self, server: Server, url: str) -> Login:
+        # A server that is started again may have another address, and have forgotten its tokens.
+        if (key := (server if self.settings.launched else None, url)) not in self._logins:
+            found_by = self.options.found_by
+            names = [] if any(word.startswith("--url=") for word in found_by) else [self.name]
+            command = shlex.join(["mcp-layers", "login", *names, *found_by])
+            flow = Flow(Applicant(self.name, self.settings, self.workspace, self.redactor, command), server, url)
+            self._logins[key] = Login(flow, self.settings.headers, self.traffic.throttle)
+        return self._logins[key]
 
     async def close(self) -> None:
         try:
             await self.sessions.close_all()
+            for login in self._logins.values():
+                await login.close()
         finally:
             if backend := self.__dict__.pop("backend", None):
                 await backend.close()

@@ -32,7 +32,14 @@ def _is_http(url: str) -> str:
     return url
 
 
-def _fits_a_header(headers: dict[str, str]) -> dict[str, str]:
+def _comes_back_here(url: str) -> str:
+    match = re.fullmatch(r"http://(?:127\.0\.0\.1|localhost):([0-9]{1,5})(/[\w./~-]*)?", url, re.ASCII)
+    if "${" not in url and not (match and 0 < int(match[1]) < 2**16):
+        raise ValueError("must be on this machine and have a port, such as http://127.0.0.1:8765/callback")
+    return url
+
+
+def fits_a_header(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[\t -~]*", value.strip()):
             raise ValueError(f"{name} cannot be sent: a header is one line of ASCII")
@@ -40,7 +47,7 @@ def _fits_a_header(headers: dict[str, str]) -> dict[str, str]:
 
 
 Command = Annotated[list[str], Field(min_length=1)]
-Headers = Annotated[dict[str, str], AfterValidator(_fits_a_header)]
+Headers = Annotated[dict[str, str], AfterValidator(fits_a_header)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -178,6 +185,31 @@ class Container(Table):
     """Let the build and its tests start containers, as Testcontainers does. This gives them control of the machine."""
 
 
+class OAuth(Table):
+    issuer: Url | None = None
+    """The authorization server. No other is contacted, whatever the server names. `client_secret` needs it."""
+    client_id: Text | None = None
+    """A client that is registered with the issuer. Without one, the harness registers itself."""
+    client_secret: Text | None = None
+    """That client's secret, such as "${CLIENT_SECRET}"."""
+    scopes: list[Text] | None = None
+    """The scopes to ask for. The default is those that the server names."""
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    """With "client_credentials", the client logs in as itself, and no person is needed."""
+    redirect_uri: Annotated[str, AfterValidator(_comes_back_here)] = "http://127.0.0.1:17463/callback"
+    """Where the issuer sends the browser back to."""
+
+    @model_validator(mode="after")
+    def _says_who_gets_the_secret(self) -> Self:
+        if self.grant == "client_credentials" and not self.client_secret:
+            raise ValueError('has `grant = "client_credentials"`, which needs `issuer`, `client_id` and `client_secret`')
+        if self.client_secret and not self.client_id:
+            raise ValueError("has `client_secret` without `client_id`")
+        if self.client_secret and not self.issuer:
+            raise ValueError("has `client_secret` without `issuer`, so the server under test could choose who gets the secret")
+        return self
+
+
 class Target(Table):
     extends: Text | None = None
     """Another target, whose settings this one starts from."""
@@ -216,6 +248,8 @@ class Target(Table):
     """The MCP endpoint. With nothing to start, a server that is already running."""
     transport: Transport | None = None
     headers: Headers = {}
+    oauth: bool | OAuth = False
+    """Log in with OAuth when the server answers 401. A table gives a registered client, scopes or client credentials."""
     timeout: Seconds = 10
     """Seconds for one request."""
     startup_timeout: Seconds = 60
@@ -271,6 +305,10 @@ class Target(Table):
             raise ValueError('has a `url` and `transport = "stdio"`')
         if self.transport in ("http", "sse") and not (self.url or self.project or self.jar):
             raise ValueError(f'has `transport = "{self.transport}"` and no `url`')
+        if self.oauth and self.stated_transport == "stdio":
+            raise ValueError("has `oauth`, which is for a server with a `url`")
+        if self.oauth and "authorization" in map(str.lower, self.headers):
+            raise ValueError("has both `oauth` and an Authorization header; keep one")
         if self.url and "{port}" in self.url and not self.launched:
             raise ValueError("has {port} in its `url`, but nothing to start on that port")
         if self.unit and not (self.unit.command or self.unit.junit or self.project):
@@ -366,3 +404,5 @@ class RunOptions(Table):
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""
+    found_by: list[str] = []
+    """The arguments with which another command finds the same targets."""

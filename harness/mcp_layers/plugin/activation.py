@@ -16,6 +16,7 @@ from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.logging_in import LoggingIn
 from mcp_layers.plugin.serving import Serving
 from mcp_layers.plugin.verdicts import Verdicts, remove_reports
 from mcp_layers.report.files import BadFile
@@ -61,7 +62,9 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     register(target_fixture, "mcp-layers-target-fixture")
     register(client_fixtures, "mcp-layers-client-fixtures")
     register(libraries, "mcp-layers-libraries")
-    if option.mcp_serve:
+    if option.mcp_login:
+        register(LoggingIn(execution, int(option.mcp_serve)), "mcp-layers-logging-in")
+    elif option.mcp_serve:
         register(Serving(execution, int(option.mcp_serve)), "mcp-layers-serving")
     verdicts = Verdicts(invocation, collection, expected=expected)
     if judges:

@@ -34,6 +34,8 @@ class CurrentTarget:
         self.run.model = model
         self.runner = Runner(self.run, invocation.policy, watching)
         learn_secrets(self.run.redactor, settings, model)
+        for value in invocation.headers.values():
+            self.run.redactor.add(value)
         self._fixtures = ConfiguredFixtures()
         self._awaits_fixture = settings.fixture is not None
         self._awaits_model = bool(model and model.fixture and invocation.options.model in ("live", "record"))

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from mcp_layers.config import load
+from mcp_layers.config import flags, load
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.findings import Policy
-from mcp_layers.model.redaction import Redactor
+from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
-from mcp_layers.model.settings import Gate, Model, RunOptions, Target, matches_any
+from mcp_layers.model.settings import Gate, Model, OAuth, RunOptions, Target, matches_any
 from mcp_layers.report import baseline
 
 
@@ -35,6 +35,12 @@ class Invocation:
         self.targets = self._share_of(list(self.settings.targets))
         """The targets of this shard."""
         self.chosen = self._chosen(option.mcp_target)
+        self.headers = flags.headers_in(option.mcp_header or [])
+        chosen = {name: self.settings.targets[name] for name in self.chosen}
+        if option.mcp_login and len(chosen) > 1:
+            raise BadConfig(f"name the target to log in to: {', '.join(chosen)}")
+        self.configuration.add(flags.additions(chosen, self.headers, oauth=option.mcp_oauth))
+        self.settings = self.configuration.settings
         self.gate = _gate(self.settings.gate, option.mcp_require)
         if option.mcp_examples < 0:
             raise BadConfig("--mcp-examples cannot be negative")
@@ -45,6 +51,7 @@ class Invocation:
                 "seed": option.mcp_seed,
                 "model": _model_source(self.settings.model, option.mcp_model),
                 "snapshot": option.mcp_snapshot,
+                "found_by": self._found_by(),
             }
         )
         accepted = baseline.read(self.start / option.mcp_baseline) if option.mcp_baseline else []
@@ -73,6 +80,18 @@ class Invocation:
                 raise BadConfig(f"{self.configuration.source} has no target {pattern}. {nearest(pattern, known)}")
         return [name for name in self.targets if matches_any(name, patterns or ["*"])]
 
+    def _found_by(self) -> list[str]:
+        option = self.config.option
+        given = {
+            "config": option.mcp_config and os.path.relpath(self.start / option.mcp_config, self.start),
+            "url": option.mcp_url,
+        }
+        words = [f"--{name}={value}" for name, value in given.items() if value] + self._header_flags("--")
+        return [*words, "--", *self.command] if self.command else words
+
+    def _header_flags(self, prefix: str) -> list[str]:
+        return [f"{prefix}header={name}: {MASK}" for name in self.headers]
+
     def _rerun(self, ids: Iterable[str]) -> str:
         option = self.config.option
         program, prefix = (["mcp-layers", "check"], "--") if option.mcp_only else (["pytest"], "--mcp-")
@@ -83,17 +102,21 @@ class Invocation:
         kept = {
             "config": not found_anyway and file,
             "url": option.mcp_url,
+            "oauth": option.mcp_oauth,
             "strict": option.mcp_strict,
             "no-gate": self.settings.gate != Gate(),
             "examples": option.mcp_examples,
             "seed": option.mcp_seed,
             "model": option.mcp_model != "record" and option.mcp_model,
         }
-        flags = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
+        words = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
+        words += self._header_flags(prefix)
+        if self.headers and self.path:
+            words += [f"{prefix}target={pattern}" for pattern in option.mcp_target or ()]
         if self.path:
-            return shlex.join([*program, *flags, *nodes])
+            return shlex.join([*program, *words, *nodes])
         names = " or ".join(node.rpartition("::")[2] for node in nodes)
-        return shlex.join([*program, *flags, "-k", names, *(["--", *self.command] if self.command else [])])
+        return shlex.join([*program, *words, "-k", names, *(["--", *self.command] if self.command else [])])
 
 
 def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> None:
@@ -110,6 +133,8 @@ def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> No
     redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *target.gradle_args, *(unit or ())])
     redactor.learn_arguments([word for command in builds for word in command])
     redactor.learn_url(target.url or "")
+    if isinstance(target.oauth, OAuth):
+        redactor.add(target.oauth.client_secret or "")
     if model:
         redactor.learn_url(model.base_url or "")
         redactor.add(model.api_key or "")

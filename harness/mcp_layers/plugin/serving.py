@@ -39,10 +39,14 @@ class Serving:
         if target.runner.obstacle():
             target.runner.record("blocked")
             pytest.fail(target.run.facts.unavailable or "it did not start", pytrace=False)
-        with contextlib.suppress(KeyboardInterrupt):
-            if status := execution.loop.call(self._serve(target.run)):
-                pytest.fail(f"the server {how_it_ended(status)}", pytrace=False)
+        self.use(execution)
         return True
+
+    def use(self, execution: Execution) -> None:
+        """The target is up."""
+        with contextlib.suppress(KeyboardInterrupt):
+            if status := execution.loop.call(self._serve(execution.target.run)):
+                pytest.fail(f"the server {how_it_ended(status)}", pytrace=False)
 
     async def _serve(self, run: TargetRun) -> int:
         await run.sessions.close_all()

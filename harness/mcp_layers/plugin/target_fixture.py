@@ -1,6 +1,6 @@
 """The mcp_target fixture. Every test of a layer has it, whether it asks for it or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -16,7 +16,8 @@ class McpTarget:
     """stdio, http or sse."""
     url: str | None
     """The endpoint of the running server. None on stdio, and in layer 1, when nothing has been started."""
-    headers: dict[str, str]
+    headers: dict[str, str] = field(repr=False)
+    """With `oauth`, they include a token that is valid when the test begins."""
     revisions: list[str]
     """The revisions that the server speaks, newest first. Empty in layer 1."""
 
@@ -34,9 +35,13 @@ def mcp_target(request: pytest.FixtureRequest) -> McpTarget:
     execution.admit(request)
     run = execution.target.run
 
-    async def url() -> str | None:
-        started = run.sessions.spoken and run.backend.transport != "stdio"
-        return (await opening.ready_endpoint(run)).url if started else None
+    async def way_in() -> tuple[str | None, dict[str, str]]:
+        if not run.sessions.spoken or run.backend.transport == "stdio":
+            return None, dict(run.settings.headers)
+        endpoint = await opening.ready_endpoint(run)
+        if run.login:
+            await run.login.require()
+        return endpoint.url, dict(endpoint.credentials)
 
-    address = execution.provide(request, "start.answers", url)
-    return McpTarget(run.name, run.backend.transport, address, dict(run.settings.headers), list(run.sessions.spoken))
+    url, headers = execution.provide(request, "start.answers", way_in)
+    return McpTarget(run.name, run.backend.transport, url, headers, list(run.sessions.spoken))

@@ -37,6 +37,9 @@ def script(evidence: Evidence, endpoint: str = "") -> Script | None:
     records = [(record, record.http) for record in _in_order(evidence) if record.http]
     if not any(record.http for record in evidence.exchanges) or any(record.sent.endswith("…") for record, _ in records):
         return None
+    # The script has one address, and must not send the server what a login has sent its issuer.
+    if len({_origin(url) for url in (endpoint or records[0][1].url, *(http.url for _, http in records))}) > 1:
+        return None
     writer = _Writer(endpoint or records[0][1].url, {_header(http.headers, _SESSION) for _, http in records})
     try:
         for record, http in records:
@@ -45,6 +48,10 @@ def script(evidence: Evidence, endpoint: str = "") -> Script | None:
         # A URL that does not parse.
         return None
     return writer.finished()
+
+
+def _origin(url: str) -> str:
+    return re.sub(r"(?<=//).*@", "", "/".join(url.partition("?")[0].split("/")[:3]))
 
 
 def _step(record: ExchangeRecord) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.frameworks import advice, tools_fault
@@ -150,26 +151,33 @@ def _last_words(server: Server, mark: int) -> str:
 
 
 def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
+    if run.login and exchange.http and (problem := oauth.login_problem(run.login, exchange)):
+        return problem
     challenged = exchange.http and "www-authenticate" in exchange.http.reply_headers
     if exchange.status != 401 and not (exchange.status == 403 and challenged):
         return None
-    sent = ", ".join(run.settings.headers)
-    return Problem(
-        check=CREDENTIALS,
-        subject=exchange.subject,
-        message=f"{exchange.title} got HTTP {exchange.status}: credentials are " + (f"refused ({sent})" if sent else "missing"),
-        actual=exchange.summary,
-        hint='Give the target `headers = { Authorization = "Bearer ${TOKEN}" }`, with a token that the server accepts.',
-        evidence=evidence(exchange),
-    )
+    sent = ", ".join([*run.settings.headers, *["the login's token"] * bool(run.login)])
+    message = f"{exchange.title} got HTTP {exchange.status}: credentials are " + (f"refused ({sent})" if sent else "missing")
+    hint = 'Give the target `headers = { Authorization = "Bearer ${TOKEN}" }`, or pass --header, with a token that it accepts.'
+    if run.login:
+        scopes = (challenge(exchange, "scope") or "").split()
+        hint = f"It asks for {show(scopes)}: put those in `scopes` under `oauth`." if scopes else "Check `scopes` under `oauth`."
+    elif run.sessions.offers_login or challenge(exchange, "resource_metadata"):
+        message += ". The server offers a login: set `oauth = true`, or pass --oauth"
+        hint = f"To use a fixed token instead, g{hint[1:]}"
+    problem = Problem(check=CREDENTIALS, subject=exchange.subject, message=message, actual=exchange.summary, hint=hint)
+    return replace(problem, evidence=evidence(exchange))
 
 
-async def judge_metadata(run: TargetRun, session: Session, refusal: Exchange) -> None:
-    """Of a server that has kept us out, since that needs no credentials."""
-    if refusal.status == 401 and not run.sessions.metadata_judged:
-        run.sessions.metadata_judged = True
-        if problem := await oauth.metadata_problem(session, refusal):
+async def kept_out(run: TargetRun, session: Session, exchange: Exchange) -> Problem | None:
+    """As `refused_credentials`, after judging the server's metadata, which needs no credentials."""
+    if exchange.status == 401 and not run.login and run.sessions.offers_login is None:
+        run.sessions.offers_login = False
+        reading = await oauth.read_metadata(session.endpoint, run.redactor, exchange)
+        run.sessions.offers_login = reading.offers_login
+        for problem in reading.problems:
             run.report(problem)
+    return refused_credentials(run, exchange)
 
 
 def over_the_limit(exchange: Exchange) -> Problem:
@@ -197,8 +205,7 @@ async def examine(run: TargetRun, session: Session, exchange: Exchange) -> Probl
         problem = await death(run, server)
         await run.sessions.discard(session)
         return problem
-    if refusal := refused_credentials(run, exchange):
-        await judge_metadata(run, session, exchange)
+    if refusal := await kept_out(run, session, exchange):
         return refusal
     if limited := rate_limited(exchange):
         return limited

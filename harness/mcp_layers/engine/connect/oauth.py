@@ -1,101 +1,106 @@
-"""Follows a 401 to the server's OAuth metadata, as a client does before it can log in. It never leaves the server's origin."""
+"""What a 401 means: the login's fault if the target has `oauth`, and otherwise whether a client could log in."""
 
-import contextlib
-import re
-from dataclasses import replace
-from typing import Any
-from urllib.parse import urljoin, urlsplit
+from dataclasses import dataclass, field, replace
 
+from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.clients.frames import parse
-from mcp_layers.clients.http import WebConnection, is_loopback, origin
-from mcp_layers.clients.limits import LimitHit
-from mcp_layers.clients.raw.session import Session
-from mcp_layers.model.problem import Problem, show
-
-METADATA = "auth.oauth-metadata"
-
-_WELL_KNOWN = "/.well-known/oauth-protected-resource"
-_POINTER = re.compile(r'(?i)\bresource_metadata\s*=\s*(?:"([^"]*)"|([^\s,]+))')
+from mcp_layers.clients.http import is_loopback, origin
+from mcp_layers.clients.oauth import discovery
+from mcp_layers.clients.oauth.discovery import Resource, WrongResource, challenge
+from mcp_layers.clients.oauth.login import Login
+from mcp_layers.clients.oauth.steps import Broken, Step
+from mcp_layers.clients.oauth.web import OutOfReach, Web, is_own, is_safe, outcome
+from mcp_layers.model.problem import Problem
+from mcp_layers.model.redaction import Redactor
 
 
-async def metadata_problem(session: Session, refusal: Exchange) -> Problem | None:
-    """What keeps a client that gets this 401 from finding the authorization server."""
-    assert refusal.http and isinstance(session.connection, WebConnection)
-    url, challenge = session.connection.url, refusal.http.reply_headers.get("www-authenticate", "")
-    pointer = (match[1] or match[2] or "") if (match := _POINTER.search(challenge)) else None
-    fetched: list[Exchange] = []
-    if pointer is not None and origin(pointer) != origin(url):
-        problem: Problem | None = _points_elsewhere(pointer, url)
-    else:
-        own_path = f"{_WELL_KNOWN}{urlsplit(url).path.rstrip('/')}"
-        for address in [pointer] if pointer else dict.fromkeys([urljoin(url, own_path), urljoin(url, _WELL_KNOWN)]):
-            anonymous = dict.fromkeys(session.connection.credentials) | {"Accept": "application/json"}
-            fetched.append(await session.wait(session.connection.fetch("GET", address, anonymous, legal=False)))
-            if document := _document(fetched[-1]):
-                problem = _unusable(document, url, advertised=bool(pointer))
-                break
-        else:
-            problem = _missing(challenge, pointer, fetched[-1])
-    return problem and replace(problem, check=METADATA, evidence=evidence(refusal, *fetched))
+def login_problem(login: Login, exchange: Exchange) -> Problem | None:
+    """Which step of the login is behind a request that was turned away, if any is."""
+    assert exchange.http
+    if exchange.status == 401 and login.failure:
+        return login.failure.problem
+    if exchange.status == 401 and login.tokens:
+        return token_refused(login, exchange, Step.USE).problem
+    if exchange.status in (302, 303, 403) and not login.tokens:
+        message = f"without a token, {outcome(exchange)}, and only a 401 makes a client log in"
+        return Broken(
+            Step.CHALLENGE, message, exchange, expected='HTTP 401, with WWW-Authenticate: Bearer resource_metadata="…"'
+        ).problem
+    return None
 
 
-def _document(exchange: Exchange) -> dict[str, Any]:
-    with contextlib.suppress(LimitHit):
-        return parse(exchange.http.body).message if exchange.http and exchange.http.ok else {}
-    return {}
+def token_refused(login: Login, exchange: Exchange, step: Step) -> Broken:
+    assert exchange.http and login.flow.found
+    return Broken(
+        step,
+        f"{exchange.title} gets HTTP 401 with a token that the issuer has just made",
+        exchange,
+        # A third party may have ignored `resource`, and made a token for another audience.
+        to_blame=is_own(login.flow.found[1].name, login.flow.url),
+        actual=challenge(exchange, "error_description") or "",
+        hint="Compare the issuer, audience and scopes that the server expects with those that its metadata names.",
+    )
 
 
-def _points_elsewhere(pointer: str, url: str) -> Problem:
-    if origin(pointer)[0] not in ("http", "https"):
-        message = "the 401 names its OAuth metadata with something that is not an absolute URL"
-        return Problem(message=message, expected=urljoin(url, _WELL_KNOWN), actual=pointer)
-    if origin(pointer)[:2] == ("http", origin(url)[1]) and origin(url)[0] == "https":
-        hint = "Behind a proxy that ends TLS, tell the server its public address."
-        return Problem(message="the 401 names its OAuth metadata with http instead of https", actual=pointer, hint=hint)
-    return Problem(severity="note", message="the OAuth metadata is on another origin, so it was not checked", actual=pointer)
+@dataclass
+class Reading:
+    """What the metadata on a server's own origin says, with no login."""
+
+    offers_login: bool = True
+    problems: list[Problem] = field(default_factory=list)
+    issuer_unjudged: str = ""
+    """Why the issuer's metadata was not read."""
 
 
-def _missing(challenge: str, pointer: str | None, last: Exchange) -> Problem:
-    if pointer:
-        return Problem(
-            message=f"the 401 points to OAuth metadata at {urlsplit(pointer).path}, which is not served, so no login can begin",
-            expected="JSON with resource and authorization_servers, without credentials",
-            actual=last.summary,
-            hint="Serve it at that very address. If the app is mounted under a path, mount the well-known routes at the root. "
-            "With fixed tokens, leave resource_metadata out of the 401: in FastMCP 3, give the verifier no base_url.",
-        )
-    fixed = "That is right if users are handed a fixed token or key."
-    if challenge:
-        return Problem(severity="note", message="the server has no OAuth metadata, so no client can log in by itself", hint=fixed)
-    return Problem(
+async def read_metadata(endpoint: Endpoint, redactor: Redactor, refusal: Exchange) -> Reading:
+    url, unjudged = endpoint.url, "the server names no authorization server"
+    async with Web(
+        url, {}, endpoint.server.log, endpoint.settings.timeout, redactor, lambda one: origin(one) == origin(url)
+    ) as web:
+        try:
+            resource = await discovery.find_resource(web, refusal)
+        except OutOfReach as elsewhere:
+            message = "the OAuth metadata is on another origin, so it was not checked"
+            note = Problem(check=Step.RESOURCE.check, severity="note", message=message, actual=str(elsewhere))
+            return Reading(
+                challenge(refusal, "resource_metadata") is not None, [replace(note, evidence=evidence(refusal))], message
+            )
+        except Broken as broken:
+            # A server that is tried on this machine may well be set up for its public address.
+            named = origin(broken.name)[:2] if isinstance(broken, WrongResource) and broken.name else origin(url)[:2]
+            deployed = is_loopback(url) and named != origin(url)[:2] and not challenge(refusal, "resource_metadata")
+            return Reading(True, [replace(broken.plain, severity="warning" if deployed else None)], unjudged)
+        readings = [await _read_issuer(web, resource, name, refusal) for name in resource.issuers[:5]]
+        # One issuer that works is enough.
+        return min(readings, key=lambda reading: len(reading.problems))
+
+
+async def _read_issuer(web: Web, resource: Resource, name: str, refusal: Exchange) -> Reading:
+    try:
+        if resource.has_metadata and is_safe(name, web.server):
+            web.require_reach(name)
+        issuer = await discovery.find_issuer(web, resource, name)
+        if not issuer.has_metadata:
+            return Reading(False, [_no_metadata(refusal, resource.read)], "the server names no authorization server")
+        is_for_machines = issuer.lists("grant_types_supported") == ["client_credentials"]
+        warning = None if is_for_machines else discovery.require_codes(web, issuer)
+    except OutOfReach:
+        return Reading(issuer_unjudged="the authorization server is on another origin, which only `oauth = true` contacts")
+    except Broken as broken:
+        warning = replace(broken.plain, severity="warning")
+    return Reading(problems=[warning] if warning else [])
+
+
+def _no_metadata(refusal: Exchange, read: Exchange) -> Problem:
+    assert refusal.http
+    problem = Problem(check=Step.RESOURCE.check, evidence=evidence(refusal, read))
+    if "www-authenticate" in refusal.http.reply_headers:
+        message = "the server has no OAuth metadata, so no client can log in by itself"
+        return replace(problem, severity="note", message=message, hint="That is right if users are handed a fixed token or key.")
+    return replace(
+        problem,
         severity="warning",
         message="the 401 has no WWW-Authenticate header and the server has no OAuth metadata, so no login can begin",
         expected='WWW-Authenticate: Bearer resource_metadata="…", or Bearer alone for a fixed token',
         actual="no WWW-Authenticate header",
     )
-
-
-def _unusable(document: dict[str, Any], url: str, *, advertised: bool) -> Problem | None:
-    issuers, resource = document.get("authorization_servers"), document.get("resource")
-    if not (isinstance(issuers, list) and issuers and all(isinstance(one, str) and origin(one)[0] for one in issuers)):
-        message = "the OAuth metadata names no authorization server, so no login can begin"
-        return Problem(message=message, expected="authorization_servers, with at least one URL", actual=show(document))
-    if isinstance(resource, str) and _covers(resource, url):
-        return None
-    # A server that is tried on this machine may well be set up for its public address.
-    deployed = not advertised and is_loopback(url) and isinstance(resource, str) and origin(resource)[:2] != origin(url)[:2]
-    return Problem(
-        severity="warning" if deployed else None,
-        message="the resource in the OAuth metadata is not the server's URL, so clients refuse to log in",
-        expected="the URL that clients connect to, with the same scheme, host and final slash",
-        actual=f'"resource": {show(resource)}',
-    )
-
-
-def _covers(resource: str, url: str) -> bool:
-    """Whether it is the URL or a parent of it, which SDK clients accept too."""
-    if origin(resource) != origin(url):
-        return False
-    given, own = urlsplit(resource).path or "/", urlsplit(url).path or "/"
-    return own == given or own.startswith(f"{given.rstrip('/')}/")

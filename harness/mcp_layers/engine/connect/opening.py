@@ -14,7 +14,7 @@ from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.greeting import Greeting, greet_on
 from mcp_layers.engine.sessions import MOST_SETBACKS
 from mcp_layers.engine.target import TargetRun
-from mcp_layers.model.problem import Blocked, Problem
+from mcp_layers.model.problem import Blocked, Found, Problem
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.log import error_line
@@ -74,6 +74,9 @@ async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any
     run.sessions.require_hope()
     first = greeting = await greet(run, revision, capabilities)
     while not greeting.agreed:
+        if refusal := diagnosis.refused_credentials(run, greeting.exchange):
+            await run.sessions.discard(greeting.session)
+            raise Found(refusal)
         problem = await _second_client_refused(first.exchange)
         await run.sessions.discard(greeting.session)
         if not _demand_less(run):

@@ -2,10 +2,10 @@
 
 import asyncio
 from dataclasses import replace
-from urllib.parse import urljoin, urlsplit, urlunsplit
+from urllib.parse import urlsplit, urlunsplit
 
-from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.clients.http import is_loopback, origin
+from mcp_layers.clients.exchange import evidence
+from mcp_layers.clients.http import is_loopback, origin, redirect_of
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.sse import SseConnection
 from mcp_layers.clients.traffic import Traffic
@@ -25,20 +25,10 @@ def with_path(url: str, path: str) -> str:
     return urlunsplit(urlsplit(url)._replace(path=path))
 
 
-def redirect_of(exchange: Exchange) -> str:
-    """Where a redirect points. Empty if it is none."""
-    http = exchange.http
-    try:
-        return urljoin(http.url, http.reply_headers["location"]) if http and 300 <= (http.status or 0) < 400 else ""
-    except (KeyError, ValueError):
-        return ""
-
-
 async def diagnose(run: TargetRun, greeting: Greeting) -> Problem:
     """For the first greeting, when no revision could be agreed."""
     exchange = greeting.exchange
-    if refusal := diagnosis.refused_credentials(run, exchange):
-        await diagnosis.judge_metadata(run, greeting.session, exchange)
+    if refusal := await diagnosis.kept_out(run, greeting.session, exchange):
         return refusal
     if limited := diagnosis.rate_limited(exchange):
         return limited

@@ -6,7 +6,7 @@ import os
 from urllib.parse import urlsplit
 
 from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.clients.http import origin
+from mcp_layers.clients.http import origin, redirect_of
 from mcp_layers.engine.connect import diagnosis, opening, refusals
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.greeting import Greeting, greet_on
@@ -43,16 +43,24 @@ async def connect(run: TargetRun) -> None:
         raise Blocked("the handshake failed")
 
 
+async def find_address(run: TargetRun) -> Greeting:
+    """Follow the first greeting's redirects, and return the greeting at their end."""
+    first = run.sessions.greetings[_FIRST] = await _past_redirect(run, run.sessions.greetings[_FIRST])
+    return first
+
+
 async def _ask_all(run: TargetRun) -> None:
     sessions = run.sessions
-    first = sessions.greetings[_FIRST] = await _past_redirect(run, sessions.greetings[_FIRST])
+    first = await find_address(run)
     problem = None if first.agreed or MODERN in sessions.greetings else await refusals.diagnose(run, first)
     for greeting in list(sessions.greetings.values()):
         await sessions.adopt(greeting)
     # Without a refusal in words, asking again would only cost more time-outs.
     if first.agreed or (first.exchange.method and not first.exchange.failure and not first.exchange.succeeded):
         await _ask_the_rest(run, first)
-    run.facts.revisions = {asked: sessions.greetings[asked].agreed for asked in ALL if asked in sessions.greetings}
+    # A server that wants credentials has said nothing about the revision.
+    heard = {asked: one for asked, one in sessions.greetings.items() if not diagnosis.refused_credentials(run, one.exchange)}
+    run.facts.revisions = {asked: heard[asked].agreed for asked in ALL if asked in heard}
     if problem and not sessions.spoken:
         raise Found(_discover_missing(first, sessions.greetings.get(MODERN)) or problem)
     result = next(greeting.exchange.result for greeting in sessions.greetings.values() if greeting.agreed)
@@ -73,7 +81,7 @@ def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None
 
 
 async def _past_redirect(run: TargetRun, first: Greeting, hops: int = 5) -> Greeting:
-    exchange, target = first.exchange, refusals.redirect_of(first.exchange)
+    exchange, target = first.exchange, redirect_of(first.exchange)
     if not (hops and exchange.http and exchange.status in (307, 308) and origin(target) == origin(exchange.http.url)):
         return first
     run.sessions.redirected = urlsplit(target)

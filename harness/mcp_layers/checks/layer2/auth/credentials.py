@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.oauth.steps import Step
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.greeting import greet_on
@@ -22,9 +23,13 @@ from mcp_layers.model.secrets import secrets_in
 from mcp_layers.model.settings import Target
 
 _NOT_A_TOKEN = "mcp-layers-not-a-token"
+_EXPIRED = "an expired token"
+_DISCOVERY = "basic/authorization/authorization-server-discovery"
 
 
 def _credentials(target: Target) -> list[str]:
+    if target.oauth:
+        return ["Authorization"]
     return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]
 
 
@@ -65,34 +70,71 @@ async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
     server.once_for_each_era()
     if all(_got_in(server, exchange) for exchange in await _try_with(server, server.revision, None)):
         raise NotApplicable("the server needs no credentials")
-    tried = await _try_with(server, server.revision, _NOT_A_TOKEN)
-    refused = [exchange for exchange in tried if not _got_in(server, exchange)]
-    if not refused:
-        hint = "Verify the token, and not only that there is one."
-        yield _admitted(tried[0], f"{tried[0].title} succeeds with an invented token", hint=hint)
-    elif refused[0].status != 401 and _has_bearer(server):
-        yield Problem(
-            severity="warning",
-            message="an invalid token is not answered with 401, so a client whose token has expired does not renew it",
-            expected="HTTP 401",
-            actual=refused[0].summary,
-            evidence=evidence(refused[0]),
-        )
+    for what, token in (await _bad_tokens(server)).items():
+        tried = await _try_with(server, server.revision, token)
+        refused = [exchange for exchange in tried if not _got_in(server, exchange)]
+        # Servers allow for clocks that differ, so a token that has only just expired may still work.
+        if not refused and what != _EXPIRED:
+            hint = "Verify the whole token, with its signature if it has one."
+            yield _admitted(tried[0], f"{tried[0].title} succeeds with {what}", hint=hint)
+            return
+        if refused and refused[0].status != 401 and _has_bearer(server):
+            got = f"HTTP {refused[0].status}" if refused[0].status else "no response"
+            yield Problem(
+                # A fixed token is never renewed.
+                severity=None if server.settings.oauth else "warning",
+                message=f"{what} gets {got} and not 401, so a client whose token has expired does not renew it",
+                expected="HTTP 401",
+                actual=refused[0].summary,
+                hint="Catch whatever verifying a token can raise.",
+                evidence=evidence(refused[0]),
+            )
+            return
 
 
-@check(oauth.METADATA, spec="basic/authorization/authorization-server-discovery#authorization-server-location", **_IF_PROTECTED)
+@check(Step.RESOURCE.check, spec=f"{_DISCOVERY}#authorization-server-location", **_IF_PROTECTED)
 async def oauth_metadata(server: Probe) -> AsyncIterator[Problem]:
     """A 401 leads to OAuth metadata that names this server as its resource, and an authorization server."""
+    for problem in (await _reading(server)).problems:
+        yield problem
+
+
+@check(Step.ISSUER.check, spec=f"{_DISCOVERY}#authorization-server-metadata-discovery", **_IF_PROTECTED)
+async def issuer_metadata(server: Probe) -> AsyncIterator[Problem]:
+    """The authorization server has metadata with its own name, its endpoints and PKCE. Without `oauth`, this only warns."""
+    reading = await _reading(server)
+    if reading.issuer_unjudged:
+        raise NotApplicable(reading.issuer_unjudged)
+    for problem in reading.problems:
+        yield problem
+
+
+@per_target
+async def _reading(server: Probe) -> oauth.Reading:
+    if server.settings.oauth:
+        return oauth.Reading(problems=(await server.logged_in()).flow.remarks)
     tried = await _try_with(server, server.revision, None)
     if not (refusal := next((exchange for exchange in tried if exchange.status == 401), None)):
         raise NotApplicable("the server never answers 401")
-    async with server.throwaway() as client:
-        if problem := await oauth.metadata_problem(await client.session(), refusal):
-            yield problem
+    return await oauth.read_metadata((await server.session()).endpoint, server.redactor, refusal)
+
+
+async def _bad_tokens(server: Probe) -> dict[str, str]:
+    tokens = {"an invented token": _NOT_A_TOKEN}
+    if server.settings.oauth:
+        login = await server.logged_in()
+        real = (await login.require()).access_token
+        # In a JWT, this is the signature. Its very last character has bits that do not count.
+        at = max(len(real.rstrip("=")) - 4, 0)
+        server.redactor.add(spoiled := real[:at] + ("b" if real[at] in "aA" else "a") + real[at + 1 :])
+        tokens["a token with one character changed"] = spoiled
+        if login.earlier and login.earlier[0].seconds_left < 0:
+            tokens[_EXPIRED] = login.earlier[0].access_token
+    return tokens
 
 
 def _has_bearer(server: Probe) -> bool:
-    return any(value.lower().startswith("bearer ") for value in server.settings.headers.values())
+    return bool(server.settings.oauth) or any(value.lower().startswith("bearer ") for value in server.settings.headers.values())
 
 
 def _got_in(server: Probe, exchange: Exchange) -> bool:
@@ -122,7 +164,7 @@ async def _try_with(server: Probe, revision: str, token: str | None) -> list[Exc
     """How a new client with this token, or with none, fares: the handshake that failed, or else each request."""
     credentials: dict[str, str | None] = {}
     for name in _credentials(server.settings):
-        scheme = re.match(r"\w+ ", server.settings.headers[name])
+        scheme = re.match(r"\w+ ", server.settings.headers.get(name, "Bearer "))
         credentials[name] = token and f"{scheme[0] if scheme else ''}{token}"
     requests = await _requests(server)
     async with server.stranger(credentials) as session:
