@@ -28,6 +28,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "keep-going": {"action": "store_true", "help": "run the layers after a failed one"},
     "target": {"metavar": "NAME", "action": "append", "help": "only this target; may be repeated, and patterns work"},
     "shard": {"metavar": "I/N", "help": "only the Ith of N shares of the targets"},
+    "client": {"metavar": "NAME", "action": "append", "help": "also use this SDK, such as typescript or java@1; may be repeated"},
     "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},
     "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed of that search"},
     "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},

@@ -41,6 +41,14 @@ class Unusable(Exception):
     """This machine cannot run the client, so the server is not to blame. Its text says what to install."""
 
 
+class Raised(Exception):
+    """An exception of a client in another process. Its text has the original's name and message."""
+
+    def __init__(self, text: str, trace: str = "") -> None:
+        super().__init__(" ".join(text.split()))
+        self.trace = trace
+
+
 @dataclass(eq=False)
 class Attempt:
     """What became of one thing that a client was asked to do."""
@@ -89,4 +97,5 @@ def told(error: BaseException) -> str:
     """An exception in a line, without the groups that an SDK wraps it in."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return clip(" ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":"))
+    text = str(error) if isinstance(error, Raised) else f"{type(error).__name__}: {error}"
+    return clip(" ".join(text.split()).removesuffix(":"))

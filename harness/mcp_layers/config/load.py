@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from mcp_layers.clients.witnesses.sdk import release_named
 from mcp_layers.config.lines import Lines, lines_of
 from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, nearest, syntax_hint
 from mcp_layers.config.variables import Expansion
@@ -82,6 +83,14 @@ class Configuration:
         if additions:
             self.settings = self._validated(self._data, os.environ)
 
+    def add_clients(self, clients: list[str]) -> None:
+        """To every target."""
+        for complaint in filter(None, map(_client_mistake, clients)):
+            raise BadConfig(f"--mcp-client {complaint}")
+        targets = {name: {**own, "clients": [*own.get("clients", ()), *clients]} for name, own in self._data["targets"].items()}
+        self._data = {**self._data, "targets": targets}
+        self.settings = self._validated(self._data, os.environ)
+
     def builds_from_variables(self, name: str) -> bool:
         """Whether the build or the unit tests can depend on the target's fixture."""
         written = json.dumps([self._data["targets"][name].get(key) for key in _BEFORE_START], default=str)
@@ -105,6 +114,9 @@ class Configuration:
         except ValidationError as error:
             raise explain(self.place, error, expanded) from None
         for name, target in settings.targets.items():
+            for number, client in enumerate(target.clients):
+                if complaint := _client_mistake(client):
+                    raise self.mistake(("targets", name, "clients", number), complaint)
             for kind in ("calls", "reads", "prompts", "scenarios"):
                 for number, entry in enumerate(getattr(target, kind)):
                     entry._place = self.place(("targets", name, kind, number))
@@ -125,6 +137,14 @@ class Configuration:
             return _merged(resolved(parent, (*heirs, name)), own)
 
         return {name: resolved(name, ()) for name in targets}
+
+
+def _client_mistake(name: str) -> str:
+    try:
+        release_named(name)
+    except ValueError as mistake:
+        return str(mistake)
+    return ""
 
 
 def _merged(base: Any, own: Any) -> Any:

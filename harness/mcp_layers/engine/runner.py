@@ -10,6 +10,7 @@ from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect import diagnosis, revisions, startup
 from mcp_layers.engine.findings import Policy, finding_of, is_ignored
 from mcp_layers.engine.internal_errors import NO_BUG, own_bug
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, Rule, rule
@@ -120,7 +121,7 @@ class Runner:
         if obstacle := self.obstacle():
             return self.record(*obstacle)
         checked, entry = planned.rule, planned.entry(self.run.settings)
-        is_declared = checked.each and item.layer == "layer2"
+        is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
         if is_declared:
             self._earlier.append((item.id, entry))
         began = time.monotonic()

@@ -3,22 +3,26 @@
 import asyncio
 import traceback
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from mcp_layers.clients import limits
-from mcp_layers.clients.base import LISTS, Attempt, Endpoint, SdkClient, Unusable, told
+from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable, told
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.clients.fastmcp.client import FastMcpClient
 from mcp_layers.clients.http import has_expired
+from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.engine.connect import diagnosis, opening
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import Blocked, Found, Problem
+from mcp_layers.model.problem import Blocked, Found, Problem, clip
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.revisions import MODERN
 
 CONNECTS = "client.connects"
-INSTALLED = rule("client.installed", "The installed FastMCP client can reach this server.", blames_server=False)
+INSTALLED = rule(
+    "client.installed", "This machine can run each SDK's client, and reach this server with it.", blames_server=False
+)
 
 
 Sdk = TypeVar("Sdk", bound=SdkClient)
@@ -31,7 +35,7 @@ def unusable(lack: Unusable, check: str) -> Problem:
 def evidence_of(attempt: Attempt) -> Evidence:
     found = evidence(*attempt.requests[-3:]) if attempt.requests else Evidence()
     trace = "".join(traceback.format_exception(attempt.error))[-20_000:] if attempt.error and not attempt.timed_out else ""
-    return found.model_copy(update={"detail": trace})
+    return found.model_copy(update={"detail": attempt.error.trace[:20_000] if isinstance(attempt.error, Raised) else trace})
 
 
 def complaint(attempt: Attempt) -> str:
@@ -39,6 +43,8 @@ def complaint(attempt: Attempt) -> str:
     last = attempt.requests[-1] if attempt.requests else None
     if attempt.error and not attempt.timed_out:
         return told(attempt.error)
+    if logged := str(attempt.error or ""):
+        return f"it went on waiting after it had logged {clip(logged)}"
     if last and last.response:
         return f"it went on waiting after {last.title} was answered with {last.summary}"
     return f"{last.title} got {last.summary}" if last else "it ran out of time"
@@ -47,14 +53,18 @@ def complaint(attempt: Attempt) -> str:
 class SharedClient(Generic[Sdk]):
     """It connects when it is first needed, and again after it has lost its server."""
 
-    def __init__(self, target: TargetView, title: str, make: Callable[[Endpoint], Sdk]) -> None:
+    def __init__(self, target: TargetView, title: str, make: Callable[[Endpoint], Sdk], name: str = "") -> None:
         self.title = title
         """Such as "the FastMCP client"."""
-        self._run, self._make = target._run, make
+        self._run, self._make, self._name = target._run, make, name
         self._client: Sdk | None = None
         self._failure: Problem | None = None
         self._turn = asyncio.Lock()
         self._run.sessions.other_clients.append(self.disconnect)
+
+    def about(self, subject: str) -> str:
+        """The subject of a finding, so that a baseline accepts it for this client alone, in any release of its major version."""
+        return f"{self._name} {subject}".strip()
 
     async def connected(self) -> Sdk:
         """Raise Blocked, and report the reason."""
@@ -105,13 +115,15 @@ class SharedClient(Generic[Sdk]):
         try:
             attempt = await client.connect()
         except Unusable as lack:
-            problem: Problem | None = unusable(lack, INSTALLED)
+            problem: Problem | None = replace(unusable(lack, INSTALLED), subject=self._name)
         else:
             if attempt.error is None:
                 self._client = client
                 return None
             message = f"{self.title} cannot connect, though our own client can"
-            refusal = Problem(check=CONNECTS, message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+            refusal = Problem(
+                check=CONNECTS, subject=self._name, message=message, actual=complaint(attempt), evidence=evidence_of(attempt)
+            )
             problem = await self._diagnose(client, attempt) or refusal
         await self._close(client)
         return problem
@@ -136,3 +148,11 @@ def fastmcp_client(target: TargetView) -> SharedClient[FastMcpClient]:
     return SharedClient(
         target, "the FastMCP client", lambda endpoint: FastMcpClient(endpoint, target.spoken, discovers=discovers)
     )
+
+
+@per_target
+def witness(target: TargetView, release: Release) -> SharedClient[SdkClient]:
+    from mcp_layers.clients.witnesses.client import Witness
+
+    workspace, major = target._run.workspace, f"{release.name}@{release.major}"
+    return SharedClient(target, release.title, lambda endpoint: Witness(endpoint, release, workspace), major)

@@ -1,15 +1,18 @@
 """What an SDK's client makes of a list or a result that our own client has taken."""
 
+from dataclasses import replace
 from typing import Any
 
-from mcp_layers.clients.base import LISTS, Attempt
+from mcp_layers.clients.base import LISTS, Attempt, told
 from mcp_layers.clients.exchange import as_object, as_objects
+from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sdk_clients import SharedClient, complaint, evidence_of
 from mcp_layers.engine.unknown_names import is_unknown_tool
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import Problem, show
+from mcp_layers.schema.tree import follow
 
 CALLS = "client.calls"
 _TURNED_AWAY = (403, 413, 429)
@@ -27,7 +30,9 @@ def listing_fault(client: SharedClient[Any], attempt: Attempt, method: str) -> P
         message, actual = f"{client.title} stops before the last page of {method}", pages[-1].summary
     else:
         return None
-    return Problem(check="client.lists", subject=method, message=message, actual=actual, evidence=evidence_of(attempt))
+    return Problem(
+        check="client.lists", subject=client.about(method), message=message, actual=actual, evidence=evidence_of(attempt)
+    )
 
 
 async def call_fault(
@@ -57,11 +62,40 @@ async def call_fault(
         return None
     else:
         message = f"{client.title} refuses the result of {name}"
-    return Problem(check=CALLS, subject=name, message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+    return Problem(
+        check=CALLS, subject=client.about(name), message=message, actual=complaint(attempt), evidence=evidence_of(attempt)
+    )
 
 
-async def clear_after_silence(server: Probe, client: SharedClient[Any]) -> None:
-    """The call may still be blocking its server, and the next one must not take the blame."""
+async def clear_after_silence(server: Probe, client: SharedClient[Any]) -> str:
+    """The request may still be blocking its server, and the next one must not take the blame. Say which it is, if we can."""
     await client.disconnect()
-    if server.transport != "stdio":
-        await server.recover(await server.session())
+    if server.transport == "stdio":
+        return ""
+    if await diagnosis.recover(server._run, await server.session()):
+        return "The server still answers other clients."
+    return "After that the server is blocked, and answers no other client either."
+
+
+async def narrowed(
+    server: Probe, release: Release, refusal: Problem, method: str, entries: list[dict[str, Any]]
+) -> list[Problem]:
+    """In place of a witness's refusal of a whole list, one for each entry that it refuses alone."""
+    from mcp_layers.clients.witnesses.narrowing import narrow
+    from mcp_layers.clients.witnesses.program import running
+
+    async with running(release, server._run.workspace) as program:
+        culprits = await narrow(program, method, LISTS[method], entries)
+    problems = []
+    for culprit in culprits:
+        name = str(culprit.entry.get("name") or culprit.entry.get("uri") or culprit.entry.get("uriTemplate"))
+        fields = " and ".join(f"{pointer[1:]} is {show(follow(culprit.entry, pointer), 80)}" for pointer in culprit.pointers[:3])
+        problem = replace(
+            refusal,
+            subject=f"{refusal.subject} {name}",
+            message=f"{refusal.message}, because of {name}" + (f", whose {fields}" if fields else ""),
+            actual=told(culprit.raised),
+            hint="Served that entry alone, it raises this. Its users lose the whole list for it.",
+        )
+        problems.append(problem)
+    return problems

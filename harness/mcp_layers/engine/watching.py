@@ -48,6 +48,8 @@ class Watchers:
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
         if exchange.conversation.transport not in rule.transports or exchange.status == 429:
             return False
+        if exchange.conversation.client == "witness":
+            return False  # We have those messages only as the SDK has parsed them.
         revisions = rule.revisions or ALL
         if exchange.revision in self._run.sessions.spoken:
             return exchange.revision in revisions

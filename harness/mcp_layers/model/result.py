@@ -50,7 +50,7 @@ class ExchangeRecord(Record):
     """One message that a client sent, and what came back, as it was on the wire. Long texts are cut."""
 
     client: str = "wire"
-    """`wire` is our own client, and `sdk` is the FastMCP client, also under the adapter."""
+    """`wire` is our own client, `sdk` is the FastMCP client, also under the adapter, and `witness` another SDK."""
     transport: str = "stdio"
     revision: str = ""
     sent: str = ""

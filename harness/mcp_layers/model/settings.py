@@ -274,6 +274,9 @@ class Target(Table):
     tool_prefix: str = ""
     """What your client puts before each tool's name, which counts towards the providers' limits."""
 
+    clients: list[Text] = []
+    """Official SDKs that use the server in layer 2 too: "typescript" or "java", or a release such as "java@1" or "java@1.1.5"."""
+
     unit: Unit | None = None
     answers: Answers = Field(default_factory=Answers)
     """What to say when the server asks the client for input."""

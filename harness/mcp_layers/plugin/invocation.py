@@ -30,6 +30,8 @@ class Invocation:
         if not path and option.mcp_config:
             raise BadConfig("give either a configuration, or a command or URL")
         self.configuration = load.from_file(path) if path else load.from_command_line(self.command, option.mcp_url, self.start)
+        if option.mcp_client:
+            self.configuration.add_clients(option.mcp_client)
         self.settings = self.configuration.settings
         self.shard = _shard(option.mcp_shard)
         self.targets = self._share_of(list(self.settings.targets))
@@ -113,6 +115,7 @@ class Invocation:
         words += self._header_flags(prefix)
         if self.headers and self.path:
             words += [f"{prefix}target={pattern}" for pattern in option.mcp_target or ()]
+        words += [f"{prefix}client={name}" for name in option.mcp_client or ()]
         if self.path:
             return shlex.join([*program, *words, *nodes])
         names = " or ".join(node.rpartition("::")[2] for node in nodes)

@@ -7,7 +7,7 @@ from mcp_layers.model.result import TargetResult
 from mcp_layers.report.wording import item_name
 
 STEPS = {"connects": "connect", "lists": "list", "calls": "call"}
-_WORDS = {"passed": "passed", "failed": "FAILED", "error": "ERROR", "skipped": "nothing to judge"}
+_WORDS = {"passed": "passed", "failed": "FAILED", "error": "ERROR", "skipped": "skipped"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def rows(targets: list[TargetResult]) -> list[Row]:
 def _rows_of(target: TargetResult) -> list[Row]:
     steps: dict[str, dict[str, str]] = {}
     for item in target.items:
-        if found := re.fullmatch(rf"(?:client|sdk)\.({'|'.join(STEPS)})(?:\[(.+)\])?", item_name(item)):
+        if found := re.fullmatch(rf"client\.({'|'.join(STEPS)})(?:\[(.+)\])?", item_name(item)):
             # A baseline or a lower severity lets the item pass, but the client still does not work.
             fails = item.outcome == "passed" and any((one.item, one.check) == (item.id, item.check) for one in target.findings)
             state = "failed" if fails else item.outcome if item.outcome in _WORDS else "not_run"

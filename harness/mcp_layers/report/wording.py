@@ -36,7 +36,6 @@ _LOOK_AT = {
     "server.within-limits": "the size of what it sends",
     "overlap": "the state that its calls share",
     "client": "what this client makes of its replies",
-    "sdk": "what this client makes of its replies",
     "typescript": "what the TypeScript SDK makes of its replies",
     "java": "what the Java SDK makes of its replies",
     "results": "what its handlers return",

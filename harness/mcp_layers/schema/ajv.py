@@ -7,13 +7,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from mcp_layers.model.problem import show
 from mcp_layers.schema.complexity import applied, patterns_in
 from mcp_layers.schema.formats import fits_format
 from mcp_layers.schema.patterns import javascript_fault
-from mcp_layers.schema.tree import References, Schema
+from mcp_layers.schema.tree import References, Schema, escape
 from mcp_layers.schema.validation import Compiled, read
 from mcp_layers.schema.violations import Violation
 
@@ -31,6 +32,10 @@ def compile_faults(schema: Schema) -> list[Violation]:
         for pointer, node in _in_use(references)
         for keyword, why in _refused_keywords(node, is_root=not pointer)
     ]
+    fields = schema.get("properties")
+    for name, field in fields.items() if isinstance(fields, dict) else ():
+        if isinstance(field, bool):
+            faults.append(Violation(f"/properties/{escape(name)}", f"{show(field)} for a schema", field, "properties"))
     label = schema.get("$schema")
     if isinstance(label, str) and not _KNOWN_DIALECT.fullmatch(label):
         faults.append(Violation("/$schema", f"the dialect {show(label)}, which version 2 does not know", label, "$schema"))
@@ -89,15 +94,22 @@ class _MultipleOf:
 
 
 class AsTypeScript:
-    """For values that `Compiled` has passed. Version 2 heeds a schema's dialect, and version 1 reads all as draft-07."""
+    """Like `Compiled`. Version 2 of the SDK heeds a schema's dialect, and version 1 reads all as draft-07."""
 
     def __init__(self, schema: Schema) -> None:
         keywords = {"format": _Format, "multipleOf": _MultipleOf}
         readings = (False, True) if _READ_OTHERWISE.search(json.dumps(schema)) else ()
+        self._schema = schema
         self._readings = [Compiled(_translated(schema, first=first), keywords) for first in readings]
 
+    @cached_property
+    def _standard(self) -> Compiled:
+        return Compiled(self._schema)
+
     def violations(self, value: Any) -> list[Violation]:
-        return next(filter(None, (reading.violations(value) for reading in self._readings)), [])
+        """Empty for a value that breaks the schema for every client."""
+        found = next(filter(None, (reading.violations(value) for reading in self._readings)), None)
+        return found if found and not self._standard.violations(value) else []
 
 
 def _translated(schema: Schema, *, first: bool) -> Schema:

@@ -66,9 +66,9 @@ def test_a_malformed_message_of_the_servers_own_fails(message, saying):
     judge(saying_first(Old, "ping", message), "ping.answered", "jsonrpc.well-formed").fails("jsonrpc.well-formed", saying)
 
 
-def test_an_unknown_member_of_the_envelope_warns():
+def test_an_unknown_member_of_the_envelope_is_an_error():
     judged = judge(altering(Old, "ping", lambda response: response | {"took": 3}), "ping.answered", "jsonrpc.well-formed")
-    judged.fails("jsonrpc.well-formed", '"took"', "warning")
+    judged.fails("jsonrpc.well-formed", '"took"', "error")
 
 
 def test_a_body_that_is_not_json_is_quoted():

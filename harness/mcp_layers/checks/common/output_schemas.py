@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_layers.clients.exchange import Exchange
+from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.view import TargetView, per_target
@@ -96,3 +96,16 @@ def _misfits(exchange: Exchange, schema: dict[str, Any], target: TargetView, *, 
 @per_target
 def _compiled(target: TargetView) -> dict[str, Compiled | TooComplex]:
     return {}
+
+
+@per_target
+def _tools_seen(target: TargetView, revision: str) -> dict[str, dict[str, Any]]:
+    return {}
+
+
+def called_tool(exchange: Exchange, target: TargetView) -> dict[str, Any] | None:
+    """For an answered call, the tool as it was last listed. Watchers show it every exchange, so that it learns the lists."""
+    listed = _tools_seen(target, exchange.revision)
+    if exchange.method == "tools/list":
+        listed.update((str(tool.get("name")), tool) for tool in as_objects(exchange.result.get("tools")))
+    return listed.get(exchange.subject) if exchange.method == "tools/call" and exchange.response else None

@@ -46,7 +46,7 @@ async def installed(release: Release, workspace: Workspace) -> Path:
 
 async def _install(release: Release, folder: Path, workspace: Workspace) -> None:
     async def run(command: list[str]) -> None:
-        finished = await steps.run(job_for(release, command, draft), f"installing the {release.title}", _SECONDS, workspace)
+        finished = await steps.run(job_for(release, command, draft), f"installing {release.title}", _SECONDS, workspace)
         if finished.status != 0:
             why = telling_line(finished.log) if finished.status else f"it did not finish within {_SECONDS} s"
             program = Path(command[0]).name

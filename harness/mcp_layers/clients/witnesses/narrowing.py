@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from mcp_layers.clients.base import Raised
 from mcp_layers.clients.witnesses.bridge import bridge
-from mcp_layers.clients.witnesses.program import Program, Raised
+from mcp_layers.clients.witnesses.program import Program
 from mcp_layers.schema.tree import escape
 
 Path = tuple[str | int, ...]

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from mcp_layers.clients.base import Raised
 from mcp_layers.clients.witnesses.install import installed, job_for
 from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.runtime.backend import Unavailable, Workspace
@@ -18,14 +19,6 @@ _STARTING_SECONDS = 120
 _CLOSING_SECONDS = 2
 
 
-class Raised(Exception):
-    """The SDK's own exception."""
-
-    def __init__(self, told: str, trace: str = "") -> None:
-        super().__init__(" ".join(told.split()))
-        self.trace = trace
-
-
 class Program:
     def __init__(self, process: Process) -> None:
         assert process.stdin and process.stdout
@@ -34,6 +27,10 @@ class Program:
         """Is given "sent" or "heard", and the message."""
         self._ids = itertools.count()
         self._unread = bytearray()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.status is not None
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """One at a time. The caller bounds the wait."""

@@ -43,25 +43,25 @@ class Release:
 
     @property
     def title(self) -> str:
-        return f"{self.sdk.title} {self.version}"
+        return f"the {self.sdk.title} ({self})"
 
     def __str__(self) -> str:
         return f"{self.name}@{self.version}"
 
 
 def release_named(text: str) -> Release:
-    """Raise ValueError, with words for the user."""
+    """Raise ValueError, whose text completes a sentence about the setting."""
     name, at, version = text.partition("@")
     known = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.ispkg]
     if name not in known:
-        raise ValueError(f"there is no client named {name!r}: choose from {', '.join(known)}")
+        raise ValueError(f"names {text!r}, which is no client. Choose from {', '.join(known)}")
     pinned = {one.partition(".")[0]: one for one in _sdk(name).pinned}
     current = _sdk(name).pinned[-1]
     if at and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}\.[0-9]{1,9})?", version):
-        raise ValueError(f"{text!r} needs a major version or an exact one after the @, as in {name}@{current}")
+        raise ValueError(f"names {text!r}, but a major version or an exact one must follow the @, as in {name}@{current}")
     release = Release(name, pinned.get(version, version) or current)
     if release.major not in pinned:
-        raise ValueError(f"{text!r} is not supported: the major versions of {name} are {' and '.join(pinned)}")
+        raise ValueError(f"names {text!r}, but the major versions of {name} that we can drive are {' and '.join(pinned)}")
     return release
 
 

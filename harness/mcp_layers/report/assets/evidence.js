@@ -57,7 +57,7 @@ function headerList(headers) {
 }
 
 function exchangeView({ client, transport, revision, sent, received, http, seconds }, place) {
-  const how = [client === "sdk" && "FastMCP client", transport, revision].filter(Boolean).join(" · ");
+  const how = [{ sdk: "FastMCP client", witness: "as the SDK read it" }[client], transport, revision].filter(Boolean).join(" · ");
   const status = http && (http.status ? `HTTP ${http.status}` : "no HTTP response");
   return h(".exchange",
     h(".side",

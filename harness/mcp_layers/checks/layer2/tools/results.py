@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, STRUCTURED_SINCE, output_problems
+from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, STRUCTURED_SINCE, called_tool, output_problems
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.frameworks import tools_fault
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.unknown_names import says_unknown_tool
-from mcp_layers.engine.view import TargetView, per_target
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.matching import Reply, same
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
@@ -23,19 +22,6 @@ _RESULT_REFUSED = re.compile(
 )
 # A header that does not match, a capability that the client lacks, a URL that the user must visit first.
 _NOT_THE_TOOLS = (-32020, -32021, -32022, -32042)
-
-
-@per_target
-def _tools_seen(target: TargetView, revision: str) -> dict[str, dict[str, Any]]:
-    return {}
-
-
-def called_tool(exchange: Exchange, target: TargetView) -> dict[str, Any] | None:
-    """For an answered call, the tool as it was last listed. Watchers show it every exchange, so that it learns the lists."""
-    listed = _tools_seen(target, exchange.revision)
-    if exchange.method == "tools/list":
-        listed.update((str(tool.get("name")), tool) for tool in as_objects(exchange.result.get("tools")))
-    return listed.get(exchange.subject) if exchange.method == "tools/call" and exchange.response else None
 
 
 @watch("tools.output-fits-schema", rank=Rank.SHAPE, spec="server/tools#output-schema")

@@ -57,7 +57,13 @@ def well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
             elif extra := sorted(message.keys() - _MEMBERS):
                 said = f"a message has the member {show(extra[0])}, for which the TypeScript client drops it"
                 hint = "Put additions into the `_meta` of the result."
-                yield Problem(subject=extra[0], severity="warning", message=said, actual=frame.text(), hint=hint)
+                yield Problem(
+                    subject=extra[0],
+                    severity="warning" if _is_http_refusal(exchange) else None,
+                    message=said,
+                    actual=frame.text(),
+                    hint=hint,
+                )
 
 
 def _is_another_rules(frame: Frame, exchange: Exchange, target: TargetView) -> bool:

@@ -29,6 +29,7 @@ class Java(Sdk):
     def command(self, release: Release, folder: Path) -> list[str]:
         # UTF-8 is the default from Java 18 on. Before that the locale decides, for which no server is to blame.
         options = [QUICK_START, "-Dfile.encoding=UTF-8", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        options.append("-Djdk.httpclient.allowRestrictedHeaders=host,connection")  # A target's `headers` may set these.
         return [_from_jdk("java"), *options, "-cp", f"{folder}{os.pathsep}{folder / 'lib' / '*'}", "Witness"]
 
 

@@ -1,0 +1,134 @@
+"""The FastMCP client, and each SDK that the target names, repeat the listings and the calls that have worked for ours."""
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
+
+from mcp_layers.clients.base import LISTS, Attempt
+from mcp_layers.clients.exchange import as_object
+from mcp_layers.clients.witnesses.sdk import Release, release_named
+from mcp_layers.engine.known_calls import is_steady, repeatable
+from mcp_layers.engine.phases import Phase
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check
+from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
+from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
+from mcp_layers.model.matching import Reply, unmet
+from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.result import Rank
+from mcp_layers.model.settings import Call, Expectation, Target
+
+
+def _clients_of(target: Target) -> dict[str, Release | None]:
+    """None is the FastMCP client, whose items have no label."""
+    return {"": None, **{str(release): release for release in map(release_named, target.clients)}}
+
+
+_FOR_EACH_CLIENT: dict[str, Any] = {"rank": Rank.CONSEQUENCE, "phase": Phase.SDK_CLIENTS, "each": _clients_of}
+
+
+async def _client(server: Probe, release: Release | None) -> SharedClient[Any]:
+    client = witness(server, release) if release else fastmcp_client(server)
+    if release and server.settings.optional and (problem := await client.connect()) and problem.check == INSTALLED:
+        raise NotApplicable(problem.message)
+    return client
+
+
+@check(CONNECTS, **_FOR_EACH_CLIENT)
+async def connects(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
+    """Each SDK's client connects: FastMCP's, and those that the target's `clients` names."""
+    if problem := await (await _client(server, release)).connect():
+        yield problem
+
+
+@check("client.lists", **_FOR_EACH_CLIENT)
+async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
+    """Each SDK's client reads each list whole."""
+    whole = [method for method in server.declared_lists if not (await server.listing(method)).problem]
+    if not whole:
+        raise NotApplicable("the server has no list that can be read")
+    client = await _client(server, release)
+    for method in whole:
+        attempt = await client.ask(method)
+        problem = listing_fault(client, attempt, method)
+        if problem and attempt.timed_out:
+            # Each further list would cost as long, and this client may be what blocks the server.
+            yield replace(problem, hint=await clear_after_silence(server, client))
+            return
+        if problem:
+            entries = (await server.listing(method)).entries
+            for one in (release and attempt.error and await narrowed(server, release, problem, method, entries)) or [problem]:
+                yield one
+
+
+@check(CALLS, **_FOR_EACH_CLIENT, when=lambda target: bool(target.calls or target.reads or target.prompts))
+async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
+    """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
+    client, repeats, tools = await _client(server, release), await repeatable(server), await server.tools()
+    if release:
+        # A witness makes only plain calls.
+        repeats = {label: call for label, call in repeats.items() if not _needs_a_task(tools[call.tool])}
+    for label, call in repeats.items():
+        attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
+        if attempt.error and not attempt.last("tools/call"):
+            yield _problem(client, attempt, label, f"{client.title} does not send the call of {call.tool}")
+            if attempt.timed_out:
+                await clear_after_silence(server, client)
+                return
+        elif problem := await call_fault(server, client, attempt, invented=False, timeout=call.timeout):
+            yield problem
+        elif difference := _difference(server, client, attempt, call, label):
+            if await is_steady(server, label):
+                yield difference
+            if server.takes_one_client:
+                # Our own client has taken its place, so the state that later calls may need is gone.
+                break
+    others: list[tuple[str, str, dict[str, Any], Expectation]] = [
+        *((read.uri, "resources/read", {"uri": read.uri}, read) for read in server.settings.reads),
+        *((one.name, "prompts/get", {"name": one.name, "arguments": one.arguments}, one) for one in server.settings.prompts),
+    ]
+    for subject, method, params, expected in others:
+        if problem := await _fetch_fault(server, client, subject, method, params, expected):
+            yield problem
+    if release:
+        await client.disconnect()
+    if not (repeats or others):
+        raise NotApplicable("no declared call can be repeated")
+
+
+def _needs_a_task(tool: dict[str, Any]) -> bool:
+    return as_object(tool.get("execution")).get("taskSupport") == "required"
+
+
+def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message: str) -> Problem:
+    return Problem(subject=client.about(subject), message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+
+
+def _difference(
+    server: Probe, client: SharedClient[Any], attempt: Attempt, expected: Expectation, subject: str
+) -> Problem | None:
+    answers = [exchange for exchange in attempt.requests if exchange.method not in LISTS]
+    if not (answers and (mismatch := unmet(expected, Reply.of(answers[-1].reply, server.settings.error_pattern)))):
+        return None
+    asked = expected.tool if isinstance(expected, Call) else answers[-1].title
+    problem = _problem(client, attempt, subject, f"{asked} gives {client.title} another result than it gives ours")
+    return replace(problem, expected=mismatch.expected, actual=mismatch.actual)
+
+
+async def _fetch_fault(
+    server: Probe, client: SharedClient[Any], subject: str, method: str, params: dict[str, Any], expected: Expectation
+) -> Problem | None:
+    """Of a read or a prompt."""
+    attempt = await client.ask(method, params)
+    if not (last := attempt.last(method)) or last.result.get("resultType") == "input_required":
+        return None
+    if attempt.error and last.succeeded:
+        return _problem(client, attempt, subject, f"{client.title} refuses the result of {last.title}")
+    if attempt.timed_out:
+        await clear_after_silence(server, client)
+    problem = _difference(server, client, attempt, expected, subject)
+    if not last.response:
+        problem = _problem(client, attempt, subject, f"{last.title} gets no response through {client.title}")
+    # If ours now fares no better, the client is not the cause: it may be the state that the calls have left.
+    ours = problem and await server.complete(method, params)
+    return problem if ours and not unmet(expected, Reply.of(ours.reply, server.settings.error_pattern)) else None

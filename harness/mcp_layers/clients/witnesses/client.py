@@ -1,0 +1,147 @@
+"""A witness as one more client: connected to one server, with what it says and hears on the record."""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from mcp_layers.clients import limits
+from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable
+from mcp_layers.clients.exchange import Http, as_objects
+from mcp_layers.clients.http import is_loopback
+from mcp_layers.clients.raw.answers import result_for
+from mcp_layers.clients.traffic import Conversation
+from mcp_layers.clients.witnesses.bridge import bridge, piped_to
+from mcp_layers.clients.witnesses.program import Program, running
+from mcp_layers.clients.witnesses.sdk import Release
+from mcp_layers.model.revisions import LEGACY
+from mcp_layers.runtime.backend import Unavailable, Workspace
+from mcp_layers.runtime.log import last_line
+
+OWN_SECONDS = 5
+"""Added to each time-out, for the SDK's own work. A JVM is slow at whatever it does for the first time."""
+
+_ASKABLE = ("elicitation/create", "sampling/createMessage", "roots/list")
+_TURNED_AWAY = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}(401|429)\b|AuthorizationException")
+_NO_WAY_THERE = re.compile(r"fetch failed|ConnectException|UnresolvedAddress|UnknownHost|HttpConnectTimeout|SSLHandshake")
+
+
+class Witness(SdkClient):
+    _program: Program
+
+    def __init__(self, endpoint: Endpoint, release: Release, workspace: Workspace) -> None:
+        super().__init__(endpoint)
+        self._release, self._workspace = release, workspace
+        self._conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, LEGACY[-1], "witness")
+        self._open = AsyncExitStack()
+        self._latest = Attempt()
+        self._heard = asyncio.Event()
+        self._is_sound = self._knows_tools = False
+
+    @property
+    def is_up(self) -> bool:
+        return self._is_sound and self.server.status is None
+
+    async def connect(self) -> Attempt:
+        endpoint, settings = self.endpoint, self.settings
+        try:
+            self._program = await self._open.enter_async_context(running(self._release, self._workspace))
+        except Unavailable as lack:
+            raise Unusable(f"{lack}. {lack.hint}") from None
+        self._program.on_message = self._record
+        where = {"transport": endpoint.transport, "url": endpoint.url, "headers": dict(endpoint.credentials)}
+        if not endpoint.url:
+            where = await self._open.enter_async_context(bridge(piped_to(self.server)))
+        answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
+        patience = 2 * (settings.timeout if endpoint.url else settings.startup_timeout)
+        attempt = await self._attempt(self._program.request("connect", where | {"answers": answers}), patience)
+        if isinstance(attempt.error, Raised) and not is_loopback(endpoint.url) and _NO_WAY_THERE.search(attempt.error.trace):
+            advice = "Node.js and Java have their own settings for proxies and for certificate authorities."
+            raise Unusable(f"{self._release} cannot reach the server from this machine. {advice}") from attempt.error
+        return attempt
+
+    async def ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
+        self.endpoint.admit(method, params or {})
+        if method in LISTS:
+            self._knows_tools |= method == "tools/list"
+            return await self._attempt(self._entries(method), self.settings.timeout, in_all=timeout)
+        if method == "tools/call" and not self._knows_tools:
+            # An SDK validates a result only by a schema that it has listed.
+            listing = await self.ask("tools/list", None, limits.LIST_TIMEOUTS * self.settings.timeout)
+            if not self.is_up:
+                return listing
+        return await self._attempt(self._program.request(method, params), timeout)
+
+    async def _entries(self, method: str) -> list[dict[str, Any]]:
+        """Some SDKs read all the pages by themselves."""
+        page = await self._program.request(method)
+        entries = as_objects(page.get(LISTS[method]))
+        while page.get("nextCursor") is not None:
+            page = await self._program.request(method, {"cursor": page["nextCursor"]})
+            entries += as_objects(page.get(LISTS[method]))
+        return entries
+
+    def _record(self, way: str, message: Any) -> None:
+        self._heard.set()
+        body = json.dumps(message, ensure_ascii=False).encode("utf-8", "replace")
+        if way == "heard":
+            self._conversation.received(body)
+        elif (exchange := self._conversation.sent(body)).is_request:
+            self._latest.requests.append(exchange)
+        else:
+            exchange.settle()
+
+    async def _attempt(self, work: Awaitable[Any], silence: float, *, in_all: float = 0) -> Attempt:
+        """It is given up after `silence` seconds without a message, and in any case after `in_all`, if that is longer."""
+        attempt = self._latest = Attempt()
+        mark = self._program.log.mark()
+        # An SDK may go on waiting for a server that has ended.
+        working, ending = asyncio.ensure_future(work), asyncio.create_task(self.server.wait())
+        try:
+            async with asyncio.timeout(max(silence, in_all) + OWN_SECONDS):
+                while not (await asyncio.wait([working, ending], timeout=silence + OWN_SECONDS, return_when="FIRST_COMPLETED"))[
+                    0
+                ]:
+                    if not self._heard.is_set():
+                        raise TimeoutError
+                    self._heard.clear()
+            with suppress(TimeoutError):
+                attempt.value = await asyncio.wait_for(working, 1)
+            if working.cancelled():
+                raise Raised("it went on waiting after the server had ended")
+        except TimeoutError:
+            attempt.error = TimeoutError(_complaint_in(self._program.log.since(mark)))
+        except (Raised, limits.LimitHit) as error:
+            attempt.error = error
+        finally:
+            working.cancel()
+            ending.cancel()
+            await asyncio.gather(working, ending, return_exceptions=True)
+        self._settle(attempt)
+        return attempt
+
+    def _settle(self, attempt: Attempt) -> None:
+        error, unanswered = attempt.error, [exchange for exchange in attempt.requests if not exchange.response]
+        self._is_sound = not (unanswered or attempt.timed_out or self._program.has_ended)
+        for exchange in unanswered:
+            if isinstance(error, Raised) and self.endpoint.url and (status := _TURNED_AWAY.search(error.trace)):
+                exchange.http = Http("POST", self.endpoint.url, {}, int(status[1] or 401))
+                exchange.http.rate_limit = f"{self._release} does not wait for it" * (exchange.status == 429)
+            exchange.settle(
+                "timeout" if attempt.timed_out else "limit" if isinstance(error, limits.LimitHit) else "closed", str(error)
+            )
+
+    async def close(self) -> None:
+        # Over HTTP the server would keep the session.
+        if self.endpoint.url and self._conversation.latest:
+            with suppress(limits.LimitHit):
+                await self._program.disconnect()
+        await self._open.aclose()
+
+
+def _complaint_in(log: str) -> str:
+    """What the SDK has logged instead of raising it, without the frames of a trace."""
+    said = "\n".join(line for line in log.splitlines() if not line.startswith((" ", "\t")) and "unknown format" not in line)
+    return last_line(said)
