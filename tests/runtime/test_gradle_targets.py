@@ -57,3 +57,17 @@ async def test_a_wrapper_without_its_jar_does_not_blame_the_server(backend, tmp_
 async def test_a_folder_without_a_script_is_named(backend):
     with pytest.raises(BuildFailed, match=r"no build\.gradle in .*elsewhere"):
         await backend(gradle="elsewhere").build()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"gradle": ".", "maven": "."}, "both `maven` and `gradle`"),
+        ({"maven": ".", "gradle_args": ["-Pci"]}, "`gradle_args` without `gradle`"),
+        ({"jar": "app.jar", "container": {"engine": True}}, "container.engine"),
+        ({"gradle": ".", "unit": {"command": ["test"], "integration": True}}, "unit.integration"),
+    ],
+)
+async def test_a_setting_that_would_do_nothing_is_refused(backend, settings, message):
+    with pytest.raises(ValueError, match=message):
+        backend(**settings)

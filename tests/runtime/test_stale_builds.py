@@ -52,6 +52,16 @@ async def test_a_source_that_the_build_formats_is_still_a_source(backend, tmp_pa
     assert await says(backend(**settings)) == "two"
 
 
+async def test_a_script_that_the_build_never_writes_is_soon_known_as_such(backend, tmp_path):
+    settings = {"build": ["sh", "-c", "echo x >> made"], "build_inputs": ["Makefile"], "command": ["{python}", "src/word.py"]}
+    for number in range(4):
+        write(tmp_path, {"src/word.py": f"print({10**number})"})
+        edited = (tmp_path / "src/word.py").stat().st_mtime_ns
+        assert await says(backend(**settings)) == str(10**number)
+        assert (tmp_path / "src/word.py").stat().st_mtime_ns == edited
+    assert (tmp_path / "made").read_text().count("x") == 2
+
+
 async def test_what_the_unit_tests_or_another_target_wrote_is_not_started(backend):
     spoil = ["sh", "-c", "echo 'print(0)' > out/main.py"]
     first = backend(**MAKE, unit={"command": spoil})

@@ -36,8 +36,8 @@ async def working_release(java: str, cwd: Path, env: Mapping[str, str], workspac
 
 async def require_for(command: list[str], cwd: Path, env: Mapping[str, str], workspace: Workspace) -> None:
     """If a command of the user's needs Java, raise Unavailable unless there is one that works."""
-    programs = {Path(word).stem for word in command[: 2 if command[0] in ("sh", "bash") else 1]}
-    if programs & {"java", "javac"}:
+    first, second, *_ = (re.sub(r"\.(?:exe|cmd|bat)$", "", Path(word).name) for word in [*command[:2], ""])
+    if first in ("java", "javac"):
         await working_release(find_program(command[0], cwd, env), cwd, env, workspace)
-    elif programs & {"mvn", "mvnw", "gradle", "gradlew"}:
+    elif (second if first in ("sh", "bash") else first) in ("mvn", "mvnw", "gradle", "gradlew"):
         await working_release(find_java(cwd, env), cwd, env, workspace)

@@ -68,17 +68,21 @@ class OwnBuild:
         self._save(replace(last, inputs=None))
         before = await asyncio.to_thread(self._folder)
         declared = {os.path.normpath(source) for source in sources}
-        named = self.named_states().keys()
-        # With `build_inputs`, the other files here that start the server are the build's, even if we never saw them written.
-        generated = {*last.generated, *(path for path in named if declared and Path(path).is_relative_to(self._cwd))} - declared
-        doubted = _doubted(last, before, generated, declared)
+        # A file that starts the server may be the build's, though we never saw it written. `build_inputs` rule out a source.
+        named = {path for path in self.named_states() if declared and Path(path).is_relative_to(self._cwd)} - last.others.keys()
+        generated = set(last.generated) - declared
+        doubted = _doubted(last, before, generated | (named - declared), declared)
         with backdated(map(Path, doubted), map(Path, declared or before.keys() - generated)):
+            began = before | _states(map(Path, doubted))
             for command in self.commands:
                 await run_command(command)
-        after = await asyncio.to_thread(self._folder)
-        written = {path for path in after if after[path] != before.get(path)}
+            after = await asyncio.to_thread(self._folder)
+        written = {path for path in after if after[path] != began.get(path)}
+        after |= _states(map(Path, doubted))
         generated |= (written if declared else after.keys() - before.keys()) - declared
-        watched = {*written, *last.outputs, *self.named_states()}
+        # What was edited, and the build has never written, is not its output. So editing a script does not repeat `npm ci`.
+        edited = {path for path, state in last.outputs.items() if before.get(path) != state} - generated
+        watched = written | ({*last.outputs, *self.named_states()} - last.others.keys() - edited)
         outputs = {path: state for path, state in after.items() if path in watched}
         others = {path: state for path, state in after.items() if path not in watched}
         self._save(Record(inputs, time.time_ns(), outputs, others, sorted(generated & after.keys())))
