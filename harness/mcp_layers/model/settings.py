@@ -294,10 +294,11 @@ class Target(Table):
             raise ValueError("needs `command`, `maven`, `gradle`, `jar`, `container.image` or `url`")
         if self.container and not (self.project or self.jar or self.image):
             raise ValueError("has `container` without `maven`, `gradle`, `jar` or an `image`")
-        if (self.module and not self.project) or (self.maven_args and not self.maven):
-            raise ValueError("has `module` or `maven_args` without `maven`")
-        if self.gradle_args and not self.gradle:
-            raise ValueError("has `gradle_args` without `gradle`")
+        if self.module and not self.project:
+            raise ValueError("has `module` without `maven` or `gradle`")
+        for tool in ("maven", "gradle"):
+            if getattr(self, f"{tool}_args") and not getattr(self, tool):
+                raise ValueError(f"has `{tool}_args` without `{tool}`")
         if isinstance(self.container, Container) and self.container.engine and not self.project:
             raise ValueError("has `container.engine`, which is for the build of a `maven` or `gradle` target")
         if self.unit and self.unit.integration and (self.unit.command or self.unit.junit or not self.project):
