@@ -27,6 +27,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "no-gate": {"action": "store_true", "help": "leave the gate to a later `mcp-layers merge`"},
     "keep-going": {"action": "store_true", "help": "run the layers after a failed one"},
     "target": {"metavar": "NAME", "action": "append", "help": "only this target; may be repeated, and patterns work"},
+    "quick": {"action": "store_true", "help": "only layer 2, without the SDKs' clients and the conditions of real use"},
+    "revision": {"metavar": "DATE", "help": "only this revision of MCP, such as 2025-11-25"},
     "shard": {"metavar": "I/N", "help": "only the Ith of N shares of the targets"},
     "client": {"metavar": "NAME", "action": "append", "help": "also use this SDK, such as typescript or java@1; may be repeated"},
     "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine import shortcut
 from mcp_layers.engine.connect import diagnosis, revisions, startup
 from mcp_layers.engine.findings import Policy, finding_of, is_ignored
 from mcp_layers.engine.internal_errors import NO_BUG, own_bug
@@ -99,7 +100,8 @@ class Runner:
     async def _start(self) -> None:
         if folder := self.run.backend.servers_tmp():
             self.run.settings = self.run.settings.with_tmp(folder)
-        await startup.start(self.run)
+        if not await shortcut.start(self.run):
+            await startup.start(self.run)
 
     async def step(self, area: str, check: str, work: Callable[[], Awaitable[None]]) -> None:
         """Do a step of setup, unless it has been done or nothing needs it."""

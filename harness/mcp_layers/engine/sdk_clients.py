@@ -74,6 +74,10 @@ class SharedClient(Generic[Sdk]):
             raise Blocked(f"{self.title} cannot connect")
         return self._client
 
+    def adopt(self, client: Sdk) -> None:
+        """One that is connected already."""
+        self._client = client
+
     async def connect(self) -> Problem | None:
         """Unless it is connected. After one failure, it does not try again."""
         await diagnosis.notice_deaths(self._run)
@@ -145,6 +149,7 @@ def fastmcp_client(target: TargetView) -> SharedClient[FastMcpClient]:
     """The checks, the user's tests and the adapter share it."""
     # If our own `server/discover` met death or silence, that has been judged.
     discovers = not ((greeting := target.greetings.get(MODERN)) and greeting.exchange.failure)
+    discovers &= target.options.revision in (None, MODERN)
     return SharedClient(
         target, "the FastMCP client", lambda endpoint: FastMcpClient(endpoint, target.spoken, discovers=discovers)
     )

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.oauth.flow import Applicant, Flow
@@ -29,6 +29,8 @@ class TargetRun:
         self.model: Model | None = None
         self.chat_model: Any = None
         """What the fixture that [model] names has returned."""
+        self.only_client: Literal["raw", "fastmcp"] | None = None
+        """The one client that the selected items use, if they are all declared calls or all the user's tests."""
         self.facts = Facts()
         self.redactor = Redactor()
         self.traffic = Traffic()

@@ -10,6 +10,7 @@ from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.registry import RULES
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem
+from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import UnitRun
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,8 +26,13 @@ class TargetView:
 
     @property
     def spoken(self) -> list[str]:
-        """The revisions that the server speaks, newest first."""
+        """The revisions that the server speaks, newest first. Under --revision, only that one."""
         return list(self._run.sessions.spoken)
+
+    @property
+    def has_no_handshake(self) -> bool:
+        """Whether it is known to speak only 2026-07-28."""
+        return self.spoken == [MODERN] and not self.options.revision
 
     @property
     def greetings(self) -> Mapping[str, Greeting]:

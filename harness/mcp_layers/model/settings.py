@@ -406,6 +406,8 @@ class RunOptions(Table):
     seed: int = 0
     model: Literal["live", "record", "replay", "scripted"] = "scripted"
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
+    revision: str | None = None
+    """The only one to test."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""
     found_by: list[str] = []

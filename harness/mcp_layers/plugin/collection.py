@@ -13,6 +13,7 @@ import pytest
 
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_RUNS
@@ -191,9 +192,16 @@ class Collection:
 
         def unwanted(item: pytest.Item) -> bool:
             member = item.stash.get(MEMBERSHIP, None)
-            return member.target not in self._invocation.chosen if member else bool(self._config.option.mcp_only)
+            return not self._is_asked_for(member) if member else bool(self._config.option.mcp_only)
 
         marks.deselect(self._config, items, unwanted)
+
+    def _is_asked_for(self, member: Membership) -> bool:
+        revision, concerned = self._invocation.options.revision, member.planned and member.planned.rule.revisions
+        if revision and concerned and revision not in concerned:
+            return False
+        is_quick = member.layer == "layer2" and member.phase not in (Phase.SDK_CLIENTS, Phase.CONDITIONS)
+        return member.target in self._invocation.chosen and (is_quick or not self._config.option.mcp_quick)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:

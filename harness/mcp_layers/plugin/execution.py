@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import pytest
 
 from mcp_layers.engine.findings import is_ignored
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
@@ -103,7 +104,13 @@ class Execution:
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
-        return CurrentTarget(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
+        target = CurrentTarget(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
+        served = [member for member in self._members if member.target == name and member.layer != "layer1"]
+        if all(member.phase == Phase.DECLARED for member in served):
+            target.run.only_client = "raw"
+        elif not any(member.planned for member in served):
+            target.run.only_client = "fastmcp"
+        return target
 
     def _watchers(self, name: str) -> list[Rule]:
         """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""

@@ -16,6 +16,7 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.findings import Policy
 from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
+from mcp_layers.model.revisions import ALL
 from mcp_layers.model.settings import Gate, Model, OAuth, RunOptions, Target, matches_any
 from mcp_layers.report import baseline
 
@@ -46,12 +47,15 @@ class Invocation:
         self.gate = _gate(self.settings.gate, option.mcp_require)
         if option.mcp_examples < 0:
             raise BadConfig("--mcp-examples cannot be negative")
+        if option.mcp_revision not in (None, *ALL):
+            raise BadConfig(f"--mcp-revision names {option.mcp_revision}, which is none of {', '.join(ALL)}")
         self.options = RunOptions.model_validate(
             {
                 "folder": self.configuration.folder,
                 "examples": option.mcp_examples,
                 "seed": option.mcp_seed,
                 "model": _model_source(self.settings.model, option.mcp_model),
+                "revision": option.mcp_revision,
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }
@@ -105,6 +109,7 @@ class Invocation:
             "config": not found_anyway and file,
             "url": option.mcp_url,
             "oauth": option.mcp_oauth,
+            "revision": option.mcp_revision,
             "strict": option.mcp_strict,
             "no-gate": self.settings.gate != Gate(),
             "examples": option.mcp_examples,

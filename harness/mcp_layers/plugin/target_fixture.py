@@ -1,10 +1,12 @@
 """The mcp_target fixture. Every test of a layer has it, whether it asks for it or not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pytest
 
-from mcp_layers.engine.connect import opening
+from mcp_layers.engine.connect import opening, revisions
 from mcp_layers.plugin.execution import EXECUTION, Execution
 from mcp_layers.plugin.nodes import MEMBERSHIP
 
@@ -18,8 +20,13 @@ class McpTarget:
     """The endpoint of the running server. None on stdio, and in layer 1, when nothing has been started."""
     headers: dict[str, str] = field(repr=False)
     """With `oauth`, they include a token that is valid when the test begins."""
-    revisions: list[str]
-    """The revisions that the server speaks, newest first. Empty in layer 1."""
+    _find_revisions: Callable[[], list[str]] = field(repr=False, compare=False)
+
+    @cached_property
+    def revisions(self) -> list[str]:
+        """The revisions that the server speaks, newest first. Empty in layer 1."""
+        # Only now, since on stdio each of them may cost a start.
+        return self._find_revisions()
 
 
 def execution_of(request: pytest.FixtureRequest) -> Execution:
@@ -43,5 +50,12 @@ def mcp_target(request: pytest.FixtureRequest) -> McpTarget:
             await run.login.require()
         return endpoint.url, dict(endpoint.credentials)
 
+    async def spoken() -> list[str]:
+        if run.sessions.spoken:
+            await revisions.connect(run, every=True)
+        return list(run.sessions.spoken)
+
     url, headers = execution.provide(request, "start.answers", way_in)
-    return McpTarget(run.name, run.backend.transport, url, headers, list(run.sessions.spoken))
+    return McpTarget(
+        run.name, run.backend.transport, url, headers, lambda: execution.provide(request, "handshake.completes", spoken)
+    )

@@ -106,8 +106,9 @@ class Verdicts:
                 baseline=[entry for entry in invocation.policy.baseline if entry.target == name],
             )
             targets.append(judge(target, None if self._config.option.mcp_no_gate else invocation.gate))
+        narrowed = plan.narrowed or self._config.option.mcp_quick or bool(invocation.options.revision)
         return Result(
-            partial=plan.narrowed or any(item.outcome == "deselected" for target in targets for item in target.items),
+            partial=narrowed or any(item.outcome == "deselected" for target in targets for item in target.items),
             targets=targets,
             started=self._started.isoformat(timespec="seconds"),
             seconds=round(time.monotonic() - self._clock, 2),

@@ -49,13 +49,14 @@ def output_problems(exchange: Exchange, tool: dict[str, Any], target: TargetView
     name, schema, result, reply = exchange.subject, tool.get("outputSchema"), exchange.result, Reply.of(exchange.reply)
     if not isinstance(schema, dict):
         return
+    newest = [] if target.options.revision else target.spoken[:1]
     if reply.is_error and OUTPUT_REFUSED.search(reply.text[:600]):
         message = f"{named(exchange)} seems to return what its outputSchema does not allow, and the server's SDK refuses it"
         yield Problem(
             subject=name, severity="warning", message=message, expected=show(schema), actual=reply.shown, hint=_DISAGREE
         )
     # SDK clients hold a server to the schema in any revision, but agree on an old one only if there is no other.
-    elif exchange.succeeded and _is_final(result) and exchange.revision >= min([STRUCTURED_SINCE, *target.spoken[:1]]):
+    elif exchange.succeeded and _is_final(result) and exchange.revision >= min([STRUCTURED_SINCE, *newest]):
         if "structuredContent" in result and not (reply.is_error and reply.structured is None):
             yield from _misfits(exchange, schema, target, is_error=reply.is_error)
         elif not reply.is_error:

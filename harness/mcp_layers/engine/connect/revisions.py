@@ -5,7 +5,7 @@ import itertools
 import os
 from urllib.parse import urlsplit
 
-from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.http import origin, redirect_of
 from mcp_layers.engine.connect import diagnosis, opening, refusals
 from mcp_layers.engine.frameworks import advice
@@ -30,22 +30,29 @@ DISCOVER_TOLERATED = rule(
     rank=Rank.CONNECTION,
     spec="basic/versioning#backward-compatibility-with-initialization-based-versions",
 )
+SPOKEN = rule("handshake.revision-spoken", "The server speaks the revision that `--revision` names.", blames_server=False)
 
 _FIRST, _AFTER_DISCOVER = LEGACY[-1], LEGACY[-2]
 
 
-async def connect(run: TargetRun) -> None:
-    """Fill in `run.sessions`, once. If no revision can be agreed, raise Found, and from then on Blocked."""
-    if not run.sessions.asked_all:
+async def connect(run: TargetRun, *, every: bool = False) -> None:
+    """Fill in `run.sessions`, once. If no revision can be agreed, raise Found, and from then on Blocked.
+
+    The one revision that a shortcut has agreed on is enough, unless `every` one is wanted.
+    """
+    if not run.sessions.asked_all and (every or not run.sessions.spoken):
         run.sessions.asked_all = True
         await _ask_all(run)
+        if run.options.revision:
+            await _keep_to(run, run.options.revision)
     if not run.sessions.spoken:
         raise Blocked("the handshake failed")
 
 
 async def find_address(run: TargetRun) -> Greeting:
     """Follow the first greeting's redirects, and return the greeting at their end."""
-    first = run.sessions.greetings[_FIRST] = await _past_redirect(run, run.sessions.greetings[_FIRST])
+    first = run.sessions.greetings.get(_FIRST) or await opening.greet(run, _FIRST)
+    first = run.sessions.greetings[_FIRST] = await _past_redirect(run, first)
     return first
 
 
@@ -63,9 +70,24 @@ async def _ask_all(run: TargetRun) -> None:
     run.facts.revisions = {asked: heard[asked].agreed for asked in ALL if asked in heard}
     if problem and not sessions.spoken:
         raise Found(_discover_missing(first, sessions.greetings.get(MODERN)) or problem)
-    result = next(greeting.exchange.result for greeting in sessions.greetings.values() if greeting.agreed)
+    if agreed := next((greeting for greeting in sessions.greetings.values() if greeting.agreed), None):
+        note_identity(run, agreed.exchange)
+
+
+def note_identity(run: TargetRun, greeted: Exchange) -> None:
+    result = greeted.result
     info = as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(modern.SERVER_INFO))
     run.facts.server.update({key: str(info[key])[:200] for key in ("name", "version") if key in info})
+
+
+async def _keep_to(run: TargetRun, asked: str) -> None:
+    sessions, spoken = run.sessions, run.sessions.spoken
+    sessions.spoken = [asked] if asked in spoken else []
+    for revision in sessions.shared.keys() - {asked}:
+        await sessions.discard(sessions.shared.pop(revision))
+    if not sessions.spoken:
+        message = f"the server does not speak {asked}, which --revision names"
+        raise Found(Problem(check=SPOKEN, message=message, actual=f"it speaks {', '.join(spoken)}"))
 
 
 def _discover_missing(first: Greeting, probe: Greeting | None) -> Problem | None:

@@ -5,7 +5,7 @@ import contextlib
 import re
 from dataclasses import replace
 
-from mcp_layers.clients.exchange import evidence
+from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect import opening
 from mcp_layers.engine.connect.diagnosis import STAYS_UP, has_ended, how_it_ended
 from mcp_layers.engine.frameworks import advice, recognise
@@ -14,6 +14,7 @@ from mcp_layers.engine.registry import rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.revisions import LEGACY, MODERN
+from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.crashes import crash_line, usage
 from mcp_layers.runtime.log import last_line
 
@@ -26,7 +27,7 @@ PROMPTLY = rule(
     transports={"stdio"},
 )
 
-_CLIENTS_WAIT_SECONDS = 30
+CLIENTS_WAIT_SECONDS = 30
 _RUNNING_SERVER_SECONDS = 3
 _LISTENS = re.compile(r"(?i)(?:running|listening|started|serving) (?:on|at)\b.{0,60}?(?::|port\D{0,6})(\d{2,5})\b")
 
@@ -34,20 +35,15 @@ _LISTENS = re.compile(r"(?i)(?:running|listening|started|serving) (?:on|at)\b.{0
 async def start(run: TargetRun) -> None:
     """Launch the server and send `initialize`. Raise Found if it never answers, and Unavailable."""
     settings, sessions = run.settings, run.sessions
-    waits = settings.launched or "startup_timeout" in settings.model_fields_set
-    patience = settings.startup_timeout if waits else _RUNNING_SERVER_SECONDS
+    patience = patience_of(run)
     first = await opening.greet(run, LEGACY[-1], patience=patience)
-    if first.exchange.failure == "timeout" and not waits and not first.answered:
+    if first.exchange.failure == "timeout" and not _waits(run) and not first.answered:
         # It is there, and merely slow.
         await sessions.discard(first.session)
         first = await opening.greet(run, LEGACY[-1], patience=settings.timeout)
     server, exchange = first.session.server, first.exchange
     sessions.greetings[LEGACY[-1]] = first
-    run.facts.server["transport"] = run.backend.transport
-    if server.url:
-        run.facts.server["url"] = server.url
-    headers = exchange.http.reply_headers if exchange.http else {}
-    recognise(run, server.log.since()[:50_000], exchange.summary, headers.get("server", ""), headers.get("x-powered-by", ""))
+    note_server(run, server, exchange)
     if not first.answered:
         ended = settings.launched and await has_ended(server, exchange)
         problem = await _never_answered(run, first, patience, ended)
@@ -56,9 +52,25 @@ async def start(run: TargetRun) -> None:
         if ended:
             message = f"{problem.message} initialize, though it answers server/discover"
             run.report(replace(problem, check=STAYS_UP, subject="initialize", message=message, hint=""))
-    elif not server.url and exchange.seconds > _CLIENTS_WAIT_SECONDS:
+    elif not server.url and exchange.seconds > CLIENTS_WAIT_SECONDS:
         hint = "Serve the transport first, and do slow work when a tool needs it."
         run.report(Problem(check=PROMPTLY, message=f"the first answer took {exchange.seconds:.0f} s", hint=hint))
+
+
+def _waits(run: TargetRun) -> bool:
+    return run.settings.launched or "startup_timeout" in run.settings.model_fields_set
+
+
+def patience_of(run: TargetRun) -> float:
+    return run.settings.startup_timeout if _waits(run) else _RUNNING_SERVER_SECONDS
+
+
+def note_server(run: TargetRun, server: Server, first: Exchange) -> None:
+    run.facts.server["transport"] = run.backend.transport
+    if server.url:
+        run.facts.server["url"] = server.url
+    headers = first.http.reply_headers if first.http else {}
+    recognise(run, server.log.since()[:50_000], first.summary, headers.get("server", ""), headers.get("x-powered-by", ""))
 
 
 async def _speaks_only_modern(run: TargetRun, first: Greeting) -> bool:

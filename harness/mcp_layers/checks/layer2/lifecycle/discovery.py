@@ -16,6 +16,8 @@ from mcp_layers.model.revisions import LEGACY, MODERN
 @check("discover.served", phase=Phase.NEW_CLIENTS, severity="warning", transports={"http"}, spec="server/discover")
 async def discover_served(server: Probe) -> AsyncIterator[Problem]:
     """A server that serves the requests of 2026-07-28 also answers `server/discover`."""
+    if server.options.revision not in (None, MODERN):
+        raise NotApplicable("--revision names another revision")
     if MODERN in server.spoken or not (lists := server.declared_lists):
         return
     async with server.on(MODERN).fresh(greet=False) as client:
@@ -39,8 +41,8 @@ async def discover_served(server: Probe) -> AsyncIterator[Problem]:
 )
 async def named_to_old_clients(server: Probe) -> AsyncIterator[Problem]:
     """A server that speaks only 2026-07-28 names that revision when it refuses `initialize`."""
-    if server.spoken != [MODERN]:
-        raise NotApplicable("the server accepts initialize")
+    if not server.has_no_handshake:
+        raise NotApplicable("the server is not known to refuse initialize")
     refusal = server.greetings[LEGACY[-1]].exchange
     if MODERN not in (refusal.response.text(10_000) if refusal.response else refusal.summary):
         yield Problem(

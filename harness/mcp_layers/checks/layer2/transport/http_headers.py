@@ -125,7 +125,7 @@ async def headers_match_body(server: Probe) -> AsyncIterator[Problem]:
     async with server.throwaway() as client:
         for name, wrong, method, sent, others in mirrors:
             # A server that has 2025-03-26 too may take a request without the revision's header for that.
-            may_lack = name == _VERSION and server.spoken != [MODERN]
+            may_lack = name == _VERSION and not server.has_no_handshake
             for value in (wrong,) if may_lack else (wrong, None):
                 exchange = await client.send(await client.message(method, sent), headers={**others, name: value})
                 if not _is_mismatch(exchange, name):

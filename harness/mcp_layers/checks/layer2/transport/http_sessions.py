@@ -106,8 +106,8 @@ async def session_ended(server: Probe) -> AsyncIterator[Problem]:
 )
 async def no_sessions(server: Probe) -> AsyncIterator[Problem]:
     """A server that speaks only 2026-07-28 answers GET and DELETE with 405, and ignores session ids."""
-    if server.spoken != [MODERN]:
-        raise NotApplicable("the server also speaks a revision that has sessions")
+    if not server.has_no_handshake:
+        raise NotApplicable("the server may also speak a revision that has sessions")
     async with server.throwaway() as client:
         for method in ("GET", "DELETE"):
             exchange = await client.http(method, headers={"Accept": EVENT_STREAM})
