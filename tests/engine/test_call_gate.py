@@ -116,3 +116,11 @@ def test_a_check_whose_fault_an_earlier_one_has_reported_does_not_pass():
 
     judged = judge(Unlisted, "lists.served", "contract.kept", options={"snapshot": True})
     assert [item.outcome for item in judged.items if item.layer == "layer2"] == ["failed", "skipped"]
+
+
+@pytest.mark.parametrize("arguments", [{}, {"late": False}])
+def test_once_holds_whether_or_not_a_default_is_spelt_out(arguments):
+    server, paid = counting()
+    server.tools[0]["inputSchema"] = {"type": "object", "properties": {"late": {"type": "boolean", "default": False}}}
+    judge(server, "calls.declared", "tools.*", "inputs.*", allow=["pay"], calls=[PAY | {"arguments": arguments, "once": True}])
+    assert (paid["{}"] + paid["{'late': False}"], paid["{'late': True}"] > 0) == (1, True)

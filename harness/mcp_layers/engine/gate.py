@@ -69,15 +69,13 @@ class CallGate:
         """`asked_for` is what the user's scenario or test adds."""
         if any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in asked_for):
             return True
-        declared = {
-            label: call
-            for label, call in calls_of(self._settings()).items()
-            if call.tool == name and same(call.arguments, arguments)
-        }
+        calls = {label: call for label, call in calls_of(self._settings()).items() if call.tool == name}
+        schema = self._tools.get(name, {}).get("inputSchema")
         # Neither `allow` nor the same call without `once` elsewhere in the file makes it harmless.
-        if any(map(self.is_once, declared.values())):
+        if any(self.is_once(call) and _mean_the_same(call.arguments, arguments, schema) for call in calls.values()):
             return False
-        return self.may_invent(name) or (name in self._tools and bool(declared.keys() - self.failed))
+        declared = {label for label, call in calls.items() if same(call.arguments, arguments)}
+        return self.may_invent(name) or (name in self._tools and bool(declared - self.failed))
 
     def repeatable(self) -> dict[str, Call]:
         """The declared calls that may be sent again, by label, in the file's order."""
@@ -114,6 +112,18 @@ class CallGate:
             self.failed.add(label)
             raise outcome
         return outcome
+
+
+def _mean_the_same(one: Any, other: Any, schema: Any) -> bool:
+    """To the tool, which is given the default of an argument that is left out, and never sees one that it does not list."""
+    properties = as_object(as_object(schema).get("properties"))
+    if not (properties and isinstance(one, dict) and isinstance(other, dict)):
+        return same(one, other)
+    if schema.get("additionalProperties"):
+        properties = dict.fromkeys([*one, *other]) | properties
+    defaults = {name: as_object(inner).get("default") for name, inner in properties.items()}
+    one, other = defaults | one, defaults | other
+    return all(_mean_the_same(one[name], other[name], inner) for name, inner in properties.items())
 
 
 def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:
