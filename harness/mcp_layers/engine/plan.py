@@ -29,11 +29,17 @@ def _position(rule: Rule) -> tuple[object, ...]:
     return rule.layer, rule.phase, rule.is_users, rule.function.__module__, rule.function.__code__.co_firstlineno
 
 
+def _is_left_out(rule: Rule, settings: Target) -> bool:
+    """One item reports all of our rules of layer 1, so it runs while any of them is wanted."""
+    ours = [other for other in catalogue().values() if other.layer == "layer1" and other.blames_server and not other.is_users]
+    return all(is_ignored(other, settings) for other in (ours if rule in ours else [rule]))
+
+
 def planned(settings: Target) -> Iterator[Planned]:
     transport = settings.stated_transport
     for rule in sorted((rule for rule in catalogue().values() if rule.function), key=_position):
         fits = (transport is None or transport in rule.transports) and (rule.when is None or rule.when(settings))
-        if fits and not is_ignored(rule, settings):
+        if fits and not _is_left_out(rule, settings):
             if rule.each:
                 yield from (Planned(rule, label, position) for position, label in enumerate(rule.each(settings)))
             else:

@@ -22,7 +22,9 @@ def given(unit, *arguments):
     return unit | {"command": [*unit["command"], *arguments]}
 
 
-@pytest.mark.parametrize("waiver", [{"ignore": ["unit.runner-succeeds"]}, {"severity": {"unit.*": "note"}}])
+@pytest.mark.parametrize(
+    "waiver", [{"ignore": ["unit.runner-succeeds"]}, {"ignore": ["unit.tests-pass"]}, {"severity": {"unit.*": "note"}}]
+)
 def test_nothing_waives_a_stop_at_the_first_failure(tmp_path, waiver):
     write(tmp_path, {"test_it.py": "def test_a(): assert 0\ndef test_b(): assert 0"})
     judged = judge(tmp_path, given(PYTEST_WITH_XML, "-x"), command=["server"], **waiver)
