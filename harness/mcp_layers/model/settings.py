@@ -210,6 +210,10 @@ class OAuth(Table):
         return self
 
 
+_SOURCES = ("command", "maven", "gradle", "jar")
+"""The keys that each give us a server to start."""
+
+
 class Target(Table):
     extends: Text | None = None
     """Another target, whose settings this one starts from."""
@@ -287,11 +291,11 @@ class Target(Table):
 
     @model_validator(mode="after")
     def _says_how_to_reach_it(self) -> Self:
-        sources = [key for key in ("command", "maven", "gradle", "jar") if getattr(self, key)]
+        sources = [key for key in _SOURCES if getattr(self, key)]
         if len(sources) > 1:
             raise ValueError(f"has both `{sources[0]}` and `{sources[1]}`; keep one")
         if not (self.launched or self.url):
-            raise ValueError("needs `command`, `maven`, `gradle`, `jar`, `container.image` or `url`")
+            raise ValueError(f"needs `{'`, `'.join(_SOURCES)}`, `container.image` or `url`")
         if self.container and not (self.project or self.jar or self.image):
             raise ValueError("has `container` without `maven`, `gradle`, `jar` or an `image`")
         if self.module and not self.project:
@@ -341,7 +345,7 @@ class Target(Table):
     @property
     def launched(self) -> bool:
         """Whether we start it, as opposed to finding it running."""
-        return bool(self.command or self.project or self.jar or self.image)
+        return bool(self.image) or any(getattr(self, key) for key in _SOURCES)
 
     @property
     def has_unit_tests(self) -> bool:
