@@ -151,8 +151,7 @@ def test_tests_outside_the_configurations_folder_run_when_their_project_is_named
 
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_check_runs_the_layers_tests_where_the_others_lack_plugins_and_modules(user, workers):
-    absent = "-p absent" if workers == "0" else ""
-    options = f"--strict-config --cov src {absent} --absent=1 -k '{HANDSHAKE} or test_it'"
+    options = f"--strict-config --cov src -p absent --absent=1 -k '{HANDSHAKE} or test_it'"
     settings = f"python_files = *_spec.py\nrequired_plugins = absent\nabsent = 1\nfilterwarnings = error\naddopts = {options}"
     user.write("pytest.ini", f"[pytest]\n{settings}")
     user.write("tests/conftest.py", "import absent")
@@ -187,3 +186,17 @@ def test_async_tests_run_without_the_asyncio_plugin(user):
     assert [(one.subject, "it ran" in one.actual) for one in ran.target().findings] == [
         ("test_mine.py::test_it_fails[fake]", True)
     ]
+
+
+def test_a_conftest_that_the_layers_tests_need_says_where_to_install(user):
+    user.write("conftest.py", "import absent")
+    user.write("test_mine.py", PASSING)
+    ran = user.check()
+    assert (ran.status, "'absent'" in ran.output, "in the project's environment" in ran.output) == (4, True, True), ran
+
+
+def test_a_fixture_in_a_conftest_that_cannot_be_imported_names_the_module(user):
+    user.configure('fixture = "database"')
+    user.write("conftest.py", "import absent, pytest\n@pytest.fixture\ndef database(): return {}")
+    ran = user.check("-k", HANDSHAKE)
+    assert (ran.status, "conftest.py cannot be imported (No module named 'absent')" in ran.output) == (1, True), ran

@@ -85,11 +85,10 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
                 *isolated_install.LENIENT,
                 "-p",
                 "mcp_layers",
-                "-p",
-                isolated_install.__name__,
                 "--mcp-only=layers",
                 *aim,
                 *words,
+                *isolated_install.options(files),
             ]
             return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.

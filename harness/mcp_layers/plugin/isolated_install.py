@@ -4,6 +4,7 @@ import contextlib
 import glob
 import io
 import os
+import shlex
 import sys
 from collections.abc import Generator
 from importlib import metadata, util
@@ -16,6 +17,10 @@ from mcp_layers.plugin.project_files import ProjectFiles
 
 # A plugin that is absent leaves its keys unknown.
 LENIENT = ["-o", "required_plugins=", "-o", "strict_config=false", "-W", "ignore::pytest.PytestConfigWarning"]
+_NEEDED = (
+    "Tests of the layers depend on it. Install pytest-mcp-layers in the project's environment, "
+    "or move that conftest.py into the folder of the tests that need it."
+)
 
 
 def project_files(words: list[str], places: list[Path]) -> ProjectFiles:
@@ -30,6 +35,11 @@ def project_files(words: list[str], places: list[Path]) -> ProjectFiles:
             listed = [path for pattern in config.getini("testpaths") for path in _expand(config.rootpath, pattern)]
             return ProjectFiles(config, [*places, *listed], reader.plugins)
     raise pytest.UsageError("pytest does not start")
+
+
+def options(files: ProjectFiles) -> list[str]:
+    """They come last. An xdist worker reads the `-p` in `addopts` before any other, so this module must stand first there."""
+    return ["-o", f"addopts={shlex.join(['-p', __name__, *files.config.getini('addopts')])}"]
 
 
 def _expand(root: Path, pattern: str) -> list[Path]:
@@ -56,7 +66,7 @@ class _SettingsReader:
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    """`check` names this module as a plugin, so that xdist's workers have it too."""
+    """`options` names this module as a plugin, so that xdist's workers have it too."""
     pluginmanager.register(DoWithout())
 
 
@@ -65,6 +75,7 @@ class DoWithout:
 
     def __init__(self) -> None:
         self._left_out: list[str] = []
+        self._unusable_conftest = ""
 
     def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pytest_internals.filter_plugins(pluginmanager, self._is_installed)
@@ -86,7 +97,12 @@ class DoWithout:
             yield
         except Exception as error:
             conftest = pytest_internals.failed_conftest(error)
-            if not conftest or ProjectFiles(early_config, [conftest.parent]).concern_layers:
+            if not conftest:
+                raise
+            self._unusable_conftest = f"{os.path.relpath(conftest)} cannot be imported ({error.__cause__})"
+            if ProjectFiles(early_config, [conftest.parent]).concern_layers:
+                if isinstance(error.__cause__, ModuleNotFoundError):
+                    raise pytest.UsageError(f"{self._unusable_conftest}. {_NEEDED}") from None
                 raise
         added = len(args) - len(early_config.invocation_params.args)
         unknown = {word for word in parser.parse_known_and_unknown_args(args)[1] if word.startswith("-")}
@@ -101,5 +117,7 @@ class DoWithout:
         return None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._unusable_conftest:
+            terminalreporter.write_line(f"{self._unusable_conftest}, so its fixtures are left out.")
         if self._left_out:
             terminalreporter.write_line(f"Left out of pytest's settings, since it is not installed: {' '.join(self._left_out)}")

@@ -40,7 +40,7 @@ class ProjectFiles:
     """The files in and below some places. pytest's settings say which of them are tests."""
 
     def __init__(self, config: pytest.Config, places: Iterable[Path], plugins: Sequence[str] = ()) -> None:
-        self._config, self._places = config, list(places)
+        self.config, self._places = config, list(places)
         self._plugins = {name.rpartition(".")[2] for name in plugins}
         self._texts: dict[Path, str] = {}
         self._sources: dict[Path, _Source] = {}
@@ -48,14 +48,14 @@ class ProjectFiles:
     @cached_property
     def tests(self) -> list[Path]:
         """The files that pytest would collect, given the places."""
-        patterns = self._config.getini("python_files")
+        patterns = self.config.getini("python_files")
         return [path for path, seen in self._files.items() if seen and (path in self._places or _matches(path, patterns))]
 
     @property
     def concern_layers(self) -> bool:
         """Whether pytest would find a layer's test or a check."""
         loaded = [path for path, seen in self._files.items() if (seen and path.name == _CONFTEST) or _names(path) & self._plugins]
-        mentioned = self._config.getini("usefixtures") or any(
+        mentioned = self.config.getini("usefixtures") or any(
             "mcp_layers" in self._text(path) or _may_use_ours(self._text(path)) for path in self._files
         )
         return bool(mentioned) and (any(map(self._imports_us, loaded)) or any(map(self.concern_layers_in, self.tests)))
@@ -77,7 +77,7 @@ class ProjectFiles:
     def holds_layer_tests(self, path: Path) -> bool:
         """By a marker or a fixture of ours, which may come through an import, a conftest.py or a plugin."""
         scopes = _scopes(path)
-        always = self._config.getini("usefixtures")
+        always = self.config.getini("usefixtures")
         if always or any(_may_use_ours(self._text(scope)) for scope in scopes):
             sources = [self._source(scope) for scope in scopes]
             asked = sources[0].asked.union(always, *(source.autouse for source in sources))
@@ -126,13 +126,13 @@ class ProjectFiles:
 
     def _source(self, path: Path) -> _Source:
         if path not in self._sources:
-            self._sources[path] = _parse(_read(path), self._config.getini("python_functions"))
+            self._sources[path] = _parse(_read(path), self.config.getini("python_functions"))
         return self._sources[path]
 
     @cached_property
     def _files(self) -> dict[Path, bool]:
         """Each Python file, and whether pytest looks at it. One that it passes over can still be imported."""
-        above = (folder for place in self._places for folder in place.parents if folder.is_relative_to(self._config.rootpath))
+        above = (folder for place in self._places for folder in place.parents if folder.is_relative_to(self.config.rootpath))
         files = {folder / _CONFTEST: True for folder in above}
         for place in self._places:
             found = self._walk(place, True, {*place.resolve().parents}) if os.path.isdir(place) else [(place, True)]
@@ -146,7 +146,7 @@ class ProjectFiles:
             return
         yield from ((folder / name, seen) for name in names if name.endswith(".py"))
         for name in inner:
-            entered = seen and not _matches(folder / name, self._config.getini("norecursedirs"))
+            entered = seen and not _matches(folder / name, self.config.getini("norecursedirs"))
             if entered or not (name in _INSTALLED or name.startswith(".")):
                 yield from self._walk(folder / name, entered, above | {real})
 
