@@ -209,3 +209,31 @@ def test_the_words_of_a_rate_limit_give_only_a_warning():
     judged.passes("calls.reached")
     judged.fails("calls.error-meant", "reads like a rate limit", "warning")
     assert "verified" not in judged.facts.tools
+
+
+def test_an_error_that_every_request_gets_is_not_the_declared_one():
+    class Limited(Fake):
+        spent = False
+
+        def tools_call(self, params, client):
+            self.spent = True
+            raise Refusal(-32000, "请稍后再试")
+
+        def tools_list(self, params, client):
+            return self.tools_call(params, client) if self.spent else super().tools_list(params, client)
+
+    judged = judge(Limited, "calls.declared", calls=[call(error=True)])
+    judged.fails("calls.reached", "tools/list now gets too")
+    assert (judged.verdict, judged.facts.tools.get("verified")) == ("error", None)
+
+
+def test_a_result_that_the_sdk_holds_back_does_not_verify_a_tool_that_should_fail():
+    class HeldBack(Fake):
+        tools = [tool("divide", a="number", b="number") | {"outputSchema": {"type": "object"}}]
+
+        def run_divide(self, a, b):
+            return text("MCP error -32602: Output validation error: Invalid structured content") | {"isError": True}
+
+    judged = judge(HeldBack, "calls.declared", calls=[call(error=True)])
+    judged.fails("calls.error-meant", "reads like a bug", "warning")
+    assert "verified" not in judged.facts.tools

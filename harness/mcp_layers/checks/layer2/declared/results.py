@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.checks.common.bugs import reads_like_a_bug
-from mcp_layers.checks.common.gateways import turned_away
+from mcp_layers.checks.common.gateways import refused_like_any_request, turned_away
 from mcp_layers.checks.common.lists import not_offered
-from mcp_layers.checks.common.output_schemas import output_problems
+from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_problems
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
@@ -63,7 +63,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         server.never_repeat(subject)
         yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
-    elif problem := await _judge(exchange, call, reply, subject, misfit or _blame(server)):
+    elif problem := await _judge(server, exchange, call, reply, subject, misfit or _blame(server)):
         server.never_repeat(subject)
         yield problem
     else:
@@ -72,7 +72,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
             server.never_repeat(subject)
         # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
         said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
-        is_bug = reads_like_a_bug(Reply(said, is_error=True))
+        is_bug = reads_like_a_bug(Reply(said, is_error=True)) or ("outputSchema" in tool and OUTPUT_REFUSED.search(said))
         if is_bug or _TURNED_AWAY_PROSE.search(said):
             what = "a bug" if is_bug else "a rate limit, an outage or refused credentials"
             message = f"{call.tool} meets `error = true` with what reads like {what}"
@@ -103,7 +103,7 @@ async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
     same_uri = [other for other in server.settings.reads if other.uri == read.uri]
     # Numbered, so that a baseline which accepts one read does not hide another.
     number = next(number for number, other in enumerate(same_uri, 1) if other is read)
-    if problem := await _judge(exchange, read, Reply.of(exchange.reply), read.uri + f" ({number})" * (number > 1)):
+    if problem := await _judge(server, exchange, read, Reply.of(exchange.reply), read.uri + f" ({number})" * (number > 1)):
         yield problem
 
 
@@ -112,11 +112,13 @@ async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Proble
     """A declared prompt gives what the configuration expects."""
     exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
     subject = next((label for label, other in _prompts_of(server.settings).items() if other is prompt), prompt.name)
-    if problem := await _judge(exchange, prompt, Reply.of(exchange.reply), subject):
+    if problem := await _judge(server, exchange, prompt, Reply.of(exchange.reply), subject):
         yield problem
 
 
-async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = "") -> Problem | None:
+async def _judge(
+    server: Probe, exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = ""
+) -> Problem | None:
     if problem := turned_away(exchange, subject):
         return problem
     asked = named(exchange).removeprefix("tools/call ")
@@ -129,7 +131,7 @@ async def _judge(exchange: Exchange, expectation: Expectation, reply: Reply, sub
     elif exchange.code == -32601:
         message, hint = f"{asked} fails, because the server does not handle {exchange.method}", ""
     elif mismatch is None:
-        return None
+        return await refused_like_any_request(server, exchange, subject)
     elif mismatch.disagrees:
         message = f"the text and the structured content of {asked} disagree about the declared value"
         hint = "A model reads the text, and a program the structured content. Make both from the same value."
