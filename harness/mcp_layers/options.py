@@ -31,6 +31,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "revision": {"metavar": "DATE", "help": "only this revision of MCP, such as 2025-11-25"},
     "shard": {"metavar": "I/N", "help": "only the Ith of N shares of the targets"},
     "client": {"metavar": "NAME", "action": "append", "help": "also use this SDK, such as typescript or java@1; may be repeated"},
+    "allow": {"metavar": "PATTERN", "action": "append", "help": "call these tools with any arguments; may be repeated"},
+    "allow-read-only": {"action": "store_true", "help": "call every tool that says readOnlyHint with any arguments"},
     "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},
     "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed of that search"},
     "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},

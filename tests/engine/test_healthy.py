@@ -35,8 +35,9 @@ def test_a_server_without_faults_gets_no_error_and_no_warning(form):
     assert judged.verdict == "passed"
     assert {asked for asked, agreed in judged.facts.revisions.items() if asked == agreed} == set(kind.revisions)
     assert judged.facts.tools["verified"] == ["divide", "echo"]
-    judged.passes("start.answers", "start.promptly", "start.possible", "build.succeeds", "build.possible", "harness.no-bug")
-    judged.passes("handshake.completes", "handshake.discover-tolerated", "http.no-redirect", "auth.credentials-accepted")
+    judged.passes("start.answers", "start.possible", "build.succeeds", "build.possible", "harness.no-bug")
+    judged.passes("handshake.completes", "handshake.discover-tolerated")
+    judged.passes("start.promptly") if kind.transport == "stdio" else judged.passes("http.no-redirect")
     judged.passes("server.stays-up", "server.answers", "server.within-limits", "calls.failure-flagged")
     judged.passes("lists.served", "tools.some-offered", "tools.expected-offered")
     judged.passes("calls.declared", "resources.declared", "prompts.declared")

@@ -14,12 +14,27 @@ from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.runner import Runner
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.result import Item, TargetResult
-from mcp_layers.model.settings import Model, RunOptions, Target
+from mcp_layers.model.settings import Model, RunOptions, Target, matches_any
 from mcp_layers.model.verdict import judge as verdict_of
 from mcp_layers.runtime.backend import Backend, Server, Workspace
 from mcp_layers.runtime.log import Log
 
 from support import hosts, web
+
+_ANY_REQUEST = ["handshake.*", "lists.*", "calls.*", "client.*"]
+REPORTED_BY = {
+    **dict.fromkeys(["server.stays-up", "server.answers", "server.within-limits", "http.no-redirect"], _ANY_REQUEST),
+    **dict.fromkeys(["auth.credentials-accepted", "http.rate-limit-ends"], (*_ANY_REQUEST, "auth.*")),
+    **dict.fromkeys(["selection.not-forbidden", "selection.permitted", "calls.from-scenario"], ("selection.expected",)),
+    **dict.fromkeys(["arguments.expected", "arguments.accepted", "answer.given", "answer.expected"], ("selection.expected",)),
+    **dict.fromkeys(["schema.endpoint-accepts", "endpoint.recording-current"], ("selection.expected",)),
+    **dict.fromkeys(["endpoint.answers", "endpoint.fixture"], ("selection.expected", "endpoint.*", "test.*")),
+    "adapter.installed": ["schema.*", "adapter.*"],
+    "caching.hints-given": ["results.well-formed"],
+    "server.registers-all": ["start.*", "server.*"],
+    "harness.no-bug": ["*"],
+}
+"""For a rule without items, the checks that judge it. The default is those of its own area."""
 
 
 class Hosted(Server):
@@ -127,9 +142,12 @@ class Judged:
         raise AssertionError(f"{check} has no {severity or 'finding'} that says /{saying}/:\n{self!r}")
 
     def passes(self, *checks):
-        """Each has no finding and, if it has items of its own, one of them ran and passed."""
+        """Each has no finding, and has judged something: an item of its own has passed, or else one that reports under it."""
         for check in checks:
-            own = [item for item in self.items if item.check == check or not catalogue()[check].function]
+            rule = catalogue()[check]
+            hosts = [check] if rule.function else REPORTED_BY.get(check, [f"{check.partition('.')[0]}.*"])
+            own = [item for item in self.items if matches_any(item.check, hosts)]
+            assert self.facts.server.get("transport", "stdio") in rule.transports or rule.function, f"{check} does not apply"
             assert not self.of(check), f"{check} has findings:\n{self!r}"
             assert any(item.outcome == "passed" for item in own), f"{check} did not run: {own}\n{self!r}"
 

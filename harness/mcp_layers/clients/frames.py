@@ -1,7 +1,7 @@
 """From bytes to frames: one stdout line, event or HTTP body each, kept whether or not it is a message."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -10,6 +10,8 @@ from mcp_layers.clients import limits
 from mcp_layers.model.problem import clip
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# The group keeps an escaped backslash, and a whole pair.
+_LONE_SURROGATE = re.compile(rb"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][\da-f]{2}")
 _BYTES_PER_VALUE = 100
 
 
@@ -18,7 +20,7 @@ class Frame:
     raw: bytes
     value: Any = None
     """The parsed JSON. Bytes that are not UTF-8 are replaced, so that the run can go on."""
-    fault: Literal["", "not-utf8", "not-json", "unterminated"] = ""
+    fault: Literal["", "not-utf8", "not-json", "unterminated", "lone-surrogate"] = ""
     weight: int = 0
     """About how much memory it holds."""
 
@@ -55,6 +57,9 @@ def parse(raw: bytes) -> Frame:
     except ValueError as error:
         if "recursion limit" in str(error):
             raise limits.LimitHit(f"JSON nested deeper than the limit of {limits.MESSAGE_DEPTH} levels") from None
+        if (whole := _LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", repaired)) != repaired:
+            frame = parse(whole)
+            return replace(frame, raw=raw, fault=frame.fault or "lone-surrogate")
         return Frame(raw, None, "not-json" if repaired == raw else "not-utf8", len(raw))
     return Frame(raw, value, "" if repaired == raw else "not-utf8", 2 * len(raw) + _BYTES_PER_VALUE * values)
 

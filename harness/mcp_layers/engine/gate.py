@@ -11,7 +11,7 @@ from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
-from mcp_layers.model.settings import Call, Step, Target, matches_any
+from mcp_layers.model.settings import Call, RunOptions, Step, Target, matches_any
 
 NO_SUCH = "mcp_layers_no_such"
 """The start of a name that we invent, to see how a server refuses it."""
@@ -30,8 +30,8 @@ def says(tool: dict[str, Any], hint: str) -> Any:
 class CallGate:
     """Of our own accord, we send only what the user or the server has marked as harmless."""
 
-    def __init__(self, settings: Callable[[], Target], outcomes: Outcomes) -> None:
-        self._settings, self.outcomes = settings, outcomes
+    def __init__(self, settings: Callable[[], Target], options: RunOptions, outcomes: Outcomes) -> None:
+        self._settings, self._options, self.outcomes = settings, options, outcomes
         self.failed: set[str] = set()
         """The labels of the declared calls whose fault has been reported. They are not repeated."""
         self.misspelt_denials: dict[str, str] = {}
@@ -51,8 +51,14 @@ class CallGate:
         """Whether a listed tool may be sent arguments that the user has not declared."""
         if (tool := self._tools.get(name)) is None or self.denies(name):
             return False
-        harmless = says(tool, "readOnlyHint") is True and says(tool, "openWorldHint") is False
-        return harmless or matches_any(name, self._settings().allow)
+        any_reader = self._settings().allow_read_only or self._options.allow_read_only
+        harmless = says(tool, "readOnlyHint") is True and (any_reader or says(tool, "openWorldHint") is False)
+        return harmless or matches_any(name, [*self._settings().allow, *self._options.allow])
+
+    def may_feed(self, name: str) -> bool:
+        """Whether it may be given values from other results, such as the id of something that exists."""
+        tool = self._tools.get(name, {})
+        return self.may_invent(name) and says(tool, "readOnlyHint") is True and says(tool, "openWorldHint") is not True
 
     def is_destructive(self, name: str) -> bool:
         tool = self._tools.get(name, {})

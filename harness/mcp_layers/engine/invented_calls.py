@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.clients.raw.session import asking_for_progress
+from mcp_layers.engine.fed_arguments import SeenValues
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sampling import PATIENCE, TurnedAway, unasked
 from mcp_layers.engine.view import per_target
@@ -89,6 +90,7 @@ async def survey(server: Probe) -> Survey:
             made.leave_out(name, "were not called, because no valid arguments were found for their schemas")
         elif await _try(server, made, name, Case("required-only", arguments)):
             quick.append(name)
+    await _feed(server, made, quick)
     deadline = time.monotonic() + _ROUND_SECONDS
     for at, name in enumerate(quick):
         for case in argument_cases(tools[name].get("inputSchema"))[1:] if at < _MOST_VARIED else [None]:
@@ -98,6 +100,23 @@ async def survey(server: Probe) -> Survey:
             if not await _try(server, made, name, case):
                 break
     return made
+
+
+async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
+    """In two rounds, since a list may lead to an item, and that to its owner."""
+    gate, tools, seen = server._run.gate, await server.tools(), SeenValues()
+    plain = {trial.tool: trial.case.arguments for trial in made.trials if trial.tool in names and gate.may_feed(trial.tool)}
+    answered = [*(one for one in gate.outcomes.values() if isinstance(one, Exchange)), *(one.exchange for one in made.trials)]
+    deadline = time.monotonic() + _ROUND_SECONDS
+    for _ in range(2 if any(plain.values()) else 0):
+        for exchange in answered:
+            seen.learn(exchange.subject, Reply.of(exchange.reply, server.settings.error_pattern))
+        known = len(made.trials)
+        for name, arguments in list(plain.items()):
+            if not _is_over(made, deadline) and (fed := seen.fill(name, tools[name].get("inputSchema"), arguments)) != arguments:
+                del plain[name]
+                await _try(server, made, name, Case("from-results", fed))
+        answered = [trial.exchange for trial in made.trials[known:]]
 
 
 def _is_over(made: Survey, deadline: float) -> bool:

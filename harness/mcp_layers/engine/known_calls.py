@@ -73,9 +73,13 @@ async def known_calls(server: Probe) -> list[Known]:
         made = await survey(server)
         if made.limited:
             return []
-        plain = (
-            trial for trial in made.trials if trial.case.kind == "required-only" and not server.changes_something(trial.tool)
+        # Values from other results take the place of invented ones, if they work.
+        usable = (
+            one
+            for one in made.trials
+            if one.case.kind == "required-only" or (one.case.kind == "from-results" and not one.reply.is_error)
         )
+        plain = {trial.tool: trial for trial in usable if not server.changes_something(trial.tool)}.values()
         known += [Known(trial.tool, trial.tool, trial.case.arguments, trial.exchange, held_up=trial.held_up) for trial in plain]
     return known
 

@@ -28,3 +28,8 @@ class Phase(IntEnum):
     SHUTDOWN = auto()
     TRAFFIC = auto()
     """The rules that watch traffic report last, when they have seen all of it."""
+
+    @property
+    def is_probing(self) -> bool:
+        """Its requests are of our own devising."""
+        return self not in (Phase.CONNECT, Phase.LISTS, Phase.DECLARED, Phase.USER_TESTS, Phase.TRAFFIC)

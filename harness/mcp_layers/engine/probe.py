@@ -15,6 +15,7 @@ from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.connect import diagnosis, opening
+from mcp_layers.engine.gate import says
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.listing import Listing, read_pages
 from mcp_layers.engine.target import TargetRun
@@ -332,4 +333,8 @@ async def _tools(server: Probe, revision: str) -> Tools:
     if revision == server.spoken[0]:
         server.facts.used("offered", *tools)
         server.facts.used("callable", *filter(server.may_invent, tools))
+        allowable = [name for name in tools if not (server.may_invent(name) or server._run.gate.denies(name))]
+        if allowable:
+            server.facts.used("allowable", *allowable)
+            server.facts.used("read_only", *(name for name in allowable if says(tools[name], "readOnlyHint") is True))
     return tools

@@ -52,6 +52,8 @@ class Runner:
         self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
         self._earlier: list[tuple[str, object]] = []
         """The declared items so far, each with its call, read or prompt."""
+        self._probes: set[str] = set()
+        """The items so far whose requests are of our own devising."""
         self._item = Item(id="", check="", layer="setup")
         self._latest: Exchange | None = None
         self._fault: Problem | None = None
@@ -124,6 +126,8 @@ class Runner:
             return self.record(*obstacle)
         checked, entry = planned.rule, planned.entry(self.run.settings)
         is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
+        if checked.phase.is_probing and not checked.is_users:
+            self._probes.add(item.id)
         if is_declared:
             self._earlier.append((item.id, entry))
         began = time.monotonic()
@@ -246,7 +250,7 @@ class Runner:
         if revision and revision not in first.evidence.revisions:
             first.evidence.revisions.append(revision)
         if first is finding:
-            finding.item = self._item.id
+            finding.item, finding.from_probe = self._item.id, (provoked_by or self._item.id) in self._probes
             finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
             self._update.findings.append(finding)
             if finding.effect in _DENIALS:

@@ -31,6 +31,8 @@ class Sessions:
         """The revisions that it speaks, newest first."""
         self.capabilities: dict[str, dict[str, Any]] = {}
         """What it declares in each."""
+        self.most_at_once = 0
+        """How many clients it has been seen to take side by side."""
         self.exclusive = False
         """It takes one client at a time."""
         self.single_use = False

@@ -3,13 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.registry import RULES
 from mcp_layers.engine.target import TargetRun
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import UnitRun
 
@@ -53,7 +54,11 @@ class TargetView:
 
     def watch(self, exchange: Exchange, *checks: str) -> list[Problem]:
         """What these rules, which watch traffic, make of one exchange now."""
-        return [problem for check in checks for problem in RULES[check].problems_in(exchange, self)]
+        problems = []
+        for check in checks:
+            with suppress(NotApplicable):
+                problems += RULES[check].problems_in(exchange, self)
+        return problems
 
     def progress(self, line: str) -> None:
         """Tell the user what a long check is doing."""

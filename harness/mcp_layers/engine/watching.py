@@ -8,7 +8,7 @@ from mcp_layers.engine.internal_errors import own_bug
 from mcp_layers.engine.registry import Rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 
@@ -42,7 +42,6 @@ class Watchers:
         for exchange in self._run.traffic.take():
             for rule in self.rules:
                 if self._applies(rule, exchange):
-                    self.applied.add(rule.id)
                     self._show(rule, exchange, target)
 
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
@@ -59,8 +58,11 @@ class Watchers:
     def _show(self, rule: Rule, exchange: Exchange, target: TargetView) -> None:
         try:
             problems = rule.problems_in(exchange, target)
+        except NotApplicable:
+            return
         except Exception as error:
             problems = [own_bug(rule.id, error)]
+        self.applied.add(rule.id)
         for problem in problems:
             check = problem.check or rule.id
             if not exchange.legal and (problem.severity or rule.severity) == "error" and not problem.check:

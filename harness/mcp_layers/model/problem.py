@@ -37,6 +37,12 @@ class NotApplicable(Exception):
     """The check has nothing to judge on this server."""
 
 
+def require(something: object, otherwise: str = "no traffic that it concerns") -> None:
+    """End the check as not applicable, unless there is something to judge."""
+    if not something:
+        raise NotApplicable(otherwise)
+
+
 class Blocked(Exception):
     """The check cannot run, because of a fault that has been reported."""
 

@@ -17,7 +17,7 @@ Verdict = Literal["passed", "failed", "error", "incomplete", "not_run"]
 Status = Literal["passed", "failed", "error", "blocked", "not_run", "not_configured"]
 Outcome = Literal["passed", "failed", "error", "skipped", "blocked", "deselected", "missing"]
 Effect = Literal["fails", "stops", "incomplete", "accepted", "none"]
-ToolUse = Literal["offered", "callable", "called", "verified", "adapter", "model"]
+ToolUse = Literal["offered", "callable", "called", "verified", "adapter", "model", "allowable", "read_only"]
 
 
 class Rank(IntEnum):
@@ -142,6 +142,8 @@ class Finding(Record):
     rank: int = Rank.RULE
     item: str = ""
     """The id of the item that found it. Empty for what the verdict itself adds."""
+    from_probe: bool = False
+    """It came of a request of our own devising, and not of the handshake, a list or something that the user declared."""
     waivable: bool = True
     """False when it means that something was never judged, so that a baseline cannot accept it."""
 
@@ -167,7 +169,10 @@ class Facts(Record):
     revisions: dict[str, str | None] = {}
     """For each revision asked for, the one agreed, or null if the server refused."""
     tools: dict[ToolUse, list[str]] = {}
-    """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`."""
+    """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`.
+
+    `allow` would add the `allowable` ones to the callable, and `allow_read_only` the `read_only` ones.
+    """
     not_repeated: list[str] = []
     """The declared calls that were made only once because their tools say `destructiveHint: true`."""
     tool_tokens: int = 0

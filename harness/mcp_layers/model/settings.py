@@ -263,6 +263,8 @@ class Target(Table):
     """Tools that it must offer. `[]` says that it has none."""
     allow: list[Text] = []
     """Tools that may be called with any arguments."""
+    allow_read_only: bool = False
+    """Also allow every tool that says `readOnlyHint: true`, even if it may reach the outside world."""
     deny: list[Text] = []
     """Tools that are called only as declared, whatever `allow` and their own hints say."""
     ignore: list[Text] = []
@@ -412,6 +414,9 @@ class RunOptions(Table):
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
     revision: str | None = None
     """The only one to test."""
+    allow: list[str] = []
+    allow_read_only: bool = False
+    """These two add to each target's own."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""
     found_by: list[str] = []

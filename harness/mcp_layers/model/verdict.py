@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mcp_layers.model.result import LAYERS, STAGES, Effect, Finding, Rank, Stage, Status, TargetResult, Verdict
 from mcp_layers.model.settings import Gate
 
+_DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
 _PRECEDENCE: dict[Effect, Verdict] = {"fails": "failed", "stops": "error", "incomplete": "incomplete"}
 
 
@@ -17,10 +18,20 @@ def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
     layers = {stage: _status(target, stage) for stage in STAGES}
     for effect, verdict in _PRECEDENCE.items():
         if causes := [finding for finding in findings if finding.effect == effect]:
-            cause = min(causes, key=lambda finding: (not finding.item, _position(finding), finding.rank))
+            cause = _cause(causes)
             return target.model_copy(update={"verdict": verdict, "layer": cause.layer, "cause": cause, "layers": layers})
     ran = any(layers[layer] == "passed" for layer in LAYERS) and not target.facts.unavailable
     return target.model_copy(update={"verdict": "passed" if ran else "not_run", "layer": None, "cause": None, "layers": layers})
+
+
+def _cause(findings: list[Finding]) -> Finding:
+    """A failing declared call is what the author cares about. It outranks a probe of ours, unless that explains it."""
+    declared = {finding.subject for finding in findings if finding.check in _DECLARED}
+
+    def is_aside(finding: Finding) -> bool:
+        return bool(declared) and finding.from_probe and finding.rank > Rank.BYTES and finding.subject not in declared
+
+    return min(findings, key=lambda finding: (not finding.item, _position(finding), is_aside(finding), finding.rank))
 
 
 def _position(finding: Finding) -> float:

@@ -56,6 +56,8 @@ class Invocation:
                 "seed": option.mcp_seed,
                 "model": _model_source(self.settings.model, option.mcp_model),
                 "revision": option.mcp_revision,
+                "allow": option.mcp_allow or [],
+                "allow_read_only": option.mcp_allow_read_only,
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }
@@ -112,6 +114,7 @@ class Invocation:
             "revision": option.mcp_revision,
             "strict": option.mcp_strict,
             "no-gate": self.settings.gate != Gate(),
+            "allow-read-only": option.mcp_allow_read_only,
             "examples": option.mcp_examples,
             "seed": option.mcp_seed,
             "model": option.mcp_model != "record" and option.mcp_model,
@@ -121,6 +124,7 @@ class Invocation:
         if self.headers and self.path:
             words += [f"{prefix}target={pattern}" for pattern in option.mcp_target or ()]
         words += [f"{prefix}client={name}" for name in option.mcp_client or ()]
+        words += [f"{prefix}allow={pattern}" for pattern in self.options.allow]
         if self.path:
             return shlex.join([*program, *words, *nodes])
         names = " or ".join(node.rpartition("::")[2] for node in nodes)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from mcp_layers.model.problem import clip, counted
-from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, Verdict
+from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, ToolUse, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -253,7 +253,10 @@ def tools(target: TargetResult) -> str:
     if not (never := groups["never called"]) or target.layers.get("layer2") != "passed":
         return counts
     names = ", ".join([*(clip(name, 40) for name in never[:_NAMED]), *["…"] * (len(never) > _NAMED)])
-    return f"{counts}: {names} (`allow` or a declared call reaches them)"
+    adds: dict[str, ToolUse] = {"--allow-read-only": "read_only", "--allow '*'": "allowable"}
+    reached = {option: len(set(never) & set(target.facts.tools.get(use, []))) for option, use in adds.items()}
+    ways = [f"{option} adds {count}" for option, count in reached.items() if count]
+    return f"{counts}: {names} ({', '.join(ways) or 'a declared call reaches them'})"
 
 
 def model(facts: Facts) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import errno
 import json
 import os
 import signal
@@ -47,6 +48,13 @@ def _ask_for_keeper(descriptors: list[int]) -> None:
         socket.send_fds(_guardian(), [b"."], descriptors)
 
 
+def _cannot_run(program: str, error: str) -> Unavailable:
+    if os.strerror(errno.ENOEXEC) not in error:
+        return Unavailable(f"{program} could not be run: {error}")
+    message = f"{program} could not be run: it has no #! line, and is no program for this machine"
+    return Unavailable(message, "Begin the script with a line such as #!/usr/bin/env node, or name its interpreter in `command`.")
+
+
 class PosixProcess(Process):
     async def start(self, job: Job) -> None:
         self._open = ExitStack()
@@ -56,7 +64,7 @@ class PosixProcess(Process):
             self._to_keeper.write(json.dumps(request).encode() + b"\n")
             answer = await self._hear()
             if "pid" not in answer:
-                raise Unavailable(f"{job.command[0]} could not be run: {answer.get('error', 'the guardian process died')}")
+                raise _cannot_run(job.command[0], str(answer.get("error", "the guardian process died")))
         except BaseException:
             self._open.close()
             raise

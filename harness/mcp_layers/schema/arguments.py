@@ -10,7 +10,7 @@ from mcp_layers.schema.sample_values import FORMATS, NoValue, Sampler, Style
 from mcp_layers.schema.validation import Compiled, TooComplex
 
 Arguments = dict[str, Any]
-Kind = Literal["required-only", "all-fields", "boundary", "non-ascii", "missing", "wrong-type"]
+Kind = Literal["required-only", "all-fields", "boundary", "non-ascii", "from-results", "missing", "wrong-type"]
 
 _VARIATIONS: list[tuple[Kind, Style]] = [
     ("all-fields", "all"),

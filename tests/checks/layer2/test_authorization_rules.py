@@ -46,7 +46,7 @@ def is_call(request):
 def test_a_protected_server_passes_all_of_layer_2_with_its_token(base):
     judged = judge(protected(base), **SIGNED_IN)
     assert [finding for finding in judged.findings if finding.severity != "note"] == [], judged
-    judged.passes("auth.required", "auth.bad-token-refused", "auth.oauth-metadata", "calls.declared")
+    judged.passes("auth.credentials-accepted", "auth.required", "auth.bad-token-refused", "auth.oauth-metadata", "calls.declared")
 
 
 @EVERY_KIND

@@ -12,12 +12,12 @@ TRANSPORTS = pytest.mark.parametrize("base", [Old, OldHttp, Sse])
 @pytest.mark.parametrize("form", [{}, {"transport": "http", "streams": True}, {"transport": "sse", "revisions": LEGACY}], ids=str)
 def test_a_server_without_faults_passes(form):
     judged = judge(type("Healthy", (Fake,), form), "jsonrpc.*", "lists.served")
-    judged.passes("jsonrpc.utf-8", "jsonrpc.well-formed", "jsonrpc.id-echoed", "jsonrpc.meta-keys", "jsonrpc.any-id")
+    judged.passes("jsonrpc.utf-8", "jsonrpc.well-formed", "jsonrpc.id-echoed", "jsonrpc.any-id")
     judged.passes("jsonrpc.unknown-method", "jsonrpc.unknown-notification", "jsonrpc.bad-input")
     if form.get("transport") != "http":
         judged.passes("jsonrpc.notification-unanswered")
     if form.get("transport") != "sse":
-        judged.passes("jsonrpc.batches", "jsonrpc.error-codes")
+        judged.passes("jsonrpc.batches", "jsonrpc.error-codes", "jsonrpc.meta-keys")
 
 
 @TRANSPORTS

@@ -10,7 +10,7 @@ NEGOTIATION = "handshake.version-negotiated", "handshake.any-capabilities"
 def test_a_server_without_faults_passes(base):
     judged = judge(base, "handshake.*", "ping.answered")
     judged.passes("handshake.version-negotiated", "handshake.any-capabilities", "ping.answered")
-    judged.passes("handshake.awaits-initialized", "handshake.only-negotiated")
+    judged.passes("handshake.awaits-initialized")
 
 
 def test_both_questions_cost_a_healthy_server_one_start():

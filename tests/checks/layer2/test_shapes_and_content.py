@@ -22,13 +22,28 @@ def test_every_kind_of_content_passes():
         blocks(
             {"type": "text", "text": "hi"},
             {"type": "image", "data": "YWJj\nZA==", "mimeType": "image/svg+xml"},
-            {"type": "audio", "data": "YWI", "mimeType": "audio/wav; rate=8000"},
+            {"type": "audio", "data": "YWI", "mimeType": "audio/L16; rate=8000"},
             {"type": "resource_link", "uri": "urn:isbn:1", "name": "book"},
             {"type": "resource", "resource": {"uri": "file:///my notes/杭州.txt", "blob": ""}},
         )
     )
-    judged.passes("results.well-formed", "messages.well-formed", "caching.hints-given")
+    judged.passes("results.well-formed", "caching.hints-given")
     judged.passes("content.binary-encoded", "content.uris-valid", "content.encoded-once")
+
+
+def test_a_well_formed_notification_passes():
+    class Logs(Fake):
+        def tools_call(self, params, client):
+            client.send({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "hi"}})
+            return text("hi")
+
+    judge(Logs, "calls.declared", "messages.well-formed", calls=ECHO).passes("messages.well-formed")
+
+
+def test_a_rule_with_nothing_to_judge_does_not_pass():
+    judged = returning(text("hi"))
+    idle = {item.check for item in judged.items if item.outcome == "skipped"}
+    assert idle >= {"messages.well-formed", "content.binary-encoded", "content.uris-valid", "tools.structured-also-text"}
 
 
 def test_one_fault_in_many_entries_is_one_finding_that_names_the_first():
@@ -56,7 +71,7 @@ def test_a_malformed_result_is_an_error(result, saying):
 
 
 def test_newer_content_under_an_older_revision_only_warns():
-    judged = returning(blocks({"type": "audio", "data": "", "mimeType": "audio/wav"}), revisions=LEGACY[:1])
+    judged = returning(blocks({"type": "audio", "data": "", "mimeType": "audio/L16"}), revisions=LEGACY[:1])
     judged.fails("results.well-formed", "under 2024-11-05", "warning")
     assert judged.verdict == "passed"
 

@@ -23,7 +23,8 @@ def test_serving_new_requests_without_discover_warns():
 
     judge(Undiscoverable, "discover.served").fails("discover.served", "clients fall back", "warning")
     Undiscoverable.revisions = Fake.revisions[:-1]
-    judge(Undiscoverable, "discover.served").passes("discover.served")
+    assert not judge(Undiscoverable, "discover.served").findings
+    judge(type("Http", (Fake,), {"transport": "http"}), "discover.served").passes("discover.served")
 
 
 @BOTH

@@ -26,7 +26,8 @@ def structured(value, **more):
 
 def test_output_that_fits_and_a_plain_error_pass():
     for result in (structured({"value": 1}), text("No sensor.", is_error=True)):
-        measuring(result).passes("tools.output-fits-schema", "tools.result-sendable", "tools.errors-in-results")
+        measuring(result).passes("tools.output-fits-schema", "tools.result-sendable")
+    measuring(text("No sensor.", is_error=True)).passes("tools.errors-in-results")
     measuring(structured([1]), {"type": "array"}, revisions=[MODERN]).passes("tools.output-fits-schema")
 
 

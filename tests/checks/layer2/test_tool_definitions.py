@@ -14,7 +14,7 @@ def with_schema(schema, key="inputSchema"):
 def test_ordinary_tools_pass():
     judged = judge(Fake, "tools.*", calls=[{"tool": "echo", "arguments": {"words": "hi"}}])
     judged.passes("tools.schemas-valid", "tools.schemas-bounded", "tools.names-unique", "tools.names-plain", "tools.order-stable")
-    judged.passes("tools.arguments-named", "tools.arguments-listed", "tools.header-marks-valid")
+    judged.passes("tools.arguments-named", "tools.arguments-listed")
 
 
 @pytest.mark.parametrize("key", ["inputSchema", "outputSchema"])

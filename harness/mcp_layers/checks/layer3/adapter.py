@@ -12,7 +12,7 @@ from mcp_layers.engine.layer3.toolbox import Agent, toolbox
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.problem import Found, NotApplicable, Problem, require
 from mcp_layers.model.result import Evidence
 
 _NAMES_AT_ONCE = 200
@@ -39,6 +39,7 @@ async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
         for argument in _arguments_of(box.listed[name].get("inputSchema")).keys() - offered.keys():
             message = f"the argument {argument} of {name} is not offered to the model"
             yield Problem(subject=f"{name}/{argument}", message=message, hint="LangChain removes it from the schema. Rename it.")
+    require(owners, "no tool has arguments")
     # The adapter goes by an argument's name, so each name is tried once. These calls stop short of the server.
     calls = [(tools[0], {argument: "value"}) for argument, tools in owners.items()]
     agent = Agent(server, box, withheld=box.listed)

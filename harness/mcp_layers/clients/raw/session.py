@@ -1,9 +1,12 @@
 """A client session on any transport and revision. It sends exactly what it is told, and judges nothing."""
 
+import asyncio
 import contextlib
 import itertools
 import json
+import re
 import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcp_layers.clients.base import Attempt, Client, Endpoint
@@ -45,7 +48,8 @@ class Session(Client):
         else:
             web = SseConnection if endpoint.transport == "sse" else StreamableConnection
             self.connection = web(self.conversation, endpoint.url, endpoint.credentials, self.settings.timeout)
-        self.connection.on_frame = self._answer_request
+        self._listeners: list[Callable[[Frame], object]] = [self._answer_request]
+        self.connection.on_frame = self._hear
         self._last_used = time.monotonic()
         # Clear of the small ids that checks choose themselves.
         self._ids = itertools.count(100)
@@ -121,6 +125,32 @@ class Session(Client):
         # Otherwise its stream stays open, as SDK clients leave it, and a response may still come.
         request.settle()
 
+    @contextlib.contextmanager
+    def hearing(self, listener: Callable[[Frame], object]) -> Iterator[None]:
+        """Meanwhile, the listener is shown each frame as it comes."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def listen(self, wanted: dict[str, Any]) -> tuple[Exchange, Frame | None]:
+        """Open a subscription of 2026-07-28. Return its request, and the first notification on its stream."""
+        first: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+
+        def notice(frame: Frame) -> None:
+            if re.search(r"/(acknowledged|list_changed|updated)$", str(frame.message.get("method"))) and not first.done():
+                first.set_result(frame)
+
+        with self.hearing(notice):
+            request = self.start(self.message("subscriptions/listen", {"notifications": wanted}))
+            ended = asyncio.create_task(self.wait(request))
+            try:
+                await asyncio.wait([first, ended], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                ended.cancel()
+        return request, first.result() if first.done() else None
+
     async def is_served(self, timeout: float | None = None) -> bool:
         """Whether a cheap request gets any answer, an error too."""
         return (await self.request(cheap_method(self.revision), timeout=timeout)).failure is None
@@ -139,6 +169,10 @@ class Session(Client):
         if self.capabilities and isinstance(self.connection, StreamableConnection):
             # Some servers put their questions on the GET stream, and not on that of the call.
             await self.wait(self.connection.listen(), min(self.settings.timeout, 1))
+
+    def _hear(self, frame: Frame) -> None:
+        for listener in self._listeners:
+            listener(frame)
 
     def _answer_request(self, frame: Frame) -> None:
         asked = frame.message

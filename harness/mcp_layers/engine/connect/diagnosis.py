@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.http import SESSION_ID
 from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
@@ -16,6 +17,7 @@ from mcp_layers.engine.registry import rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.log import error_line, last_line
@@ -237,6 +239,11 @@ async def _silence(run: TargetRun, session: Session, exchange: Exchange) -> Prob
     hint = "If it is only slow, raise `timeout`."
     if exchange.response:
         state = "the reply came too late"
+    elif serves and (asked := _asked_of_us(exchange)):
+        state = f"the server has sent the client {asked}, and goes on waiting although that was answered"
+        if exchange.http and session.conversation.transport == "http" and SESSION_ID not in exchange.http.headers:
+            state += ": it is stateless, so the answer reaches a handler that never asked"
+            hint = "Sampling, elicitation and roots need a session. Turn stateless mode off, or do not ask the client."
     elif serves:
         state = "the server still answers other requests, so this reply is lost or slow"
         empty = "An empty Mono sends no reply: give it a default value. "
@@ -254,6 +261,11 @@ async def _silence(run: TargetRun, session: Session, exchange: Exchange) -> Prob
         actual=error_line(log) or "no response",
         hint=hint,
     )
+
+
+def _asked_of_us(exchange: Exchange) -> str:
+    asked = [str(frame.message["method"]) for frame in exchange.frames if "id" in frame.message and "method" in frame.message]
+    return asked[-1] if asked and exchange.revision != MODERN else ""
 
 
 async def _no_response(run: TargetRun, exchange: Exchange) -> Problem:

@@ -45,6 +45,8 @@ async def greet(
     greeting = await _greet_when_up(run, server, revision, patience, capabilities)
     if greeting.agreed:
         run.servers.on_trial.discard(server)
+        connected = sum(session.is_up and bool(session.conversation.server_capabilities) for session in run.sessions.open)
+        run.sessions.most_at_once = max(run.sessions.most_at_once, connected)
     if greeting.answered and server.url:
         run.servers.ready = server
     return greeting
@@ -77,7 +79,7 @@ async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any
         if refusal := diagnosis.refused_credentials(run, greeting.exchange):
             await run.sessions.discard(greeting.session)
             raise Found(refusal)
-        problem = await _second_client_refused(first.exchange)
+        problem = await _second_client_refused(first.exchange, run.sessions.most_at_once)
         await run.sessions.discard(greeting.session)
         if not _demand_less(run):
             run.sessions.setbacks = MOST_SETBACKS
@@ -102,18 +104,29 @@ def _demand_less(run: TargetRun) -> bool:
     return True
 
 
-async def _second_client_refused(exchange: Exchange) -> Problem:
+async def _second_client_refused(exchange: Exchange, most_at_once: int) -> Problem:
     if limited := diagnosis.rate_limited(exchange):
         return limited
     stdio = exchange.conversation.transport == "stdio"
     logged = await diagnosis.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
-    per_session = "Make a new server object and transport for each session."
+    if most_at_once > 1:
+        message, hint = f"the server refuses a new client, though it has served {most_at_once} at once before", ""
+    elif stdio:
+        message, hint = (
+            "a second copy of the server does not start",
+            "Each client starts its own copy, so none may need a fixed port or an exclusive lock.",
+        )
+    else:
+        message, hint = (
+            "the server serves one client, and refuses a second",
+            "Make a new server object and transport for each session.",
+        )
     return Problem(
         check="server.many-clients",
-        message="a second copy of the server does not start" if stdio else "the server serves one client, and refuses a second",
+        message=message,
         expected=f"{exchange.title} succeeds, as it did for the first client",
         actual=diagnosis.with_log(exchange.summary, logged),
-        hint="Each client starts its own copy, so none may need a fixed port or an exclusive lock." if stdio else per_session,
+        hint=hint,
         evidence=evidence(exchange),
     )
 

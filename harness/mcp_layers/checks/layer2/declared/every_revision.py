@@ -11,7 +11,7 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import Reply, unmet
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 
@@ -28,15 +28,15 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("no declared call can be repeated")
     # The newest revision has had them. It gets them again only if it is alone, so that some call asks for progress.
     next_in_line = spoken[:2][-1]
-    if server.revision > next_in_line:
-        return
-    whole = True
+    require(server.revision <= next_in_line, "the calls have been judged on this revision")
+    whole, made = True, False
     for call in calls:
         assert call.declared
         dear = call.seconds > _SLOW_SECONDS or call.asks_for_input
         if (dear and (server.revision != next_in_line or len(spoken) == 1)) or call.tool not in await server.tools():
             whole = False
             continue
+        made = True
         with unasked():
             exchange = await server.call(call.tool, call.arguments, timeout=call.timeout, meta=asking_for_progress())
         reply = Reply.of(exchange.reply, server.settings.error_pattern)
@@ -54,6 +54,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
                 hint="Make it work there, or do not agree to that revision.",
                 evidence=evidence(call.first, exchange),
             )
+    require(made, "no declared call is quick enough to repeat")
 
 
 def _needs_more(call: Known, unmet_key: str) -> bool:

@@ -8,7 +8,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.modern import META_KEY
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY, MODERN
 
@@ -18,19 +18,20 @@ async def discover_served(server: Probe) -> AsyncIterator[Problem]:
     """A server that serves the requests of 2026-07-28 also answers `server/discover`."""
     if server.options.revision not in (None, MODERN):
         raise NotApplicable("--revision names another revision")
-    if MODERN in server.spoken or not (lists := server.declared_lists):
+    if MODERN in server.spoken:
         return
+    require(lists := server.declared_lists, "the server has no list to ask for")
     async with server.on(MODERN).fresh(greet=False) as client:
         (await client.session()).conversation.spoiled = True
         listed = await client.send(await client.message(lists[0]))
-    if "resultType" in listed.result:
-        discover = server.greetings[MODERN].exchange
-        yield Problem(
-            message=f"the server serves {listed.method} as {MODERN} does, but not server/discover, so clients fall back",
-            expected=f"a result whose supportedVersions has {MODERN}",
-            actual=discover.summary,
-            evidence=evidence(listed, discover),
-        )
+    require("resultType" in listed.result, f"the server does not serve {MODERN}")
+    discover = server.greetings[MODERN].exchange
+    yield Problem(
+        message=f"the server serves {listed.method} as {MODERN} does, but not server/discover, so clients fall back",
+        expected=f"a result whose supportedVersions has {MODERN}",
+        actual=discover.summary,
+        evidence=evidence(listed, discover),
+    )
 
 
 @check(
@@ -57,6 +58,7 @@ async def named_to_old_clients(server: Probe) -> AsyncIterator[Problem]:
 @check("discover.extension-ids", severity="warning", revisions=[MODERN], spec="basic/versioning#extension-negotiation")
 async def extension_ids(server: Probe) -> AsyncIterator[Problem]:
     """The id of each extension has a prefix, as in `com.example/audit`."""
+    require(server.capabilities.get("extensions"), "the server declares no extensions")
     for id in as_object(server.capabilities.get("extensions")):
         if not ((match := META_KEY.fullmatch(id)) and match["prefix"]):
             proof = evidence(server.greetings[MODERN].exchange)

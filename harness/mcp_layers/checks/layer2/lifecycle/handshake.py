@@ -8,9 +8,11 @@ from mcp_layers.clients.http import SESSION_ID
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
-from mcp_layers.model.revisions import LEGACY
+from mcp_layers.model.revisions import ALL, LEGACY
+
+_LONGEST_INSTRUCTIONS = 2048
 
 
 @check("handshake.completes", phase=Phase.CONNECT, rank=Rank.CONNECTION, spec="basic/versioning")
@@ -50,3 +52,17 @@ async def many_clients(server: Probe) -> AsyncIterator[Problem]:
                     evidence=evidence(ping),
                 )
                 server.keep_to_one_client()
+
+
+@check("handshake.instructions-fit", phase=Phase.LISTS, severity="warning", revisions=ALL)
+async def instructions_fit(server: Probe) -> AsyncIterator[Problem]:
+    """The server's `instructions` are at most 2,048 characters, which is all that Claude Code keeps."""
+    opening = next(greeting.exchange for greeting in server.greetings.values() if greeting.agreed == server.revision)
+    require(instructions := str(opening.result.get("instructions") or ""), "the server gives no instructions")
+    if len(instructions) > _LONGEST_INSTRUCTIONS:
+        yield Problem(
+            message=f"the server's instructions have {len(instructions):,} characters, and a host may keep only the first 2,048",
+            actual=f"what is lost begins: {instructions[_LONGEST_INSTRUCTIONS:][:200]}",
+            hint="Put what matters first, and move the detail into the tools' descriptions or a resource.",
+            evidence=evidence(opening),
+        )

@@ -13,7 +13,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, FUTURE, LEGACY, MODERN
 from mcp_layers.runtime.log import error_line
@@ -131,6 +131,7 @@ async def _declare(server: Probe, capabilities: dict[str, Any]) -> Exchange:
 @watch("handshake.awaits-initialized", severity="warning", revisions=LEGACY, spec="basic/lifecycle#initialization")
 def awaits_initialized(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server sends no request but `ping` before the client has sent `notifications/initialized`."""
+    require(exchange.method == "initialize")
     for frame in exchange.frames if exchange.method == "initialize" else ():
         if "id" in frame.message and (method := frame.message.get("method", "ping")) != "ping":
             message = f"the server sends the request {method} before the handshake has ended"
@@ -140,6 +141,7 @@ def awaits_initialized(exchange: Exchange, target: TargetView) -> Iterator[Probl
 @watch("handshake.only-negotiated", severity="warning", revisions=LEGACY, spec="basic/lifecycle#operation")
 def only_negotiated(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server asks a client only for what the client has declared, and announces only the changes that it has declared."""
+    require(any("method" in frame.message for frame in exchange.frames))
     conversation = exchange.conversation
     for frame in exchange.frames:
         method = str(frame.message.get("method"))

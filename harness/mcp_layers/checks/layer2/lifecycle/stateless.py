@@ -10,7 +10,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model import modern
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import FUTURE, MODERN
 
@@ -21,6 +21,7 @@ _RETIRED_CODES = (-32002, -32042)
 @watch("stateless.no-requests", revisions=[MODERN], rank=Rank.SHAPE, spec="basic/transports/stdio#receiving-messages")
 def no_requests(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """From 2026-07-28 on, the server sends no requests of its own."""
+    require(exchange.frames)
     for frame in exchange.frames:
         if "id" in frame.message and "method" in frame.message:
             yield Problem(
@@ -98,7 +99,8 @@ def _plain_method(server: Probe) -> str:
 @watch("meta.server-info", severity="warning", revisions=[MODERN], spec="basic#meta")
 def server_info(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """From 2026-07-28 on, every result names the server in its `_meta`."""
-    if exchange.succeeded and exchange.legal and modern.SERVER_INFO not in as_object(exchange.result.get("_meta")):
+    require(exchange.succeeded)
+    if exchange.legal and modern.SERVER_INFO not in as_object(exchange.result.get("_meta")):
         message = f"the result of {exchange.method} does not name the server"
         yield Problem(message=message, expected=f"{modern.SERVER_INFO} in _meta", actual=exchange.summary)
 
@@ -106,6 +108,7 @@ def server_info(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 @watch("jsonrpc.error-codes", severity="warning", revisions=[MODERN], spec="basic#error-codes")
 def error_codes(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """From 2026-07-28 on, the codes from -32000 to -32099 are used only as the specification defines them."""
+    require(exchange.error)
     code, data = exchange.code, as_object(exchange.error.get("data"))
     if type(code) is not int or not -32099 <= code <= -32000:
         return
@@ -129,6 +132,7 @@ def error_codes(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 @watch("results.known-type", rank=Rank.SHAPE, revisions=[MODERN], spec="basic#resulttype")
 def known_type(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A `resultType` is `complete` or `input_required`, unless an extension that both sides declare adds others."""
+    require("resultType" in exchange.result)
     stated = exchange.result.get("resultType")
     if not isinstance(stated, str) or stated in ("complete", "input_required"):
         return

@@ -1,43 +1,32 @@
 """Resources and their templates can be read."""
 
 import re
+import string
 from collections.abc import AsyncIterator
-from typing import Any
+from urllib.parse import quote
 
 from mcp_layers.checks.common.capabilities import not_handled
+from mcp_layers.checks.common.observing import is_served_here, readable_uris
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 
-_LARGE = 2**20
+_NEEDS_ENCODING = "café"
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]+)\}")
 _VARIABLE = re.compile(r"[\w.%-]+(?:\*|:\d+)?")
-
-
-def _is_served_here(uri: Any) -> bool:
-    """Clients fetch a web address themselves."""
-    return isinstance(uri, str) and not uri.lower().startswith(("http://", "https://"))
-
-
-def _is_modest(resource: dict[str, Any]) -> bool:
-    size = resource.get("size")
-    return resource.get("mimeType") != "inode/directory" and not (isinstance(size, int) and size > _LARGE)
 
 
 @check("resources.readable", rank=Rank.RULE, revisions=ALL, spec="server/resources#reading-resources")
 async def readable(server: Probe) -> AsyncIterator[Problem]:
     """A resource that is listed can be read."""
-    listed = await server.entries("resources/list")
-    may_fail = [read.uri for read in server.settings.reads if read.error]
-    uris = [one["uri"] for one in listed if _is_served_here(one.get("uri")) and _is_modest(one) and one["uri"] not in may_fail]
-    if not uris:
-        raise NotApplicable("the server lists no resource to read")
+    require(uris := await readable_uris(server), "the server lists no resource to read")
     tried, still_listed = 0, None
     for uri in sample(server, uris):
         tried += 1
@@ -71,20 +60,48 @@ async def templates_usable(server: Probe) -> AsyncIterator[Problem]:
             message = f"the resource template {show(template)} is not a valid URI template"
             yield Problem(subject=template, severity="warning", message=message, expected="RFC 6570, such as notes://{name}")
     for template in sample(server, templates):
-        if _is_served_here(uri := _expanded(template)):
+        if is_served_here(uri := _expanded(template)):
             # That there is no such resource proves nothing. The watchers judge whatever comes.
-            with unasked():
-                read = await server.complete("resources/read", {"uri": uri}, timeout=PATIENCE, may_time_out=True)
+            read = await _read(server, str(uri))
             if read.code == -32601:
                 yield not_handled("resources", read)
 
 
-def _expanded(template: str) -> str | None:
+@check("resources.templates-decoded", severity="warning", spec="server/resources#resource-templates")
+async def templates_decoded(server: Probe) -> AsyncIterator[Problem]:
+    """A URI from a template is understood when it is percent-encoded, as clients that follow RFC 6570 send it."""
+    judged = False
+    for template in sample(server, [str(one.get("uriTemplate")) for one in await server.entries("resources/templates/list")]):
+        for plain in dict.fromkeys(str(_expanded(template, value)) for value in (INVENTED, _NEEDS_ENCODING)):
+            encoded = quote(plain, safe=string.punctuation)
+            if encoded == plain or not is_served_here(plain) or not (control := await _read(server, plain)).succeeded:
+                continue
+            judged, read = True, await _read(server, encoded)
+            is_left_encoded = quote(_NEEDS_ENCODING) in Reply.of(read.reply).text.replace(encoded, "")
+            if read.error or is_left_encoded:
+                how = "is not found" if read.error else "is read without being decoded"
+                yield Problem(
+                    subject=template,
+                    message=f"{encoded}, which a client makes of the template {template}, {how}, though {plain} can be read",
+                    actual=Reply.of(read.reply).shown,
+                    hint="Decode the URI before matching it, and decode the values of its variables.",
+                    evidence=evidence(control, read),
+                )
+                break
+    require(judged, "no template could be read with a value that needs encoding")
+
+
+async def _read(server: Probe, uri: str) -> Exchange:
+    with unasked():
+        return await server.complete("resources/read", {"uri": uri}, timeout=PATIENCE, may_time_out=True)
+
+
+def _expanded(template: str, given: str = INVENTED) -> str | None:
     def value(expression: re.Match[str]) -> str:
         operator, names = expression.groups()
         if not all(map(_VARIABLE.fullmatch, names.split(","))):
             return "{"
-        return "" if operator in ("?", "&", ";", "#") else operator.strip("+") + INVENTED
+        return "" if operator in ("?", "&", ";", "#") else operator.strip("+") + given
 
     uri = _EXPRESSION.sub(value, template)
     return None if "{" in uri or "}" in uri else uri

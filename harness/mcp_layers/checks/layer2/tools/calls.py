@@ -13,7 +13,7 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
 from mcp_layers.engine.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown, says_unknown_tool
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
 
 _MOST_TRIED_BARE = 5
@@ -40,7 +40,7 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
 @check("tools.listed-callable", phase=Phase.INVENTED, rank=Rank.LISTING, spec="server/tools#calling-tools")
 async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
     """The server knows each tool that it lists, when that tool is called."""
-    trials = (await survey(server)).answered
+    require(trials := (await survey(server)).answered, "no call with our own arguments was answered")
     unknown = await call_unknown(server)
 
     def is_like_unknown(trial: Trial) -> bool:

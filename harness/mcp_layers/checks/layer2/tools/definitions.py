@@ -14,7 +14,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Evidence, Rank
 from mcp_layers.model.revisions import ALL, MODERN, since
 from mcp_layers.schema.forms import Tangled, forms
@@ -113,7 +113,7 @@ async def names_plain(server: Probe) -> AsyncIterator[Problem]:
 @check("tools.order-stable", phase=Phase.LISTS, severity="warning", revisions=[MODERN], spec="server/tools#capabilities")
 async def order_stable(server: Probe) -> AsyncIterator[Problem]:
     """The tools are listed in the same order each time."""
-    await offered(server)
+    require(len(await offered(server)) > 1, "the server has one tool")
     first = [str(tool.get("name")) for tool in await server.entries("tools/list")]
     if (await server.listing("tools/list")).problem:
         raise NotApplicable("the list could not be read")
@@ -130,7 +130,9 @@ async def order_stable(server: Probe) -> AsyncIterator[Problem]:
 @check("tools.arguments-named", phase=Phase.LISTS, severity="warning")
 async def arguments_named(server: Probe) -> AsyncIterator[Problem]:
     """A tool's arguments have names of their own, and not `arg0` and `arg1`."""
-    for name, tool in (await offered(server)).items():
+    tools = await offered(server)
+    require(any(as_object(tool.get("inputSchema")).get("properties") for tool in tools.values()), "no tool has arguments")
+    for name, tool in tools.items():
         names = list(as_object(as_object(tool.get("inputSchema")).get("properties")))
         if "arg0" in names and all(map(_POSITIONAL.fullmatch, names)):
             yield Problem(
@@ -145,6 +147,7 @@ async def arguments_named(server: Probe) -> AsyncIterator[Problem]:
 async def arguments_listed(server: Probe) -> AsyncIterator[Problem]:
     """The arguments of a declared call are in the tool's `inputSchema`, which is all that a model knows of them."""
     tools = await offered(server)
+    require(any(call.arguments for call in server.settings.calls), "no declared call has arguments")
     for call in server.settings.calls:
         schema = as_object(tools.get(call.tool, {}).get("inputSchema"))
         known = _argument_names(schema) if schema and not isinstance(call.error, str) else None
@@ -188,7 +191,9 @@ def _argument_names(schema: dict[str, Any]) -> list[str] | None:
 @check("tools.header-marks-valid", phase=Phase.LISTS, rank=Rank.SHAPE, revisions=[MODERN], spec="server/tools#x-mcp-header")
 async def header_marks_valid(server: Probe) -> AsyncIterator[Problem]:
     """Each `x-mcp-header` is a unique header name, on a string, integer or boolean that is reached through `properties` alone."""
-    for name, tool in (await offered(server)).items():
+    marked = {name: tool for name, tool in (await offered(server)).items() if "x-mcp-header" in str(tool.get("inputSchema"))}
+    require(marked, "no schema has an x-mcp-header")
+    for name, tool in marked.items():
         for pointer, fault in _header_faults(tool.get("inputSchema")):
             yield Problem(
                 subject=f"{name} inputSchema{pointer}",

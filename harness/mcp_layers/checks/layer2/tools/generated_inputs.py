@@ -11,7 +11,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import TurnedAway
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.schema.arguments import with_text
 
 _WANTS_A_STRING = re.compile(r"(?i)\b(?:valid|expected|be an?|type)\W{1,3}str(?:ing)?\b|string_type|'(?:dict|list)' object")
@@ -37,6 +37,7 @@ async def handled(server: Probe) -> AsyncIterator[Problem]:
             actual=", ".join(names[:100]),
             hint="Declare a call for each, or search further with --mcp-examples.",
         )
+    require(made.answered, "no call with our own arguments was answered")
 
 
 @check("inputs.validated", phase=Phase.INVENTED, severity="warning", spec="server/tools#security-considerations")

@@ -11,7 +11,7 @@ from mcp_layers.engine.registry import watch
 from mcp_layers.engine.unknown_names import says_unknown_tool
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.matching import Reply, same
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import since
 
@@ -27,15 +27,14 @@ _NOT_THE_TOOLS = (-32020, -32021, -32022, -32042)
 @watch("tools.output-fits-schema", rank=Rank.SHAPE, spec="server/tools#output-schema")
 def output_fits_schema(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool with an `outputSchema` returns `structuredContent` that fits it."""
-    if tool := called_tool(exchange, target):
-        yield from output_problems(exchange, tool, target)
+    require("outputSchema" in (tool := called_tool(exchange, target) or {}))
+    yield from output_problems(exchange, tool, target)
 
 
 @watch("tools.result-sendable", severity="warning", rank=Rank.SHAPE, spec="server/tools#tool-result")
 def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """What a tool returns can be written as a result, so that the server does not send an error instead."""
-    if exchange.method != "tools/call" or not exchange.response:
-        return
+    require(exchange.method == "tools/call" and exchange.response)
     reply = Reply.of(exchange.reply)
     arguments = exchange.params.get("arguments") or {}
     expected = any(call.error and (call.tool, call.arguments) == (exchange.subject, arguments) for call in target.settings.calls)
@@ -55,8 +54,7 @@ def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]
 def structured_also_text(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A result with `structuredContent` has the same data in a text block."""
     reply = Reply.of(exchange.reply)
-    if exchange.method != "tools/call" or reply.is_error or reply.structured is None:
-        return
+    require(exchange.method == "tools/call" and not reply.is_error and reply.structured is not None)
     value = reply.structured
     # SDKs put {"result": ...} or the like around a bare value, and write its parts in a form of their own.
     bare = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
@@ -83,7 +81,8 @@ def structured_also_text(exchange: Exchange, target: TargetView) -> Iterator[Pro
 @watch("tools.errors-in-results", severity="warning", spec="server/tools#error-handling")
 def errors_in_results(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool's own failure is a result with `isError: true`, which a model can read, and not a JSON-RPC error."""
-    if not (called_tool(exchange, target) and exchange.error and exchange.legal) or exchange.code in _NOT_THE_TOOLS:
+    require(called_tool(exchange, target) and (exchange.error or exchange.result.get("isError")))
+    if not (exchange.error and exchange.legal) or exchange.code in _NOT_THE_TOOLS:
         return
     about_arguments = exchange.code == -32602
     refused_earlier = exchange.status not in (None, 200, 202) and not about_arguments

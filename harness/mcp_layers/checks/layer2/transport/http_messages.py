@@ -11,7 +11,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule, watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 
@@ -35,8 +35,9 @@ GET_HARMLESS = rule(
 @watch("http.media-type", rank=Rank.CONNECTION, transports={"http"}, spec=_SENDING)
 def media_type(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A request is answered as `application/json` or as `text/event-stream`."""
+    require(exchange.is_request and exchange.http and exchange.http.ok)
     http = exchange.http
-    if http and http.ok and exchange.is_request and http.body and http.media_type != "application/json":
+    if http and http.body and http.media_type != "application/json":
         yield Problem(
             message=f"{exchange.title} is answered with a Content-Type that SDK clients refuse",
             expected=f"application/json or {EVENT_STREAM}",
@@ -47,8 +48,9 @@ def media_type(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 @watch("http.notification-accepted", rank=Rank.ENVELOPE, transports={"http"}, spec=_SENDING)
 def notification_accepted(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A notification that the server accepts is answered with 202 and no body."""
+    require(exchange.is_notification)
     http = exchange.http
-    if not (http and exchange.is_notification and (http.ok or exchange.failure == "timeout")):
+    if not (http and (http.ok or exchange.failure == "timeout")):
         return
     if http.status != 202 or http.body.strip():
         # SDK clients read no body after either status.
@@ -88,16 +90,18 @@ def stream_primed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Under 2025-11-25, the event stream that answers a request begins with an event id and empty data."""
     # The revision is not agreed yet when the reply to initialize begins.
     events = exchange.http.events if exchange.http and exchange.is_request and exchange.method != "initialize" else []
-    if events and (events[0].data or not events[0].id):
+    require(events)
+    if events[0].data or not events[0].id:
         yield Problem(message="event streams begin without a priming event, so a client cannot resume one that breaks early")
 
 
 @watch("http.stream-unbuffered", severity="note", revisions=[MODERN], transports={"http"}, spec=_RECEIVING)
 def stream_unbuffered(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """An event stream has the header `X-Accel-Buffering: no`."""
+    require(exchange.http and exchange.http.media_type == EVENT_STREAM)
     # A note, because a proxy that obeys the header also removes it.
     http = exchange.http
-    if http and http.media_type == EVENT_STREAM and http.reply_headers.get("x-accel-buffering", "").lower() != "no":
+    if http and http.reply_headers.get("x-accel-buffering", "").lower() != "no":
         yield Problem(message="event streams lack X-Accel-Buffering: no, so a proxy such as nginx holds their events back")
 
 

@@ -9,7 +9,7 @@ from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.modern import META_KEY
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import BATCHING, since
 
@@ -20,6 +20,7 @@ _HOLDERS_OF_META = ("tools", "resources", "resourceTemplates", "prompts", "conte
 @watch("jsonrpc.utf-8", rank=Rank.BYTES, spec="basic/transports")
 def utf_8(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Every message is encoded in UTF-8."""
+    require(exchange.frames)
     for frame in exchange.frames:
         if frame.fault == "not-utf8" and b"jsonrpc" in frame.raw:
             text = frame.raw.decode("utf-8", "backslashreplace")
@@ -40,6 +41,7 @@ def utf_8(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 @watch("jsonrpc.well-formed", rank=Rank.ENVELOPE, spec="basic#messages")
 def well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Every message is JSON-RPC 2.0: a request, a notification, a result, or an error with an integer code and a message."""
+    require(exchange.frames)
     for frame in exchange.frames:
         if _is_another_rules(frame, exchange, target):
             continue
@@ -114,6 +116,7 @@ def _call_fault(message: dict[str, Any]) -> tuple[str, str] | None:
 @watch("jsonrpc.id-echoed", rank=Rank.ENVELOPE, spec="basic#responses")
 def id_echoed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each request gets one response, which has the request's id in the same JSON type."""
+    require(exchange.frames)
     # The id of illegal input may be unreadable, and SDKs refuse over HTTP before they read it.
     if not exchange.legal or _is_http_refusal(exchange) or (exchange.http and exchange.body and not exchange.is_request):
         return
@@ -156,7 +159,8 @@ def _changed_id(exchange: Exchange, frame: Frame, target: TargetView) -> Problem
 @watch("jsonrpc.notification-unanswered", rank=Rank.ENVELOPE, transports={"stdio", "sse"}, spec="basic#notifications")
 def notification_unanswered(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A notification gets no response."""
-    if exchange.is_notification and exchange.response and exchange.legal and not _is_http_refusal(exchange):
+    require(exchange.is_notification)
+    if exchange.response and exchange.legal and not _is_http_refusal(exchange):
         yield Problem(
             message=f"the server answers the notification {exchange.method}",
             expected="no response",
@@ -168,6 +172,7 @@ def notification_unanswered(exchange: Exchange, target: TargetView) -> Iterator[
 @watch("jsonrpc.meta-keys", severity="warning", revisions=since("2025-06-18"), spec="basic#meta")
 def meta_keys(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each key of a `_meta` is a name with an optional prefix, such as `com.example/trace-id`."""
+    require(any(b'"_meta"' in frame.raw for frame in exchange.frames))
     for frame in exchange.frames:
         body = as_object(frame.message.get("result") or frame.message.get("params"))
         for holder in [body, *(entry for key in _HOLDERS_OF_META for entry in as_objects(body.get(key)))]:

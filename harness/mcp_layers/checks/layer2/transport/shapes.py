@@ -9,7 +9,7 @@ from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import rule, watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.schema.shapes import Violation, message_violations, result_violations
@@ -28,8 +28,7 @@ CACHE_HINTS = rule(
 @watch("results.well-formed", rank=Rank.SHAPE, spec="basic#schema")
 def results_well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each result has the fields and types that its revision prescribes."""
-    if not (exchange.is_request and exchange.succeeded):
-        return
+    require(exchange.is_request and exchange.succeeded)
     result = exchange.reply["result"]
     for alike, refused in _judged(exchange.revision, lambda revision: result_violations(revision, exchange.method, result)):
         first = alike[0]
@@ -52,6 +51,7 @@ def results_well_formed(exchange: Exchange, target: TargetView) -> Iterator[Prob
 @watch("messages.well-formed", rank=Rank.SHAPE, spec="basic#schema")
 def messages_well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server's own notifications and requests have the parameters that their revision prescribes."""
+    require(any("method" in frame.message for frame in exchange.frames))
     for frame in exchange.frames:
         if "method" in frame.message:
             yield from _message_problems(exchange, frame.message, target)

@@ -6,7 +6,7 @@ from mcp_layers.clients.exchange import EVENT_STREAM, Exchange
 from mcp_layers.clients.frames import Frame
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 
 _SPEC = "https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse"
@@ -17,7 +17,8 @@ def endpoint_first(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The stream's first event is `endpoint`, which says where to send messages."""
     # Without one at all, the handshake fails and says so.
     kinds = [event.event for event in exchange.http.events if event.data] if exchange.http else []
-    if "endpoint" in kinds[1:] and kinds[0] != "endpoint":
+    require("endpoint" in kinds)
+    if kinds[0] != "endpoint":
         message = "another event comes before endpoint, by which clients recognise this transport"
         yield Problem(message=message, expected="event: endpoint", actual=f"event: {kinds[0]}")
 
@@ -25,6 +26,7 @@ def endpoint_first(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 @watch("sse.message-events", rank=Rank.ENVELOPE, transports={"http", "sse"}, spec=_SPEC)
 def message_events(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """On an event stream, messages travel in events of the type `message`."""
+    require(exchange.http and (exchange.http.is_stream or exchange.conversation.transport == "sse"))
     if not (http := exchange.http):
         return
     for event in http.events:

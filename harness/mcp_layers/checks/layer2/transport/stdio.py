@@ -14,7 +14,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule, watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.result import Evidence, Rank
 
 _SCRIPT_BANNER = re.compile(rb"[>$] |yarn run ")
@@ -33,6 +33,7 @@ LEAVES_NOTHING = rule(
 @watch("stdio.stdout-is-protocol", rank=Rank.BYTES, transports={"stdio"}, spec="basic/transports/stdio#receiving-messages")
 def stdout_is_protocol(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server writes nothing to stdout but MCP messages, one to a line."""
+    require(exchange.frames)
     stray = [frame for frame in exchange.frames if not frame.resembles_message]
     if written := [frame for frame in stray if frame.raw.strip()][:_LINES_QUOTED]:
         what, hint = _broken_framing(written) or (

@@ -7,7 +7,7 @@ from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.revisions import MODERN
 
 
@@ -20,7 +20,9 @@ from mcp_layers.model.revisions import MODERN
 )
 async def one_scope(server: Probe) -> AsyncIterator[Problem]:
     """All the pages of a list have the same `cacheScope`."""
-    for method, listing in (await whole_lists(server)).items():
+    lists = await whole_lists(server)
+    require(any(len(listing.pages) > 1 for listing in lists.values()), "each list has one page")
+    for method, listing in lists.items():
         pages = {str(page.result.get("cacheScope")): page for page in listing.pages}
         if {"public", "private"} <= pages.keys():
             yield Problem(

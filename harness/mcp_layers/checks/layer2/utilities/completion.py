@@ -12,7 +12,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.sampling import PATIENCE, sample, unasked
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import since
 
@@ -67,7 +67,8 @@ async def declared(server: Probe) -> AsyncIterator[Problem]:
 def within_limit(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A completion has at most 100 values."""
     values = as_object(exchange.result.get("completion")).get("values")
-    if exchange.method == "completion/complete" and isinstance(values, list) and len(values) > _MOST_VALUES:
+    require(exchange.method == "completion/complete" and exchange.succeeded)
+    if isinstance(values, list) and len(values) > _MOST_VALUES:
         ref, argument = as_object(exchange.params.get("ref")), as_object(exchange.params.get("argument"))
         subject = f"{ref.get('name') or ref.get('uri')} {argument.get('name')}"
         yield Problem(

@@ -9,7 +9,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model import modern
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
 
@@ -24,14 +24,16 @@ def _asks(exchange: Exchange) -> bool:
 @watch("input.only-where-allowed", rank=Rank.SHAPE, revisions=[MODERN], spec="basic/patterns/mrtr#supported-requests")
 def only_where_allowed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Only `tools/call`, `prompts/get` and `resources/read` are answered with `input_required`."""
-    if _asks(exchange) and exchange.method not in _MAY_ASK:
+    require(_asks(exchange))
+    if exchange.method not in _MAY_ASK:
         yield Problem(subject=exchange.method, message=f"{exchange.method} gets input_required", actual=exchange.summary)
 
 
 @watch("input.says-what-it-needs", rank=Rank.SHAPE, revisions=[MODERN], spec=_REQUIREMENTS)
 def says_what_it_needs(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """An `input_required` result has `inputRequests` or a `requestState`."""
-    if _asks(exchange) and not exchange.result.get("inputRequests") and "requestState" not in exchange.result:
+    require(_asks(exchange))
+    if not exchange.result.get("inputRequests") and "requestState" not in exchange.result:
         yield Problem(
             subject=exchange.subject,
             message=f"{exchange.title} gets input_required with neither inputRequests nor a requestState",
@@ -43,8 +45,9 @@ def says_what_it_needs(exchange: Exchange, target: TargetView) -> Iterator[Probl
 @watch("input.only-what-is-declared", severity="warning", revisions=[MODERN], spec=_REQUIREMENTS)
 def only_what_is_declared(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A server asks for elicitation, sampling or roots only if the request declares that capability."""
+    require(_asks(exchange))
     declared = as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
-    for request in as_object(exchange.result.get("inputRequests")).values() if _asks(exchange) else ():
+    for request in as_object(exchange.result.get("inputRequests")).values():
         if (capability := str(as_object(request).get("method")).partition("/")[0]) not in declared:
             yield Problem(
                 subject=f"{exchange.subject} {capability}",

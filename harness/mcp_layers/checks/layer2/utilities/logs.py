@@ -11,7 +11,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.revisions import LEGACY, MODERN
 
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
@@ -57,6 +57,7 @@ async def bad_level_refused(server: Probe) -> AsyncIterator[Problem]:
 @watch("logging.declared", severity="warning", spec="server/utilities/logging#capabilities")
 def declared(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A server that sends log messages declares `logging`."""
+    require(_first_log(exchange))
     if exchange.legal and (log := _first_log(exchange)) and "logging" not in target.capabilities_in(exchange.revision):
         yield Problem(message="the server sends notifications/message, but does not declare logging", actual=log.text(300))
 
@@ -72,8 +73,10 @@ def only_on_request(exchange: Exchange, target: TargetView) -> Iterator[Problem]
     asking = _clients_that_ask(target)
     if LOG_LEVEL in as_object(exchange.params.get("_meta")):
         asking.add(exchange.conversation)
+        return
+    require("logging" in target.capabilities_in(MODERN) or _first_log(exchange))
     # On stdio, nothing tells which of a client's requests a log message belongs to.
-    elif (exchange.http or exchange.conversation not in asking) and exchange.legal and (log := _first_log(exchange)):
+    if (exchange.http or exchange.conversation not in asking) and exchange.legal and (log := _first_log(exchange)):
         yield Problem(
             message=f"the server sends notifications/message for {exchange.title}, which set no logLevel", actual=log.text(300)
         )

@@ -11,7 +11,7 @@ from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 
@@ -36,9 +36,11 @@ async def lists_served(server: Probe) -> AsyncIterator[Problem]:
 @check("pagination.no-repeats", phase=Phase.LISTS, severity="warning", spec="server/utilities/pagination#pagination-model")
 async def no_repeats(server: Probe) -> AsyncIterator[Problem]:
     """No resource, template or prompt is listed twice."""
-    for method, listing in (await whole_lists(server)).items():
+    lists = {method: listing for method, listing in (await whole_lists(server)).items() if method != "tools/list"}
+    require(any(listing.entries for listing in lists.values()), "the server lists no resources or prompts")
+    for method, listing in lists.items():
         counts = Counter(key for page in listing.pages for key in _keys(page))
-        if method != "tools/list" and (repeated := [key for key, count in counts.items() if count > 1]):
+        if repeated := [key for key, count in counts.items() if count > 1]:
             yield Problem(
                 subject=method,
                 message=f"{method} repeats entries" + " across its pages" * (len(listing.pages) > 1),

@@ -10,7 +10,7 @@ from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object
 from mcp_layers.clients.frames import Frame
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, require, show
 
 _HINT = (
     "Report progress only with the request's own _meta.progressToken, and before the response. Clients log an error otherwise."
@@ -41,6 +41,9 @@ def token_live(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     ends = exchange.conversation.transport != "http" and not exchange.failure and "task" not in exchange.result
     if _token(exchange) is not None:
         given[own] = exchange.subject, False
+    if not _reports(exchange.frames) and exchange.response and own in given:
+        given[own] = exchange.subject, ends
+    require(_reports(exchange.frames))
     for frame in exchange.frames:
         if frame is exchange.response and own in given:
             given[own] = exchange.subject, ends
@@ -59,6 +62,7 @@ def increases(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Each report of progress is further on than the one before."""
     own = [report.get("progress") for report in _reports(exchange.frames) if report.get("progressToken") == _token(exchange)]
     values = [value for value in own if isinstance(value, int | float)]
+    require(len(values) > 1)
     if any(later <= earlier for earlier, later in itertools.pairwise(values)):
         yield Problem(
             subject=exchange.subject, message=f"the progress of {exchange.title} does not increase", actual=show(values)

@@ -1,6 +1,5 @@
 """The `subscriptions/listen` stream of 2026-07-28, which carries all notifications of change."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,11 +7,10 @@ from weakref import WeakKeyDictionary
 from mcp_layers.checks.common.capabilities import not_handled
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, evidence
 from mcp_layers.clients.frames import Frame
-from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.schema.shapes.parts import SUBSCRIPTION_ID
 
@@ -38,7 +36,7 @@ async def acknowledged(server: Probe) -> AsyncIterator[Problem]:
     if not wanted:
         raise NotApplicable("the server declares no notifications of change")
     session = await server.session()
-    listen, first = await _listen(session, wanted)
+    listen, first = await session.listen(wanted)
     if first:
         await session.cancel(listen)
         await server.request("server/discover")
@@ -52,28 +50,6 @@ async def acknowledged(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(subject=_LISTEN, message=message, expected=_ACKNOWLEDGED, actual=listen.summary, evidence=evidence(listen))
     else:
         yield await server.diagnose(listen)
-
-
-async def _listen(session: Session, wanted: dict[str, Any]) -> tuple[Exchange, Frame | None]:
-    """The request, and the first notification on its stream."""
-    first: asyncio.Future[Frame] = asyncio.get_running_loop().create_future()
-    usual = session.connection.on_frame
-
-    def notice(frame: Frame) -> None:
-        usual(frame)
-        if _is_of_a_subscription(frame) and not first.done():
-            first.set_result(frame)
-
-    session.connection.on_frame = notice
-    listen = session.start(session.message(_LISTEN, {"notifications": wanted}))
-    ended = asyncio.create_task(session.wait(listen))
-    try:
-        either: list[asyncio.Future[Any]] = [first, ended]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        ended.cancel()
-        session.connection.on_frame = usual
-    return listen, first.result() if first.done() else None
 
 
 @per_target
@@ -92,7 +68,8 @@ def as_requested(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     filters = _filters_by_client(target).setdefault(exchange.conversation, {})
     if exchange.method == _LISTEN:
         filters[show(exchange.message.get("id"))] = as_object(exchange.params.get("notifications"))
-    for frame in filter(_is_of_a_subscription, exchange.frames):
+    require(frames := [frame for frame in exchange.frames if _is_of_a_subscription(frame)])
+    for frame in frames:
         method, meta = frame.message["method"], as_object(as_object(frame.message.get("params")).get("_meta"))
         wanted = filters.get(show(meta.get(SUBSCRIPTION_ID)))
         # A stream that is still open has not been shown to us, so an id that we do not know may be its.
