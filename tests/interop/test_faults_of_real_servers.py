@@ -105,3 +105,16 @@ def test_only_fastmcp_3_stops_serving_when_a_tool_in_a_thread_is_cancelled(venv,
         time.sleep(1)
         replies, log = process.communicate()
     assert (2 in [json.loads(line)["id"] for line in replies.splitlines()]) == survives, log
+
+
+def test_python_sdk_1_exits_when_the_work_of_a_cancelled_task_ends():
+    with served("tasks-python-sdk", UNGUARDED="1") as process:
+
+        def ask(message):
+            print(json.dumps(message), file=process.stdin, flush=True)
+            return next(reply["result"] for reply in map(json.loads, process.stdout) if reply.get("id") == message["id"])
+
+        ask(initialize())
+        task = ask(request(1, "tools/call", name="brew", arguments={"tea": "mint"}, task={"ttl": 60_000}))["task"]
+        assert ask(request(2, "tasks/cancel", taskId=task["taskId"]))["status"] == "cancelled"
+        process.wait(60)

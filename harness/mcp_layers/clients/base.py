@@ -61,7 +61,8 @@ class Attempt:
     """What the client asked the server meanwhile."""
 
     def last(self, method: str) -> Exchange | None:
-        return next((exchange for exchange in reversed(self.requests) if exchange.method == method), None)
+        made = (exchange.outcome or exchange for exchange in reversed(self.requests))
+        return next((exchange for exchange in made if exchange.method == method), None)
 
     @property
     def timed_out(self) -> bool:

@@ -104,6 +104,10 @@ class Exchange:
     seconds: float = 0
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the response has come, or none is awaited any longer."""
+    outcome: "Exchange | None" = None
+    """If this brings a task's result: the call that started the task, with that result as its response."""
+    steps: tuple["Exchange", ...] = ()
+    """Of such an outcome: the two exchanges that it is made of."""
 
     def settle(self, failure: Failure | None = None, detail: str = "") -> None:
         if not self.settled.is_set():
@@ -236,6 +240,7 @@ def as_objects(value: Any) -> list[dict[str, Any]]:
 
 def evidence(*exchanges: Exchange) -> Evidence:
     """These exchanges in the order in which they were sent, with the opening and the log of the one that is named last."""
+    exchanges = tuple(step for exchange in exchanges for step in exchange.steps or [exchange])
     last = exchanges[-1]
     opening = [exchange.record() for exchange in last.conversation.opening if exchange not in exchanges]
     records = [exchange.record() for exchange in sorted(exchanges, key=lambda exchange: exchange.started)]

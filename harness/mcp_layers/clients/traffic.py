@@ -6,7 +6,9 @@ from collections.abc import Callable
 from mcp_layers.clients import limits
 from mcp_layers.clients.exchange import Exchange, Failure, Http, SessionFacts, as_object, loose_id
 from mcp_layers.clients.frames import Frame, parse
+from mcp_layers.clients.outcomes import outcome_of
 from mcp_layers.clients.throttle import Throttle
+from mcp_layers.model import tasks
 from mcp_layers.model.modern import CAPABILITIES, VERSION
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Transport
@@ -61,6 +63,8 @@ class Conversation(SessionFacts):
         self._waiting: dict[str, Exchange] = {}
         self._unconfirmed: list[Exchange] = []
         """Messages that should get no answer, and after which no later request has been answered."""
+        self._tasks: dict[str, Exchange] = {}
+        """The call that started each task whose result has not come."""
 
     def sent(self, body: bytes, *, legal: bool = True, http: Http | None = None) -> Exchange:
         legal = legal and not self.spoiled
@@ -153,3 +157,8 @@ class Conversation(SessionFacts):
             if exchange.method == "initialize" and isinstance(agreed := exchange.result.get("protocolVersion"), str):
                 exchange.revision = self.revision = agreed
         exchange.settle()
+        if exchange.method == "tools/call" and (task := tasks.created(exchange.result)):
+            self._tasks[task["taskId"]] = exchange
+        elif (id := str(exchange.params.get("taskId"))) in self._tasks and (outcome := outcome_of(self._tasks[id], exchange)):
+            exchange.outcome = outcome
+            del self._tasks[id]

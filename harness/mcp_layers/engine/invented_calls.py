@@ -4,11 +4,12 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.fed_arguments import SeenValues
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sampling import PATIENCE, TurnedAway, unasked
+from mcp_layers.engine.tasks import needs_a_task
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, NotApplicable, Problem, as_toml
@@ -50,7 +51,7 @@ class Survey:
 
 async def free_tools(server: Probe) -> dict[str, dict[str, Any]]:
     tools = await server.tools() if "tools" in server.capabilities else {}
-    plain = (name for name, tool in tools.items() if as_object(tool.get("execution")).get("taskSupport") != "required")
+    plain = (name for name, tool in tools.items() if not needs_a_task(server, tool))
     if free := {name: tools[name] for name in plain if server.may_invent(name)}:
         return free
     raise NotApplicable("no tool matches `allow`, or says both readOnlyHint: true and openWorldHint: false")

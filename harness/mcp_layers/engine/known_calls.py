@@ -10,6 +10,7 @@ from mcp_layers.engine.connect.diagnosis import fingerprint
 from mcp_layers.engine.gate import says
 from mcp_layers.engine.invented_calls import survey
 from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.tasks import demanding
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.settings import Call
@@ -67,7 +68,7 @@ async def declared_calls(server: Probe) -> list[Known]:
 
 
 async def known_calls(server: Probe) -> list[Known]:
-    """The declared ones first. An invented one may have timed out."""
+    """The declared ones first. An invented one may have timed out. Those that need a task are left out."""
     known = await declared_calls(server)
     with suppress(NotApplicable):
         made = await survey(server)
@@ -81,7 +82,7 @@ async def known_calls(server: Probe) -> list[Known]:
         )
         plain = {trial.tool: trial for trial in usable if not server.changes_something(trial.tool)}.values()
         known += [Known(trial.tool, trial.tool, trial.case.arguments, trial.exchange, held_up=trial.held_up) for trial in plain]
-    return known
+    return [call for call in known if not call.first.steps and call.tool not in demanding(server)]
 
 
 async def start(server: Probe, session: Session, call: Known, more: dict[str, Any] | None = None) -> Exchange:

@@ -19,8 +19,9 @@ from mcp_layers.engine.gate import says
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.listing import Listing, read_pages
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.tasks import Task, accepting, demanding
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model import modern
+from mcp_layers.model import modern, tasks
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.revisions import MODERN
@@ -164,8 +165,32 @@ class Probe(TargetView):
         invented: bool = False,
         meta: dict[str, Any] | None = None,
     ) -> Exchange:
-        """With `invented` arguments, a time-out is returned and not blamed."""
+        """With `invented` arguments, a time-out is returned and not blamed. A call that needs a task is followed to its end."""
         params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
+        if not await self._takes_a_task(tool, invented):
+            exchange = await self._call(params, timeout, invented)
+            if tasks.is_demanded(exchange.reply):
+                demanding(self).add(tool)
+            if not (tasks.is_demanded(exchange.reply) and await self._takes_a_task(tool, invented)):
+                return exchange
+        exchange = await self._call(accepting(params, self.revision, self.settings), timeout, invented)
+        return await Task(self.request, self.settings, exchange).outcome(timeout) if tasks.created(exchange.result) else exchange
+
+    async def _takes_a_task(self, tool: str, invented: bool) -> bool:
+        if not tasks.are_offered(self.revision, self.capabilities):
+            return False
+        if self.revision != MODERN:
+            return tasks.support((await self.tools()).get(tool, {})) == "required"
+        # Only a refusal tells that a tool needs a task, and a `once` call is not sent twice to find that out.
+        return not invented and (tool in demanding(self) or self.changes_something(tool))
+
+    async def start_task(self, tool: str, arguments: dict[str, Any], timeout: float | None, *, invented: bool) -> Exchange:
+        """A call that asks for a task or, on 2026-07-28, will take one. The task is not followed."""
+        params = accepting({"name": tool, "arguments": arguments}, self.revision, self.settings)
+        return await self._call(params, timeout, invented)
+
+    async def _call(self, params: dict[str, Any], timeout: float | None, invented: bool) -> Exchange:
+        tool, arguments = params["name"], params["arguments"]
         headers = await self.call_headers(tool, arguments)
         self._run.gate.admit("tools/call", params)
         if tool in await self.tools():
@@ -242,6 +267,21 @@ class Probe(TargetView):
         finally:
             await diagnosis.notice_deaths(run)
             await self.close(session)
+
+    @asynccontextmanager
+    async def declaring(self, capabilities: dict[str, Any]) -> AsyncIterator["Probe"]:
+        """A client that declares these too. Before 2026-07-28 that takes a handshake, and so a new client."""
+        capabilities = answers.capabilities(self.settings.answers) | capabilities
+        if self.revision != MODERN:
+            async with self.fresh(capabilities=capabilities) as client:
+                yield client
+            return
+        session = await self.session()
+        before, session.capabilities = session.capabilities, capabilities
+        try:
+            yield self.on(self.revision, session)
+        finally:
+            session.capabilities = before
 
     @asynccontextmanager
     async def throwaway(self) -> AsyncIterator["Probe"]:

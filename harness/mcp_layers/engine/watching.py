@@ -13,6 +13,8 @@ from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 
 _MOST_SIGHTINGS = 1000
+# They judge what a tool returns and not the message that carries it, so they are also shown the outcome of each task.
+_OF_RESULTS = ("tools.", "content.", "results.")
 
 
 @dataclass
@@ -43,6 +45,8 @@ class Watchers:
             for rule in self.rules:
                 if self._applies(rule, exchange):
                     self._show(rule, exchange, target)
+                    if exchange.outcome and rule.id.startswith(_OF_RESULTS):
+                        self._show(rule, exchange.outcome, target)
 
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
         if exchange.conversation.transport not in rule.transports or exchange.status == 429:

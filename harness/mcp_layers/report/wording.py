@@ -26,6 +26,8 @@ _LOOK_AT = {
     "http": "its HTTP transport, and any proxy before it",
     "sse": "its event stream, and any proxy before it",
     "auth": "its authorization, and the target's headers",
+    "tasks": "how it starts, keeps and ends its tasks",
+    "apps": "the pages that its tools name",
     "jsonrpc": "how it reads and writes JSON-RPC messages",
     "messages": "the messages that it sends",
     "handshake": "its endpoint, and how it opens a session",

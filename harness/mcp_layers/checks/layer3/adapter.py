@@ -1,14 +1,15 @@
 """A scripted model makes calls through the real adapter and agent loop, and nothing is lost on the way."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use, calling
 from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.engine.known_calls import known_calls
+from mcp_layers.engine.known_calls import declared_calls, known_calls
 from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
-from mcp_layers.engine.layer3.toolbox import Agent, toolbox
+from mcp_layers.engine.layer3.toolbox import RUNS_TASKS, Agent, toolbox
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -70,3 +71,18 @@ async def results_kept(server: Probe) -> AsyncIterator[Problem]:
         lost = [*lost_arguments(use), *lost_results(use, box.listed[call.tool], call.declared)]
         for problem in _with_evidence(lost, use, transcript):
             yield problem
+
+
+@check(RUNS_TASKS, layer="layer3", phase=Phase.DECLARED, severity="warning", when=lambda target: bool(target.calls))
+async def runs_tasks(server: Probe) -> AsyncIterator[Problem]:
+    """The adapter can call a tool that runs only as a task."""
+    if not (calls := {call.tool: call for call in await declared_calls(server) if call.first.steps}):
+        raise NotApplicable("no repeatable call needs a task")
+    box = await toolbox(server)
+    for call in (call for call in calls.values() if call.tool in box.adapted):
+        try:
+            # The agent reports a tool that it cannot call, wherever it meets one.
+            with suppress(NotApplicable):
+                await Agent(server, box).follow([calling((call.tool, call.arguments))])
+        except Found as found:
+            yield found.problem

@@ -14,7 +14,9 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.sdk_clients import fastmcp_client, unusable
 from mcp_layers.engine.sdk_faults import call_fault, listing_fault
+from mcp_layers.engine.tasks import cannot_run, is_beyond
 from mcp_layers.engine.view import TargetView, per_target
+from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.result import Turn
@@ -22,6 +24,7 @@ from mcp_layers.model.settings import Call, Step
 from mcp_layers.schema.tree import References, children
 
 INSTALLED = rule("adapter.installed", "The installed adapter works with this fastmcp.", layer="layer3", blames_server=False)
+RUNS_TASKS = "adapter.runs-tasks"
 
 _MOST_SUBSCHEMAS = 100_000
 
@@ -29,7 +32,7 @@ _MOST_SUBSCHEMAS = 100_000
 @dataclass
 class Toolbox:
     listed: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """As the server sent them."""
+    """As the server sent them, without those that are only for an app's page."""
     adapted: dict[str, Any] = field(default_factory=dict)
     """LangChain's tools."""
     offered: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -69,8 +72,9 @@ async def _converted(listing: Attempt, client: Any) -> Toolbox:
     from mcp_layers.agent import loop
     from mcp_layers.clients.fastmcp import sdk
 
-    box = Toolbox({tool["name"]: tool for page in listing.requests for tool in as_objects(page.result.get("tools"))})
-    for tool in map(sdk.tool_of, listing.value):
+    sent = (tool for page in listing.requests for tool in as_objects(page.result.get("tools")))
+    box = Toolbox({tool["name"]: tool for tool in sent if is_for_models(tool)})
+    for tool in (sdk.tool_of(entry) for entry in listing.value if entry["name"] in box.listed):
         try:
             if _is_vast(box.listed[tool.name].get("inputSchema")):
                 raise OverflowError(f"with its references written out, it has more than {_MOST_SUBSCHEMAS:,} subschemas")
@@ -142,7 +146,11 @@ class Agent:
         async with self._turn:
             client = fastmcp_client(server)
             attempt = await client.attempt(lambda sdk: sdk.attempt(call, timeout))
+            if is_beyond(server, self.box.listed[name], attempt):
+                problem = cannot_run(RUNS_TASKS, "the LangChain adapter", name, name, attempt)
+                server._run.report(problem)
+                raise NotApplicable(problem.message)
             server.facts.used("adapter", name)
-            if problem := await call_fault(server, client, attempt, invented=not self.is_declared(use), timeout=timeout):
-                raise Found(problem)
+            if fault := await call_fault(server, client, attempt, invented=not self.is_declared(use), timeout=timeout):
+                raise Found(fault)
         return attempt

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.schema.shapes.messages import messages
 from mcp_layers.schema.shapes.notation import to_schema
-from mcp_layers.schema.shapes.parts import Fields, Parts
+from mcp_layers.schema.shapes.parts import NOV_2025, Fields, Parts
 from mcp_layers.schema.shapes.results import EXTENSION, INPUT_REQUIRED, TASK_CREATED, results
 from mcp_layers.schema.violations import Violation, explain, tamed
 
@@ -28,9 +28,9 @@ def result_violations(revision: str, method: str, result: Any) -> list[Violation
     if isinstance(result, dict):
         stated = result.get("resultType")
         if revision == MODERN and isinstance(stated, str) and stated != "complete":
-            kind = INPUT_REQUIRED if stated == "input_required" else EXTENSION
-        elif method == "tools/call" and "task" in result and "content" not in result:
-            kind = TASK_CREATED if TASK_CREATED in _shapes(revision, "result") else method
+            kind = {"input_required": INPUT_REQUIRED, "task": TASK_CREATED}.get(stated, EXTENSION)
+        elif method == "tools/call" and "task" in result and "content" not in result and revision == NOV_2025:
+            kind = TASK_CREATED
     return _violations(revision, "result", kind, result)
 
 

@@ -49,11 +49,18 @@ def results(parts: Parts) -> dict[str, Fields]:
         "tasks/result": {},
         "tasks/list": page | {"tasks!": [TASK]},
     }
+    # The extension's tasks name two fields differently.
+    task = {{"ttl!": "ttlMs!", "pollInterval": "pollIntervalMs"}.get(name, name): shape for name, shape in TASK.items()}
+    asked = {"*": tagged("method", requests(parts))}
     modern = {
         "server/discover": cached | introduction | {"supportedVersions!": [str]},
         "subscriptions/listen": {"_meta!": meta | {f"{SUBSCRIPTION_ID}!": ID}},
-        INPUT_REQUIRED: {"inputRequests": {"*": tagged("method", requests(parts))}, "requestState": str},
+        INPUT_REQUIRED: {"inputRequests": asked, "requestState": str},
         EXTENSION: {},
+        TASK_CREATED: task,
+        "tasks/get": task | {"result": dict, "error": {"code!": int, "message!": str}, "inputRequests": asked},
+        "tasks/update": {},
+        "tasks/cancel": {},
     }
     shapes = lasting | parts.before(JUL_2026, legacy) | parts.only(NOV_2025, tasks) | parts.since(JUL_2026, modern)
     common = {"_meta": meta} | parts.since(JUL_2026, {"resultType!": str})

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.base import LISTS, Attempt
-from mcp_layers.clients.exchange import as_object
 from mcp_layers.clients.witnesses.sdk import Release, release_named
 from mcp_layers.engine.known_calls import is_steady, repeatable
 from mcp_layers.engine.phases import Phase
@@ -13,6 +12,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
 from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
+from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, is_beyond
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
@@ -65,12 +65,11 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
     client, repeats, tools = await _client(server, release), await repeatable(server), await server.tools()
-    if release:
-        # A witness makes only plain calls.
-        repeats = {label: call for label, call in repeats.items() if not _needs_a_task(tools[call.tool])}
     for label, call in repeats.items():
         attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
-        if attempt.error and not attempt.last("tools/call"):
+        if is_beyond(server, tools[call.tool], attempt):
+            yield cannot_run(CLIENT_RUNS, client.title, call.tool, client.about(call.tool), attempt)
+        elif attempt.error and not attempt.last("tools/call"):
             yield _problem(client, attempt, label, f"{client.title} does not send the call of {call.tool}")
             if attempt.timed_out:
                 await clear_after_silence(server, client)
@@ -96,10 +95,6 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
         raise NotApplicable("no declared call can be repeated")
 
 
-def _needs_a_task(tool: dict[str, Any]) -> bool:
-    return as_object(tool.get("execution")).get("taskSupport") == "required"
-
-
 def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message: str) -> Problem:
     return Problem(subject=client.about(subject), message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
 
@@ -107,7 +102,7 @@ def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message:
 def _difference(
     server: Probe, client: SharedClient[Any], attempt: Attempt, expected: Expectation, subject: str
 ) -> Problem | None:
-    answers = [exchange for exchange in attempt.requests if exchange.method not in LISTS]
+    answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
     if not (answers and (mismatch := unmet(expected, Reply.of(answers[-1].reply, server.settings.error_pattern)))):
         return None
     asked = expected.tool if isinstance(expected, Call) else answers[-1].title

@@ -10,6 +10,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
 from mcp_layers.engine.view import per_target
+from mcp_layers.model import tasks
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
@@ -33,6 +34,10 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
     for call in calls:
         assert call.declared
         dear = call.seconds > _SLOW_SECONDS or call.asks_for_input
+        # A tool that needs a task cannot work in a revision where the server has none.
+        if call.first.steps and not tasks.are_offered(server.revision, server.capabilities):
+            whole = False
+            continue
         if (dear and (server.revision != next_in_line or len(spoken) == 1)) or call.tool not in await server.tools():
             whole = False
             continue

@@ -8,6 +8,7 @@ from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.frameworks import tools_fault
 from mcp_layers.engine.registry import watch
+from mcp_layers.engine.tasks import needs_a_task
 from mcp_layers.engine.unknown_names import says_unknown_tool
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.matching import Reply, same
@@ -81,7 +82,10 @@ def structured_also_text(exchange: Exchange, target: TargetView) -> Iterator[Pro
 @watch("tools.errors-in-results", severity="warning", spec="server/tools#error-handling")
 def errors_in_results(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool's own failure is a result with `isError: true`, which a model can read, and not a JSON-RPC error."""
-    require(called_tool(exchange, target) and (exchange.error or exchange.result.get("isError")))
+    tool = called_tool(exchange, target)
+    require(tool and (exchange.error or exchange.result.get("isError")))
+    if needs_a_task(target, tool or {}) and not exchange.steps:
+        return
     if not (exchange.error and exchange.legal) or exchange.code in _NOT_THE_TOOLS:
         return
     about_arguments = exchange.code == -32602

@@ -18,6 +18,7 @@ from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, check
+from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.labels import labelled
 from mcp_layers.model.matching import mentions
 from mcp_layers.model.problem import Blocked, NotApplicable, Problem, show
@@ -45,6 +46,10 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
     for step in scenario.steps:
         if step.tool not in await server.tools():
             yield replace(await not_offered(server, step.tool), check="tools.expected-offered")
+            return
+        if not is_for_models((await server.tools())[step.tool]):
+            hint = 'Add "model" to its _meta.ui.visibility, or take it out of the scenario.'
+            yield Problem(subject=label, message=f"{step.tool} is visible only to its app, so no model can call it", hint=hint)
             return
     agent = await _agent_for(server, scenario)
     question = Question(scenario.prompt, scenario.system, scenario.max_steps)

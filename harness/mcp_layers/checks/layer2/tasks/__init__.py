@@ -1,0 +1,1 @@
+"""Tasks: calls that are answered at once, and whose result is fetched later."""
