@@ -121,10 +121,18 @@ def listen(fake, port, on_exit):
     web = Web(fake)
 
     class Handler(BaseHTTPRequestHandler):
+        def body(self):
+            if "Transfer-Encoding" not in self.headers:
+                return self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            chunks = []
+            while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
+                chunks.append(chunk)
+            return b"".join(chunks)
+
         def serve(self):
-            url, length = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
+            url = urlsplit(self.path)
             try:
-                reply = fake.on_http(Request(self.command, url.path, url.query, self.headers, self.rfile.read(length)), web)
+                reply = fake.on_http(Request(self.command, url.path, url.query, self.headers, self.body()), web)
             except Exit as ending:
                 return on_exit(ending.args[0])
             with contextlib.suppress(OSError):

@@ -15,6 +15,7 @@ from mcp_layers.clients import limits
 from mcp_layers.clients.connection import Connection, HeaderChanges
 from mcp_layers.clients.exchange import Exchange, Failure, Http
 from mcp_layers.clients.frames import parse
+from mcp_layers.clients.pieces import OneByOne, Pieces
 from mcp_layers.clients.traffic import Conversation
 
 SESSION_ID = "Mcp-Session-Id"
@@ -196,7 +197,10 @@ class WebConnection(Connection):
         async def send(headers: Mapping[str, str]) -> httpx2.Response:
             # As Latin-1, so that a session id goes back as the bytes that it came as.
             raw = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
-            request = self._client.build_request(method, url, headers=raw, content=body or None)
+            if isinstance(body, Pieces) and "Transfer-Encoding" not in headers:
+                raw.append((b"Content-Length", b"%d" % len(body)))
+            content = OneByOne(body) if isinstance(body, Pieces) else body or None
+            request = self._client.build_request(method, url, headers=raw, content=content)
             throttle = self.conversation.traffic.throttle
             response: httpx2.Response = await throttle.send(exchange, lambda: self._client.send(request, stream=True))
             return response

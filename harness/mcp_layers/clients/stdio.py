@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from mcp_layers.clients.connection import Connection, HeaderChanges
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.frames import Lines, parse
 from mcp_layers.clients.limits import LimitHit
+from mcp_layers.clients.pieces import OneByOne, Pieces
 from mcp_layers.clients.traffic import Conversation
 from mcp_layers.runtime.backend import Server
 
@@ -21,6 +23,8 @@ class StdioConnection(Connection):
         self._server, self._stdin, self._stdout = server, server.stdin, server.stdout
         self._lines = Lines()
         self._reader: asyncio.Task[None] | None = None
+        self._held: bytearray | None = None
+        """Lines that wait to be written."""
 
     def start(self, body: bytes, headers: HeaderChanges, legal: bool) -> Exchange:
         exchange = self.conversation.sent(body, legal=legal)
@@ -31,11 +35,35 @@ class StdioConnection(Connection):
         if self.lost:
             exchange.settle(*self.lost)
         elif not self._stdin.is_closing():
-            # Without drain(): a server that never reads must time out like one that never writes.
-            self._stdin.write(body + b"\n")
+            if self._held is not None:
+                self._held += body + b"\n"
+            elif isinstance(body, Pieces):
+                self._held = bytearray()
+                self.spawn(self._write_pieces(body))
+            else:
+                # Without drain(): a server that never reads must time out like one that never writes.
+                self._stdin.write(body + b"\n")
         if not exchange.is_request:
             exchange.settle()
         return exchange
+
+    @contextlib.contextmanager
+    def in_one_write(self) -> Iterator[None]:
+        """Around messages that are to arrive together."""
+        self._held = bytearray()
+        try:
+            yield
+        finally:
+            self._release()
+
+    async def _write_pieces(self, body: bytes) -> None:
+        async for piece in OneByOne(body + b"\n"):
+            self._stdin.write(piece)
+        self._release()
+
+    def _release(self) -> None:
+        held, self._held = self._held, None
+        self._stdin.write(held or b"")
 
     def abandon(self, exchange: Exchange) -> None:
         if exchange.failure == "timeout":

@@ -40,6 +40,11 @@ class Traffic:
         """Forget an attempt to reach a server that was not up yet."""
         self._held = {exchange: owner for exchange, owner in self._held.items() if owner is not conversation}
 
+    def withhold(self, exchange: Exchange) -> None:
+        """Whoever sent it judges it alone."""
+        if owner := self._held.pop(exchange, None):
+            owner.forget(exchange)
+
     def grew(self, weight: int) -> None:
         self._weight += weight
 

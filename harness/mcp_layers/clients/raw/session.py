@@ -36,6 +36,10 @@ def cheap_method(revision: str) -> str:
     return "server/discover" if revision == MODERN else "ping"
 
 
+def compact(message: Any) -> bytes:
+    return json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str).encode("utf-8", "backslashreplace")
+
+
 class Session(Client):
     def __init__(self, endpoint: Endpoint, revision: str, capabilities: dict[str, Any] | None = None) -> None:
         super().__init__(endpoint)
@@ -76,7 +80,9 @@ class Session(Client):
         head = {"jsonrpc": "2.0", "id": next(self._ids) if id is None else id, "method": method}
         return head if params is None else head | {"params": params}
 
-    def start(self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = True) -> Exchange:
+    def start(
+        self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = True, written: Callable[[Any], bytes] = compact
+    ) -> Exchange:
         """Send any JSON value, or bytes as they are, without waiting."""
         usual: dict[str, str] = {}
         if isinstance(method := as_object(message).get("method"), str):
@@ -84,8 +90,7 @@ class Session(Client):
             usual = modern.routing_headers(method, params) if self.revision == MODERN else {}
         self._last_used = time.monotonic()
         if not isinstance(message, bytes):
-            text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
-            message = text.encode("utf-8", "backslashreplace")
+            message = written(message)
         changes = dict(headers or {})
         usual = {name: value for name, value in usual.items() if name.lower() not in map(str.lower, changes)}
         return self.connection.start(message, {**usual, **changes}, legal)

@@ -1,0 +1,176 @@
+"""Finds out whether a condition is to blame for a doubt: by repeating it, and by making the same requests without it."""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mcp_layers.clients.base import LISTS
+from mcp_layers.clients.raw.session import Session
+from mcp_layers.engine.conditions.trial import Condition, Doubt, Step, Trial
+from mcp_layers.engine.conditions.working import Working
+from mcp_layers.engine.connect import diagnosis
+from mcp_layers.engine.probe import Probe
+from mcp_layers.model.problem import Blocked, NotApplicable, Problem
+
+Proof = Literal["shown", "not again", "by itself"]
+"""The condition brings it about; it did not happen again; or it also happens without the condition."""
+
+_REPEATS = 5
+_CONTROLS = 20
+"""Requests that must all go well alone, before a failure that comes and goes is put down to a condition."""
+_CONTROL_SECONDS = 2
+_LINGER_SECONDS = 0.3
+"""For a death or a stall that comes a moment after its cause."""
+
+
+@dataclass
+class Incident:
+    """A run of a condition that raised doubts."""
+
+    trial: Trial
+    diagnosis: Problem | None
+    """Why an answer was lost."""
+    proof: Proof = "not again"
+    after: Sequence[Step] = ()
+    """The steps that must come before it."""
+
+    @property
+    def doubt(self) -> Doubt:
+        return self.trial.doubts[0]
+
+    @property
+    def is_death(self) -> bool:
+        return bool(self.diagnosis and self.diagnosis.check == diagnosis.STAYS_UP)
+
+
+class Lab:
+    """Runs steps on one server. It keeps its own hold of the first client, so that no death is blamed behind its back."""
+
+    def __init__(self, server: Probe, requests: list[Working]) -> None:
+        self.server, self.requests = server, requests
+        self._client: Session | None = None
+        self._previous: Step | None = None
+
+    async def client(self) -> Session:
+        if not (self._client and self.server._run.sessions.is_live(self._client)):
+            self._client = await self.server.session()
+        return self._client
+
+    async def play(self, step: Step, confirming: Doubt | None = None, linger: float = 0) -> Incident | None:
+        """Raise NotApplicable."""
+        trial = Trial(self.server, await self.client(), step, self.requests, confirming)
+        return await self.examine(trial) if await trial.run(linger) else None
+
+    async def examine(self, trial: Trial) -> Incident:
+        doubt = trial.doubts[0]
+        if doubt.change != "lost":
+            return Incident(trial, None)
+        # The request is harmless alone, so later checks need not avoid it.
+        with self.server.experiment():
+            return Incident(trial, await diagnosis.examine(self.server._run, trial.client, doubt.made.exchange))
+
+    async def test(self, step: Step) -> Incident | None:
+        """Play a step, and look into any doubt. Raise NotApplicable."""
+        previous, self._previous = self._previous, step
+        if not (incident := await self.play(step)):
+            return None
+        self._previous = None
+        if await self.is_right_alone(incident):
+            return await self.repeat(incident)
+        return await self._on_new_servers(incident, [step, *filter(None, [previous])])
+
+    async def repeat(self, incident: Incident) -> Incident:
+        """For a doubt that went with the condition: take turns with and without it."""
+        doubt = incident.doubt
+        needed = 1 if doubt.made.exchange.failure == "timeout" or doubt.said else 2
+        for _ in range(_REPEATS):
+            with suppress(NotApplicable):
+                again = await self.play(incident.trial.step, doubt)
+                if again and again.is_death:
+                    return replace(again, proof="shown")
+                needed -= bool(again and any(one.change == doubt.change for one in again.trial.doubts))
+            if not await self.is_right_alone(incident, at_least=1 if needed else _CONTROLS):
+                return self.by_itself(incident)
+            if not needed:
+                return replace(incident, proof="shown")
+        return incident
+
+    async def _on_new_servers(self, incident: Incident, suspects: list[Step]) -> Incident:
+        """For a doubt that outlasts the condition. A quota or the clock would also stop a new server that is spared it."""
+        doubt = incident.doubt
+        if doubt.change == "differs" and doubt.made.request.method not in LISTS:
+            return self.by_itself(incident)
+        seconds = min(time.monotonic() - incident.trial.began, _CONTROL_SECONDS) + _LINGER_SECONDS
+        if not await self.renew():
+            return replace(incident, proof="shown" if doubt.made.exchange.failure else "not again")
+        if not await self.is_right_alone(incident, rounds=2, pause=seconds):
+            await self.renew()
+            return self.by_itself(incident)
+        for step in suspects:
+            await self.renew()
+            with suppress(NotApplicable):
+                if again := await self.play(step, doubt if step is suspects[0] else None, _LINGER_SECONDS):
+                    # Calls that build on each other need one round to get back in step.
+                    lasts = not await self.is_right_alone(again) and not await self.is_right_alone(again)
+                    if lasts or doubt.change == "lost":
+                        await self.renew()
+                        return replace(again, proof="shown")
+        return incident
+
+    def by_itself(self, incident: Incident) -> Incident:
+        incident.doubt.made.request.wavers.add(incident.doubt.change)
+        return replace(incident, proof="by itself")
+
+    async def is_right_alone(self, incident: Incident, *, rounds: int = 1, at_least: int = 1, pause: float = 0) -> bool:
+        """The control: the same requests one at a time, by the first client or a new one, as the doubted one was."""
+        if incident.is_death and not (self._client and self.server._run.sessions.is_live(self._client)):
+            return False
+        doubt, first = incident.doubt, incident.trial
+        requests = [made.request for made in first.made] or [first.request]
+        affordable = _CONTROL_SECONDS / max(sum(request.seconds for request in requests), 0.001)
+        rounds = max(rounds, min(math.ceil(at_least / max(requests.count(doubt.made.request), 1)), int(affordable)))
+
+        async def plainly(trial: Trial) -> None:
+            by = trial.client if doubt.made.session is first.client else await trial.another_client()
+            for request in requests * rounds:
+                await trial.ask(request, by)
+            await asyncio.sleep(pause)
+
+        assert self._client
+        if not self.server._run.sessions.is_live(self._client):
+            return False
+        step = Step(Condition(name="alone", words="alone", play=plainly), doubt.made.request)
+        try:
+            doubts = await Trial(self.server, self._client, step, self.requests).run()
+        except NotApplicable:
+            return False
+        return not any(one.change != "differs" or doubt.change == "differs" for one in doubts)
+
+    async def renew(self) -> bool:
+        """Get a new first client, of a new server if we start it. False if one that we did not start takes no client."""
+        server, old = self.server, self._client
+        assert old
+        if server.settings.launched:
+            await server.retire(old)
+            await server.restart()
+        else:
+            await server.close(old)
+            step = Step(Condition(name="connect", words="", play=_connect), self.requests[0])
+            trial = Trial(server, old, step, self.requests)
+            trial.afterwards = []
+            with suppress(NotApplicable):
+                if any(doubt.made.exchange.failure or doubt.said for doubt in await trial.run()):
+                    return False
+        try:
+            await self.client()
+        except Blocked:
+            return False
+        return True
+
+
+async def _connect(trial: Trial) -> None:
+    await trial.ask(by=await trial.another_client())

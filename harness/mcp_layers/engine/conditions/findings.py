@@ -1,0 +1,88 @@
+"""Puts an incident into words: the condition, what changed, and both exchanges."""
+
+import re
+from collections.abc import Iterator
+
+from mcp_layers.clients.base import LISTS
+from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.conditions.experiments import Incident
+from mcp_layers.engine.conditions.trial import Doubt
+from mcp_layers.engine.connect.diagnosis import how_it_ended, named, with_log
+from mcp_layers.model.problem import Problem, clip
+from mcp_layers.model.settings import Severity
+from mcp_layers.runtime.log import error_line
+
+_MOST_SHOWN = 3
+# Words decide only between a warning and a note, where no experiment has decided.
+_BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
+
+
+def problems(incident: Incident) -> Iterator[tuple[Doubt, Problem]]:
+    """One for each doubt of the gravest kind. A result that changes by itself gives none."""
+    change = incident.doubt.change
+    if incident.proof == "shown" or change != "differs":
+        yield from ((doubt, _problem(incident, doubt)) for doubt in incident.trial.doubts if doubt.change == change)
+
+
+def _problem(incident: Incident, doubt: Doubt) -> Problem:
+    trial, request, exchange = incident.trial, doubt.made.request, doubt.made.exchange
+    unproved = {"shown": "", "not again": ". It did not happen again", "by itself": ". That also happens without this condition"}
+    cause = incident.diagnosis
+    expected, actual = request.reply(request.control).shown, request.reply(exchange).shown
+    if cause:
+        actual = cause.actual
+    elif doubt.change == "fails":
+        actual = with_log(exchange.summary if doubt.said or exchange.error else actual, error_line(exchange.log))
+    elif request.method in LISTS:
+        alone, now = (set(request.reply(one).text.splitlines()) for one in (request.control, exchange))
+        expected, actual = (clip(" ".join(sorted(only))) or "no such entry" for only in (alone - now, now - alone))
+    beside = [made.exchange for made in trial.made if made.session is not doubt.made.session and not made.afterwards]
+    proof = evidence(*dict.fromkeys([request.control, *[*beside, *trial.shown][-_MOST_SHOWN:]]), exchange)
+    if exchange in trial.shown:
+        proof = evidence(*dict.fromkeys(trial.shown[-_MOST_SHOWN:]))
+    hints = [trial.step.condition.hint, cause.hint if cause and "stderr" in cause.hint else ""]
+    return Problem(
+        subject=trial.subject,
+        message=f"{trial.words}, {_what_happens(incident, doubt)}{unproved[incident.proof]}",
+        severity=_severity(incident, doubt),
+        expected="" if doubt.said else f"as alone: {expected}",
+        actual=actual,
+        hint=" ".join(filter(None, hints)),
+        evidence=proof.model_copy(update={"log": cause.evidence.log}) if cause else proof,
+        whole_log=cause.whole_log if cause else "",
+    )
+
+
+def _what_happens(incident: Incident, doubt: Doubt) -> str:
+    made = doubt.made
+    if incident.is_death:
+        return f"the server {how_it_ended(incident.trial.client.server.status or 0)}"
+    if doubt.said:
+        return doubt.said
+    if incident.diagnosis:
+        return incident.diagnosis.message
+    if incident.trial.whose(made):
+        return f"{named(made.exchange)} gets the result of another call"
+    what = "fails" if doubt.change == "fails" else "gives another result"
+    return f"{named(made.exchange)} {what}{' even alone afterwards' if made.afterwards else ', although it is right alone'}"
+
+
+def _severity(incident: Incident, doubt: Doubt) -> Severity | None:
+    """None leaves it to the rule."""
+    trial, request = incident.trial, doubt.made.request
+    reply = request.reply(doubt.made.exchange)
+    if incident.is_death:
+        return None
+    if incident.proof != "shown":
+        return "note" if incident.proof == "by itself" or _BUSY.search(reply.text[:600]) else "warning"
+    if doubt.change == "differs" and not trial.whose(doubt.made):
+        # One error in the place of another may be a limit, and a tool may well tell how many clients or calls there are.
+        promised = request.declared or request.method in LISTS or not (trial.others or trial.step.condition.overlaps)
+        if reply.is_error or not promised:
+            return "warning"
+    return trial.step.condition.severity
+
+
+def problem(incident: Incident) -> Problem | None:
+    """That of the gravest doubt."""
+    return next((found for _, found in problems(incident)), None)
