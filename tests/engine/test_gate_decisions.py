@@ -1,0 +1,157 @@
+"""Which calls the gate permits, without a server."""
+
+import asyncio
+
+import pytest
+from mcp_layers.engine.gate import NO_SUCH, CallGate
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem
+from mcp_layers.model.settings import Step, Target
+
+HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
+PAY = {"tool": "pay", "arguments": {"sum": 1}}
+
+
+def gate_for(annotations=None, schema=None, **settings):
+    target = Target.model_validate({"command": ["server"], **settings})
+    gate = CallGate(lambda: target, {})
+    gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, newest=True)
+    return gate
+
+
+def admits(gate, method="tools/call", **params):
+    try:
+        gate.admit(method, params)
+    except NotApplicable as refusal:
+        assert params["name"] in str(refusal)
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("annotations", "settings", "permitted"),
+    [
+        (HARMLESS, {}, True),
+        (None, {}, False),
+        ({"readOnlyHint": True}, {}, False),
+        ({"openWorldHint": False}, {}, False),
+        ({"readOnlyHint": "true", "openWorldHint": 0}, {}, False),
+        (None, {"allow": ["p*"]}, True),
+        (None, {"allow": ["other"]}, False),
+        (HARMLESS, {"allow": ["*"], "deny": ["p*"]}, False),
+        (HARMLESS, {"deny": ["Pay"]}, False),
+        (HARMLESS, {"deny": ["refund"]}, True),
+    ],
+)
+def test_arguments_are_invented_only_for_a_harmless_or_allowed_tool(annotations, settings, permitted):
+    assert gate_for(annotations, **settings).permits("pay", {"sum": 2}) is permitted
+
+
+def test_a_tool_that_is_not_listed_is_never_called():
+    assert not gate_for(allow=["*"], calls=[{"tool": "other"}]).permits("other", {})
+
+
+@pytest.mark.parametrize(
+    ("annotations", "once", "repeated"),
+    [
+        (None, {}, True),
+        (None, {"once": True}, False),
+        ({"destructiveHint": True}, {}, False),
+        ({"destructiveHint": True}, {"once": False}, True),
+        ({"destructiveHint": True, "readOnlyHint": True}, {}, True),
+    ],
+)
+def test_which_declared_calls_are_repeated(annotations, once, repeated):
+    gate = gate_for(annotations, calls=[PAY | once])
+    assert (list(gate.repeatable()), gate.changes_something("pay")) == (["pay"] * repeated, not repeated)
+    assert not gate.changes_something("other")
+    assert not gate.permits("pay", {"sum": 2})
+
+
+def test_once_outranks_allow_and_a_twin():
+    gate = gate_for(allow=["pay"], calls=[PAY, PAY | {"once": True}])
+    assert (gate.permits("pay", {"sum": 1}), gate.permits("pay", {"sum": 2})) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("more", "arguments", "permitted"),
+    [
+        ({}, {"sum": 1, "to": {"bank": "a"}, "late": False}, False),
+        ({}, {"sum": 1, "to": {}}, False),
+        ({}, {"sum": 1, "to": {}, "unlisted": 1}, False),
+        ({}, {"sum": 1, "to": {}, "late": True}, True),
+        ({}, {"sum": 1, "to": {"bank": "b"}}, True),
+        ({}, {"sum": 1, "to": "a"}, True),
+        ({"additionalProperties": True}, {"sum": 1, "to": {}, "unlisted": 1}, True),
+        ({"additionalProperties": True}, {"sum": 1, "to": {}, "late": False}, False),
+    ],
+)
+def test_once_covers_the_arguments_that_mean_the_same(more, arguments, permitted):
+    schema = {"properties": {"sum": {}, "late": {"default": False}, "to": {"properties": {"bank": {"default": "a"}}}}} | more
+    gate = gate_for(None, schema, allow=["pay"], calls=[{"tool": "pay", "arguments": {"sum": 1, "to": {}}, "once": True}])
+    assert gate.permits("pay", arguments) is permitted
+
+
+def test_a_failed_call_is_not_repeated():
+    gate = gate_for(calls=[PAY])
+    gate.failed.add("pay")
+    assert (gate.repeatable(), gate.permits("pay", {"sum": 1})) == ({}, False)
+
+
+def test_a_scenario_permits_what_it_names():
+    gate = gate_for(deny=["pay"])
+    assert gate.permits("pay", {"sum": 2}, [Step(tool="pay")])
+    assert gate.permits("pay", {"sum": 1}, [Step(**PAY)])
+    assert not gate.permits("pay", {"sum": 2}, [Step(**PAY), Step(tool="other")])
+
+
+def test_the_newest_revision_has_the_last_word():
+    gate = gate_for(HARMLESS)
+    gate.learn({"pay": {}, "old": {"annotations": HARMLESS}}, newest=False)
+    assert gate.may_invent("pay") and gate.may_invent("old")
+    gate.learn({"pay": {}}, newest=True)
+    assert not gate.may_invent("pay") and gate.may_invent("old")
+
+
+def test_admission():
+    gate = gate_for(calls=[PAY])
+    assert admits(gate, name="pay", arguments={"sum": 1})
+    assert not admits(gate, name="pay")
+    assert admits(gate, "prompts/get", name="pay")
+    assert admits(gate, name=f"{NO_SUCH}_tool")
+    gate.learn({f"{NO_SUCH}_tool": {}}, newest=True)
+    assert not admits(gate, name=f"{NO_SUCH}_tool")
+
+
+def test_the_users_turn_nests_and_ends():
+    gate = gate_for()
+    with gate.for_the_user():
+        with gate.for_the_user():
+            pass
+        assert admits(gate, name="pay")
+    assert not admits(gate, name="pay")
+
+
+@pytest.mark.parametrize(("once", "outcomes"), [(True, [1, 1]), (False, [1, 2])])
+def test_a_retried_item_sends_its_call_again_unless_it_is_once(once, outcomes):
+    gate, sent = gate_for(calls=[PAY | {"once": once}]), []
+
+    async def send():
+        sent.append(admits(gate, name="pay"))
+        return sum(sent)
+
+    assert [asyncio.run(gate.declared("pay", send)) for _ in range(2)] == outcomes
+    assert not gate.failed
+
+
+@pytest.mark.parametrize(("error", "again"), [(Found(Problem()), Found), (KeyError(), Blocked)])
+def test_a_once_call_that_went_wrong_is_not_sent_again(error, again):
+    gate, sent = gate_for(calls=[PAY | {"once": True}]), []
+
+    async def send():
+        sent.append(1)
+        raise error
+
+    for raised in (type(error), again):
+        with pytest.raises(raised):
+            asyncio.run(gate.declared("pay", send))
+    assert (sent, gate.failed) == ([1], {"pay"})
