@@ -211,18 +211,19 @@ def test_the_words_of_a_rate_limit_give_only_a_warning():
     assert "verified" not in judged.facts.tools
 
 
-def test_an_error_that_every_request_gets_is_not_the_declared_one():
+@pytest.mark.parametrize(("words", "expected"), [("请稍后再试", {"error": True}), ("Rate limit exceeded", {"equals": 3})])
+def test_an_error_that_every_request_gets_is_not_the_tools(words, expected):
     class Limited(Fake):
         spent = False
 
         def tools_call(self, params, client):
             self.spent = True
-            raise Refusal(-32000, "请稍后再试")
+            raise Refusal(-32000, words)
 
         def tools_list(self, params, client):
             return self.tools_call(params, client) if self.spent else super().tools_list(params, client)
 
-    judged = judge(Limited, "calls.declared", calls=[call(error=True)])
+    judged = judge(Limited, "calls.declared", calls=[call(**expected)])
     judged.fails("calls.reached", "tools/list now gets too")
     assert (judged.verdict, judged.facts.tools.get("verified")) == ("error", None)
 

@@ -123,6 +123,10 @@ async def _judge(
         return problem
     asked = named(exchange).removeprefix("tools/call ")
     mismatch = unmet(expectation, reply)
+    # A call that has broken the server looks the same, so it keeps the blame unless the words agree with the control.
+    is_suspect = not mismatch or _TURNED_AWAY_PROSE.search(reply.text[:600])
+    if is_suspect and (problem := await refused_like_any_request(server, exchange, subject)):
+        return problem
     actual = mismatch.actual if mismatch else reply.shown
     wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
     if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
@@ -131,7 +135,7 @@ async def _judge(
     elif exchange.code == -32601:
         message, hint = f"{asked} fails, because the server does not handle {exchange.method}", ""
     elif mismatch is None:
-        return await refused_like_any_request(server, exchange, subject)
+        return None
     elif mismatch.disagrees:
         message = f"the text and the structured content of {asked} disagree about the declared value"
         hint = "A model reads the text, and a program the structured content. Make both from the same value."
