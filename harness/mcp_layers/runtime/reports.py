@@ -1,6 +1,7 @@
 """Gathers the JUnit XML of a unit run, and tells it from what earlier runs left."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from mcp_layers.runtime.backend import XML_LIMIT, Unavailable, UnitRun
@@ -9,9 +10,15 @@ from mcp_layers.runtime.steps import Finished
 
 
 def xml_files(patterns: list[str], folder: Path) -> list[Path]:
-    """A folder stands for the XML in it."""
+    """A folder stands for the XML in it. Our own report of another job holds no unit tests."""
     found = (file for path in matching(patterns, folder) for file in (path.glob("*.xml") if path.is_dir() else [path]))
-    return sorted(set(found))
+    return sorted(file for file in set(found) if not _is_ours(file))
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'<testsuites name="mcp-layers"' in file.read(200)
+    return False
 
 
 async def gather(command: str, patterns: list[str], folder: Path, run: Callable[[], Awaitable[Finished]] | None) -> UnitRun:

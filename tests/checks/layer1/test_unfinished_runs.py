@@ -101,3 +101,17 @@ def test_what_other_runners_wrote(tmp_path, run, status, expected):
     judged = judge(tmp_path, {"command": ["{python}", "-c", f"{REPLAY}; exit({status})"], "junit": "out"})
     assert_found(judged, expected)
     assert not any(map(acceptable, judged.of("unit.runner-succeeds")))
+
+
+@pytest.mark.parametrize("runner", [["pytest", "-qq"], ["unittest"]])
+@pytest.mark.parametrize(("first", "found"), [("os._exit(0)", {"unit.runner-succeeds": "no summary"}), ("pass", {})])
+def test_a_quiet_runner_that_exits_in_its_first_test(tmp_path, runner, first, found):
+    write(tmp_path, {"test_it.py": f"import os, unittest\nclass TestIt(unittest.TestCase):\n    def test_a(self): {first}"})
+    unit = given(PYTEST, *runner[1:]) if "pytest" in runner else {"command": ["{python}", "-m", *runner]}
+    assert_found(judge(tmp_path, unit), found)
+
+
+def test_our_own_report_is_not_taken_for_unit_tests(tmp_path):
+    xml = '<testsuites name="mcp-layers"><testsuite><testcase name="ping.answered"/></testsuite></testsuites>'
+    write(tmp_path, {"out/layer2.xml": xml})
+    assert_found(judge(tmp_path, {"junit": "out"}), {"unit.report-readable": "missing"})

@@ -3,6 +3,7 @@
 import re
 
 from mcp_layers.checks.layer1.junit import Case
+from mcp_layers.checks.layer1.missing_plugin import is_pytest
 from mcp_layers.runtime.backend import UnitRun
 from mcp_layers.runtime.log import last_line, telling_line
 
@@ -21,6 +22,8 @@ _PYTEST_ENDED = re.compile(r" in \d+\.\d+s")
 _PYTEST_HAD_ENOUGH = re.compile(r"(?m)^!+ (stopping after \d+ failures) !+$")
 _PYTEST_PLANNED = re.compile(r"(?m)\bcollected (?:.* / )?(\d+) (?:items?|selected) *$")
 _AMID_PROGRESS = re.compile(r"(?:\A|\n)[.sxXFE]+\Z")
+_UNITTEST = re.compile(r"^\S+ (?:run python\S* |run )?-m unittest(?: |$)")
+_UNITTEST_ENDED = re.compile(r"\bRan \d+ tests? in ")
 _FAIL_FAST = re.compile(r"(?<!\S)(?:--bail(?![= ](?:0|false))|--?fail-?fast|-D\S*skipAfterFailureCount=[1-9])\S*")
 _FILE_COUNTS = re.compile(r"(?m)^ *Test (?:Suites:|Files) +(.*?)(?:\d+ of (\d+) total|\((\d+)\))$")
 
@@ -36,6 +39,8 @@ def sign(unit: UnitRun, cases: list[Case]) -> str:
         return found[1]
     if (_PYTEST_BEGAN.search(log) and not _PYTEST_ENDED.search(log)) or _AMID_PROGRESS.search(log):
         return telling_line(log) if unit.status else last_line(log)
+    if not (unit.status or cases) and _lacks_its_summary(unit):
+        return "it printed no summary"
     for counts in _FILE_COUNTS.finditer(log):
         if sum(map(int, re.findall(r"\d+", counts[1]))) < int(counts[2] or counts[3]):
             return " ".join(counts[0].split())
@@ -44,3 +49,10 @@ def sign(unit: UnitRun, cases: list[Case]) -> str:
     if (failed or unit.status) and (flag := _FAIL_FAST.search(unit.command)):
         return f"{flag[0]} ends the run at a failure"
     return ""
+
+
+def _lacks_its_summary(unit: UnitRun) -> bool:
+    """A quiet runner whose first test ends the process prints nothing at all. A plugin or -qq can drop pytest's summary."""
+    if is_pytest(unit.command) and "no:terminal" not in unit.command:
+        return not unit.log.strip()
+    return bool(_UNITTEST.search(unit.command)) and not _UNITTEST_ENDED.search(unit.log)

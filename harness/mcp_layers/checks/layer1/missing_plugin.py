@@ -22,6 +22,11 @@ _HINT = (
 )
 
 
+def is_pytest(command: str) -> bool:
+    """Itself, and not a shell that starts it."""
+    return bool(_PYTEST.search(_QUOTED.sub("", command)))
+
+
 def is_layer_test(case: Case) -> bool:
     return bool(_NO_FIXTURE.search(case.trace))
 
@@ -46,5 +51,4 @@ def without_layer_tests(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list
 
 def _status_is_from_tests_alone(unit: UnitRun) -> bool:
     # Behind a shell or a task runner, the status may hide a later step that failed, or that never ran.
-    is_pytest = bool(_PYTEST.search(_QUOTED.sub("", unit.command)))
-    return is_pytest and unit.status == _TESTS_FAILED and not _OTHER_CAUSE.search(unit.log)
+    return is_pytest(unit.command) and unit.status == _TESTS_FAILED and not _OTHER_CAUSE.search(unit.log)
