@@ -5,15 +5,15 @@ import asyncio
 import pytest
 from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem
-from mcp_layers.model.settings import Step, Target
+from mcp_layers.model.settings import RunOptions, Step, Target
 
 HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
 PAY = {"tool": "pay", "arguments": {"sum": 1}}
 
 
-def gate_for(annotations=None, schema=None, **settings):
+def gate_for(annotations=None, schema=None, options=None, **settings):
     target = Target.model_validate({"command": ["server"], **settings})
-    gate = CallGate(lambda: target, {})
+    gate = CallGate(lambda: target, RunOptions(folder=".", **options or {}), {})
     gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, newest=True)
     return gate
 
@@ -37,6 +37,10 @@ def admits(gate, method="tools/call", **params):
         ({"readOnlyHint": "true", "openWorldHint": 0}, {}, False),
         (None, {"allow": ["p*"]}, True),
         (None, {"allow": ["other"]}, False),
+        (None, {"options": {"allow": ["pay"]}}, True),
+        ({"readOnlyHint": True}, {"allow_read_only": True}, True),
+        ({"readOnlyHint": True}, {"options": {"allow_read_only": True}}, True),
+        (None, {"allow_read_only": True}, False),
         (HARMLESS, {"allow": ["*"], "deny": ["p*"]}, False),
         (HARMLESS, {"deny": ["Pay"]}, False),
         (HARMLESS, {"deny": ["refund"]}, True),
@@ -44,6 +48,13 @@ def admits(gate, method="tools/call", **params):
 )
 def test_arguments_are_invented_only_for_a_harmless_or_allowed_tool(annotations, settings, permitted):
     assert gate_for(annotations, **settings).permits("pay", {"sum": 2}) is permitted
+
+
+def test_only_a_reader_that_keeps_to_its_server_is_fed_other_results():
+    assert gate_for({"readOnlyHint": True}, allow=["pay"]).may_feed("pay")
+    assert not gate_for({"readOnlyHint": True}).may_feed("pay")
+    assert not gate_for({"readOnlyHint": True, "openWorldHint": True}, allow=["pay"]).may_feed("pay")
+    assert not gate_for(allow=["pay"]).may_feed("pay")
 
 
 def test_a_tool_that_is_not_listed_is_never_called():
