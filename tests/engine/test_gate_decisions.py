@@ -1,6 +1,7 @@
 """Which calls the gate permits, without a server."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from mcp_layers.engine.gate import NO_SUCH, CallGate
@@ -13,7 +14,7 @@ PAY = {"tool": "pay", "arguments": {"sum": 1}}
 
 def gate_for(annotations=None, schema=None, options=None, **settings):
     target = Target.model_validate({"command": ["server"], **settings})
-    gate = CallGate(lambda: target, RunOptions(folder=".", **options or {}), {})
+    gate = CallGate(lambda: target, RunOptions(folder=Path(), **options or {}), {})
     gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, newest=True)
     return gate
 
