@@ -147,7 +147,7 @@ def test_the_users_turn_nests_and_ends():
 def test_a_retried_item_sends_its_call_again_unless_it_is_once(once, outcomes):
     gate, sent = gate_for(calls=[PAY | {"once": once}]), []
 
-    async def send():
+    async def send(*_):
         sent.append(admits(gate, name="pay"))
         return sum(sent)
 
@@ -159,7 +159,7 @@ def test_a_retried_item_sends_its_call_again_unless_it_is_once(once, outcomes):
 def test_a_once_call_that_went_wrong_is_not_sent_again(error, again):
     gate, sent = gate_for(calls=[PAY | {"once": True}]), []
 
-    async def send():
+    async def send(*_):
         sent.append(1)
         raise error
 
