@@ -6,7 +6,7 @@ ifeq ($(CI),true)
 export SAMPLES_OPTIONAL = false
 endif
 
-.PHONY: verify test lint demo interop bench docs
+.PHONY: verify test test-lowest lint demo interop bench docs
 
 verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS)
@@ -14,6 +14,13 @@ verify: .venv/installed
 test: .venv/installed .venv-adapters/installed
 	.venv/bin/pytest tests -q -n $(JOBS) --dist worksteal
 	.venv-adapters/bin/pytest tests -q -n $(JOBS) --dist worksteal -m stack
+
+# On the oldest libraries that pyproject.toml allows. It needs uv.
+test-lowest:
+	uv venv -q --clear -p $(PYTHON) .venv-lowest
+	uv pip install -q --compile-bytecode -p .venv-lowest --resolution lowest-direct -e '.[adapters]'
+	uv pip install -q -p .venv-lowest --group dev
+	.venv-lowest/bin/pytest tests -q -n $(JOBS) --dist worksteal
 
 lint: .venv/installed
 	.venv/bin/ruff check .

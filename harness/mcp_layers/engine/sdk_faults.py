@@ -62,6 +62,7 @@ async def call_fault(
         return None
     else:
         message = f"{client.title} refuses the result of {name}"
+        message += ", whose text has half a character: a lone surrogate" * (exchange.response.fault == "lone-surrogate")
     return Problem(
         check=CALLS, subject=client.about(name), message=message, actual=complaint(attempt), evidence=evidence_of(attempt)
     )

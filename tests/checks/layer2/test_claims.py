@@ -189,3 +189,13 @@ def test_a_stream_with_event_ids_can_be_resumed(replays):
     judged = judge(Resumes, "http.stream-resumes", "jsonrpc.id-echoed")
     judged.passes("jsonrpc.id-echoed")
     judged.passes("http.stream-resumes") if replays else judged.fails("http.stream-resumes", "never gets the response")
+
+
+def test_a_client_that_refuses_half_a_character_is_said_to():
+    class Cuts(Fake):
+        transport = "http"
+
+        def run_echo(self, words):
+            return text("sunny \ud83c")
+
+    judge(Cuts, "client.calls", calls=[ECHO], timeout=2).fails("client.calls", "lone surrogate")
