@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 import sys
 import time
@@ -12,7 +11,7 @@ import pytest
 from mcp_layers.config import flags
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.model.settings import Target
-from support.browser import chromium_that, free_redirect_uri
+from support.browser import free_redirect_uri
 from support.inside import judge
 from support.issuer import Issuer, Protected, WithPage, hosted, refusal, varied
 from support.web import Reply
@@ -46,10 +45,21 @@ def logged_in(logins):
         yield server, issuer, address
 
 
-@pytest.mark.skipif(not shutil.which("chromium") or sys.platform == "win32", reason="needs chromium")
-def test_a_person_signs_in_once_and_later_runs_need_nobody(project, logins, tmp_path_factory):
+def test_a_person_signs_in_once_and_later_runs_need_nobody(project, logins):
     issuer = WithPage()
-    browser = chromium_that('page.click("button")', tmp_path_factory.mktemp("browser"))
+    # tests/interop has a real browser. This one first calls back with a forged code.
+    browser = project.write(
+        "browser",
+        f"""\
+        #!{sys.executable}
+        import contextlib, sys, urllib.parse, urllib.request
+        visit = urllib.request.build_opener(urllib.request.ProxyHandler(dict())).open
+        with contextlib.suppress(OSError):
+            visit(dict(urllib.parse.parse_qsl(sys.argv[1]))["redirect_uri"] + "?code=forged&state=guessed")
+        visit(sys.argv[1], b"")
+        """,
+    )
+    browser.chmod(0o700)
     with hosted(varied(Protected, issuer=issuer)()) as address:
         project.write(
             "mcp-layers.toml", f'[targets.shop]\nurl = "{address}/mcp"\noauth.redirect_uri = "{(back := free_redirect_uri())}"'

@@ -31,5 +31,5 @@ def run(arguments: argparse.Namespace) -> int:
     }
     words = [f"--mcp-{name}={value}" for name, value in given.items() if value]
     words += [f"--mcp-header={header}" for header in arguments.header or ()]
-    words += ["--mcp-serve=1", "--mcp-login", "--mcp-oauth", "-q", "-s", "-n0"]
+    words += ["--mcp-serve=1", "--mcp-login", "--mcp-oauth", "-q", "-s", "--tb=short", "-n0"]
     return run_pytest(words, arguments.config, needs_file=not (arguments.url or arguments.command))

@@ -41,6 +41,8 @@ class Http:
     """Why a 429 was not waited out."""
     logs_in: bool = False
     """It has the login's token, or would if there were one. A 401 then renews that."""
+    outlived: bool = False
+    """The server has tied the session to a token that has been renewed since, and so has not looked at this request."""
     untrusted: bool = False
     """The server's certificate is not from an authority that this machine trusts."""
 

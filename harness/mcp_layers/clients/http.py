@@ -17,6 +17,7 @@ from mcp_layers.clients.exchange import Exchange, Failure, Http
 from mcp_layers.clients.frames import parse
 from mcp_layers.clients.pieces import OneByOne, Pieces
 from mcp_layers.clients.traffic import Conversation
+from mcp_layers.model.revisions import MODERN
 
 SESSION_ID = "Mcp-Session-Id"
 _EVENTS_KEPT = 5
@@ -53,6 +54,10 @@ def changed(headers: Mapping[str, str], changes: HeaderChanges) -> dict[str, str
     replaced = {name.lower() for name in changes}
     kept = {name: value for name, value in headers.items() if name.lower() not in replaced}
     return kept | {name: value for name, value in changes.items() if value is not None}
+
+
+def _header(headers: Mapping[str, str], name: str) -> str:
+    return next((value for given, value in headers.items() if given.lower() == name.lower()), "")
 
 
 @cache
@@ -94,6 +99,10 @@ class Renewing(Mapping[str, str]):
     @abstractmethod
     async def send(self, exchange: Exchange, headers: Mapping[str, str], request: Request) -> httpx2.Response: ...
 
+    @abstractmethod
+    async def renewed(self, refused: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The headers to use from now on, for a client that sends its own requests. `refused` are any that got 401."""
+
     def __getitem__(self, name: str) -> str:
         return self.headers[name]
 
@@ -120,6 +129,8 @@ class WebConnection(Connection):
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
         )
         self._first: Exchange | None = None
+        self._served_with: str | None = None
+        """The token of the last request that succeeded."""
         self._transfers: dict[Exchange, asyncio.Task[None]] = {}
 
     def with_credentials(self, url: str, headers: HeaderChanges) -> dict[str, str]:
@@ -183,12 +194,35 @@ class WebConnection(Connection):
         async with self.stream(exchange, http.method, http.url, http.headers, exchange.body) as response:
             response.headers.encoding = "latin-1"
             http.status, http.reply_headers = response.status_code, dict(response.headers)
+            self._note_token(exchange, http)
             self.answered(exchange, http)
             http.answered.set()
             if http.is_stream:
                 await self.read_events(exchange, response)
             else:
                 await self._read_body(exchange, http, response)
+
+    def _note_token(self, exchange: Exchange, http: Http) -> None:
+        """FastMCP, for one, ties a session to its token if that names no user. A client then has to open another."""
+        if not http.logs_in or exchange.revision == MODERN:
+            return
+        traffic, token, session = (
+            self.conversation.traffic,
+            _header(http.headers, "Authorization"),
+            _header(http.headers, SESSION_ID),
+        )
+        if http.ok:
+            self._served_with = token
+            traffic.served_with |= {session: token} if session else {}
+        elif http.status == 404 and traffic.served_with.get(session, self._served_with) not in (None, token):
+            http.outlived = True
+            traffic.outlived.add(round(exchange.started, 6))
+
+    @property
+    def is_outlived(self) -> bool:
+        """Whether the token has changed, on a server that is known to end sessions for that."""
+        is_known = bool(self.conversation.traffic.outlived)
+        return is_known and self._served_with not in (None, _header(self.credentials, "Authorization"))
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -261,4 +295,5 @@ class WebConnection(Connection):
 
 def has_expired(exchange: Exchange) -> bool:
     """The server has ended the session, and has not looked at this request."""
-    return exchange.status == 404 and exchange.http is not None and SESSION_ID.lower() in map(str.lower, exchange.http.headers)
+    http = exchange.http
+    return http is not None and http.status == 404 and (http.outlived or SESSION_ID.lower() in map(str.lower, http.headers))

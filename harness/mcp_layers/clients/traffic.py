@@ -26,6 +26,10 @@ class Traffic:
         self.when_full: Callable[[], object] = self.take
         self.taps: list[Callable[[Exchange], None]] = []
         """Each is told of every new exchange, at the moment that it is sent."""
+        self.served_with: dict[str, str] = {}
+        """For each session id, the token of its last request that succeeded."""
+        self.outlived: set[float] = set()
+        """When each request was sent whose session had outlived its token. A record of it has the same `started`."""
         self._held: dict[Exchange, Conversation] = {}
         self._weight = 0
 

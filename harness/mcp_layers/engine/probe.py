@@ -85,8 +85,9 @@ class Probe(TargetView):
         session = await self.session()
         idle = session.idle
         exchange = await session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
-        if exchange.status == 404 and self.revision != MODERN and idle > diagnosis.IDLE_SECONDS and not self._own:
-            # A server may end an idle session.
+        may_end = idle > diagnosis.IDLE_SECONDS or (exchange.http and exchange.http.outlived)
+        if exchange.status == 404 and self.revision != MODERN and may_end and not self._own:
+            # A server may end a session that is idle, or whose token has been renewed.
             await run.sessions.discard(session)
             return await self.attempt(method, params, id=id, headers=headers, timeout=timeout, may_time_out=may_time_out)
         if exchange.failure == "timeout" and may_time_out and session.server.status is None:

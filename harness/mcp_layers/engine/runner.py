@@ -58,11 +58,13 @@ class Runner:
         self._latest: Exchange | None = None
         self._fault: Problem | None = None
         """What has ended the running item, or what it has found that an earlier item has reported."""
+        self._cut_short = False
+        """The running item has lost a session to a new token, which is no fault, and so has not got its answer."""
         run.report = self._report_on_the_way
         run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
 
     def begin(self, item: Item) -> None:
-        self._item, self._latest, self._fault = item, None, None
+        self._item, self._latest, self._fault, self._cut_short = item, None, None, False
         self.run.traffic.item = item.id
         # So that an item which is tried again fails again.
         self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
@@ -133,6 +135,8 @@ class Runner:
         began = time.monotonic()
         outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
         best = min(outcomes, key=lambda ending: ("blocked", "passed", "skipped").index(ending[0]))
+        if self._cut_short:
+            best = "skipped", "its session ended when the token was renewed"
         if is_declared and best[0] == "skipped" and not self.run.facts.unavailable:
             best = self._never_judged(planned, best[1])
         elif best[0] == "passed" and self._fault:
@@ -228,6 +232,9 @@ class Runner:
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
         """The one way out for a problem. Return its finding, which an earlier item may have made."""
+        if self._rests_on_an_outlived_session(problem):
+            self._cut_short = True
+            return None
         problem = self._unless_logged_out(self._unless_rate_limited(problem))
         broken = RULES[problem.check or check]
         self.run.broken_rules.add(broken.id)
@@ -268,6 +275,11 @@ class Runner:
         if last and rests_on_it and problem.check != diagnosis.RATE_LIMIT:
             return diagnosis.rate_limited(last) or problem
         return problem
+
+    def _rests_on_an_outlived_session(self, problem: Problem) -> bool:
+        if shown := problem.evidence.exchanges:
+            return any(record.started in self.run.traffic.outlived for record in shown)
+        return bool(self._latest and self._latest.http and self._latest.http.outlived)
 
     def _unless_logged_out(self, problem: Problem) -> Problem:
         """Once a token cannot be renewed, a 401 says nothing about what a rule has asked."""

@@ -53,6 +53,8 @@ class Watchers:
             return False
         if exchange.conversation.client == "witness":
             return False  # We have those messages only as the SDK has parsed them.
+        if exchange.http and exchange.http.outlived:
+            return False
         revisions = rule.revisions or ALL
         if exchange.revision in self._run.sessions.spoken:
             return exchange.revision in revisions

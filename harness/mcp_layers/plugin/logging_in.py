@@ -1,6 +1,8 @@
 """`mcp-layers login`: once the target is up, a person signs in, and the server is asked whether it takes the token."""
 
 import sys
+from collections.abc import Generator
+from typing import Any
 
 import pytest
 
@@ -15,13 +17,24 @@ from mcp_layers.report.text import lines
 
 
 class LoggingIn(Serving):
+    _failed = False
+
     def use(self, execution: Execution) -> None:
         run = execution.target.run
         if problem := execution.loop.call(_log_in(run)):
             parts = {"": problem.message, "expected: ": problem.expected, "actual: ": problem.actual, "hint: ": problem.hint}
             told = run.redactor.text("\n".join(label + text for label, text in parts.items() if text))
             print(*lines(f"{run.name} is not logged in: {told}"), sep="\n", file=sys.stderr, flush=True)
-            pytest.exit("", returncode=1)
+            self._failed = True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
+        """A login is no test, so it gets no dot."""
+        return (yield)[0], "", ""
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._failed:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 async def _log_in(run: TargetRun) -> Problem | None:

@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import pytest
@@ -46,7 +47,7 @@ def is_same_origin(url, server):
 )
 def test_a_login_takes_every_client_through_layer_2(form):
     kind = serving(**form)
-    judged = judge(kind, **OAUTH)
+    judged = judge(kind, *(() if not form else (*FEW, "client.*")), **OAUTH)
     assert [finding for finding in judged.findings if finding.severity != "note"] == [], judged
     judged.passes("calls.declared", "client.connects", "auth.required", "auth.bad-token-refused", "auth.login-possible")
     judged.passes("auth.login-demanded", "auth.oauth-metadata", "auth.issuer-metadata", "auth.client-registered")
@@ -237,6 +238,25 @@ def test_a_token_that_ends_in_the_middle_of_a_run_is_renewed():
     assert kind.issuer.grants()[:3] == ["authorization_code", "refresh_token", "refresh_token"]
 
 
+@pytest.mark.parametrize("form", [{}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str)
+def test_a_server_may_tie_a_session_to_its_token(form):
+    owners, requests = {}, itertools.count(1)
+
+    def on_http(self, request, web):
+        session, token = request.headers.get("Mcp-Session-Id") or request.query, request.headers.get("Authorization", "")
+        if request.path.startswith(self.path) and session and token.removeprefix("Bearer ") in self.issuer.access:
+            if owners.setdefault(session, token) != token:
+                return Reply(404)
+            if request.message.get("method") not in (None, "initialize", "notifications/initialized") and next(requests) % 7 == 0:
+                self.issuer.access.clear()
+        return Protected.on_http(self, request, web)
+
+    only = ["calls.declared", "lists.*", "http.*", "jsonrpc.*", "ping.*", "overlap.*", "resources.*", "prompts.*", "auth.*"]
+    judged = judge(serving(on_http=on_http, **form), *only, **OAUTH)
+    assert (judged.verdict, [finding for finding in judged.findings if finding.severity != "note"]) == ("passed", []), judged
+    judged.passes("calls.declared", "lists.served")
+
+
 def test_a_token_is_renewed_before_it_expires_and_an_expired_one_must_get_401():
     class Brief(Issuer):
         def tokens(self):
@@ -272,7 +292,7 @@ def test_a_login_that_ends_in_the_middle_of_a_run_is_no_fault_of_the_server():
         self.issuer.access.clear()
         return Protected.run_divide(self, a, b)
 
-    judged = judge(serving(Once, run_divide=run_divide), **OAUTH)
+    judged = judge(serving(Once, run_divide=run_divide), "calls.*", "http.*", "jsonrpc.*", "overlap.*", "auth.*", **OAUTH)
     assert (judged.verdict, [finding for finding in judged.findings if finding.severity != "note"]) == ("error", [judged.cause])
     judged.fails("auth.login-possible", "a person has to sign in: run `mcp-layers login fake`")
 

@@ -64,7 +64,8 @@ class Grants:
         )
 
     def _method(self, *preferred: str) -> str:
-        offered = self.issuer.lists("token_endpoint_auth_methods_supported")
+        default = ["client_secret_basic"] * self.issuer.has_metadata  # as RFC 8414 has it
+        offered = self.issuer.lists("token_endpoint_auth_methods_supported") or default
         return next((method for method in preferred if method in offered), preferred[0])
 
     async def register(self) -> Registration:

@@ -57,6 +57,14 @@ class Login(Renewing):
             await response.aclose()
         return response
 
+    async def renewed(self, refused: Mapping[str, str] | None = None) -> dict[str, str]:
+        if refused == self.headers:
+            # Such a client does not tell us of its successes.
+            self._worked = True
+            await self.renew(self.tokens)
+        await self.keep_fresh()
+        return dict(self.headers)
+
     async def require(self) -> Tokens:
         """Log in, even if the server has not asked for it. Raise Broken."""
         await (self.keep_fresh() if self.tokens else self.renew(None))

@@ -13,6 +13,7 @@ from mcp_layers.clients.base import Attempt, Client, Endpoint
 from mcp_layers.clients.connection import Connection, HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.clients.frames import Frame
+from mcp_layers.clients.http import WebConnection
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.sse import SseConnection
 from mcp_layers.clients.raw.streamable import StreamableConnection
@@ -64,7 +65,7 @@ class Session(Client):
 
     @property
     def is_up(self) -> bool:
-        return not self.connection.lost
+        return not (self.connection.lost or (isinstance(self.connection, WebConnection) and self.connection.is_outlived))
 
     @property
     def idle(self) -> float:

@@ -3,14 +3,14 @@
 import asyncio
 import json
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable
 from mcp_layers.clients.exchange import Http, as_objects
-from mcp_layers.clients.http import is_loopback
+from mcp_layers.clients.http import Renewing, is_loopback
 from mcp_layers.clients.raw.answers import result_for
 from mcp_layers.clients.traffic import Conversation
 from mcp_layers.clients.witnesses.bridge import bridge, piped_to
@@ -23,6 +23,7 @@ from mcp_layers.runtime.log import last_line
 OWN_SECONDS = 5
 """Added to each time-out, for the SDK's own work. A JVM is slow at whatever it does for the first time."""
 
+_MOST_TOKENS = 4
 _ASKABLE = ("elicitation/create", "sampling/createMessage", "roots/list")
 _TURNED_AWAY = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}(401|429)\b|AuthorizationException")
 _NO_WAY_THERE = re.compile(r"fetch failed|ConnectException|UnresolvedAddress|UnknownHost|HttpConnectTimeout|SSLHandshake")
@@ -37,6 +38,8 @@ class Witness(SdkClient):
         self._conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, LEGACY[-1], "witness")
         self._open = AsyncExitStack()
         self._latest = Attempt()
+        self._headers: dict[str, str] | None = None
+        """Those with which it has connected."""
         self._heard = asyncio.Event()
         self._is_sound = self._knows_tools = False
 
@@ -45,13 +48,39 @@ class Witness(SdkClient):
         return self._is_sound and self.server.status is None
 
     async def connect(self) -> Attempt:
-        endpoint, settings = self.endpoint, self.settings
         try:
             self._program = await self._open.enter_async_context(running(self._release, self._workspace))
         except Unavailable as lack:
             raise Unusable(f"{lack}. {lack.hint}") from None
         self._program.on_message = self._record
-        where = {"transport": endpoint.transport, "url": endpoint.url, "headers": dict(endpoint.credentials)}
+        return await self._with_a_good_token(None)
+
+    async def ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
+        self.endpoint.admit(method, params or {})
+        return await self._with_a_good_token(lambda: self._ask(method, params, timeout))
+
+    async def _with_a_good_token(self, work: Callable[[], Awaitable[Attempt]] | None) -> Attempt:
+        """An SDK is given its headers when it connects, so it connects again for each new token."""
+        login, refused, attempt = self.endpoint.credentials, None, Attempt()
+        for _ in range(_MOST_TOKENS):
+            headers = await login.renewed(refused) if isinstance(login, Renewing) else dict(login)
+            if headers == refused:
+                break
+            attempt = Attempt() if headers == self._headers else await self._connect(headers)
+            if work and not attempt.error:
+                attempt = await work()
+            if not any(exchange.status == 401 for exchange in attempt.requests):
+                break
+            refused = headers
+        return attempt
+
+    async def _connect(self, headers: dict[str, str]) -> Attempt:
+        endpoint, settings = self.endpoint, self.settings
+        if self._headers is not None:
+            await self._program.disconnect()
+            self._conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, LEGACY[-1], "witness")
+        self._headers, self._knows_tools = headers, False
+        where = {"transport": endpoint.transport, "url": endpoint.url, "headers": headers}
         if not endpoint.url:
             where = await self._open.enter_async_context(bridge(piped_to(self.server)))
         answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
@@ -62,14 +91,13 @@ class Witness(SdkClient):
             raise Unusable(f"{self._release} cannot reach the server from this machine. {advice}") from attempt.error
         return attempt
 
-    async def ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
-        self.endpoint.admit(method, params or {})
+    async def _ask(self, method: str, params: dict[str, Any] | None, timeout: float) -> Attempt:
         if method in LISTS:
             self._knows_tools |= method == "tools/list"
             return await self._attempt(self._entries(method), self.settings.timeout, in_all=timeout)
         if method == "tools/call" and not self._knows_tools:
             # An SDK validates a result only by a schema that it has listed.
-            listing = await self.ask("tools/list", None, limits.LIST_TIMEOUTS * self.settings.timeout)
+            listing = await self._ask("tools/list", None, limits.LIST_TIMEOUTS * self.settings.timeout)
             if not self.is_up:
                 return listing
         return await self._attempt(self._program.request(method, params), timeout)

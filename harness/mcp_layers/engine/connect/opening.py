@@ -132,6 +132,9 @@ async def _second_client_refused(exchange: Exchange, most_at_once: int) -> Probl
 
 
 async def shared(run: TargetRun, revision: str) -> Session:
+    if run.login:
+        # A new token may need a new session.
+        await run.login.keep_fresh()
     await diagnosis.notice_deaths(run)
     session = run.sessions.shared.get(revision)
     if not (session and run.sessions.is_live(session) and session.is_up):
