@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcp_layers.clients.witnesses.sdk import release_named
+from mcp_layers.config.flow_mistakes import flow_mistakes
 from mcp_layers.config.lines import Lines, lines_of
 from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, nearest, syntax_hint
 from mcp_layers.config.variables import Expansion
@@ -117,6 +118,8 @@ class Configuration:
             for number, client in enumerate(target.clients):
                 if complaint := _client_mistake(client):
                     raise self.mistake(("targets", name, "clients", number), complaint)
+            for key, complaint in flow_mistakes(target.calls):
+                raise self.mistake(("targets", name, "calls", *key), complaint)
             for kind in ("calls", "reads", "prompts", "scenarios"):
                 for number, entry in enumerate(getattr(target, kind)):
                     entry._place = self.place(("targets", name, kind, number))

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.model.flows import filled, flows
 from mcp_layers.model.labels import calls_of
-from mcp_layers.model.matching import same
+from mcp_layers.model.matching import Reply, same, unmet
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.settings import Call, RunOptions, Step, Target, matches_any
 
@@ -27,6 +29,17 @@ def says(tool: dict[str, Any], hint: str) -> Any:
     return as_object(tool.get("annotations")).get(hint)
 
 
+@dataclass
+class _Turn:
+    """The one call of a repetition that is due."""
+
+    call: Call
+    sent: list[Exchange] = field(default_factory=list)
+
+    def is_of(self, name: str, arguments: dict[str, Any]) -> bool:
+        return self.call.tool == name and same(self.call.arguments, arguments)
+
+
 class CallGate:
     """Of our own accord, we send only what the user or the server has marked as harmless."""
 
@@ -38,6 +51,12 @@ class CallGate:
         """The listed tools that `deny` seems to mean but does not match, each with what it says."""
         self._tools: dict[str, dict[str, Any]] = {}
         self._for_the_user = False
+        self._turn: _Turn | None = None
+
+    def note(self, exchange: Exchange) -> None:
+        """It is told of all traffic, so that a flow goes on with what any client has got."""
+        if self._turn and exchange.method == "tools/call" and exchange.subject == self._turn.call.tool:
+            self._turn.sent.append(exchange)
 
     def learn(self, tools: dict[str, dict[str, Any]], *, newest: bool) -> None:
         """The newest revision has the last word on a tool, since older ones may lack its annotations."""
@@ -75,25 +94,85 @@ class CallGate:
         """`asked_for` is what the user's scenario or test adds."""
         if any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in asked_for):
             return True
-        calls = {label: call for label, call in calls_of(self._settings()).items() if call.tool == name}
+        if self._turn and self._turn.is_of(name, arguments) and not self._turn.sent:
+            return True
+        every = calls_of(self._settings())
+        calls = {label: self._as_far_as_known(label, call) for label, call in every.items() if call.tool == name}
         schema = self._tools.get(name, {}).get("inputSchema")
         # Neither `allow` nor the same call without `once` elsewhere in the file makes it harmless.
         if any(self.is_once(call) and _mean_the_same(call.arguments, arguments, schema) for call in calls.values()):
             return False
         declared = {label for label, call in calls.items() if same(call.arguments, arguments)}
-        return self.may_invent(name) or (name in self._tools and bool(declared - self.failed))
+        return self.may_invent(name) or (name in self._tools and bool(declared - self.failed - flows(every).keys()))
 
-    def repeatable(self) -> dict[str, Call]:
-        """The declared calls that may be sent again, by label, in the file's order."""
-        calls = calls_of(self._settings()).items()
-        return {label: call for label, call in calls if label not in self.failed and self.permits(call.tool, call.arguments)}
+    def _as_far_as_known(self, label: str, call: Call) -> Call:
+        with suppress(Blocked, Found):
+            return self.as_made(label, call)
+        return call
+
+    def repeatable(self, *, with_flows: bool = False) -> dict[str, Call]:
+        """The declared calls that may be sent again, by label, in the file's order. A flow's may be sent only `in_turn`."""
+        calls = calls_of(self._settings())
+        linked = flows(calls)
+        once = [call for call in calls.values() if self.is_once(call)]
+
+        def may_repeat(label: str, call: Call) -> bool:
+            if label not in linked:
+                return self.permits(call.tool, call.arguments)
+            # Its values are not known yet, so it might turn out to be a call that is made once.
+            clashes = any(_may_coincide(call, other, self._tools.get(call.tool, {}).get("inputSchema")) for other in once)
+            # The response to a call that becomes a task is not its result.
+            was_a_task = isinstance(first := self.outcomes.get(label), Exchange) and bool(first.steps)
+            return with_flows and call.tool in self._tools and not (clashes or was_a_task)
+
+        return self.whole({label: call for label, call in calls.items() if label not in self.failed and may_repeat(label, call)})
+
+    def whole(self, chosen: dict[str, Call]) -> dict[str, Call]:
+        """Without the flows of which a call is missing."""
+        linked = flows(calls_of(self._settings()))
+        return {label: call for label, call in chosen.items() if linked.get(label, set()) <= chosen.keys()}
+
+    def in_turn(self, labels: Collection[str]) -> Iterator[tuple[str, Call]]:
+        """Permit these repeatable calls one after the other, each with what this very repetition has given it.
+
+        A flow is left out unless all of its calls are among them.
+        """
+        results: dict[str, Reply] = {}
+        chosen = {label: call for label, call in self.repeatable(with_flows=True).items() if label in labels}
+        for label, call in self.whole(chosen).items():
+            try:
+                turn = _Turn(filled(label, call, results))
+            except (Blocked, Found):
+                continue
+            outer, self._turn = self._turn, turn
+            try:
+                yield label, turn.call
+            finally:
+                self._turn = outer
+            # Another value than the declared one will do, so that what has been created is also deleted.
+            if call.name and turn.sent and (reply := self._reply(turn.sent[-1])).is_error == bool(call.error):
+                results[call.name] = reply
+
+    def _reply(self, exchange: Exchange) -> Reply:
+        return Reply.of(exchange.reply, self._settings().error_pattern)
+
+    def as_made(self, label: str, call: Call) -> Call:
+        """With the arguments that it takes from the declared calls that have passed. Raise Blocked and Found."""
+        results = {}
+        for other, earlier in calls_of(self._settings()).items() if call.arguments_from else ():
+            outcome = self.outcomes.get(other)
+            if earlier.name and isinstance(outcome, Exchange) and not unmet(earlier, reply := self._reply(outcome)):
+                results[earlier.name] = reply
+        return filled(label, call, results)
 
     def admit(self, method: str, params: dict[str, Any]) -> None:
         """Every client asks before it sends. A call that is refused ends the check."""
         name = str(params.get("name"))
         if method != "tools/call" or self._for_the_user or (name.startswith(NO_SUCH) and name not in self._tools):
             return
-        if not self.permits(name, as_object(params.get("arguments"))):
+        arguments = as_object(params.get("arguments"))
+        # A call that is due may take several requests, if the server asks for input.
+        if not ((self._turn and self._turn.is_of(name, arguments)) or self.permits(name, arguments)):
             raise NotApplicable(f"this call of {name} may not be made")
 
     @contextmanager
@@ -105,15 +184,16 @@ class CallGate:
         finally:
             self._for_the_user = before
 
-    async def declared(self, label: str, send: Callable[[], Awaitable[Exchange]]) -> Exchange:
-        """Make a declared call. If a plugin retries the item of a `once` call, it gets the first outcome again."""
-        if label not in self.outcomes or not self.is_once(calls_of(self._settings())[label]):
+    async def declared(self, label: str, send: Callable[[Call], Awaitable[Exchange]]) -> Exchange:
+        """Make a declared call. If a plugin retries the item of a `once` call or of a flow's, it gets the first outcome again."""
+        calls = calls_of(self._settings())
+        if label not in self.outcomes or not (self.is_once(calls[label]) or label in flows(calls)):
             self.outcomes[label] = Blocked("the call has been tried, and is made only once")
             try:
                 with self.for_the_user():
-                    self.outcomes[label] = await send()
-            except Found as found:
-                self.outcomes[label] = found
+                    self.outcomes[label] = await send(self.as_made(label, calls[label]))
+            except (Found, Blocked) as ending:
+                self.outcomes[label] = ending
         if isinstance(outcome := self.outcomes[label], Exception):
             self.failed.add(label)
             raise outcome
@@ -130,6 +210,11 @@ def _mean_the_same(one: Any, other: Any, schema: Any) -> bool:
     defaults = {name: as_object(inner).get("default") for name, inner in properties.items()}
     one, other = defaults | one, defaults | other
     return all(_mean_the_same(one[name], other[name], inner) for name, inner in properties.items())
+
+
+def _may_coincide(one: Call, other: Call, schema: Any) -> bool:
+    open_names = dict.fromkeys(one.arguments_from | other.arguments_from)
+    return one.tool == other.tool and _mean_the_same(one.arguments | open_names, other.arguments | open_names, schema)
 
 
 def _misspelt(deny: list[str], names: Collection[str]) -> dict[str, str]:

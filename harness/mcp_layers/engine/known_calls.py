@@ -1,5 +1,6 @@
 """The calls that have been answered once and may be sent again: repeatable declared ones, and plain invented ones."""
 
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,9 @@ from mcp_layers.engine.gate import says
 from mcp_layers.engine.invented_calls import survey
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.tasks import demanding
+from mcp_layers.model.flows import flows
 from mcp_layers.model.matching import Reply, unmet
-from mcp_layers.model.problem import NotApplicable
+from mcp_layers.model.problem import Blocked, NotApplicable
 from mcp_layers.model.settings import Call
 
 
@@ -45,30 +47,48 @@ class Known:
         return retried or any(method not in (None, "ping") for method in asked)
 
 
-async def repeatable(server: Probe) -> dict[str, Call]:
-    """The declared calls that may be sent again, by label, in the file's order."""
+async def repeatable(server: Probe, *, with_flows: bool = False) -> dict[str, Call]:
+    """The declared calls that may be sent again, by label, in the file's order.
+
+    Each may be sent alone, at any time and as often as needed. `with_flows` adds those that the gate admits only `in_turn`.
+    """
     tools, run = await server.tools(), server._run
-    return {
-        label: call
-        for label, call in run.gate.repeatable().items()
-        if call.tool in tools
-        and fingerprint("tools/call", {"name": call.tool, "arguments": call.arguments}) not in run.sessions.fatal
-    }
+    return run.gate.whole(
+        {
+            label: call
+            for label, call in run.gate.repeatable(with_flows=with_flows).items()
+            if call.tool in tools
+            and fingerprint("tools/call", {"name": call.tool, "arguments": call.arguments}) not in run.sessions.fatal
+        }
+    )
 
 
-async def declared_calls(server: Probe) -> list[Known]:
+def in_turn(server: Probe, labels: Collection[str]) -> Iterator[tuple[str, Call]]:
+    """Send each as it comes, through any one client. A flow comes whole or not at all, and with that client's own values."""
+    return server._run.gate.in_turn(labels)
+
+
+async def declared_calls(server: Probe, *, with_flows: bool = False) -> list[Known]:
     """As they went on the newest revision. One whose own item was not selected is made now."""
     known = []
-    for label, call in (await repeatable(server.newest) if server.settings.calls else {}).items():
+    for label, call in (await repeatable(server.newest, with_flows=with_flows) if server.settings.calls else {}).items():
         first = server._run.gate.outcomes.get(label)
         if not isinstance(first, Exchange):
-            first = await server.newest.call_declared(label)
+            try:
+                first = await server.newest.call_declared(label)
+            except Blocked:
+                if call.arguments_from:
+                    continue
+                raise
         known.append(Known(label, call.tool, call.arguments, first, call))
     return known
 
 
 async def known_calls(server: Probe) -> list[Known]:
-    """The declared ones first. An invented one may have timed out. Those that need a task are left out."""
+    """Each may be sent alone, so none belongs to a flow or needs a task.
+
+    The declared ones come first. An invented one may have timed out.
+    """
     known = await declared_calls(server)
     with suppress(NotApplicable):
         made = await survey(server)
@@ -97,16 +117,18 @@ async def is_steady(server: Probe, label: str) -> bool:
 
     If it does not, the result depends on the server's state, and a repeat that differs shows no fault.
     """
-    calls = await repeatable(server.newest)
+    calls = await repeatable(server.newest, with_flows=True)
     if label not in calls:
         return False
+    linked, labels = flows(calls), list(calls)
+    up_to_it = set().union(*(linked.get(one, {one}) for one in labels[: labels.index(label) + 1]))
     async with server.newest.fresh() as direct:
-        for call in list(calls.values())[: list(calls).index(label)]:
-            await direct.call(call.tool, call.arguments, timeout=call.timeout)
-        call = calls[label]
-        for _ in range(2):
-            exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
-            if unmet(call, Reply.of(exchange.reply, server.settings.error_pattern)):
+        for chosen in (up_to_it, linked.get(label, {label})):
+            held = False
+            for one, call in in_turn(server, chosen):
+                exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
+                held |= one == label and not unmet(call, Reply.of(exchange.reply, server.settings.error_pattern))
+            if not held:
                 return False
     return True
 

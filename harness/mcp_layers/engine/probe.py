@@ -208,7 +208,7 @@ class Probe(TargetView):
         await self.tools()
         if call.once is None and gate.is_once(call) and label not in self.facts.not_repeated:
             self.facts.not_repeated.append(label)
-        return await gate.declared(label, lambda: self.call(call.tool, call.arguments, timeout=call.timeout))
+        return await gate.declared(label, lambda made: self.call(made.tool, made.arguments, timeout=made.timeout))
 
     def never_repeat(self, label: str) -> None:
         """A declared call has failed, and other clients would only find that again."""

@@ -38,6 +38,7 @@ class TargetRun:
         self.sessions = Sessions(self.servers)
         # The outcomes outlive this run, because a plugin may retry a target's last item after the target has been closed.
         self.gate = CallGate(lambda: self.settings, options, workspace.shared.setdefault((CallGate, name), {}))
+        self.traffic.taps.append(self.gate.note)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """For `per_target` alone."""

@@ -25,4 +25,7 @@ def labelled(named: Iterable[tuple[str, Entry]]) -> dict[str, Entry]:
 
 
 def calls_of(target: Target) -> dict[str, Call]:
-    return labelled((call.tool, call) for call in target.calls)
+    """A call that has a name keeps it, even if an earlier one calls a tool of that name."""
+    named_first = sorted(enumerate(target.calls), key=lambda entry: not entry[1].name)
+    positions = labelled((call.name or call.tool, position) for position, call in named_first)
+    return {label: target.calls[positions[label]] for label in sorted(positions, key=positions.__getitem__)}

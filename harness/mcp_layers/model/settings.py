@@ -107,11 +107,19 @@ class Answers(Table):
 
 class Call(Expectation):
     tool: Text
+    name: Text | None = None
+    """Names the call in test ids and reports, and lets later calls read its result."""
     arguments: dict[str, Any] = {}
+    arguments_from: dict[str, Text] = {}
+    """More arguments, each a JMESPath into the results of earlier named calls, such as "create.id"."""
     once: bool | None = None
     """The call changes something, so it is never repeated. The default is true if the tool says `destructiveHint: true`."""
     timeout: Seconds | None = None
     """Seconds for this call, if it needs more than the target's `timeout`."""
+
+    def covers(self, tool: str, arguments: dict[str, Any]) -> bool:
+        """Whether this is that call, with any values for the arguments that it takes from others."""
+        return self.tool == tool and arguments == self.arguments | {name: arguments.get(name) for name in self.arguments_from}
 
 
 class Read(Expectation):

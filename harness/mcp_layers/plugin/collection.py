@@ -21,7 +21,7 @@ from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Item, Record
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, Membership, TargetNode, built_in_id
+from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, LayerNode, Membership, TargetNode, built_in_id
 from mcp_layers.plugin.project_files import ProjectFiles
 from mcp_layers.runtime.log import telling_line
 
@@ -206,6 +206,7 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Here, because --ff reorders after `modifyitems`."""
+        session.items += list(self._needed_by(session.items))
         positions = {name: at for at, name in enumerate(self._targets)}
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
         numbers = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
@@ -225,6 +226,12 @@ class Collection:
         except BadConfig as mistake:
             raise pytest.UsageError(str(mistake)) from None
         self.plan = self.plan_of(item.nodeid for item in members)
+
+    def _needed_by(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
+        for layer in dict.fromkeys(item.parent for item in items):
+            if isinstance(layer, LayerNode):
+                selected = [item for item in items if item.parent is layer]
+                yield from layer.needed_by(selected, self._targets[selected[0].stash[MEMBERSHIP].target])
 
     @cached_property
     def _built_in(self) -> dict[str, list[Planned]]:

@@ -10,6 +10,8 @@ import pytest
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.user_code import TEST_PASSES
+from mcp_layers.model.flows import needs
+from mcp_layers.model.labels import calls_of
 from mcp_layers.model.result import Item, Stage
 from mcp_layers.model.settings import Target
 from mcp_layers.plugin import pytest_internals
@@ -70,11 +72,24 @@ class LayerNode(pytest.Collector):
         self.add_marker(self.name)
 
     def collect(self) -> Iterator[pytest.Item]:
-        for member in self._members:
-            assert member.planned
-            item = CheckItem.from_parent(self, name=member.planned.name, callobj=_check)
-            item.stash[MEMBERSHIP] = member
-            yield item
+        return map(self._item, self._members)
+
+    def _item(self, member: Membership) -> pytest.Item:
+        assert member.planned
+        item = CheckItem.from_parent(self, name=member.planned.name, callobj=_check)
+        item.stash[MEMBERSHIP] = member
+        return item
+
+    def needed_by(self, selected: list[pytest.Item], settings: Target) -> Iterator[pytest.Item]:
+        """The calls that were not selected, and from which these items of this layer take arguments."""
+        calls = {m.planned.label: m for m in self._members if m.planned and m.planned.rule.each is calls_of}
+        names = {item.name for item in selected}
+        wanted = {label for label, member in calls.items() if member.planned and member.planned.name in names}
+        for label in needs(calls_of(settings), wanted):
+            if label not in wanted:
+                item = self._item(calls[label])
+                item.own_markers += selected[0].iter_markers("xdist_group")
+                yield item
 
 
 class CheckItem(pytest.Function):

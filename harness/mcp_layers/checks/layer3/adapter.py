@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use, calling
 from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.engine.known_calls import declared_calls, known_calls
+from mcp_layers.engine.known_calls import declared_calls, in_turn, known_calls
 from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
 from mcp_layers.engine.layer3.toolbox import RUNS_TASKS, Agent, toolbox
 from mcp_layers.engine.phases import Phase
@@ -56,19 +57,22 @@ async def results_kept(server: Probe) -> AsyncIterator[Problem]:
     """The model is shown what the server sent, under the id of its call."""
     box = await toolbox(server)
     agent = Agent(server, box)
-    known = [call for call in await known_calls(server) if call.tool in box.adapted and call.first.response]
+    known = [*await declared_calls(server, with_flows=True), *(call for call in await known_calls(server) if not call.declared)]
+    known = [call for call in known if call.tool in box.adapted and call.first.response and not call.first.steps]
     covered = {call.tool for call in known if call.declared and call.succeeded}
-    calls = [call for call in known if call.declared or call.tool not in covered]
-    if not calls:
-        raise NotApplicable("no call is declared, and no tool may be called freely")
-    for call in calls:
+    declared = [call.label for call in known if call.declared]
+    invented = [(call.tool, call.arguments, None) for call in known if not call.declared and call.tool not in covered]
+    if not (declared or invented):
+        raise NotApplicable("no declared call can be repeated, and no tool may be called freely")
+    repeats = ((call.tool, call.arguments, call) for _, call in in_turn(server, declared))
+    for tool, arguments, expected in chain(repeats, invented):
         try:
-            transcript = await agent.follow([calling((call.tool, call.arguments))])
+            transcript = await agent.follow([calling((tool, arguments))])
         except Found as found:
             yield found.problem
             continue
         use = transcript.uses[0]
-        lost = [*lost_arguments(use), *lost_results(use, box.listed[call.tool], call.declared)]
+        lost = [*lost_arguments(use), *lost_results(use, box.listed[tool], expected)]
         for problem in _with_evidence(lost, use, transcript):
             yield problem
 

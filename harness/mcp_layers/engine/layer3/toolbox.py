@@ -20,7 +20,7 @@ from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.result import Turn
-from mcp_layers.model.settings import Call, Step
+from mcp_layers.model.settings import Step
 from mcp_layers.schema.tree import References, children
 
 INSTALLED = rule("adapter.installed", "The installed adapter works with this fastmcp.", layer="layer3", blames_server=False)
@@ -106,7 +106,6 @@ class Agent:
     def __init__(self, server: Probe, box: Toolbox, asked_for: Collection[Step] = (), withheld: Collection[str] = ()) -> None:
         """Besides the calls that we may make ourselves, it runs those that are `asked_for`, and never a `withheld` tool."""
         self.server, self.box, self.asked_for, self.withheld = server, box, asked_for, withheld
-        self._declared: list[Step | Call] = [*asked_for, *server.settings.calls]
         self._turn = asyncio.Lock()
 
     async def run(
@@ -125,7 +124,8 @@ class Agent:
         return await self.run(loop.Playback(replies=script), prompt, only=only, system=system, max_steps=len(script) + 1)
 
     def is_declared(self, use: Use) -> bool:
-        return any(one.tool == use.name and same(one.arguments, use.arguments) for one in self._declared)
+        asked = any(step.tool == use.name and same(step.arguments, use.arguments) for step in self.asked_for)
+        return asked or any(call.covers(use.name, use.arguments) for call in self.server.settings.calls)
 
     async def repeat_directly(self, use: Use, *, invented: bool) -> Exchange | None:
         """Through our own client, unless the tool changes something."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_layers.clients.base import LISTS, Attempt
 from mcp_layers.clients.witnesses.sdk import Release, release_named
-from mcp_layers.engine.known_calls import is_steady, repeatable
+from mcp_layers.engine.known_calls import in_turn, is_steady, repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -64,8 +64,8 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
 @check(CALLS, **_FOR_EACH_CLIENT, when=lambda target: bool(target.calls or target.reads or target.prompts))
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
-    client, repeats, tools = await _client(server, release), await repeatable(server), await server.tools()
-    for label, call in repeats.items():
+    client, repeats, tools = await _client(server, release), await repeatable(server, with_flows=True), await server.tools()
+    for label, call in in_turn(server, repeats):
         attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
         if is_beyond(server, tools[call.tool], attempt):
             yield cannot_run(CLIENT_RUNS, client.title, call.tool, client.about(call.tool), attempt)

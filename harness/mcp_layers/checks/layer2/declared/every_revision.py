@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator
 from mcp_layers.clients.exchange import as_objects, evidence
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.connect.diagnosis import named
-from mcp_layers.engine.known_calls import Known, declared_calls, is_read_only, is_steady
+from mcp_layers.engine.known_calls import Known, declared_calls, in_turn, is_read_only, is_steady
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
 from mcp_layers.engine.view import per_target
 from mcp_layers.model import tasks
+from mcp_layers.model.flows import flows
+from mcp_layers.model.labels import calls_of
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
@@ -25,27 +27,30 @@ _RICH_SINCE = "2025-06-18"
 async def every_revision(server: Probe) -> AsyncIterator[Problem]:
     """A repeatable declared call gives what is expected in each revision that the server speaks."""
     spoken = server.spoken
-    if not (calls := await declared_calls(server)):
+    if not (calls := await declared_calls(server, with_flows=True)):
         raise NotApplicable("no declared call can be repeated")
     # The newest revision has had them. It gets them again only if it is alone, so that some call asks for progress.
     next_in_line = spoken[:2][-1]
     require(server.revision <= next_in_line, "the calls have been judged on this revision")
-    whole, made = True, False
-    for call in calls:
-        assert call.declared
-        dear = call.seconds > _SLOW_SECONDS or call.asks_for_input
+    tools, takes_dear_ones = await server.tools(), server.revision == next_in_line and len(spoken) > 1
+    linked = flows(calls_of(server.settings))
+    chosen = {
+        call.label: call
+        for call in calls
+        if call.tool in tools
+        and (takes_dear_ones or not (call.seconds > _SLOW_SECONDS or call.asks_for_input))
+        # Without structured content, its flow might break off half way.
+        and not (server.revision < _RICH_SINCE and call.label in linked and "structuredContent" in call.first.result)
         # A tool that needs a task cannot work in a revision where the server has none.
-        if call.first.steps and not tasks.are_offered(server.revision, server.capabilities):
-            whole = False
-            continue
-        if (dear and (server.revision != next_in_line or len(spoken) == 1)) or call.tool not in await server.tools():
-            whole = False
-            continue
-        made = True
+        and not (call.first.steps and not tasks.are_offered(server.revision, server.capabilities))
+    }
+    labels, made = [call.label for call in calls], 0
+    for made, (label, declared) in enumerate(in_turn(server, chosen), 1):
+        call, whole = chosen[label], labels[made - 1] == label
         with unasked():
-            exchange = await server.call(call.tool, call.arguments, timeout=call.timeout, meta=asking_for_progress())
+            exchange = await server.call(call.tool, declared.arguments, timeout=call.timeout, meta=asking_for_progress())
         reply = Reply.of(exchange.reply, server.settings.error_pattern)
-        mismatch = unmet(call.declared, reply)
+        mismatch = unmet(declared, reply)
         if not mismatch or len(spoken) == 1 or (server.revision < _RICH_SINCE and _needs_more(call, mismatch.key)):
             continue
         # After a call was left out, the state may not be what the later ones expect.

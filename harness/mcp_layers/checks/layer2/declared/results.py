@@ -58,7 +58,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         return
     exchange = await server.call_declared(subject)
     reply = Reply.of(exchange.reply, server.settings.error_pattern)
-    misfit = _fault_in(tool, call.arguments)
+    misfit = _fault_in(tool, as_object(exchange.params.get("arguments")))
     if not (isinstance(call.error, str) and not unmet(call, reply)) and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         server.never_repeat(subject)

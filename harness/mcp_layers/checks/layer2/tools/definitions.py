@@ -147,11 +147,11 @@ async def arguments_named(server: Probe) -> AsyncIterator[Problem]:
 async def arguments_listed(server: Probe) -> AsyncIterator[Problem]:
     """The arguments of a declared call are in the tool's `inputSchema`, which is all that a model knows of them."""
     tools = await offered(server)
-    require(any(call.arguments for call in server.settings.calls), "no declared call has arguments")
+    require(any(call.arguments or call.arguments_from for call in server.settings.calls), "no declared call has arguments")
     for call in server.settings.calls:
         schema = as_object(tools.get(call.tool, {}).get("inputSchema"))
         known = _argument_names(schema) if schema and not isinstance(call.error, str) else None
-        if known is None or not (unknown := [name for name in call.arguments if name not in known]):
+        if known is None or not (unknown := [name for name in call.arguments | call.arguments_from if name not in known]):
             continue
         if call.error is True:
             message = f"{call.tool} has no argument {unknown[0]}, so `error = true` may hold for that reason alone"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, STRUCTURED_SINCE, called_tool, output_problems
-from mcp_layers.clients.exchange import Exchange, as_objects
+from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.frameworks import tools_fault
 from mcp_layers.engine.registry import watch
@@ -37,8 +37,8 @@ def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]
     """What a tool returns can be written as a result, so that the server does not send an error instead."""
     require(exchange.method == "tools/call" and exchange.response)
     reply = Reply.of(exchange.reply)
-    arguments = exchange.params.get("arguments") or {}
-    expected = any(call.error and (call.tool, call.arguments) == (exchange.subject, arguments) for call in target.settings.calls)
+    arguments = as_object(exchange.params.get("arguments"))
+    expected = any(call.error and call.covers(exchange.subject, arguments) for call in target.settings.calls)
     if reply.is_error and not expected and (said := _RESULT_REFUSED.search(reply.text[:600])) and said[0] not in show(arguments):
         yield Problem(
             subject=exchange.subject,

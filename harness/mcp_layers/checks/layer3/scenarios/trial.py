@@ -129,7 +129,7 @@ def _of_one_call(use: Use, step: Step, scenario: Scenario, agent: Agent) -> Prob
         hint = f"Add them to the scenario's `arguments`, or add {name} to `allow` if any call of it is harmless."
         return Problem(check=ARGUMENTS, message=message, expected=show(wanted), actual=show(given), hint=hint)
     reply, parts = reply_of(use, agent), as_list(scenario.answer)
-    foreseen = any(call.error and call.tool == name and same(call.arguments, given) for call in agent.server.settings.calls)
+    foreseen = any(call.error and call.covers(name, given) for call in agent.server.settings.calls)
     if problem := use.exchange and turned_away(use.exchange, name):
         return problem
     if not reply.is_error or foreseen or (parts and all(mentions(reply.text, part) for part in parts)):
