@@ -108,6 +108,18 @@ def test_a_node_server_is_found(tmp_path, package, files, command):
     assert (target["command"], target.get("url"), target.get("unit")) == (command, None, None)
 
 
+def test_a_server_on_another_sdk_is_found(tmp_path):
+    files = {"package.json": '{"dependencies": {"tmcp": "1"}}', "app.js": "new StdioTransport(server).listen()"}
+    assert detected(node, tmp_path, files)["command"] == ["node", "app.js"]
+    files = {"go.mod": "module shop\nrequire github.com/ThinkInAIXYZ/go-mcp v0.2.0", "main.go": "package main\nfunc main() {}"}
+    assert detected(go, tmp_path, files)["command"][0].startswith("{tmp}/server")
+
+
+def test_a_package_that_only_runs_a_published_program_is_no_server(tmp_path):
+    package = '{"name": "shop-mcp", "bin": "run.js", "optionalDependencies": {"shop-mcp-linux-x64": "1"}}'
+    assert not list(node.drafts(write(tmp_path, {"package.json": package})))
+
+
 def test_a_node_server_on_http_is_told_its_port(tmp_path):
     package = '{"dependencies": {"@modelcontextprotocol/sdk": "1"}, "scripts": {"test": "vitest"}}'
     target = detected(node, tmp_path, {"package.json": package, "pnpm-lock.yaml": "", "app.js": "app.listen(process.env.PORT)"})

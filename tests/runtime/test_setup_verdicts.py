@@ -30,6 +30,22 @@ def test_a_missing_program_is_not_the_servers_fault(project):
 
 
 @pytest.mark.parametrize("key", ["build", "command"])
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ("pyenv: uv: command not found\n\nThe `uv' command exists in these Python versions:", "error"),
+        ("pyenv: version `3.99' is not installed (set by /shop/.python-version)", "error"),
+        ("/usr/bin/env: 'node': No such file or directory", "error"),
+        ("open .env: No such file or directory", "failed"),
+        (".env: line 3: secret: command not found", "failed"),
+    ],
+)
+def test_a_launcher_that_finds_no_program_is_not_the_servers_fault(project, key, said, verdict):
+    judged = set_up(project, **{key: ["{python}", "-c", "import sys; sys.exit(sys.argv[1])", said]})
+    assert judged.verdict == verdict
+
+
+@pytest.mark.parametrize("key", ["build", "command"])
 def test_an_optional_target_without_its_program_is_not_run(project, key):
     judged = set_up(project, optional=True, **{key: ["no-such-program"]})
     assert (judged.verdict, "Install no-such-program" in judged.facts.unavailable) == ("not_run", True)

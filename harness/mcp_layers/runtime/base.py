@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mcp_layers.model.settings import Target, Unit, as_list
 from mcp_layers.options import STAND_IN
-from mcp_layers.runtime import java, locks, node_tests, ports, reports, steps
+from mcp_layers.runtime import crashes, java, locks, node_tests, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import last_line
@@ -119,9 +119,12 @@ class BaseBackend(Backend):
         claim = ports.free_port()
         try:
             job = host_job(self.fill(command, claim.port), self.cwd, env)
-            return await steps.run(job, f"{doing}: {steps.shown(command)}", seconds, self.workspace)
+            finished = await steps.run(job, f"{doing}: {steps.shown(command)}", seconds, self.workspace)
         finally:
             claim.release()
+        if finished.status:
+            crashes.require_launched(finished.log)
+        return finished
 
     async def unit_tests(self) -> UnitRun:
         key = "unit", self.cwd, self.build_key, self.unit.model_dump_json()

@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from mcp_layers.runtime.backend import Unavailable
 from mcp_layers.runtime.log import error_line, without_colours
 
 _PYTHON_FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -21,6 +22,14 @@ _LIBRARY_CLASS = re.compile(
 _USAGE = re.compile(r"(?i)^ ?usage(?: of \S+)?:")
 _OBJECTION = re.compile(r"(?i)^(?:\S+: )?error: |^(?:flag provided but|unknown|unrecognized|invalid|missing|required)\b")
 _USAGE_LINES = 14
+_LAUNCHER = re.compile(r"[\w/]*env: (?:.+: (?:command not found|No such file or directory)|version .+ is not installed.*)$")
+
+
+def require_launched(log: str) -> None:
+    """Raise Unavailable if all that ran was `env`, or the shim of a version manager such as pyenv, and it found no program."""
+    if _LAUNCHER.match(said := log.lstrip()[:2000].partition("\n")[0]):
+        hint = "Install it. A version manager looks only in the version that a file such as .python-version names."
+        raise Unavailable(f"the program was not found: {said}", hint, log)
 
 
 def crash_line(log: str) -> str:

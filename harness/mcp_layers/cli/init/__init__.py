@@ -34,8 +34,9 @@ def run(arguments: Namespace) -> int:
             raise Refused(f"{FILE_NAME} already exists, and is left as it is. Move it away to start again.")
         drafts = uniquely_named(find_drafts(config.parent, arguments.client_file, _say))
         # It is complete without the tools, in case a server hangs and the user gives up.
+        unproven = render(drafts)
         with config.open("x", encoding="utf-8") as file:
-            file.write(render(drafts))
+            file.write(unproven)
         silent = [draft.name for draft in drafts if not _prove(draft, config.parent)]
         config.write_text(render(drafts), "utf-8")
     except (Refused, OSError) as error:

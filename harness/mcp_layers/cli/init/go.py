@@ -10,7 +10,7 @@ from mcp_layers.cli.init.sources import files_in, likeliest, read
 
 
 def drafts(folder: Path) -> Iterator[Draft]:
-    if not re.search(r"modelcontextprotocol|/mcp-go", read(folder / "go.mod")):
+    if not re.search(r"(?i)modelcontextprotocol|mcp", read(folder / "go.mod")):
         return
     files = files_in(folder, ".go", manifest="go.mod")
     programs = (file.parent.relative_to(folder).as_posix() for file in files if "\nfunc main()" in read(file))

@@ -8,8 +8,9 @@ from typing import Any
 from mcp_layers.cli.init.draft import Draft
 from mcp_layers.cli.init.sources import files_in, likeliest, read, read_data
 
-_SDK = re.compile(r"modelcontextprotocol|fastmcp|mcp-framework")
-_STDIO = re.compile(r"StdioServerTransport|serveStdio|transportType: *['\"]stdio")
+_SDK = re.compile(r"modelcontextprotocol|mcp")
+_STDIO = re.compile(r"Stdio(?:Server)?Transport|serveStdio|transportType: *['\"]stdio")
+_DEPENDENCIES = ("dependencies", "devDependencies", "peerDependencies")
 _MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _FLAGS_FOR_XML = {
     "vitest(?: run| --run| --coverage)*": ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"],
@@ -21,6 +22,9 @@ def drafts(folder: Path) -> Iterator[Draft]:
     if not _SDK.search(read(folder / "package.json")):
         return
     package = read_data(folder / "package.json")
+    # Its own name is no sign: it may only fetch and run a published program.
+    if not any(_SDK.search(name) for key in _DEPENDENCIES for name in package.get(key) or {}):
+        return
     scripts = package.get("scripts") or {}
     manager = next((manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()), "npm")
     files = (
