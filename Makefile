@@ -44,6 +44,7 @@ bench: .venv/installed
 docs: .venv/installed
 	.venv/bin/mcp-layers checks --markdown > docs/checks.md
 	.venv/bin/python docs/schemas.py docs
+	.venv/bin/python docs/musts.py > docs/specification.md
 
 .venv-adapters/installed: EXTRAS = [adapters]
 

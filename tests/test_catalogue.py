@@ -1,4 +1,5 @@
 import ast
+import runpy
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,8 @@ def test_each_check_has_a_test_in_which_it(method):
 def test_the_page_in_the_docs_is_current(capsys):
     main(["checks", "--markdown"])
     assert capsys.readouterr().out == (ROOT / "docs/checks.md").read_text(encoding="utf-8"), "run `make docs`"
+
+
+def test_the_table_of_the_specification_is_current_and_names_only_checks_that_exist():
+    page = runpy.run_path(str(ROOT / "docs/musts.py"))["page"]()
+    assert f"{page}\n" == (ROOT / "docs/specification.md").read_text(encoding="utf-8"), "run `make docs`"

@@ -117,4 +117,8 @@ def test_python_sdk_1_exits_when_the_work_of_a_cancelled_task_ends():
         ask(initialize())
         task = ask(request(1, "tools/call", name="brew", arguments={"tea": "mint"}, task={"ttl": 60_000}))["task"]
         assert ask(request(2, "tasks/cancel", taskId=task["taskId"]))["status"] == "cancelled"
-        process.wait(60)
+        # It notices only when its read of stdin returns, so it is pinged until it stops answering.
+        with pytest.raises((StopIteration, BrokenPipeError)):
+            for id in range(3, 30):
+                time.sleep(1)
+                ask(request(id, "ping"))

@@ -44,7 +44,8 @@ class Web:
         self.fake, self.sessions, self.outboxes = fake, {}, []
 
     def handle(self, request):
-        if urlsplit(request.headers.get("Origin", "//localhost")).hostname not in ("localhost", "127.0.0.1"):
+        named = [request.headers.get("Origin", "//localhost"), f"//{request.headers.get('Host', 'localhost')}"]
+        if any(urlsplit(name).hostname not in ("localhost", "127.0.0.1", "mcp.example.invalid") for name in named):
             return Reply(403)
         return self.older(request) if self.fake.transport == "sse" else self.streamable(request)
 
@@ -85,7 +86,7 @@ class Web:
             headers["Mcp-Session-Id"] = secrets.token_hex(8)
             self.sessions[headers["Mcp-Session-Id"]] = own
         if (fake.streams or ahead) and not own.status:
-            primer = [b"id: 0\ndata:\n\n"] * (own.revision == "2025-11-25")
+            primer = [f"id: {secrets.token_hex(4)}\ndata:\n\n".encode()] * (own.revision == "2025-11-25")
             return Reply(200, iter([*primer, *map(self.event, [*ahead, *filter(None, [response])])]), STREAM | headers)
         return Reply(own.status or 200, fake.encode(response), JSON | headers)
 

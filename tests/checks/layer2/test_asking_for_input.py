@@ -71,3 +71,14 @@ def test_a_real_server_gets_its_answers_in_the_old_and_the_new_form(transport, t
     )
     assert (judged.findings, judged.verdict) == ([], "passed"), judged
     assert set(record.read_text().split()) == {"requests", *["result"] * bool(judged.facts.revisions[MODERN])}
+
+
+def test_a_changed_state():
+    class Trusting(Asking):
+        def tools_call(self, params, client):
+            return super().tools_call(params | {"requestState": "first"}, client)
+
+    judge(Asking, "input.state-verified", **DECLARED).passes("input.state-verified")
+    judge(Trusting, "input.state-verified", **DECLARED).fails("input.state-verified", "has changed", "warning")
+    Trusting.tools = [tool("greet", safe=False)]
+    assert judge(Trusting, "input.state-verified", **DECLARED).items[-1].outcome == "skipped"

@@ -396,3 +396,40 @@ def test_cors_must_cover_the_headers_of_mcp():
     judged.fails("http.cors-complete", "does not expose Mcp-Session-Id", "warning")
     judge(allowing("*", SESSION), "http.cors-complete").passes("http.cors-complete")
     assert judge(OldHttp, "http.cors-complete").findings == []
+
+
+def test_a_parameter_header_that_is_not_decoded():
+    class Literal(Regional):
+        def on_http(self, request, web):
+            region = request.message.get("params", {}).get("arguments", {}).get("region")
+            differs = region != request.headers.get("Mcp-Param-Region")
+            return web.refusal(request, 400, -32020, "Region differs") if differs else web.handle(request)
+
+    def judged(region):
+        calls = [{"tool": "query", "arguments": {"region": region}}]
+        return judge(Literal, "calls.declared", "http.parameter-headers-accepted", calls=calls)
+
+    judged("west").passes("http.parameter-headers-accepted")
+    judged("西湖").fails("http.parameter-headers-accepted", "base64", "warning")
+
+
+@pytest.mark.parametrize("kind", [OldHttp, ModernHttp])
+def test_a_foreign_host_on_a_loopback_address(kind):
+    def unchecked(request, usual):
+        request.headers.replace_header("Host", "localhost")
+        return usual()
+
+    judge(kind, "http.host-checked").passes("http.host-checked")
+    judge(behind(kind, unchecked), "http.host-checked").fails("http.host-checked", "foreign Host", "warning")
+
+
+def test_event_ids_that_each_stream_counts_anew():
+    class Counting(OldHttp):
+        streams = True
+
+        def on_http(self, request, web):
+            web.event = lambda message: b"id: 1\n" + type(web).event(web, message)
+            return web.handle(request)
+
+    judge(Counting, "lists.served", "http.event-ids-unique").fails("http.event-ids-unique", "id: 1", "warning")
+    judge(type("Primed", (OldHttp,), {"streams": True}), "lists.served", "http.event-ids-unique").passes("http.event-ids-unique")

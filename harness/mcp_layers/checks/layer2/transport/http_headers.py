@@ -1,21 +1,26 @@
 """Streamable HTTP: the headers of a request, in their legal spellings and when they are wrong."""
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
+from mcp_layers.checks.common.output_schemas import called_tool
 from mcp_layers.checks.common.refusals import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
-from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.gate import NO_SUCH
 from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import check
+from mcp_layers.engine.registry import check, watch
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model import modern
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN, between
 from mcp_layers.schema.arguments import sample_arguments
+from mcp_layers.schema.validation import TooComplex, instance_violations
 
 _PAGE = "basic/transports/streamable-http"
 _VERSION = "MCP-Protocol-Version"
@@ -121,7 +126,7 @@ async def headers_match_body(server: Probe) -> AsyncIterator[Problem]:
         mirrors.append(("Mcp-Name", "mcp-layers-another", *naming, {}))
     if mirrored := await _call_with_parameter_headers(server):
         params, headers = mirrored
-        mirrors.append((next(iter(headers)), "424242", "tools/call", params, headers))
+        mirrors += [(name, "424242", "tools/call", params, headers) for name in headers]
     async with server.throwaway() as client:
         for name, wrong, method, sent, others in mirrors:
             # A server that has 2025-03-26 too may take a request without the revision's header for that.
@@ -162,3 +167,27 @@ async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], d
         if headers := await server.call_headers(name, arguments):
             return {"name": name, "arguments": arguments}, headers
     return None
+
+
+@watch(
+    "http.parameter-headers-accepted",
+    severity="warning",
+    revisions=[MODERN],
+    transports={"http"},
+    spec=f"{_PAGE}#server-behavior-for-custom-headers",
+)
+def parameter_headers_accepted(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
+    """An `Mcp-Param-*` header is decoded before it is compared, and none is expected for an argument that is left out."""
+    schema = (called_tool(exchange, target) or {}).get("inputSchema")
+    require(exchange.legal and exchange.conversation.client == "wire" and "x-mcp-header" in str(schema))
+    arguments = as_object(exchange.params.get("arguments"))
+    with suppress(TooComplex):
+        # An integer that JavaScript cannot hold may not go into a header.
+        if exchange.code == -32020 and not instance_violations(schema, arguments) and not re.search(r"\d{16}", str(arguments)):
+            yield Problem(
+                subject=exchange.subject,
+                message=f"a call of {exchange.subject} is refused for its Mcp-Param headers, though they are right",
+                expected=f"{show(dict(modern.parameter_headers(schema, arguments)))} is accepted for {show(arguments)}",
+                actual=exchange.summary,
+                hint="Decode =?base64?…?= first, and expect no header for an argument that is absent or null.",
+            )

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 
 from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
-from mcp_layers.clients.http import SESSION_ID
+from mcp_layers.clients.http import SESSION_ID, is_loopback
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.revisions import ALL, LEGACY
 
 # These are only the values of a header. Nothing is sent to them.
@@ -48,6 +48,33 @@ async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
     elif exchange.status != 403 and server.revision >= LEGACY[-1]:
         message = "a request with a foreign Origin is refused, but not with 403"
         yield Problem(severity="note", message=message, expected="HTTP 403", actual=exchange.summary, evidence=evidence(exchange))
+
+
+@check(
+    "http.host-checked",
+    phase=Phase.ILLEGAL,
+    severity="warning",
+    transports={"http", "sse"},
+    spec="basic/transports/streamable-http",
+)
+async def host_checked(server: Probe) -> AsyncIterator[Problem]:
+    """A server on a loopback address refuses a request with a foreign `Host`."""
+    require(is_loopback((await server.session()).endpoint.url), "the server is not on a loopback address")
+    require("host" not in map(str.lower, server.settings.headers), "the target names a public host")
+    require(not server.has_failed("http.origin-checked"), "the same opening has been found with a foreign Origin")
+    foreign = {"Host": _FOREIGN_PAGE.removeprefix("http://")}
+    async with server.throwaway() as client:
+        exchange = await client.send(await client.message(server.cheap_method), headers=foreign)
+        if server.transport == "sse" and _is_served(exchange):
+            exchange = await client.http("GET", headers={"Accept": EVENT_STREAM, **foreign})
+    if _is_served(exchange):
+        yield Problem(
+            message="a request with a foreign Host is served, which is how one arrives through DNS rebinding",
+            expected=f"HTTP 403 or 421 for Host: {foreign['Host']}",
+            actual=f"HTTP {exchange.status}",
+            hint="On a loopback address, accept only localhost, 127.0.0.1 and [::1]. A browser sends no Origin with such a GET.",
+            evidence=evidence(exchange),
+        )
 
 
 @check(

@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from weakref import WeakKeyDictionary
 
-from mcp_layers.clients.exchange import EVENT_STREAM, evidence
+from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, SessionFacts, evidence
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import check
+from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.sampling import PATIENCE
-from mcp_layers.model.problem import Problem, require
+from mcp_layers.engine.view import TargetView, per_target
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.revisions import LEGACY
 
 _TRIES = 2
@@ -48,3 +50,32 @@ async def stream_resumes(server: Probe) -> AsyncIterator[Problem]:
         hint="Keep each stream's events and replay them, or send no event ids. A client whose connection drops waits for ever.",
         evidence=evidence(request, resumed),
     )
+
+
+@per_target
+def _event_ids(target: TargetView) -> WeakKeyDictionary[SessionFacts, set[str]]:
+    return WeakKeyDictionary()
+
+
+@watch(
+    "http.event-ids-unique",
+    severity="warning",
+    revisions=LEGACY[1:],
+    transports={"http"},
+    spec="basic/transports#resumability-and-redelivery",
+)
+def event_ids_unique(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
+    """No two streams of one client have an event with the same id."""
+    if not exchange.http or not exchange.is_request:
+        raise NotApplicable
+    require(ids := {event.id for event in exchange.http.events if event.id})
+    earlier = _event_ids(target).setdefault(exchange.conversation, set())
+    if again := ids & earlier:
+        yield Problem(
+            # The Java SDK gives each event the session's id.
+            severity="note" if again & set(exchange.http.headers.values()) else None,
+            message="two streams of one client have an event with the same id, so it cannot say which to resume",
+            actual=f"id: {min(again)}",
+            hint="Put the stream's own name into each id, or send no ids.",
+        )
+    earlier |= ids

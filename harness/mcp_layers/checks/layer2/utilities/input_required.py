@@ -1,10 +1,12 @@
 """How a 2026-07-28 server asks the client for input: with a result, after which the request is sent again."""
 
 from collections.abc import AsyncIterator, Iterator
+from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.raw import answers
 from mcp_layers.engine.known_calls import declared_calls, start
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView
@@ -66,9 +68,8 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
     session = await server.session()
     for fault in ("lacks the input", "has input that was not asked for"):
         first = await session.wait(await start(server, session, call), call.timeout)
-        if not (asked := as_object(first.result.get("inputRequests"))):
+        if not (given := _answers_to(first, server)):
             return
-        given = {key: answers.result_for(as_object(one).get("method"), server.settings.answers) for key, one in asked.items()}
         more = {key: first.result[key] for key in ("requestState",) if key in first.result}
         more["inputResponses"] = {} if fault == "lacks the input" else given | {"mcp-layers-unasked": {"action": "decline"}}
         retry = await session.wait(await start(server, session, call, more), call.timeout)
@@ -81,3 +82,36 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
                 actual=retry.summary,
                 evidence=evidence(first, retry),
             )
+
+
+@check("input.state-verified", phase=Phase.ILLEGAL, severity="warning", revisions=[MODERN], spec=_REQUIREMENTS)
+async def state_verified(server: Probe) -> AsyncIterator[Problem]:
+    """A retry whose `requestState` has been changed is refused, or asked for its input again."""
+    # A changed state may stand for other arguments, so the tool must be one that may be sent any.
+    calls = [call for call in await declared_calls(server) if call.succeeded and server.may_invent(call.tool)]
+    require(stateful := {call.tool: call for call in calls if call.first.params.get("requestState")}, "no harmless call has one")
+    async with server.throwaway() as client:
+        session = await client.session()
+        for call in stateful.values():
+            first = await session.wait(await start(client, session, call), call.timeout)
+            if not (isinstance(state := first.result.get("requestState"), str) and state):
+                continue
+            # In the middle, since the last character of base64 has bits that mean nothing.
+            at = len(state) // 2
+            more: dict[str, Any] = {"requestState": state[:at] + ("1" if state[at] == "0" else "0") + state[at + 1 :]}
+            more |= {"inputResponses": _answers_to(first, server)} if first.result.get("inputRequests") else {}
+            retry = await session.wait(await start(client, session, call, more), call.timeout)
+            if retry.succeeded and not _asks(retry) and retry.result.get("isError") is not True:
+                yield Problem(
+                    subject=call.tool,
+                    message=f"{call.tool} accepts a requestState that the client has changed",
+                    expected="an error, or input_required again",
+                    actual=retry.summary,
+                    hint="Sign or encrypt the state, and verify it. If nothing depends on it, leave it out.",
+                    evidence=evidence(first, retry),
+                )
+
+
+def _answers_to(exchange: Exchange, server: Probe) -> dict[str, Any]:
+    asked = as_object(exchange.result.get("inputRequests"))
+    return {key: answers.result_for(as_object(one).get("method"), server.settings.answers) for key, one in asked.items()}
