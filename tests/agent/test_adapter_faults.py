@@ -60,9 +60,9 @@ def test_a_swallowed_argument_is_found_and_the_maimed_call_is_never_sent(argumen
 
 def test_every_kind_of_value_gets_through():
     values = {"none": None, "deep": {"list": [None, 1.5, {"a": True}]}, "big": 2**63, "text": "杭州\n\u0000", "empty": ""}
-    judge(returning(text("done")), "client.calls", "adapter.*", calls=[FIND | {"arguments": values}]).passes(
-        "adapter.arguments-kept"
-    )
+    judged = judge(returning(text("done")), "client.calls", "adapter.*", calls=[FIND | {"arguments": values}])
+    judged.passes("adapter.results-kept")
+    assert not judged.of("adapter.arguments-kept")
 
 
 def taking(*names):

@@ -125,7 +125,9 @@ def test_any_chat_model_from_a_fixture_can_be_recorded_without_secrets(project):
             from langchain_core.outputs import ChatGeneration, ChatResult
 
             class Parrot(BaseChatModel):
-                _llm_type = "parrot"
+                @property
+                def _llm_type(self):
+                    return "parrot"
 
                 def bind_tools(self, tools, **more):
                     return self
