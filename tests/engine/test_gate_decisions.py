@@ -1,12 +1,15 @@
 """Which calls the gate permits, without a server."""
 
 import asyncio
+import json
 from pathlib import Path
 
 import pytest
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.clients.frames import parse
 from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem
-from mcp_layers.model.settings import RunOptions, Step, Target
+from mcp_layers.model.settings import Call, RunOptions, Step, Target
 
 HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
 PAY = {"tool": "pay", "arguments": {"sum": 1}}
@@ -167,3 +170,75 @@ def test_a_once_call_that_went_wrong_is_not_sent_again(error, again):
         with pytest.raises(raised):
             asyncio.run(gate.declared("pay", send))
     assert (sent, gate.failed) == ([1], {"pay"})
+
+
+FLOW = [{"tool": "open", "name": "open"}, {"tool": "pay", "arguments_from": {"id": "open.id"}}]
+
+
+def flow_gate(*more, **settings):
+    gate = gate_for(calls=[*FLOW, *more], **settings)
+    gate.learn({"open": {}}, newest=True)
+    return gate
+
+
+def answer(tool, text, method="tools/call", **more):
+    sent = {"id": 1, "method": method, "params": {"name": tool}}
+    response = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": text}], **more}})
+    return Exchange(None, "", "", sent=sent, response=parse(response.encode()))
+
+
+def test_a_flow_is_repeated_whole_or_not_at_all():
+    gate = flow_gate()
+    assert (list(gate.repeatable()), list(gate.repeatable(with_flows=True))) == ([], ["open", "pay"])
+    assert (list(gate.in_turn(["open"])), gate.permits("open", {})) == ([], False)
+    gate.failed.add("pay")
+    assert not gate.repeatable(with_flows=True)
+
+
+@pytest.mark.parametrize(("arguments", "repeated"), [({"id": 7}, []), ({"id": 7, "all": True}, ["open", "pay"])])
+def test_a_flow_that_might_meet_a_once_call_is_not_repeated(arguments, repeated):
+    assert list(flow_gate({"tool": "pay", "arguments": arguments, "once": True}).repeatable(with_flows=True)) == repeated
+
+
+def test_each_call_of_a_flow_has_one_turn_with_what_this_repetition_gave():
+    gate, made = flow_gate(), []
+    for label, call in gate.in_turn(["open", "pay"]):
+        made.append((label, call.arguments))
+        gate.note(answer(call.tool, "{}", "prompts/get"))
+        gate.note(answer("other", "{}"))
+        assert gate.permits(call.tool, call.arguments)
+        assert not (admits(gate, name=call.tool, arguments={"id": 8}) or admits(gate, name="other", arguments=call.arguments))
+        for said in ("{}", "{}", '{"id": 7}'):
+            gate.note(answer(call.tool, said))
+        assert admits(gate, name=call.tool, arguments=call.arguments) and not gate.permits(call.tool, call.arguments)
+    assert (made, admits(gate, name="pay", arguments={"id": 7})) == ([("open", {}), ("pay", {"id": 7})], False)
+
+
+def test_a_flow_ends_at_an_error_and_other_calls_go_on():
+    gate, made = flow_gate(PAY, error_pattern="oops"), []
+    for label, call in gate.in_turn(["open", "pay", "pay-2"]):
+        made.append(label)
+        gate.note(answer(call.tool, '{"id": "oops"}'))
+    assert made == ["open", "pay-2"]
+
+
+def test_a_declared_call_takes_its_arguments_only_from_one_that_passed():
+    gate, sent = flow_gate(), []
+
+    async def send(call):
+        sent.append(call.arguments)
+        return answer(call.tool, '{"id": 7}')
+
+    for label in ("open", "pay", "pay"):
+        asyncio.run(gate.declared(label, send))
+    assert sent == [{}, {"id": 7}]
+    gate.outcomes["open"] = answer("open", '{"id": 7}', isError=True)
+    with pytest.raises(Blocked):
+        gate.as_made("pay", Call(**FLOW[1]))
+
+
+def test_a_misspelt_denial_is_remembered_with_what_it_says():
+    gate = gate_for(deny=["Add-Item", "pay", "get_user"])
+    gate.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, newest=True)
+    gate.learn({"other": {}}, newest=False)
+    assert gate.misspelt_denials == {"a_d_d_item": "Add-Item"}
