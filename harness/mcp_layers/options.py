@@ -40,6 +40,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "command": {"help": argparse.SUPPRESS},
     "only": {"choices": ("built-in", "layers"), "help": argparse.SUPPRESS},
     "snapshot": {"action": "store_true", "help": argparse.SUPPRESS},
+    "later-round": {"help": argparse.SUPPRESS},
     "serve": {"help": argparse.SUPPRESS},
     "login": {"action": "store_true", "help": argparse.SUPPRESS},
 }

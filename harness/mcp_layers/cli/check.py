@@ -7,6 +7,8 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [pytest's arguments] [-- SERVER COMMAND]"
     for name, details in _PUBLIC.items():
         parser.add_argument(f"--{name}", f"--mcp-{name}", **details)
+    parser.add_argument("--watch", action="store_true", help="run again when a source, a test or the configuration changes")
 
 
 def remove_earlier_reports(words: list[str]) -> None:
@@ -46,25 +49,35 @@ def remove_earlier_reports(words: list[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    needs_file = not (arguments.command or arguments.url)
+    if getattr(arguments, "watch", False) and not os.environ.get(NESTED):
+        path = _find(arguments.config, _places(arguments.pytest_arguments)) if needs_file else None
+        if not needs_file or (path and path.exists()):
+            from mcp_layers.cli.watch.rounds import Watch
+
+            return Watch(arguments, path, partial(_once, arguments)).run()
+    return _once(arguments)
+
+
+def _once(arguments: argparse.Namespace, more: Sequence[str] = (), plugins: Sequence[object] = ()) -> int:
     flags = [f"--mcp-command={json.dumps(arguments.command)}"] if arguments.command else []
     for name in _PUBLIC:
         given = getattr(arguments, name.replace("-", "_"), None)
         for value in given if isinstance(given, list) else [given] if given else []:
             flags.append(f"--mcp-{name}" if value is True else f"--mcp-{name}={value}")
     needs_file = not (arguments.command or arguments.url)
-    status = run_pytest([*flags, *arguments.pytest_arguments], arguments.config, needs_file=needs_file)
+    status = run_pytest([*flags, *arguments.pytest_arguments, *more], arguments.config, needs_file=needs_file, plugins=plugins)
     first = next(iter(arguments.pytest_arguments), "")
     if status == BAD_USAGE and needs_file and shutil.which(first):
         print(f"mcp-layers: to test a server's command, put -- before it: mcp-layers check -- {first} ...", file=sys.stderr)
     return status
 
 
-def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True) -> int:
+def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True, plugins: Sequence[object] = ()) -> int:
     if os.environ.get(NESTED):
         print("mcp-layers: this is running inside a target of mcp-layers, so it would recurse", file=sys.stderr)
         return BAD_USAGE
-    places = [word.partition("::")[0] for word in words if "::" in word or word.endswith((".py", ".toml")) or os.path.isdir(word)]
-    places = [place for place in places if os.path.exists(place)]
+    places = _places(words)
     path = _find(config, places) if needs_file else None
     if needs_file and not path:
         advice = "Run `mcp-layers init`, or give a server: `mcp-layers check -- python server.py`, or `--url URL`."
@@ -90,12 +103,17 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True)
                 *words,
                 *isolated_install.options(files),
             ]
-            return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install])
+            return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install, *plugins])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
     alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
     alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]
     os.environ.pop("PYTEST_ADDOPTS", None)
-    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words], plugins=[_PlainErrors()])
+    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words], plugins=[_PlainErrors(), *plugins])
+
+
+def _places(words: list[str]) -> list[str]:
+    places = [word.partition("::")[0] for word in words if "::" in word or word.endswith((".py", ".toml")) or os.path.isdir(word)]
+    return [place for place in places if os.path.exists(place)]
 
 
 def _find(config: str | None, places: list[str]) -> Path | None:

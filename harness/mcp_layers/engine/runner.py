@@ -19,7 +19,7 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.engine.view import TargetView
 from mcp_layers.engine.watching import Watchers
-from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
+from mcp_layers.model.problem import Blocked, FirstRoundOnly, Found, NotApplicable, Problem, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
 from mcp_layers.model.settings import Call, Target
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
@@ -126,6 +126,8 @@ class Runner:
         await self.set_up()
         if obstacle := self.obstacle():
             return self.record(*obstacle)
+        if planned.rule.needs_model and self.run.options.spares_the_model:
+            return self.record("deselected", FirstRoundOnly.REASON)
         checked, entry = planned.rule, planned.entry(self.run.settings)
         is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
         if checked.phase.is_probing and not checked.is_users:
@@ -134,7 +136,7 @@ class Runner:
             self._earlier.append((item.id, entry))
         began = time.monotonic()
         outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
-        best = min(outcomes, key=lambda ending: ("blocked", "passed", "skipped").index(ending[0]))
+        best = min(outcomes, key=lambda ending: ("blocked", "deselected", "passed", "skipped").index(ending[0]))
         if self._cut_short:
             best = "skipped", "its session ended when the token was renewed"
         if is_declared and best[0] == "skipped" and not self.run.facts.unavailable:
@@ -204,6 +206,8 @@ class Runner:
             try:
                 yield
                 ending = "passed", ""
+            except FirstRoundOnly as reason:
+                ending = "deselected", str(reason)
             except NotApplicable as reason:
                 ending = "skipped", str(reason)
             except Blocked as reason:

@@ -37,6 +37,15 @@ class NotApplicable(Exception):
     """The check has nothing to judge on this server."""
 
 
+class FirstRoundOnly(NotApplicable):
+    """`--watch` does not repeat it on each save, so it counts as not run."""
+
+    REASON = "--watch makes `once` calls and asks a live model in its first round only"
+
+    def __init__(self) -> None:
+        super().__init__(self.REASON)
+
+
 def require(something: object, otherwise: str = "no traffic that it concerns") -> None:
     """End the check as not applicable, unless there is something to judge."""
     if not something:

@@ -192,6 +192,8 @@ class Collection:
 
         def unwanted(item: pytest.Item) -> bool:
             member = item.stash.get(MEMBERSHIP, None)
+            if (only := self._invocation.later_round.get("only")) and item.nodeid not in only:
+                return True
             return not self._is_asked_for(member) if member else bool(self._config.option.mcp_only)
 
         marks.deselect(self._config, items, unwanted)
@@ -207,7 +209,8 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Here, because --ff reorders after `modifyitems`."""
         session.items += list(self._needed_by(session.items))
-        positions = {name: at for at, name in enumerate(self._targets)}
+        first = self._invocation.later_round.get("first", ())
+        positions = {name: at for at, name in enumerate(sorted(self._targets, key=lambda name: name not in first))}
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
         numbers = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
         collected = {id: at for at, id in enumerate(self._users_tests)}

@@ -17,7 +17,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import FirstRoundOnly, Problem
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import Collection
@@ -199,7 +199,8 @@ class Execution:
             if report.skipped:
                 self._collection.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
-            left_out: Outcome = "deselected" if item.stash[MEMBERSHIP].planned and report.skipped else "skipped"
+            applies = item.stash[MEMBERSHIP].planned or reason.endswith(FirstRoundOnly.REASON)
+            left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
             self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
         elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
             for problem in self._collection.left_out():
@@ -241,5 +242,5 @@ def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) ->
         report.__dict__.pop("wasxfail", None)
     elif not denials and report.failed:
         report.outcome, report.wasxfail = "skipped", "accepted by the baseline or the configuration"
-    elif recorded and recorded.outcome in ("skipped", "blocked") and not hasattr(report, "wasxfail"):
+    elif recorded and recorded.outcome in ("skipped", "blocked", "deselected") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "skipped", (str(item.path), 1, terminal.plain(f"{recorded.outcome}: {recorded.reason}"))

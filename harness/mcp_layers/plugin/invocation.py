@@ -49,6 +49,8 @@ class Invocation:
             raise BadConfig("--mcp-examples cannot be negative")
         if option.mcp_revision not in (None, *ALL):
             raise BadConfig(f"--mcp-revision names {option.mcp_revision}, which is none of {', '.join(ALL)}")
+        self.later_round: dict[str, list[str]] = json.loads(option.mcp_later_round or "{}")
+        """From `check --watch`: the targets that go `first`, or the `only` items to run."""
         self.options = RunOptions.model_validate(
             {
                 "folder": self.configuration.folder,
@@ -58,6 +60,7 @@ class Invocation:
                 "revision": option.mcp_revision,
                 "allow": option.mcp_allow or [],
                 "allow_read_only": option.mcp_allow_read_only,
+                "later_round": bool(self.later_round),
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }

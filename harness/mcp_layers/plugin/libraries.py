@@ -58,5 +58,6 @@ def _parts_needed(session: pytest.Session) -> list[stack.Part]:
     client = agent or "mcp_client" in fixtures or any(rule.phase == Phase.SDK_CLIENTS for rule in ours)
     run = session.config.stash[EXECUTION].target.run
     live = run.options.model in ("live", "record") and not (run.model and run.model.fixture) and any(map(needs_model, members))
+    live &= not run.options.spares_the_model
     needed: dict[stack.Part, bool] = {"clients.fastmcp.sdk": client, "agent.loop": agent, "agent.endpoint": live}
     return [part for part, is_needed in needed.items() if is_needed]

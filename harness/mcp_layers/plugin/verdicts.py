@@ -38,7 +38,7 @@ class Verdicts:
         self._lost: dict[str, str] = {}
         """The item at which each target's worker died."""
         self._started, self._clock = datetime.now(UTC), time.monotonic()
-        self._result: Result | None = None
+        self.result: Result | None = None
         self._trouble = ""
         self._fails_elsewhere = False
         self.collected_elsewhere: list[str] = []
@@ -80,7 +80,7 @@ class Verdicts:
                 plan = self._collection.plan_of(None)
         if session.exitstatus == pytest.ExitCode.USAGE_ERROR or (plan.is_empty and not self._expected):
             return
-        self._result = result = self._judged(plan)
+        self.result = result = self._judged(plan)
         try:
             files.write(result, destinations(self._config))
         except files.CannotWrite as failure:
@@ -128,11 +128,11 @@ class Verdicts:
         if self._config.option.mcp_snapshot:
             if self._trouble:
                 terminalreporter.write_line(self._trouble, red=True)
-        elif self._result:
+        elif self.result:
             writer = self._config.get_terminal_writer()
             if not self.alone:
                 terminalreporter.write_sep("=", "mcp-layers")
-            terminalreporter.write_line(terminal.summary(self._result, colour=writer.hasmarkup, width=terminal.screen_width()))
+            terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=terminal.screen_width()))
             places, start = destinations(self._config), self._invocation.start
             page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
             said = [*places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]

@@ -88,6 +88,10 @@ class OwnBuild:
         self._save(Record(inputs, time.time_ns(), outputs, others, sorted(generated & after.keys())))
         return outputs
 
+    def generated(self) -> list[Path]:
+        """What builds so far have written, and is surely no source."""
+        return [Path(path) for path in self._last().generated]
+
     def _last(self) -> Record:
         with suppress(ValueError, TypeError):
             return Record(**json.loads(self._stamp.get() or ""))

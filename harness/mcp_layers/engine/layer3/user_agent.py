@@ -12,7 +12,7 @@ from mcp_layers.engine.layer3.refusals import of_refusal
 from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, toolbox
 from mcp_layers.engine.probe import Probe
-from mcp_layers.model.problem import Found, show
+from mcp_layers.model.problem import FirstRoundOnly, Found, show
 from mcp_layers.model.settings import Step, matches_any
 
 Script = Sequence[tuple[str, dict[str, Any]]]
@@ -39,6 +39,8 @@ class AgentRun:
 
 async def run_for_a_test(server: Probe, question: Question, script: Script | None, allow: Sequence[str]) -> AgentRun:
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
+    if script is None and server.options.spares_the_model:
+        raise FirstRoundOnly
     box = await toolbox(server)
     allowed = [name for name in box.adapted if matches_any(name, allow) and not server._run.gate.denies(name)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]

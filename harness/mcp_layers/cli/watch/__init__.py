@@ -1,0 +1,1 @@
+"""`mcp-layers check --watch`. rounds.py is the loop, and the other modules tell it when to go round."""

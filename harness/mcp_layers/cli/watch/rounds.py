@@ -1,0 +1,121 @@
+"""The loop. This process imports the libraries and nothing of the project's, and each round is a fork of it."""
+
+import argparse
+import gc
+import json
+import os
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Collection
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from mcp_layers.cli.watch import child
+from mcp_layers.cli.watch.changes import Changes
+from mcp_layers.cli.watch.child import Check, Round
+from mcp_layers.cli.watch.observer import Observer, processes
+from mcp_layers.cli.watch.places import Places
+from mcp_layers.clients.base import Unusable
+from mcp_layers.clients.fastmcp import stack
+from mcp_layers.engine.registry import catalogue
+from mcp_layers.report import files, terminal
+from mcp_layers.report.text import plain
+
+_INTERRUPTED = int(pytest.ExitCode.INTERRUPTED)
+_NO_REPORTS = [f"--mcp-{kind}={os.devnull}" for kind in ("json", "html", "junit", "markdown")]
+
+
+class Watch:
+    def __init__(self, arguments: argparse.Namespace, path: Path | None, check: Check) -> None:
+        self._check, self._places, self._changes = check, Places(arguments, path), Changes()
+        self._quick = arguments.quick
+        self._observer: Observer | None = None
+        self._last = Round(status=_INTERRUPTED)
+        self._is_first = True
+        self._may_fork = True
+
+    def run(self) -> int:
+        """Until Ctrl-C. Return the status of the last round."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            _import_libraries(quick=self._quick)
+            while True:
+                self._round()
+                self._await_edits()
+        except KeyboardInterrupt:
+            return self._last.status
+        finally:
+            if self._observer:
+                self._observer.close()
+
+    def _round(self) -> None:
+        failures, self._last = self._last.failures, Round(status=_INTERRUPTED)
+        with suppress(files.CannotWrite):
+            files.remove(self._places.reports)
+        self._places.read_again()
+        if not self._observer or self._observer.roots != self._places.roots():
+            earlier, self._observer = self._observer, Observer(self._places.roots())
+            if earlier:
+                earlier.close()
+        # What fails in the build or in layer 1 comes first anyway.
+        failed = [one.item for found in failures.values() for one in found if one.item and one.layer in ("layer2", "layer3")]
+        if failed:
+            self._try_alone(failed)
+        self._last = self._fork([] if self._is_first else [_later(first=list(failures))])
+        self._is_first &= not self._last.began
+        self._changes.round_ended(self._last.ended or time.time_ns())
+
+    def _try_alone(self, items: list[str]) -> None:
+        """In a run of their own. To move them ahead in the real one would change the state that each item meets."""
+        tried = self._fork([_later(only=items), "--mcp-no-gate", *_NO_REPORTS], silent=True)
+        for name, (cause, *_) in tried.failures.items():
+            print(f"{plain(name)}: what failed last time, run by itself, gives\n{terminal.finding_text(cause)}\n")
+        if tried.status == 0:
+            print("What failed last time passes by itself.")
+        print("Running everything.", flush=True)
+
+    def _fork(self, words: list[str], *, silent: bool = False) -> Round:
+        return child.run(processes(fork=self._may_fork), self._check, words, silent=silent)
+
+    def _await_edits(self) -> None:
+        assert self._observer
+        written, said = self._places.written(), False
+        edits = self._changes.edits(self._observer.events(wait=False), self._observer.roots, written)
+        while not edits:
+            while self._changes.given_up:
+                print(f"{_named([self._changes.given_up.pop()])} changes in every round, so that starts no further one.")
+            if not said:
+                print("\nWatching for changes. Ctrl-C stops.", flush=True)
+            edits, said = self._changes.edits(self._observer.events(wait=True), self._observer.roots, written), True
+        # A library that is being edited is stale in this process, so from now on each round imports its own.
+        loaded = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
+        self._may_fork &= loaded.isdisjoint(map(str, edits))
+        print(f"\nChanged: {_named(edits)}", flush=True)
+
+
+def _later(**details: list[str]) -> str:
+    return f"--mcp-later-round={json.dumps(details)}"
+
+
+def _named(paths: Collection[Path]) -> str:
+    names = sorted(map(os.path.relpath, paths))
+    return plain(", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3))
+
+
+def _import_libraries(*, quick: bool) -> None:
+    parts: list[stack.Part] = ["clients.fastmcp.sdk"] if quick else ["clients.fastmcp.sdk", "agent.loop"]
+    # The round that needs a part reports its failure.
+    with warnings.catch_warnings(action="ignore"), suppress(Unusable):
+        for module in ("mcp_layers.plugin.activation", "xdist.plugin"):
+            import_module(module)
+        catalogue()
+        for part in parts:
+            stack.load(part)
+    # Or each round's collector would go through all of it, and so copy its pages.
+    gc.freeze()
