@@ -38,8 +38,7 @@ interop: .venv/installed .venv-adapters/installed
 	INTEROP=1 .venv/bin/pytest tests/interop -v
 
 bench: .venv/installed
-	.venv/bin/python benchmarks/ratios.py
-	.venv/bin/python benchmarks/report_size.py
+	.venv/bin/python benchmarks/ratios.py $(ROWS)
 
 docs: .venv/installed
 	.venv/bin/mcp-layers checks --markdown > docs/checks.md

@@ -53,7 +53,17 @@ async def make_calls(url: str | None) -> None:
                 assert (await agent.ainvoke({"messages": [("user", "Go on.")]}))["messages"][2].content
 
 
+async def one_call() -> None:
+    from fastmcp import Client
+    from fastmcp.client.transports import StdioTransport
+
+    async with Client(StdioTransport(sys.executable, ["server.py"], cwd=str(SAMPLE), keep_alive=False)) as client:
+        assert (await client.call_tool(*CALLS[0])).data == 126
+
+
 def python_sample(transport: str) -> None:
+    if transport == "one-call":
+        return asyncio.run(one_call())
     subprocess.run([sys.executable, "-m", "pytest", "--junitxml=out/unit.xml"], cwd=SAMPLE, check=True)
     if transport == "stdio":
         return asyncio.run(make_calls(None))

@@ -1,21 +1,28 @@
-"""Prints the table in docs/performance.md. Arguments pick rows: url, python, spring, scale, parallel, idle, excessive."""
+"""Prints the table in docs/performance.md. Arguments name rows, and without any it measures the USUAL ones."""
 
 import compileall
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import bare
-from measure import ROOT, Command, Cost, check, once, side_by_side
+from measure import ROOT, Command, Cost, check, once, side_by_side, watching
 
 Row = tuple[str, str, str, bool]
 """The work, what was measured, the goal, and whether it is met."""
 
 CONFORMANCE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
 SAMPLES = ["--config", ROOT / "mcp-layers.toml", ROOT / "mcp-layers.toml", "--model", "scripted"]
+ONE_TEST = f"""
+async def test_multiplies(mcp_client):
+    assert (await mcp_client.call_tool(*{bare.CALLS[0]})).data == 126
+"""
 FAKE = """
 import sys
 from support.fake import Fake, tool
@@ -41,9 +48,11 @@ def ratio(work: str, ours: Cost, other: Cost, goal: float, megabytes: int = 0) -
     )
 
 
-def url(scratch: Path) -> Iterator[Row]:
-    """The official suite needs Node.js 22."""
-    subprocess.run(["npm", "install", "--silent", "--prefix", scratch, CONFORMANCE], check=True)
+@contextmanager
+def running_sample(scratch: Path) -> Iterator[tuple[str, Command]]:
+    """Its address, and the official suite's run on it, which needs Node.js 22."""
+    installed = ROOT / ".mcp-layers/conformance"
+    subprocess.run(["npm", "install", "--silent", "--prefix", installed, CONFORMANCE], check=True)
     port = bare.free_port()
     address, quiet = f"http://127.0.0.1:{port}/mcp", subprocess.DEVNULL
     with subprocess.Popen(
@@ -51,18 +60,56 @@ def url(scratch: Path) -> Iterator[Row]:
     ) as server:
         try:
             bare.await_port(port)
-            official = Command([scratch / "node_modules/.bin/conformance", "server", "--url", address], scratch, (0, 1), "Total:")
-            costs = side_by_side(check("--url", address, "-m", "layer2", "-k", "not client", folder=scratch), official, rounds=7)
+            yield (
+                address,
+                Command([installed / "node_modules/.bin/conformance", "server", "--url", address], scratch, (0, 1), "Total:"),
+            )
         finally:
             server.terminate()
-    yield ratio("Layer 2 on a running server, against the official suite", *costs, goal=0.5, megabytes=120)
 
 
-def python(scratch: Path) -> Iterator[Row]:
-    for transport, goal in (("http", 1.25), ("stdio", 2)):
-        ours = check(*SAMPLES, "--target", f"python-{transport}", folder=scratch)
-        costs = side_by_side(ours, Command([sys.executable, bare.__file__, transport]))
-        yield ratio(f"Three layers on the FastMCP sample ({transport}), against a bare script", *costs, goal=goal, megabytes=400)
+def copy_of_sample(scratch: Path) -> Path:
+    """The FastMCP sample with its part of the configuration, as a project to edit."""
+    project = shutil.copytree(bare.SAMPLE, scratch / "project")
+    whole = (ROOT / "mcp-layers.toml").read_text("utf-8")
+    own = whole[whole.index("[targets.python-stdio]") : whole.index("# Java")]
+    (project / "mcp-layers.toml").write_text(own.replace('cwd = "targets/python"\n', ""), "utf-8")
+    return project
+
+
+def watch_quick(scratch: Path) -> Iterator[Row]:
+    saved = copy_of_sample(scratch) / "server.py"
+    with running_sample(scratch) as (address, official), watching("--quick", "--url", address, saved=saved) as save:
+        costs = side_by_side(save, official, rounds=5)
+    yield ratio("`--watch --quick` on a running server, from a save, against the official suite", *costs, goal=0.5)
+
+
+def quick(scratch: Path) -> Iterator[Row]:
+    with running_sample(scratch) as (address, official):
+        costs = side_by_side(check("--quick", "--url", address, folder=scratch), official, rounds=5)
+    yield ratio("`--quick` on a running server, from cold, against the official suite", *costs, goal=1, megabytes=120)
+
+
+def watch(scratch: Path) -> Iterator[Row]:
+    with watching("--target", "python-http", saved=copy_of_sample(scratch) / "server.py") as save:
+        costs = side_by_side(save, Command([sys.executable, bare.__file__, "http"]))
+    yield ratio(
+        "`--watch` on the FastMCP sample (http), from a save to all three layers, against a bare script", *costs, goal=0.6
+    )
+
+
+def one_test(scratch: Path) -> Iterator[Row]:
+    project = copy_of_sample(scratch)
+    (project / "test_one.py").write_text(ONE_TEST)
+    ours = check("test_one.py", "--target", "python-stdio", folder=project)
+    costs = side_by_side(ours, Command([sys.executable, bare.__file__, "one-call"]), rounds=5)
+    yield ratio("One selected test on the FastMCP sample (stdio), against a script that makes its call", *costs, goal=1.25)
+
+
+def three_layers(transport: str, goal: float, scratch: Path) -> Iterator[Row]:
+    ours = check(*SAMPLES, "--target", f"python-{transport}", folder=scratch)
+    costs = side_by_side(ours, Command([sys.executable, bare.__file__, transport]))
+    yield ratio(f"Three layers on the FastMCP sample ({transport}), against a bare script", *costs, goal=goal, megabytes=400)
 
 
 def spring(scratch: Path) -> Iterator[Row]:
@@ -120,16 +167,39 @@ def excessive(scratch: Path) -> Iterator[Row]:
     yield work, f"at most {slowest:.0f} s and {largest:.0f} MB", "500 MB", largest < 500
 
 
+def report(scratch: Path) -> Iterator[Row]:
+    done = subprocess.run([sys.executable, ROOT / "benchmarks/report_size.py"], stdout=subprocess.PIPE, text=True)
+    *measured, limits = done.stdout.splitlines() or [""]
+    yield "A large report", "; ".join(measured), limits, done.returncode == 0
+
+
+USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "watch-quick": watch_quick,
+    "quick": quick,
+    "watch": watch,
+    "one-test": one_test,
+    "http": partial(three_layers, "http", 1.25),
+    "idle": idle,
+}
+ALL = (
+    USUAL
+    | {"stdio": partial(three_layers, "stdio", 2)}
+    | {row.__name__: row for row in (spring, scale, parallel, excessive, report)}
+)
+
+
 def main() -> None:
+    names = list(ALL) if sys.argv[1:] == ["all"] else sys.argv[1:] or list(USUAL)
+    if unknown := [name for name in names if name not in ALL]:
+        sys.exit(f"there is no row {unknown[0]}. Name any of {', '.join(ALL)}, or all")
     # As an installer does.
     compileall.compile_dir(ROOT / "harness", quiet=1)
-    groups: list[Callable[[Path], Iterator[Row]]] = [url, python, spring, scale, parallel, idle, excessive]
-    print(f"Python {sys.version.split()[0]} on {os.cpu_count()} cores\n\n| Work | Measured | Goal | Met |\n|---|---|---|---|")
-    for group in groups:
-        if group.__name__ in (sys.argv[1:] or [group.__name__]):
-            with tempfile.TemporaryDirectory() as scratch:
-                for *texts, met in group(Path(scratch)):
-                    print("|", " | ".join([*texts, "yes" if met else "no"]), "|", flush=True)
+    print(f"Python {sys.version.split()[0]} on {os.cpu_count()} cores\n")
+    print("| Row | Work | Measured | Goal | Met |\n|---|---|---|---|---|")
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            for *texts, met in ALL[name](Path(scratch)):
+                print("|", " | ".join([f"`{name}`", *texts, "yes" if met else "no"]), "|", flush=True)
 
 
 if __name__ == "__main__":
