@@ -67,6 +67,15 @@ def test_a_later_round_makes_no_once_call(said_by):
     assert (judged.verdict, wiped) == ("passed", [])
 
 
+def test_a_later_round_leaves_out_the_whole_flow_of_a_once_call():
+    calls = [
+        {"name": "first", "tool": "divide", "arguments": {"a": 4, "b": 2}},
+        {"tool": "divide", "arguments": {"b": 1}, "arguments_from": {"a": "first"}, "once": True},
+    ]
+    judged = judge(Fake, "calls.declared", options=LATER, calls=calls)
+    assert [item.outcome for item in judged.items if item.check == "calls.declared"] == ["deselected", "deselected"]
+
+
 def test_a_later_round_makes_once_calls_if_the_data_is_under_tmp(project):
     project.server()
     calls = [{"tool": "echo", "arguments": {"words": "x"}, "once": True}]

@@ -1,28 +1,23 @@
 """The loop. This process imports the libraries and nothing of the project's, and each round is a fork of it."""
 
 import argparse
-import gc
 import json
 import os
 import signal
 import sys
 import time
-import warnings
 from collections.abc import Collection
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from mcp_layers.cli.watch import child
+from mcp_layers.cli.watch import child, preloading
 from mcp_layers.cli.watch.changes import Changes
 from mcp_layers.cli.watch.child import Check, Round
 from mcp_layers.cli.watch.observer import Observer, processes
 from mcp_layers.cli.watch.places import Places
-from mcp_layers.clients.base import Unusable
 from mcp_layers.clients.fastmcp import stack
-from mcp_layers.engine.registry import catalogue
 from mcp_layers.report import files, terminal
 from mcp_layers.report.text import plain
 
@@ -33,7 +28,9 @@ _NO_REPORTS = [f"--mcp-{kind}={os.devnull}" for kind in ("json", "html", "junit"
 class Watch:
     def __init__(self, arguments: argparse.Namespace, path: Path | None, check: Check) -> None:
         self._check, self._places, self._changes = check, Places(arguments, path), Changes()
-        self._quick = arguments.quick
+        # With a configuration, there may be tests that use the client.
+        self._parts: list[stack.Part] = ["clients.fastmcp.sdk"] if path or not arguments.quick else []
+        self._parts += [] if arguments.quick else ["agent.loop"]
         self._observer: Observer | None = None
         self._last = Round(status=_INTERRUPTED)
         self._is_first = True
@@ -44,7 +41,7 @@ class Watch:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            _import_libraries(quick=self._quick)
+            preloading.preload(self._parts)
             while True:
                 self._round()
                 self._await_edits()
@@ -106,16 +103,3 @@ def _later(**details: list[str]) -> str:
 def _named(paths: Collection[Path]) -> str:
     names = sorted(map(os.path.relpath, paths))
     return plain(", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3))
-
-
-def _import_libraries(*, quick: bool) -> None:
-    parts: list[stack.Part] = ["clients.fastmcp.sdk"] if quick else ["clients.fastmcp.sdk", "agent.loop"]
-    # The round that needs a part reports its failure.
-    with warnings.catch_warnings(action="ignore"), suppress(Unusable):
-        for module in ("mcp_layers.plugin.activation", "xdist.plugin"):
-            import_module(module)
-        catalogue()
-        for part in parts:
-            stack.load(part)
-    # Or each round's collector would go through all of it, and so copy its pages.
-    gc.freeze()
