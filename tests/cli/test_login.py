@@ -101,6 +101,13 @@ def test_check_names_the_login_command_for_a_url(project):
     assert f"`mcp-layers login --url={address}/mcp`" in judged.cause.message
 
 
+def test_init_says_why_a_server_keeps_it_out(project):
+    with hosted(varied(Protected, issuer=Issuer(), resource=lambda self, request: Reply(404))()) as address:
+        project.write("client.json", json.dumps({"mcpServers": {"shop": {"url": f"{address}/mcp"}}}))
+        ran = project.run("mcp-layers", "init", "--from", "client.json")
+    assert "OAuth metadata" in ran.output, ran
+
+
 def test_a_registration_is_reused_until_the_issuer_forgets_it(logins):
     issuer = Issuer()
     with hosted(varied(Protected, issuer=issuer)()) as address:

@@ -7,6 +7,7 @@ from typing import Any
 from mcp_layers.config.load import Configuration
 from mcp_layers.engine.findings import Policy
 from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.runner import Runner
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.result import Item
@@ -41,6 +42,7 @@ def list_tools(configuration: Configuration, name: str, builds: dict[Any, Any]) 
 
 
 async def _list_tools(run: TargetRun) -> Listing:
+    catalogue()  # What goes wrong on the way is reported under rules that checks/ declares.
     runner = Runner(run, Policy(), [])
     runner.begin(Item(id="tools", check="lists.served", layer="layer2"))
     try:

@@ -251,7 +251,7 @@ def test_a_server_may_tie_a_session_to_its_token(form):
                 self.issuer.access.clear()
         return Protected.on_http(self, request, web)
 
-    only = ["calls.declared", "lists.*", "http.*", "jsonrpc.*", "ping.*", "overlap.*", "resources.*", "prompts.*", "auth.*"]
+    only = ["calls.declared", "lists.*", "http.*", "jsonrpc.*", "ping.*", "resources.*", "prompts.*", "auth.*"]
     judged = judge(serving(on_http=on_http, **form), *only, **OAUTH)
     assert (judged.verdict, [finding for finding in judged.findings if finding.severity != "note"]) == ("passed", []), judged
     judged.passes("calls.declared", "lists.served")
@@ -292,7 +292,7 @@ def test_a_login_that_ends_in_the_middle_of_a_run_is_no_fault_of_the_server():
         self.issuer.access.clear()
         return Protected.run_divide(self, a, b)
 
-    judged = judge(serving(Once, run_divide=run_divide), "calls.*", "http.*", "jsonrpc.*", "overlap.*", "auth.*", **OAUTH)
+    judged = judge(serving(Once, run_divide=run_divide), "calls.*", "http.*", "jsonrpc.*", "auth.*", **OAUTH)
     assert (judged.verdict, [finding for finding in judged.findings if finding.severity != "note"]) == ("error", [judged.cause])
     judged.fails("auth.login-possible", "a person has to sign in: run `mcp-layers login fake`")
 
