@@ -34,7 +34,13 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "allow": {"metavar": "PATTERN", "action": "append", "help": "call these tools with any arguments; may be repeated"},
     "allow-read-only": {"action": "store_true", "help": "call every tool that says readOnlyHint with any arguments"},
     "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},
-    "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed of that search"},
+    "soak": {
+        "metavar": "SECONDS",
+        "type": float,
+        "default": 0,
+        "help": "also use each server hard for so long, and look for leaks",
+    },
+    "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed of that search, and of the soak"},
     "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},
     # What the mcp-layers command tells the plugin.
     "command": {"help": argparse.SUPPRESS},

@@ -161,6 +161,32 @@ class Item(Record):
     seconds: float = 0
 
 
+Activity = Literal["calls", "sessions", "conditions"]
+
+
+class Sample(Record):
+    """What a server's processes held at one moment of a soak, and what they had been sent until then."""
+
+    after: Activity
+    """What the soak had done since the sample before."""
+    seconds: float
+    sessions: int
+    calls: int
+    megabytes: float
+    threads: int
+    files: int
+
+
+class Soaked(Record):
+    seed: int = 0
+    seconds: float = 0
+    sessions: int = 0
+    calls: int = 0
+    """Requests of any method."""
+    samples: list[Sample] = []
+    """None unless we started the server, outside a container."""
+
+
 class Facts(Record):
     """What was learned about a target, other than faults."""
 
@@ -182,6 +208,7 @@ class Facts(Record):
     model_name: str = ""
     scenarios: dict[str, ScenarioRun] = {}
     """By item id."""
+    soak: Soaked | None = None
     unavailable: str = ""
     """Why an optional target did not run, and what to install."""
 
@@ -197,6 +224,7 @@ class Facts(Record):
         self.not_repeated = other.not_repeated or self.not_repeated
         self.tool_tokens = other.tool_tokens or self.tool_tokens
         self.unit_tests = other.unit_tests or self.unit_tests
+        self.soak = other.soak or self.soak
         self.unavailable = other.unavailable or self.unavailable
         if other.model and (self.model is None or other.model != "scripted"):
             self.model, self.model_name = other.model, other.model_name

@@ -417,6 +417,8 @@ class RunOptions(Table):
     """The configuration's folder, which its paths are relative to."""
     examples: int = 0
     """How many more inputs to search for each tool."""
+    soak: float = 0
+    """Seconds of long use."""
     seed: int = 0
     model: Literal["live", "record", "replay", "scripted"] = "scripted"
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""

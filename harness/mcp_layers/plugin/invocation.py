@@ -45,6 +45,8 @@ class Invocation:
         self.configuration.add(flags.additions(chosen, self.headers, oauth=option.mcp_oauth))
         self.settings = self.configuration.settings
         self.gate = _gate(self.settings.gate, option.mcp_require)
+        if not 0 <= option.mcp_soak < float("inf"):
+            raise BadConfig("--mcp-soak takes a number of seconds, such as 60")
         if option.mcp_examples < 0:
             raise BadConfig("--mcp-examples cannot be negative")
         if option.mcp_revision not in (None, *ALL):
@@ -55,6 +57,7 @@ class Invocation:
             {
                 "folder": self.configuration.folder,
                 "examples": option.mcp_examples,
+                "soak": option.mcp_soak,
                 "seed": option.mcp_seed,
                 "model": _model_source(self.settings.model, option.mcp_model),
                 "revision": option.mcp_revision,
@@ -119,6 +122,7 @@ class Invocation:
             "no-gate": self.settings.gate != Gate(),
             "allow-read-only": option.mcp_allow_read_only,
             "examples": option.mcp_examples,
+            "soak": option.mcp_soak and f"{option.mcp_soak:g}",
             "seed": option.mcp_seed,
             "model": option.mcp_model != "record" and option.mcp_model,
         }

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import clip, counted
-from mcp_layers.model.result import STAGES, Finding, Item, Result, Stage, TargetResult
+from mcp_layers.model.result import STAGES, Finding, Item, Result, Sample, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
 from mcp_layers.report import chain, clients, curl, wording
 from mcp_layers.report.text import visible
@@ -141,11 +141,18 @@ def _target(target: TargetResult) -> Data:
             if item.seconds >= 0.01
         ],
         "clients": [[row.client, row.states, row.words] for row in clients.rows([target])],
+        "soak": _soak(facts.soak.samples) if facts.soak else {},
         "about": wording.about(target),
         "coverage": wording.tools(target),
         "model": wording.model(facts),
         **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
     }
+
+
+def _soak(samples: list[Sample]) -> Data:
+    """As many points as a plot can show, in columns."""
+    shown = samples[:: len(samples) // 120 + 1]
+    return {name: [getattr(one, name) for one in shown] for name in ("seconds", "megabytes", "threads", "files") if shown}
 
 
 def _cell_state(target: TargetResult, stage: Stage) -> str:

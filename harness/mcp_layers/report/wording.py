@@ -39,6 +39,7 @@ _LOOK_AT = {
     "conditions.other-clients": "the state that its clients share",
     "conditions.client-leaves": "what it does when a client goes away",
     "conditions.any-delivery": "how it reads a request",
+    "soak": "what it keeps, and what it lets time out",
     "overlap": "the state that its calls share",
     "client": "what this client makes of its replies",
     "typescript": "what the TypeScript SDK makes of its replies",
@@ -280,6 +281,15 @@ def _not_repeated(facts: Facts) -> str:
     return f"not repeated, for destructiveHint: {names}. Give a harmless call `once = false`" if names else ""
 
 
+def _soak(facts: Facts) -> str:
+    if not (soak := facts.soak):
+        return ""
+    done = f"{counted(soak.calls, 'request')}, {counted(soak.sessions, 'new session')} in {soak.seconds:.0f} s"
+    return done + (
+        f"; memory from {soak.samples[0].megabytes:,.0f} to {soak.samples[-1].megabytes:,.0f} MB" if soak.samples else ""
+    )
+
+
 def about(target: TargetResult) -> dict[str, str]:
     """What was tested, by a label of up to eight letters. The terminal, Markdown and the page each show these lines."""
     facts = target.facts
@@ -290,6 +300,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "tools": tools(target),
         "once": _not_repeated(facts),
         "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
+        "soak": _soak(facts),
         "model": model(facts),
         "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
     }

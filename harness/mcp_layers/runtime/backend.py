@@ -58,6 +58,17 @@ class UnitRun:
     """The patterns that match none of `reports`."""
 
 
+@dataclass(frozen=True)
+class Usage:
+    """What a process and its descendants hold together."""
+
+    memory: int
+    """Resident, in bytes."""
+    threads: int
+    files: int
+    programs: set[str]
+
+
 class Server(ABC):
     """One started server: it has either a URL or the two streams."""
 
@@ -84,6 +95,10 @@ class Server(ABC):
     def children(self) -> list[str]:
         """The command lines of the processes that it has started, as far as we can see them."""
         return []
+
+    def usage(self) -> Usage | None:
+        """None if we cannot see its processes."""
+        return None
 
     async def left_behind(self, patience: float) -> list[str]:
         """Once it has ended: its `children` that have not followed it within these seconds. Only Linux shows them."""

@@ -2,11 +2,13 @@
 
 import asyncio
 import shlex
+import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
-from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.backend import Server, Usage
 from mcp_layers.runtime.log import Log
 
 _LAST_WORDS_SECONDS = 0.2
@@ -64,6 +66,24 @@ class Process(Server):
             await self._end_tree()
         finally:
             self.after_stop()
+
+    def usage(self) -> Usage | None:
+        import psutil
+
+        own, root = self._root()
+        held = []
+        with suppress(psutil.Error):
+            for one in {psutil.Process(own), *psutil.Process(root).children(recursive=True)}:
+                with suppress(psutil.Error):
+                    if sys.platform == "win32":
+                        files = one.num_handles()
+                    else:
+                        files = one.num_fds()
+                    held.append((one.memory_info().rss, one.num_threads(), files, Path(one.exe()).stem.lower()))
+        if not held:
+            return None
+        memory, threads, open_files, programs = zip(*held, strict=True)
+        return Usage(sum(memory), sum(threads), sum(open_files), set(programs))
 
     def children(self) -> list[str]:
         import psutil

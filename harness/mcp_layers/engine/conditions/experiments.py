@@ -9,16 +9,19 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mcp_layers.clients.base import LISTS
+from mcp_layers.clients.http import has_expired
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.conditions.trial import Condition, Doubt, Step, Trial
 from mcp_layers.engine.conditions.working import Working
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import Blocked, NotApplicable, Problem
+from mcp_layers.model.revisions import MODERN
 
 Proof = Literal["shown", "not again", "by itself"]
 """The condition brings it about; it did not happen again; or it also happens without the condition."""
 
+_IDLE_SECONDS = 1
 _REPEATS = 5
 _CONTROLS = 20
 """Requests that must all go well alone, before a failure that comes and goes is put down to a condition."""
@@ -52,18 +55,31 @@ class Lab:
 
     def __init__(self, server: Probe, requests: list[Working]) -> None:
         self.server, self.requests = server, requests
+        self.sessions = self.calls = 0
+        """How many other clients its steps have connected, and how many requests they have made."""
         self._client: Session | None = None
         self._previous: Step | None = None
 
     async def client(self) -> Session:
         if not (self._client and self.server._run.sessions.is_live(self._client)):
-            self._client = await self.server.session()
+            self._client = client = await self.server.session()
+            if client.idle > _IDLE_SECONDS and has_expired(await client.request(self.server.cheap_method)):
+                await self.server.close(client)
+                self._client = await self.server.session()
         return self._client
 
     async def play(self, step: Step, confirming: Doubt | None = None, linger: float = 0) -> Incident | None:
         """Raise NotApplicable."""
         trial = Trial(self.server, await self.client(), step, self.requests, confirming)
-        return await self.examine(trial) if await trial.run(linger) else None
+        try:
+            return await self.examine(trial) if await trial.run(linger) else None
+        finally:
+            self.sessions += len(trial.others) * (self.server.revision != MODERN)
+            self.calls += len(trial.made)
+
+    def forget_traffic(self) -> None:
+        """The rules that watch traffic have seen the like of it, and thousands of repeats would only fill our memory."""
+        self.server._run.traffic.take()
 
     async def examine(self, trial: Trial) -> Incident:
         doubt = trial.doubts[0]

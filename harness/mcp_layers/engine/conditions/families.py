@@ -32,8 +32,14 @@ class Family:
         self._pick = pick
         self._conditions: list[Condition] = []
         self._transports = details.get("transports", ("stdio", "http", "sse"))
+
+        async def check(server: Probe) -> AsyncIterator[Problem]:
+            async for found in self._problems(server):
+                yield found
+
+        self._check = check
         # The last rank, since a fault that shows without any condition is the plainer one.
-        rule(id, requirement, kind="check", function=self._check, phase=Phase.CONDITIONS, rank=Rank.CONSEQUENCE, **details)
+        rule(id, requirement, kind="check", function=check, phase=Phase.CONDITIONS, rank=Rank.CONSEQUENCE, **details)
 
     def condition(self, words: str, **details: Any) -> Callable[[Play], Play]:
         """Declare one. Its docstring is the hint, its name the subject, and `details` are Condition's."""
@@ -42,12 +48,14 @@ class Family:
             name, hint = play.__name__.replace("_", " "), " ".join((play.__doc__ or "").split())
             declared = Condition(name=name, words=words, play=play, hint=hint, **{"transports": self._transports, **details})
             self._conditions.append(declared)
+            # Checks run in the order of their files.
+            self._check.__module__ = play.__module__
             CONDITIONS.append(declared)
             return play
 
         return register
 
-    async def _check(self, server: Probe) -> AsyncIterator[Problem]:
+    async def _problems(self, server: Probe) -> AsyncIterator[Problem]:
         server.once_for_each_era()
         if not (server.settings.launched or is_loopback(server.settings.url or "")):
             raise NotApplicable("conditions are tried only on servers that we start, or that are on this machine")

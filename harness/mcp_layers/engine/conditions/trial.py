@@ -39,6 +39,8 @@ class Condition:
     overlaps: bool = False
     """It has several requests under way, so it would only find again what overlapping calls have shown."""
     severity: Severity | None = None
+    in_soak: bool = True
+    """False for one that makes a heap grow by its size alone."""
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,13 @@ class Trial:
         async with cut_off(exchange, part, reset=reset) as answer:
             yield answer
 
-    async def another_client(self, revision: str = "", *, confirms: bool = True, **capabilities: Any) -> Session:
-        """Connected to the same server until the condition is over. Unless it `confirms`, its handshake is half done."""
+    async def another_client(
+        self, revision: str = "", *, confirms: bool = True, insists: bool = False, **capabilities: Any
+    ) -> Session:
+        """Connected to the same server until the condition is over.
+
+        Unless it `confirms`, its handshake is half done. If it `insists`, the server has no reason to be full.
+        """
         if self.server.takes_one_client:
             raise NotApplicable("the server takes one client at a time")
         run, revision = self.server._run, revision or self.server.revision
@@ -174,7 +181,7 @@ class Trial:
             return other
         greeting = await greet_on(other, revision, self.patience)
         self.shown.append(greeting.exchange)
-        if greeting.exchange.status in _CLEAN_REFUSALS:
+        if greeting.exchange.status in ((429,) if insists else _CLEAN_REFUSALS):
             raise NotApplicable("the server limits how many clients it takes")
         if not greeting.agreed:
             self.doubt(greeting.exchange, other, "a new client cannot connect")

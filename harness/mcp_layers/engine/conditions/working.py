@@ -107,6 +107,11 @@ async def harmless(server: Probe) -> list[Working]:
 
 @per_target
 async def _harmless(server: Probe, revision: str) -> list[Working]:
+    return await find_harmless(server)
+
+
+async def find_harmless(server: Probe) -> list[Working]:
+    """With controls that are made now."""
     found: list[Working] = []
     for call in await _harmless_calls(server):
         found.append(await of_call(server, call))

@@ -86,6 +86,26 @@ function clientsView() {
   return rows.length > 0 && section("clients", "Clients", h(".box", table(["target", "client", "connect", "list", "call"], rows)));
 }
 
+const MEASURES = { megabytes: "Memory in MB", threads: "Threads", files: "Open files" };
+
+/** A line over time, on a scale that begins at nought so that a small rise looks small. */
+function plot(title, seconds, values) {
+  const [chart, line] = ["svg", "polyline"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const top = 1.1 * Math.max(1, ...values);
+  const range = `${Math.round(values[0])} to ${Math.round(values.at(-1))} in ${duration(seconds.at(-1))}`;
+  line.setAttribute("points", values.map((value, at) => `${(300 * seconds[at]) / (seconds.at(-1) || 1)},${100 - (100 * value) / top}`).join(" "));
+  chart.setAttribute("viewBox", "0 0 300 100");
+  chart.append(line);
+  return h("figure", { role: "img", "aria-label": `${title}: ${range}` }, h("figcaption", h("b", title), ` ${range}`), chart);
+}
+
+function soakView() {
+  const targets = run.targets.filter(({ soak }) => soak?.seconds);
+  const plots = ({ soak }) => h(".plots", Object.entries(MEASURES).map(([name, title]) => plot(title, soak.seconds, soak[name])));
+  const rows = targets.map((target) => folded(".row", h("b", target.name), () => plots(target), targets.length === 1));
+  return rows.length > 0 && section("soak", "Soak", h(".box.rows", rows));
+}
+
 function contractView() {
   const changes = entries.filter((entry) => isFinding(entry) && entry.check.startsWith("contract."));
   const rows = h(".rows");

@@ -26,6 +26,7 @@ const sections = [
   toolsView,
   protocolView,
   clientsView,
+  soakView,
   contractView,
   factsView,
   timeView,

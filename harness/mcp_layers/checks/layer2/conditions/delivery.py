@@ -54,13 +54,13 @@ async def other_json(trial: Trial) -> None:
     trial.send(written=lambda message: json.dumps(dict(reversed(message.items())), indent=indent, default=str).encode())
 
 
-@condition("when a request is large, at 100 KB")
+@condition("when a request is large, at 100 KB", in_soak=False)
 async def large(trial: Trial) -> None:
     """Let the buffer grow with the message. Past a limit, refuse the request with an error or HTTP 413, and go on."""
     await _padded(trial, 100_000)
 
 
-@condition("when a request is large, at 1.1 MB")
+@condition("when a request is large, at 1.1 MB", in_soak=False)
 async def very_large(trial: Trial) -> None:
     """Let the buffer grow with the message. Past a limit, refuse the request with an error or HTTP 413, and go on."""
     if trial.server.has_failed("conditions.any-delivery"):
