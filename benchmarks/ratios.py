@@ -112,6 +112,14 @@ def three_layers(transport: str, goal: float, scratch: Path) -> Iterator[Row]:
     yield ratio(f"Three layers on the FastMCP sample ({transport}), against a bare script", *costs, goal=goal, megabytes=400)
 
 
+def conditions(scratch: Path) -> Iterator[Row]:
+    """Over HTTP, where most of them apply."""
+    whole = [*SAMPLES, "--target", "python-http"]
+    without = ["-k", "not (conditions. or overlap. or cancellation.survived)"]
+    costs = side_by_side(check(*whole, folder=scratch), check(*whole, *without, folder=scratch))
+    yield ratio("Three layers on the FastMCP sample (http), against the same without conditions", *costs, goal=1.15)
+
+
 def spring(scratch: Path) -> Iterator[Row]:
     costs = side_by_side(
         check(*SAMPLES, "--target", "spring", folder=scratch), Command([sys.executable, bare.__file__, "spring"])
@@ -179,6 +187,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "watch": watch,
     "one-test": one_test,
     "http": partial(three_layers, "http", 1.25),
+    "conditions": conditions,
     "idle": idle,
 }
 ALL = (

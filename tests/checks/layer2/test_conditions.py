@@ -109,6 +109,23 @@ def test_half_a_body_that_ends_the_server():
     assert not judged.of("server.stays-up")
 
 
+def test_a_slot_that_is_not_given_back():
+    class Leaking(Web):
+        lost = 0
+
+        def on_http(self, request, web):
+            cut = len(request.body) < int(request.headers.get("Content-Length") or 0)
+            # The first loss after other use is the last straw, and a new server takes three.
+            self.lost += cut * (3 if self is first[0] else 1)
+            return Reply(500) if self.lost >= 3 else web.handle(request)
+
+        def started(self):
+            first.append(self)
+
+    first = []
+    under(Leaking, LEAVES).fails("conditions.client-leaves", r"half the body of a request \(3 times\)", "error")
+
+
 def test_a_stream_that_cannot_be_opened_again(monkeypatch):
     class Full(Web):
         taken = ()

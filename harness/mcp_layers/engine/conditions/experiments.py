@@ -22,6 +22,7 @@ Proof = Literal["shown", "not again", "by itself"]
 """The condition brings it about; it did not happen again; or it also happens without the condition."""
 
 _IDLE_SECONDS = 1
+_POOL = 10
 _REPEATS = 5
 _CONTROLS = 20
 """Requests that must all go well alone, before a failure that comes and goes is put down to a condition."""
@@ -89,15 +90,17 @@ class Lab:
         with self.server.experiment():
             return Incident(trial, await diagnosis.examine(self.server._run, trial.client, doubt.made.exchange))
 
-    async def test(self, step: Step) -> Incident | None:
-        """Play a step, and look into any doubt. Raise NotApplicable."""
+    async def test(self, step: Step, *, harmless: bool = False) -> Incident | None:
+        """Play a step, and look into any doubt. A `harmless` one may be repeated at will. Raise NotApplicable."""
         previous, self._previous = self._previous, step
         if not (incident := await self.play(step)):
             return None
         self._previous = None
         if await self.is_right_alone(incident):
             return await self.repeat(incident)
-        return await self._on_new_servers(incident, [step, *filter(None, [previous])])
+        # What a condition takes from a pool is missed only when the pool is empty.
+        times = min(_POOL, math.ceil(_CONTROL_SECONDS / max(*(one.seconds for one in self.requests), 0.001))) if harmless else 1
+        return await self._on_new_servers(incident, [step, *filter(None, [previous])], times)
 
     async def repeat(self, incident: Incident) -> Incident:
         """For a doubt that went with the condition: take turns with and without it."""
@@ -115,7 +118,7 @@ class Lab:
                 return replace(incident, proof="shown")
         return incident
 
-    async def _on_new_servers(self, incident: Incident, suspects: list[Step]) -> Incident:
+    async def _on_new_servers(self, incident: Incident, suspects: list[Step], times: int) -> Incident:
         """For a doubt that outlasts the condition. A quota or the clock would also stop a new server that is spared it."""
         doubt = incident.doubt
         if doubt.change == "differs" and doubt.made.request.method not in LISTS:
@@ -123,13 +126,17 @@ class Lab:
         seconds = min(time.monotonic() - incident.trial.began, _CONTROL_SECONDS) + _LINGER_SECONDS
         if not await self.renew():
             return replace(incident, proof="shown" if doubt.made.exchange.failure else "not again")
-        if not await self.is_right_alone(incident, rounds=2, pause=seconds):
+        if not await self.is_right_alone(incident, rounds=2 * times, pause=seconds):
             await self.renew()
             return self.by_itself(incident)
         for step in suspects:
             await self.renew()
             with suppress(NotApplicable):
-                if again := await self.play(step, doubt if step is suspects[0] else None, _LINGER_SECONDS):
+                for count in range(1, times + 1):
+                    if again := await self.play(step, doubt if step is suspects[0] else None, _LINGER_SECONDS / count):
+                        again.trial.words += f" ({count} times)" * (count > 1)
+                        break
+                if again:
                     # Calls that build on each other need one round to get back in step.
                     lasts = not await self.is_right_alone(again) and not await self.is_right_alone(again)
                     if lasts or doubt.change == "lost":

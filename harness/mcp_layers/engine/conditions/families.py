@@ -63,7 +63,7 @@ class Family:
         for condition in self._conditions:
             if fits(server, condition) and faults < _MOST_FAULTS and not server._run.traffic.throttle.waited:
                 with suppress(NotApplicable):
-                    incident = await lab.test(Step(condition, self._pick(lab.requests)))
+                    incident = await lab.test(Step(condition, self._pick(lab.requests)), harmless=True)
                     played += 1
                     if incident and (found := problem(incident)):
                         reported(server).add(incident.trial.step.condition.name)
