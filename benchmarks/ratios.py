@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import bare
+import witnesses
 from measure import ROOT, Command, Cost, check, once, side_by_side, watching
 
 Row = tuple[str, str, str, bool]
@@ -127,6 +128,11 @@ def spring(scratch: Path) -> Iterator[Row]:
     yield ratio("The unchanged Spring sample, against `mvn test` and one start", *costs, goal=1.25)
 
 
+def clients(scratch: Path) -> Iterator[Row]:
+    for name, added, script in witnesses.costs(scratch):
+        yield ratio(f"What `--client {name}` adds to a run, against a bare script on that SDK", added, script, goal=1.25)
+
+
 def fakes(folder: Path, targets: int, tools: int, more: str = "") -> Path:
     folder.mkdir()
     (folder / "server.py").write_text(FAKE)
@@ -188,6 +194,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "one-test": one_test,
     "http": partial(three_layers, "http", 1.25),
     "conditions": conditions,
+    "clients": clients,
     "idle": idle,
 }
 ALL = (

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from mcp_layers.clients.base import Raised
 from mcp_layers.clients.witnesses.bridge import bridge, piped_to
@@ -36,7 +37,8 @@ def serving(mutant):
 
 
 def our_findings(mutant):
-    timeout = 2 if mutant.is_framing else 30
+    # Our rules are quickest over stdio, and only the framing depends on the transport.
+    mutant, timeout = (mutant, 2) if mutant.is_framing else (replace(mutant, transport="stdio"), 30)
     return judge(
         serving(mutant), *RULES[mutant.method.split("/")[0]], *WATCHERS, "typescript.*", "java.*", timeout=timeout, **DECLARED
     ).findings
@@ -50,8 +52,8 @@ class Shown:
 
     async def refusal(self, mutant):
         """The client's own words, or None if it takes the mutant."""
-        # A connection remembers each `$id`.
-        alone = mutant.is_framing or mutant.method == "initialize" or "$id" in mutant.label
+        # A connection remembers each `$id`, and `$async` can end the process only after the call.
+        alone = mutant.is_framing or mutant.method == "initialize" or "$id" in mutant.label or "$async" in mutant.label
         mark = self.program.log.mark()
         try:
             if alone or not self._server:

@@ -207,9 +207,10 @@ class Mutated(Fake):
     mutant = Mutant("valid", "tools/call")
 
     def result(self, request, client):
+        results = VALID | self.mutant.results
         # Over stdio, Java 1 knows only the first revision.
-        asked = {"protocolVersion": min(REVISION, (request.get("params") or {}).get("protocolVersion", ""))}
-        results = VALID | {"initialize": VALID["initialize"] | asked} | self.mutant.results
+        if self.transport == "stdio" and self.mutant.is_framing and "2024-11-05" in str(request.get("params")):
+            results["initialize"] = VALID["initialize"] | {"protocolVersion": "2024-11-05"}
         if request["method"] in results and "cursor" not in (request.get("params") or {}):
             return results[request["method"]]
         return {key: [] for key in VALID.get(request["method"], ()) if key != "_meta"}

@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 from mcp_layers.model.problem import show
 from mcp_layers.schema.complexity import applied, patterns_in
 from mcp_layers.schema.formats import fits_format
 from mcp_layers.schema.patterns import javascript_fault
-from mcp_layers.schema.tree import References, Schema, escape
-from mcp_layers.schema.validation import Compiled, read
+from mcp_layers.schema.tree import References, Schema, escape, follow
+from mcp_layers.schema.validation import Compiled, dialect_of, read
 from mcp_layers.schema.violations import Violation
 
 _KNOWN_DIALECT = re.compile(r"https?://json-schema\.org/(?:draft/(?:2020-12|2019-09)|draft-0[67])/schema#?")
@@ -32,6 +33,7 @@ def compile_faults(schema: Schema) -> list[Violation]:
         for pointer, node in _in_use(references)
         for keyword, why in _refused_keywords(node, is_root=not pointer)
     ]
+    faults += _lost_references(references)
     fields = schema.get("properties")
     for name, field in fields.items() if isinstance(fields, dict) else ():
         if isinstance(field, bool):
@@ -55,6 +57,20 @@ def _in_use(references: References) -> list[tuple[str, Schema]]:
             reached.add(id(node))
             pending.extend(applied(node, references))
     return [(pointer, node) for pointer, node in references.subschemas.items() if id(node) in reached]
+
+
+def _lost_references(references: References) -> Iterator[Violation]:
+    """Those that other validators follow."""
+    named = {at: node for at, node in references.subschemas.items() if at and str(node.get("$id", ""))[:1] not in ("", "#")}
+    for pointer, node in _in_use(references):
+        if not isinstance(reference := node.get("$ref"), str):
+            continue
+        scope = max((at for at in named if f"{pointer}/".startswith(f"{at}/")), key=len, default="")
+        if scope and reference.startswith("#/") and follow(named[scope], unquote(reference[1:])) is None:
+            why = f"{show(reference)}, which it looks for under the $id of {scope[1:]}"
+            yield Violation(f"{pointer}/$ref", why, reference, "$id")
+        elif _KNOWN_DIALECT.fullmatch(reference) and not ("draft-07" in reference and dialect_of(references.root) == "draft-07"):
+            yield Violation(f"{pointer}/$ref", f"{show(reference)}, which one of its versions lacks", reference, "$ref")
 
 
 def _refused_keywords(node: Schema, *, is_root: bool) -> Iterator[tuple[str, str]]:

@@ -28,6 +28,8 @@ def returning(field, value=None, **root):
         ({"$ref": "#/$defs/a"}, {"$defs": {"a": {"nullable": True}}}, r"\$defs/a/nullable has `nullable` without `type`"),
         ({"type": "object", "id": "urn:jsonschema:A"}, {}, "the keyword `id`"),
         ({}, {"$schema": "http://json-schema.org/draft-04/schema#"}, "version 2 does not know"),
+        ({"$id": "urn:a", "items": {"$ref": "#/$defs/a"}}, {"$defs": {"a": {}}}, r"looks for under the \$id of properties/v"),
+        ({"$ref": "https://json-schema.org/draft/2020-12/schema"}, {}, "one of its versions lacks"),
         (True, {}, "true for a schema"),
     ],
 )
@@ -83,6 +85,17 @@ def test_last_modified():
 
     listing(NO_ZONE).fails("typescript.dates-accepted", saying="resources/list", severity="error")
     listing(f"{NO_ZONE}.5+01:00").passes("typescript.dates-accepted")
+
+
+def test_extensions():
+    def declaring(settings):
+        class Server(Fake):
+            capabilities = {"tools": {}, "extensions": {"com.example/feature": settings}}
+
+        return judge(Server, "typescript.extensions-read")
+
+    declaring(True).fails("typescript.extensions-read", saying="cannot connect")
+    declaring({}).passes("typescript.extensions-read")
 
 
 def test_a_line_of_more_than_10_mib():

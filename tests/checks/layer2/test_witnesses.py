@@ -134,6 +134,14 @@ def test_a_call_that_hangs_is_diagnosed(monkeypatch):
     judged.fails("client.calls", saying=rf"no response through .*{TS_2}.*though it does through ours")
 
 
+def test_a_client_that_cannot_connect_is_quoted():
+    class Server(Fake):
+        revisions = ["2026-07-28"]
+
+    judged = judge(Server, "client.connects", clients=["typescript@1"])
+    judged.fails("client.connects", saying=rf"{TS_1}\) cannot connect[\s\S]*McpError[\s\S]*does not ask by default")
+
+
 def test_a_death_is_blamed_on_the_request_that_caused_it():
     class Server(Legacy):
         def respond(self, message, client):

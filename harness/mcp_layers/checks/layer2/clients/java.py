@@ -43,9 +43,9 @@ def no_blank_lines(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 
 @watch("java.names-given", severity="warning")
 def names_given(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
-    """No resource or template has an empty name, for which the Java SDK refuses the whole list."""
+    """No resource or template has an empty `name` or `uriTemplate`, for which the Java SDK refuses the whole list."""
     if exchange.method in LISTS and exchange.method.startswith("resources/"):
         for entry in as_objects(exchange.result.get(LISTS[exchange.method])):
-            if isinstance(name := entry.get("name"), str) and not name.strip():
-                message = f"the Java SDK refuses the whole of {exchange.method}, for an entry with an empty name"
+            for key in (key for key in ("name", "uriTemplate") if isinstance(entry.get(key), str) and not entry[key].strip()):
+                message = f"the Java SDK refuses the whole of {exchange.method}, for an entry with an empty {key}"
                 yield Problem(subject=exchange.method, message=message, actual=show(entry))

@@ -16,6 +16,7 @@ from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, is_beyond
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
+from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Expectation, Target
 
 
@@ -37,8 +38,15 @@ async def _client(server: Probe, release: Release | None) -> SharedClient[Any]:
 @check(CONNECTS, **_FOR_EACH_CLIENT)
 async def connects(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client connects: FastMCP's, and those that the target's `clients` names."""
-    if problem := await (await _client(server, release)).connect():
-        yield problem
+    client = await _client(server, release)
+    if not (problem := await client.connect()):
+        return
+    if release and problem.check == CONNECTS:
+        only_modern = f"The server speaks only {MODERN}, for which this SDK does not ask by default." * (
+            server.spoken == [MODERN]
+        )
+        problem = replace(problem, hint=only_modern or await clear_after_silence(server, client))
+    yield problem
 
 
 @check("client.lists", **_FOR_EACH_CLIENT)

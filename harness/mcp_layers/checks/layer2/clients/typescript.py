@@ -15,6 +15,7 @@ from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.model.revisions import LEGACY
 from mcp_layers.schema.ajv import AsTypeScript, compile_faults
 from mcp_layers.schema.complexity import TooComplex
 from mcp_layers.schema.formats import is_date
@@ -28,6 +29,7 @@ _SCHEMA_HINTS = {
     "patternProperties": _PATTERN_HINT,
     "nullable": 'Put "null" among the types, and leave `nullable` out.',
     "$schema": "Leave `$schema` out, or name 2020-12 or draft-07.",
+    "$id": "Leave the `$id` of subschemas out.",
     "properties": "Write {} for any value.",
 }
 
@@ -109,6 +111,16 @@ def dates_accepted(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
                 expected="ISO 8601 with a zone, such as 2026-01-02T03:04:05Z",
                 actual=show(part),
             )
+
+
+@check("typescript.extensions-read", phase=Phase.LISTS, rank=Rank.LISTING, revisions=LEGACY, newest_only=True)
+async def extensions_read(server: Probe) -> AsyncIterator[Problem]:
+    """Before 2026-07-28 too, the capability `extensions` is an object of objects."""
+    declared = server.capabilities.get("extensions", {})
+    settings = declared.values() if isinstance(declared, dict) else [None]
+    if not all(isinstance(one, dict | list) for one in settings):
+        message = "the TypeScript SDK cannot connect, because the capability extensions is not an object of objects"
+        yield Problem(message=message, expected='such as {"com.example/feature": {}}', actual=show(declared))
 
 
 @watch("typescript.lines-fit", rank=Rank.LISTING, transports={"stdio"})

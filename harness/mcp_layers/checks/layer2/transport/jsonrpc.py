@@ -13,7 +13,7 @@ from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import BATCHING, since
 
-_MEMBERS = {"jsonrpc", "id", "method", "params", "result", "error"}
+_OF_A_REQUEST, _OF_A_RESPONSE = {"jsonrpc", "id", "method", "params"}, {"jsonrpc", "id", "result", "error"}
 _HOLDERS_OF_META = ("tools", "resources", "resourceTemplates", "prompts", "content", "contents")
 
 
@@ -56,7 +56,7 @@ def well_formed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
                     expected="a JSON-RPC 2.0 message",
                     actual=frame.text(),
                 )
-            elif extra := sorted(message.keys() - _MEMBERS):
+            elif extra := sorted(message.keys() - (_OF_A_REQUEST if "method" in message else _OF_A_RESPONSE)):
                 said = f"a message has the member {show(extra[0])}, for which the TypeScript client drops it"
                 hint = "Put additions into the `_meta` of the result."
                 yield Problem(
