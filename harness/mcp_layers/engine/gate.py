@@ -90,6 +90,12 @@ class CallGate:
         """Whether a declared call of this tool is made only once."""
         return any(call.tool == name and self.is_once(call) for call in self._settings().calls)
 
+    def may_leave_traces(self, name: str) -> bool:
+        """Whether a call of it may change what later requests get."""
+        if name.startswith(NO_SUCH):
+            return False
+        return says(self._tools.get(name, {}), "readOnlyHint") is not True or self.changes_something(name)
+
     def permits(self, name: str, arguments: dict[str, Any], asked_for: Collection[Step] = ()) -> bool:
         """`asked_for` is what the user's scenario or test adds."""
         if any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in asked_for):

@@ -10,6 +10,7 @@ from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine import shortcut
 from mcp_layers.engine.connect import diagnosis, revisions, startup
 from mcp_layers.engine.findings import Policy, finding_of, is_ignored
+from mcp_layers.engine.history import History
 from mcp_layers.engine.internal_errors import NO_BUG, own_bug
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned
@@ -21,7 +22,7 @@ from mcp_layers.engine.view import TargetView
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, FirstRoundOnly, Found, NotApplicable, Problem, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
-from mcp_layers.model.settings import Call, Target
+from mcp_layers.model.settings import Target
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 
 BUILDS = rule("build.succeeds", "The server builds.", layer="setup")
@@ -50,8 +51,9 @@ class Runner:
         self._broken: set[Stage] = set()
         self._reported: dict[tuple[str, str, str, str], Finding] = {}
         self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
-        self._earlier: list[tuple[str, object]] = []
-        """The declared items so far, each with its call, read or prompt."""
+        self.history = History(run)
+        self._set_aside: tuple[TargetRun, dict[str, bool]] | None = None
+        """The run that the items share and its steps, while a test has a run of its own."""
         self._probes: set[str] = set()
         """The items so far whose requests are of our own devising."""
         self._item = Item(id="", check="", layer="setup")
@@ -60,12 +62,41 @@ class Runner:
         """What has ended the running item, or what it has found that an earlier item has reported."""
         self._cut_short = False
         """The running item has lost a session to a new token, which is no fault, and so has not got its answer."""
+        self._attach(run)
+
+    def _attach(self, run: TargetRun) -> None:
         run.report = self._report_on_the_way
         run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
+
+    async def turn_to(self, own: TargetRun) -> None:
+        """Give the item that has begun a run of its own, which is set up like the shared one. That one keeps its state."""
+        shared = self.run
+        if shared.cannot_run_twice:
+            await diagnosis.notice_deaths(shared)
+            await shared.sessions.close_all()
+            await shared.servers.stop_all()
+        self._attach(own)
+        own.traffic.item = self._item.id
+        self._set_aside = shared, self._steps
+        self._switch(own, {})
+
+    async def turn_back(self) -> None:
+        assert self._set_aside
+        own, (shared, steps), self._set_aside = self.run, self._set_aside, None
+        try:
+            await own.close()
+        finally:
+            self._switch(shared, steps)
+
+    def _switch(self, run: TargetRun, steps: dict[str, bool]) -> None:
+        self._watchers.look()
+        self._watchers.follow(run)
+        self.run, self._steps = run, steps
 
     def begin(self, item: Item) -> None:
         self._item, self._latest, self._fault, self._cut_short = item, None, None, False
         self.run.traffic.item = item.id
+        self.history.begin(item)
         # So that an item which is tried again fails again.
         self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
 
@@ -116,6 +147,8 @@ class Runner:
             await work()
             went_well = True
         self._steps[check] = went_well
+        if went_well and self._set_aside and check in self._set_aside[1]:
+            return
         outcome: Outcome = "passed" if went_well else "skipped" if self.run.facts.unavailable else "failed"
         step_id = f"{self.run.name}::setup::{check}"
         self._update.items.append(Item(id=step_id, check=check, layer="setup", outcome=outcome, seconds=time.monotonic() - began))
@@ -132,8 +165,6 @@ class Runner:
         is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
         if checked.phase.is_probing and not checked.is_users:
             self._probes.add(item.id)
-        if is_declared:
-            self._earlier.append((item.id, entry))
         began = time.monotonic()
         outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
         best = min(outcomes, key=lambda ending: ("blocked", "deselected", "passed", "skipped").index(ending[0]))
@@ -294,14 +325,7 @@ class Runner:
         return self.run.login.failure.problem if rests_on_it else problem
 
     def _needed_items(self, provoker: str) -> list[str]:
-        ids = [id for id, _ in self._earlier]
-        before = self._earlier[: ids.index(provoker)] if provoker in ids else []
-        needed = (
-            [id for id, _ in before]
-            if any(isinstance(entry, Call) and self.run.gate.is_once(entry) for _, entry in before)
-            else []
-        )
-        return list(dict.fromkeys([*needed, provoker, self._item.id]))
+        return list(dict.fromkeys([*self.history.before(provoker), provoker, self._item.id]))
 
     def _report_sightings(self, watcher: Rule) -> None:
         for sighting in self._watchers.take(watcher):

@@ -51,6 +51,19 @@ class TargetRun:
     def backend(self) -> Backend:
         return backend_for(self.settings, self.workspace, with_unit_tests=self._with_unit_tests)
 
+    @property
+    def cannot_run_twice(self) -> bool:
+        """Whether a second copy of the server cannot run beside the first."""
+        url = self.settings.url
+        return self.settings.launched and (self.sessions.exclusive or bool(url and "{port}" not in url))
+
+    def another(self, settings: Target) -> "TargetRun":
+        """A run of the same target, with its own servers and {tmp}. What it learns goes to the same report."""
+        run = TargetRun(self.name, settings, self.options, self.workspace, with_unit_tests=self._with_unit_tests)
+        run.model, run.chat_model, run.facts, run.redactor = self.model, self.chat_model, self.facts, self.redactor
+        run.only_client = "fastmcp"
+        return run
+
     def endpoint(self, server: Server) -> Endpoint:
         """How any client reaches this server."""
         url, transport = self.sessions.url_of(server), self.backend.transport

@@ -26,13 +26,16 @@ class Sighting:
 
 class Watchers:
     def __init__(self, run: TargetRun, rules: Iterable[Rule]) -> None:
-        self._run = run
         self.rules = list(rules)
         self.applied: set[str] = set()
         """The rules that have had something to look at."""
         self._known: dict[tuple[str, str, str | None], Problem] = {}
         self._unreported: dict[str, list[Sighting]] = {rule.id: [] for rule in self.rules}
-        run.traffic.when_full = self.look
+        self.follow(run)
+
+    def follow(self, run: TargetRun) -> None:
+        """From now on, look at this run's traffic."""
+        self._run, run.traffic.when_full = run, self.look
 
     def take(self, rule: Rule) -> list[Sighting]:
         self.look()

@@ -401,7 +401,7 @@ class Gate(Table):
     model: Literal["live", "replayed"] | None = None
     """The scenarios must have run with a real model. "replayed" admits a live one too."""
     verified: Share | None = None
-    """The share of each target's tools for which a declared expectation must have held."""
+    """The share of each target's tools that a declared expectation or a passing test must have verified."""
 
 
 class Settings(Table):

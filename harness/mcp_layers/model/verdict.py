@@ -121,5 +121,5 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
                 "incomplete",
                 f"the gate requires {gate.verified:.0%} of the tools verified, and {verified} of {len(offered)} are",
                 actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
-                hint="Declare a call with an expectation for each of them.",
+                hint="Declare a call with an expectation for each of them, or call it in a test.",
             )

@@ -221,6 +221,7 @@ class Collection:
             return positions[member.target], member.layer, member.phase, number
 
         session.items[:] = [*(item for item in session.items if item not in members), *sorted(members, key=place)]
+        self._invocation.members = {item.nodeid: member for item, member in members.items()}
         for item in members:
             path = Path(os.path.relpath(item.path, self._invocation.start)).as_posix()
             self._invocation.rerun_ids[item.nodeid] = f"{path}::{item.nodeid.partition('::')[2]}"

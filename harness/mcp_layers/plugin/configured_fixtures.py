@@ -2,13 +2,14 @@
 
 import traceback
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pytest
 
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Evidence
-from mcp_layers.plugin.pytest_internals import finalizers_to
+from mcp_layers.plugin.pytest_internals import finalizers_to, function_fixtures_forgotten
 
 _ENDINGS = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 
@@ -35,6 +36,10 @@ class ConfiguredFixtures:
         except _ENDINGS as error:
             skipped = isinstance(error, pytest.skip.Exception)
             raise FixtureFailed(_problem(name, "skips" if skipped else "fails", error), skipped=skipped) from None
+
+    def set_aside(self) -> AbstractContextManager[None]:
+        """Meanwhile, whoever asks for one of function scope gets another instance of it."""
+        return function_fixtures_forgotten([teardown for _, teardown in self._teardowns])
 
     def release(self) -> list[Problem]:
         problems = []

@@ -1,6 +1,7 @@
 """The target that is being tested, with the fixtures that its settings name."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,6 +11,7 @@ from mcp_layers.engine.runner import Runner
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import FIXTURE, MODEL_FIXTURE
 from mcp_layers.model.problem import Found, Problem
+from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures, FixtureFailed
 from mcp_layers.plugin.event_loop import EventLoop
@@ -30,17 +32,52 @@ class CurrentTarget:
     ) -> None:
         self._invocation, self._loop = invocation, loop
         settings, model = invocation.settings.targets[name], invocation.settings.model
-        self.run = TargetRun(name, settings, invocation.options, workspace, with_unit_tests=with_unit_tests)
-        self.run.model = model
-        self.runner = Runner(self.run, invocation.policy, watching)
+        self._shared = TargetRun(name, settings, invocation.options, workspace, with_unit_tests=with_unit_tests)
+        self._shared.model = model
+        self.runner = Runner(self._shared, invocation.policy, watching)
         learn_secrets(self.run.redactor, settings, model)
         for value in invocation.headers.values():
             self.run.redactor.add(value)
         self._fixtures = ConfiguredFixtures()
+        self._fresh: tuple[ConfiguredFixtures, ExitStack] | None = None
+        """While a test has a server of its own: its back end, and what undoes the rest."""
         self._awaits_fixture = settings.fixture is not None
         self._awaits_model = bool(model and model.fixture and invocation.options.model in ("live", "record"))
         if not settings.fixture:
             self.run.facts.unavailable = invocation.configuration.unset("targets", name)
+
+    @property
+    def run(self) -> TargetRun:
+        return self.runner.run
+
+    def begin_fresh(self, request: pytest.FixtureRequest) -> None:
+        """Give the test a server, a {tmp} and a back end of its own, until `end_fresh`."""
+        settings, facts = self._invocation.settings.targets[self.run.name], self.run.facts
+        has_own_back_end = settings.fixture and pytest_internals.fixture_scope(request, settings.fixture) in ("function", None)
+        if not (settings.launched or has_own_back_end):
+            pytest.skip(f"mcp_fresh needs a server that we start, and {self.run.name} is one that is already running")
+        if has_own_back_end or not settings.fixture:
+            self.runner.history.stands_apart(request.node.nodeid)
+        self._loop.call(self.runner.turn_to(self._shared.another(settings)))
+        self._fresh = ConfiguredFixtures(), (undo := ExitStack())
+        undo.enter_context(self._fixtures.set_aside())
+        undo.callback(setattr, self, "_awaits_fixture", self._awaits_fixture)
+        self._awaits_fixture = settings.fixture is not None
+        # The report goes on describing the shared server.
+        undo.callback(facts.server.update, dict(facts.server))
+        if facts.revisions:
+            undo.callback(setattr, facts, "revisions", dict(facts.revisions))
+
+    def end_fresh(self) -> list[Problem]:
+        if not self._fresh:
+            return []
+        (fixtures, undo), self._fresh = self._fresh, None
+        with undo:
+            try:
+                self._loop.call(self.runner.turn_back())
+            finally:
+                problems = fixtures.release()
+        return problems
 
     def prepare(self, request: pytest.FixtureRequest) -> None:
         """Get the fixtures that the item needs. They run on pytest's thread."""
@@ -48,23 +85,17 @@ class CurrentTarget:
         needed = layer != "layer1" or self._invocation.configuration.builds_from_variables(self.run.name)
         if self._awaits_fixture and needed and not self.runner.obstacle():
             self._awaits_fixture = False
-            given = self._outcome_of(request, str(self.run.settings.fixture))
+            given = _outcome_of(self._fresh[0] if self._fresh else self._fixtures, request, str(self.run.settings.fixture))
             self._loop.call(self.runner.step("start", FIXTURE, lambda: self._apply(given)))
         if self._awaits_model and needs_model(request.node) and not self.runner.obstacle():
             self._awaits_model = False
-            given = self._outcome_of(request, str(self.run.model and self.run.model.fixture))
+            given = _outcome_of(self._fixtures, request, str(self.run.model and self.run.model.fixture))
             if isinstance(given, FixtureFailed):
                 self.runner.report(given.problem, MODEL_FIXTURE)
             elif given is None:
                 self.runner.report(Problem(message="the fixture of [model] returns nothing"), MODEL_FIXTURE)
             else:
-                self.run.chat_model = given
-
-    def _outcome_of(self, request: pytest.FixtureRequest, name: str) -> object:
-        try:
-            return self._fixtures.get(request, name)
-        except FixtureFailed as failure:
-            return failure
+                self.run.chat_model = self._shared.chat_model = given
 
     async def _apply(self, given: object) -> None:
         run, configuration = self.run, self._invocation.configuration
@@ -91,8 +122,16 @@ class CurrentTarget:
 
     def close(self) -> list[Problem]:
         """The server goes first, and then its back end."""
+        problems = self.end_fresh()
         try:
             self._loop.call(self.run.close())
         finally:
-            problems = self._fixtures.release()
+            problems += self._fixtures.release()
         return problems
+
+
+def _outcome_of(fixtures: ConfiguredFixtures, request: pytest.FixtureRequest, name: str) -> object:
+    try:
+        return fixtures.get(request, name)
+    except FixtureFailed as failure:
+        return failure

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import pytest
 
 from mcp_layers.engine.findings import is_ignored
+from mcp_layers.engine.history import tools_that_work
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
@@ -35,6 +36,8 @@ T = TypeVar("T")
 EXECUTION = pytest.StashKey["Execution"]()
 _SETTLED = pytest.StashKey[bool]()
 """The runner has recorded the item's outcome, which pytest's report then follows."""
+_WORKING = pytest.StashKey[list[str]]()
+"""The tools that have given a result in the body of a user's test."""
 
 
 def packed(record: Record) -> str:
@@ -87,6 +90,13 @@ class Execution:
         self._begin(item)
         return (yield)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        if MEMBERSHIP not in item.stash or item.stash[MEMBERSHIP].planned:
+            return (yield)
+        with tools_that_work(self.target.run) as item.stash[_WORKING]:
+            return (yield)
+
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
         """An async test that no plugin has taken, as under `-p no:asyncio`, would fail as if the server were at fault."""
         test = pyfuncitem.obj
@@ -126,6 +136,13 @@ class Execution:
 
     def admit(self, request: pytest.FixtureRequest) -> None:
         """Get the server ready for a user's test, or end the test."""
+        test = request.node
+        if (
+            test.get_closest_marker("mcp_fresh")
+            and test.stash[MEMBERSHIP].layer != "layer1"
+            and not self.target.runner.obstacle()
+        ):
+            self.target.begin_fresh(request)
         self.target.prepare(request)
         if not self.loop.call(self.target.runner.admit()):
             self._end(request)
@@ -194,6 +211,8 @@ class Execution:
             )
             own = report.when == "call" and not item.stash[MEMBERSHIP].planned
             target.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
+        if report.when == "call" and report.passed and (working := item.stash.get(_WORKING, None)):
+            target.run.facts.used("verified", *working)
         if report.when != "teardown":
             reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
             if report.skipped:
@@ -202,7 +221,10 @@ class Execution:
             applies = item.stash[MEMBERSHIP].planned or reason.endswith(FirstRoundOnly.REASON)
             left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
             self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
-        elif not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
+            return
+        for problem in target.end_fresh():
+            target.runner.report(problem, FIXTURE)
+        if not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
             for problem in self._collection.left_out():
                 target.runner.report(problem, TEST_LEFT_OUT)
             for problem in self._finish():

@@ -18,7 +18,10 @@ from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
 from mcp_layers.model.revisions import ALL
 from mcp_layers.model.settings import Gate, Model, OAuth, RunOptions, Target, matches_any
+from mcp_layers.plugin.nodes import Membership
 from mcp_layers.report import baseline
+
+_MOST_RERUN_IDS = 5
 
 
 class Invocation:
@@ -73,6 +76,8 @@ class Invocation:
             advice = nearest(name, self.settings.targets)
             raise BadConfig(f"the baseline {option.mcp_baseline} has entries for {name}, which is no target. {advice}")
         self.policy = Policy(option.mcp_strict, option.mcp_keep_going, accepted, self._rerun)
+        self.members: dict[str, Membership] = {}
+        """The selected items, by id."""
         self.rerun_ids: dict[str, str] = {}
         """Node ids as they are written from where the run was started."""
 
@@ -106,10 +111,21 @@ class Invocation:
     def _header_flags(self, prefix: str) -> list[str]:
         return [f"{prefix}header={name}: {MASK}" for name in self.headers]
 
+    def _same_selection(self, ids: list[str]) -> list[str]:
+        """The options that select what this run has selected of these items' layers. Empty if they cannot say that."""
+        option = self.config.option
+        if not self.path or any(getattr(option, name, None) for name in ("lf", "stepwise", "deselect", "ignore", "ignore_glob")):
+            return []
+        layers = " or ".join(sorted({self.members[id].layer for id in ids}))
+        marks = f"({layers}) and ({option.markexpr})" if option.markexpr and option.markexpr != layers else layers
+        return ["-m", marks, *(["-k", option.keyword] if option.keyword else [])]
+
     def _rerun(self, ids: Iterable[str]) -> str:
         option = self.config.option
         program, prefix = (["mcp-layers", "check"], "--") if option.mcp_only else (["pytest"], "--mcp-")
-        nodes = [self.rerun_ids.get(id, id) for id in ids]
+        ids = list(ids)
+        shorter = self._same_selection(ids) if len(ids) > _MOST_RERUN_IDS else []
+        nodes = (option.file_or_dir or []) if shorter else [self.rerun_ids.get(id, id) for id in ids]
         file = Path(os.path.relpath(self.path, self.start)).as_posix() if self.path else ""
         found_anyway = file == FILE_NAME or (Path(file).name == FILE_NAME and any(n.startswith(f"{file}::") for n in nodes))
         # Whatever decides whether the finding is made. A narrowed run cannot meet a gate.
@@ -121,6 +137,11 @@ class Invocation:
             "strict": option.mcp_strict,
             "no-gate": self.settings.gate != Gate(),
             "allow-read-only": option.mcp_allow_read_only,
+            # Or a fault in one of the earlier items would now block the last.
+            "keep-going": len({self.members[id].layer for id in ids if id in self.members}) > 1
+            and bool(option.mcp_keep_going or option.mcp_baseline),
+            "target": shorter and self.members[ids[-1]].target,
+            "quick": shorter and option.mcp_quick,
             "examples": option.mcp_examples,
             "soak": option.mcp_soak and f"{option.mcp_soak:g}",
             "seed": option.mcp_seed,
@@ -128,12 +149,12 @@ class Invocation:
         }
         words = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
         words += self._header_flags(prefix)
-        if self.headers and self.path:
+        if self.headers and self.path and not shorter:
             words += [f"{prefix}target={pattern}" for pattern in option.mcp_target or ()]
         words += [f"{prefix}client={name}" for name in option.mcp_client or ()]
         words += [f"{prefix}allow={pattern}" for pattern in self.options.allow]
         if self.path:
-            return shlex.join([*program, *words, *nodes])
+            return shlex.join([*program, *words, *shorter, *nodes])
         names = " or ".join(node.rpartition("::")[2] for node in nodes)
         return shlex.join([*program, *words, "-k", names, *(["--", *self.command] if self.command else [])])
 

@@ -17,6 +17,7 @@ MARKERS = {
     "layer2": "layer2: the protocol, through a direct client",
     "layer3": "layer3: an agent, through the adapter",
     "mcp_target": "mcp_target(*names): run only for these targets",
+    "mcp_fresh": "mcp_fresh: give the test a server of its own",
 }
 FIXTURES: dict[str, Layer] = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2"}
 _LAYERS: tuple[Layer, ...] = ("layer1", "layer2", "layer3")
@@ -34,7 +35,7 @@ def layer_of(test: pytest.Item) -> Layer | None:
             return layer
     if name := our_fixture(test):
         return FIXTURES[name]
-    return "layer2" if test.get_closest_marker("mcp_target") else None
+    return "layer2" if any(map(test.get_closest_marker, ("mcp_target", "mcp_fresh"))) else None
 
 
 def our_fixture(test: pytest.Item) -> str | None:

@@ -46,6 +46,26 @@ def finalizers_to(nodes: list[Any], take: Callable[[Callable[[], object]], None]
             del node.addfinalizer
 
 
+def fixture_scope(request: pytest.FixtureRequest, name: str) -> str | None:
+    definitions = request._fixturemanager.getfixturedefs(name, request.node)
+    return definitions[-1].scope if definitions else None
+
+
+@contextmanager
+def function_fixtures_forgotten(teardowns: list[Any]) -> Iterator[None]:
+    """Of the fixtures whose teardowns `finalizers_to` has taken, those of function scope are meanwhile set up anew."""
+    owners = [getattr(getattr(teardown, "func", None), "__self__", None) for teardown in teardowns]
+    held: list[Any] = [one for one in owners if isinstance(one, pytest.FixtureDef) and one.scope == "function"]
+    states = {one: (one.cached_result, one._finalizers) for one in held}
+    for one in held:
+        one.cached_result, one._finalizers = None, []
+    try:
+        yield
+    finally:
+        for one, state in states.items():
+            one.cached_result, one._finalizers = state
+
+
 class ModuleWithoutFile(pytest.Module):
     def _getobj(self) -> object:
         # Plugins and conftests look at `item.module`.

@@ -1,0 +1,70 @@
+"""What the items have done to a target's server: which tools a test has exercised, and which items a failure may rest on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.user_code import TEST_PASSES
+from mcp_layers.model.reply import Reply
+from mcp_layers.model.result import Item
+
+_MEET_STATE = ("tools/call", "resources/read", "prompts/get")
+
+
+class History:
+    def __init__(self, run: TargetRun) -> None:
+        self._gate = run.gate
+        self._items: dict[str, None] = {}
+        """In the order in which they ran."""
+        self._tests: set[str] = set()
+        self._readers: set[str] = set()
+        self._writers: set[str] = set()
+        run.traffic.taps.append(self._note)
+
+    def begin(self, item: Item) -> None:
+        self._items[item.id] = None
+        if item.check == TEST_PASSES:
+            self._tests.add(item.id)
+
+    def stands_apart(self, id: str) -> None:
+        """This test shares nothing with the others."""
+        self._tests.discard(id)
+
+    def _note(self, exchange: Exchange) -> None:
+        if exchange.method in _MEET_STATE:
+            self._readers.add(exchange.item)
+        if exchange.method == "tools/call" and self._gate.may_leave_traces(exchange.subject):
+            self._writers.add(exchange.item)
+
+    def before(self, id: str) -> list[str]:
+        """The earlier items that may have made the state which this one has met."""
+        if id not in self._tests | self._readers or id not in self._items:
+            return []
+        # Tests also share variables, files and back ends, of which we see nothing.
+        causes = self._writers | self._tests if id in self._tests else self._writers
+        items = list(self._items)
+        return [earlier for earlier in items[: items.index(id)] if earlier in causes]
+
+
+@contextmanager
+def tools_that_work(run: TargetRun) -> Iterator[list[str]]:
+    """At the end, the list has the tools that have given a result without `isError` meanwhile."""
+    sent: list[Exchange] = []
+    working: list[str] = []
+
+    def note(exchange: Exchange) -> None:
+        if exchange.method == "tools/call":
+            sent.append(exchange)
+
+    run.traffic.taps.append(note)
+    try:
+        yield working
+    finally:
+        run.traffic.taps.remove(note)
+        offered = run.facts.tools.get("offered")
+        if calls := [call for call in sent if offered is None or call.subject in offered]:
+            run.facts.used("called", *(call.subject for call in calls))
+        # A request for input, or a task that has only been accepted, has no content.
+        finished = (call for call in calls if call.result.keys() & {"content", "structuredContent"})
+        working += (call.subject for call in finished if not Reply.of(call.reply, run.settings.error_pattern).is_error)
