@@ -10,6 +10,7 @@ endif
 
 verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS)
+	cd targets/store && ../../.venv/bin/mcp-layers check
 
 test: .venv/installed .venv-adapters/installed
 	.venv/bin/pytest tests -q -n $(JOBS) --dist worksteal
@@ -27,6 +28,7 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict
 	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py docs/*.py
+	.venv/bin/mypy --strict targets/store/*.py
 	.venv/bin/lint-imports
 
 # Every variant is meant to fail, so status 1 is the good outcome. The first replays a real model's recorded replies.
