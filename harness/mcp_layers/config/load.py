@@ -49,6 +49,12 @@ class Configuration:
         for name in self.settings.targets:
             if not re.fullmatch(r"\w[\w .+-]*", name):
                 raise self.mistake(("targets", name), "must be a name of letters, digits, spaces and . + - _")
+            others = [other for other in self.settings.targets if other != name]
+            # A target may inherit its own name from the one that it extends.
+            for other in set(self.settings.targets[name].alongside) - {*others, name if name in self._parents else ""}:
+                raise self.mistake(
+                    ("targets", name, "alongside"), f"names {other}, which is no other target. {nearest(other, others)}"
+                )
 
     def place(self, key: Key) -> str:
         """Such as mcp-layers.toml:12. A missing key has the line of its table, and an inherited one its parent's."""

@@ -31,6 +31,8 @@ class TargetRun:
         """What the fixture that [model] names has returned."""
         self.only_client: Literal["raw", "fastmcp"] | None = None
         """The one client that the selected items use, if they are all declared calls or all the user's tests."""
+        self.neighbours: dict[str, TargetRun | Problem] = {}
+        """Once layer 3 needs them, the targets that `alongside` names, or why each has not started."""
         self.facts = Facts()
         self.redactor = Redactor()
         self.traffic = Traffic()
@@ -61,7 +63,7 @@ class TargetRun:
         """A run of the same target, with its own servers and {tmp}. What it learns goes to the same report."""
         run = TargetRun(self.name, settings, self.options, self.workspace, with_unit_tests=self._with_unit_tests)
         run.model, run.chat_model, run.facts, run.redactor = self.model, self.chat_model, self.facts, self.redactor
-        run.only_client = "fastmcp"
+        run.only_client, run.neighbours = "fastmcp", self.neighbours
         return run
 
     def endpoint(self, server: Server) -> Endpoint:

@@ -287,6 +287,8 @@ class Target(Table):
     """How much each provider's refusal of a tool matters."""
     tool_prefix: str = ""
     """What your client puts before each tool's name, which counts towards the providers' limits."""
+    alongside: list[Text] = []
+    """Other targets, whose tools the agent of layer 3 is given too."""
 
     clients: list[Text] = []
     """Official SDKs that use the server in layer 2 too: "typescript" or "java", or a release such as "java@1" or "java@1.1.5"."""

@@ -6,11 +6,13 @@ from contextlib import ExitStack
 import pytest
 
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.layer3.neighbours import of_a_neighbour
 from mcp_layers.engine.registry import Rule
 from mcp_layers.engine.runner import Runner
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import FIXTURE, MODEL_FIXTURE
 from mcp_layers.model.problem import Found, Problem
+from mcp_layers.model.result import Item
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures, FixtureFailed
@@ -42,6 +44,7 @@ class CurrentTarget:
         self._fresh: tuple[ConfiguredFixtures, ExitStack] | None = None
         """While a test has a server of its own: its back end, and what undoes the rest."""
         self._awaits_fixture = settings.fixture is not None
+        self._neighbours: list[CurrentTarget] = []
         self._awaits_model = bool(model and model.fixture and invocation.options.model in ("live", "record"))
         if not settings.fixture:
             self.run.facts.unavailable = invocation.configuration.unset("targets", name)
@@ -81,12 +84,39 @@ class CurrentTarget:
 
     def prepare(self, request: pytest.FixtureRequest) -> None:
         """Get the fixtures that the item needs. They run on pytest's thread."""
-        layer = request.node.stash[MEMBERSHIP].layer
-        needed = layer != "layer1" or self._invocation.configuration.builds_from_variables(self.run.name)
-        if self._awaits_fixture and needed and not self.runner.obstacle():
+        member = request.node.stash[MEMBERSHIP]
+        if member.layer != "layer1" or self._invocation.configuration.builds_from_variables(self.run.name):
+            self._get_back_end(request)
+        self._get_model(request)
+        in_company = needs_model(request.node) or (member.planned and member.planned.rule.id.startswith("alongside."))
+        for name in self.run.settings.alongside if in_company and not self.runner.obstacle() else ():
+            if name not in (self.run.name, *self.run.neighbours):
+                self.run.neighbours[name] = self._start_neighbour(name, request)
+
+    def _start_neighbour(self, name: str, request: pytest.FixtureRequest) -> TargetRun | Problem:
+        """It is set up as for a test, and is not judged."""
+        neighbour = CurrentTarget(name, self._invocation, self._loop, self.run.workspace, (), with_unit_tests=False)
+        self._neighbours.append(neighbour)
+        run, runner = neighbour.run, neighbour.runner
+        # Its secrets may now show in this target's findings.
+        run.redactor = self.run.redactor
+        learn_secrets(run.redactor, run.settings, None)
+        runner.begin(Item(id=request.node.nodeid, check="", layer="layer2"))
+        neighbour._get_back_end(request)
+        if self._loop.call(runner.admit()) or (run.facts.unavailable and run.settings.optional):
+            run.report = lambda problem: self.run.report(of_a_neighbour(name, problem))
+            return run
+        for fault in sorted(runner.take().findings, key=lambda finding: finding.rank):
+            return Problem(message=fault.message, expected=fault.expected, actual=fault.actual, evidence=fault.evidence)
+        return Problem(message=run.facts.unavailable or "the handshake failed")
+
+    def _get_back_end(self, request: pytest.FixtureRequest) -> None:
+        if self._awaits_fixture and not self.runner.obstacle():
             self._awaits_fixture = False
             given = _outcome_of(self._fresh[0] if self._fresh else self._fixtures, request, str(self.run.settings.fixture))
             self._loop.call(self.runner.step("start", FIXTURE, lambda: self._apply(given)))
+
+    def _get_model(self, request: pytest.FixtureRequest) -> None:
         if self._awaits_model and needs_model(request.node) and not self.runner.obstacle():
             self._awaits_model = False
             given = _outcome_of(self._fixtures, request, str(self.run.model and self.run.model.fixture))
@@ -125,6 +155,8 @@ class CurrentTarget:
         problems = self.end_fresh()
         try:
             self._loop.call(self.run.close())
+            while self._neighbours:
+                problems += self._neighbours.pop().close()
         finally:
             problems += self._fixtures.release()
         return problems

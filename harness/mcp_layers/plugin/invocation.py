@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,18 @@ class Invocation:
         """Node ids as they are written from where the run was started."""
 
     def group_of(self, name: str) -> str:
+        return self._groups[name]
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        """A target also runs in the same process as its neighbours, since each could otherwise wait for the other's build."""
+        groups = {name: self._group_alone(name) for name in self.settings.targets}
+        for name, target in self.settings.targets.items():
+            for other in target.alongside:
+                groups = {one: groups[name] if group == groups[other] else group for one, group in groups.items()}
+        return groups
+
+    def _group_alone(self, name: str) -> str:
         """Targets that share a build or unit tests run in one process, so that these are done once."""
         target = self.settings.targets[name]
         if folder := target.project or (target.build and "{tmp}" not in str(target.build) and target.cwd):

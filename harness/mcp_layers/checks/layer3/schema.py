@@ -7,7 +7,7 @@ from typing import Any
 from mcp_layers.agent.providers import CAPS, DEFAULTS, LIMITS, TITLES, Function, Limit
 from mcp_layers.agent.transcript import estimated_tokens
 from mcp_layers.clients.exchange import as_object
-from mcp_layers.engine.layer3.toolbox import Toolbox, toolbox
+from mcp_layers.engine.layer3.toolbox import Toolbox, all_toolboxes, toolbox
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -108,6 +108,53 @@ async def token_cost(server: Probe) -> AsyncIterator[Problem]:
             actual="the largest: " + ", ".join(f"{name} {costs[name]:,}" for name in dearest),
             hint="Shorten descriptions and schemas, or offer fewer tools.",
         )
+
+
+@check("alongside.names-distinct", **_STEP, when=lambda target: bool(target.alongside))
+async def names_distinct(server: Probe) -> AsyncIterator[Problem]:
+    """No two of the targets that an agent uses together have a tool of the same name, with each one's `tool_prefix`."""
+    owners: dict[str, list[str]] = defaultdict(list)
+    for target, box in await all_toolboxes(server):
+        for name in box.listed:
+            owners[target.settings.tool_prefix + name].append(target.name)
+    for name, targets in owners.items():
+        if len(targets) > 1:
+            yield Problem(
+                subject=name,
+                severity=None if server.name in targets else "warning",
+                message=f"the tool name {name} collides: {' and '.join(targets)} each have it, and an agent can call only one",
+                hint="Rename one. If your client puts the server's name before its tools, say so with `tool_prefix`.",
+            )
+
+
+@check("alongside.limits", **_STEP, when=lambda target: bool(target.alongside))
+async def limits_of_the_sum(server: Probe) -> AsyncIterator[Problem]:
+    """The tools of the targets that an agent uses together keep to the limits that each of them keeps to alone."""
+    boxes = {target.name: box for target, box in await all_toolboxes(server)}
+
+    def only_together(counts: dict[str, int], most: int) -> str:
+        shares = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+        return f"{sum(counts.values()):,} together: {shares}" if counts[server.name] <= most < sum(counts.values()) else ""
+
+    hint = "Offer fewer tools, or use fewer servers at once."
+    for cap in CAPS:
+        counts = {name: sum(cap.count(_as_listed(tool, "")) for tool in box.listed.values()) for name, box in boxes.items()}
+        for provider, severity in _minding(cap.sources, server.settings).items():
+            if actual := only_together(counts, cap.most):
+                yield Problem(
+                    subject=f"{provider} {cap.counted}",
+                    # If a neighbour breaks it alone, nothing in this server can mend that.
+                    severity=severity if max(counts.values()) <= cap.most else min(severity, "warning", key=_SEVERITIES.index),
+                    message=f"{TITLES[provider]} refuses more than {cap.most} {cap.counted}, "
+                    f"which {' and '.join(boxes)} exceed together",
+                    actual=actual,
+                    hint=hint,
+                    evidence=Evidence(detail=f"Source: {cap.sources[provider]}"),
+                )
+    costs = {name: sum(map(estimated_tokens, box.offered.values())) for name, box in boxes.items()}
+    if actual := only_together(costs, _MOST_TOKENS):
+        message = f"the tools of {' and '.join(boxes)} add more than {_MOST_TOKENS:,} tokens to each request"
+        yield Problem(subject="tokens", severity="warning", message=message, actual=actual, hint=hint)
 
 
 def _minding(providers: Iterable[Provider], settings: Target) -> dict[Provider, Severity]:

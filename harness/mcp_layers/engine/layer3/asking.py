@@ -63,7 +63,8 @@ async def _side_by_side(agent: Agent, question: Question, models: list[Any]) -> 
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     transcripts = [task.result() for task in tasks]
-    agent.server.facts.used("model", *(use.name for one in transcripts for use in one.uses if use.name in agent.box.adapted))
+    own = agent.box.adapted.keys() - agent.box.borrowed.keys()
+    agent.server.facts.used("model", *(use.name for one in transcripts for use in one.uses if use.name in own))
     return transcripts
 
 

@@ -5,6 +5,7 @@ from mcp_layers.clients.base import told
 from mcp_layers.engine.layer3.adapter_faults import RESULTS_KEPT
 from mcp_layers.engine.layer3.asking import Question
 from mcp_layers.engine.layer3.endpoint import ANSWERS, control_tool, fault_of_endpoint, live_model, status_of
+from mcp_layers.engine.layer3.neighbours import of_a_neighbour
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.problem import Problem
@@ -31,6 +32,12 @@ def truncation(transcript: Transcript, agent: Agent) -> Problem | None:
 
 
 async def of_refusal(transcript: Transcript, question: Question, agent: Agent) -> Problem:
+    problem = await _why_refused(transcript, question, agent)
+    borrowed = agent.box.borrowed.get(problem.subject)
+    return of_a_neighbour(borrowed[0].name, problem) if borrowed else problem
+
+
+async def _why_refused(transcript: Transcript, question: Question, agent: Agent) -> Problem:
     """The endpoint took our control tool and its result. So if it refuses a request for its content, that may be the server's."""
     assert transcript.refusal
     problem = fault_of_endpoint(transcript)

@@ -1,7 +1,9 @@
 """The server's tools as the adapter converts them, and the way from an agent's call to the server."""
 
 import asyncio
+import re
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +12,7 @@ from mcp_layers.clients.base import Attempt, Unusable, told
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.clients.fastmcp.client import Work
+from mcp_layers.engine.layer3.neighbours import blaming, neighbours
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.sdk_clients import fastmcp_client, unusable
@@ -39,6 +42,8 @@ class Toolbox:
     """As LangChain sends them to an endpoint."""
     unconvertible: dict[str, str] = field(default_factory=dict)
     """Why each tool that is only listed could not be converted."""
+    borrowed: dict[str, tuple[Probe, str]] = field(default_factory=dict)
+    """For each tool of a target that runs alongside: that target, and the name that the tool has there."""
 
 
 def need(target: TargetView, part: stack.Part) -> None:
@@ -66,6 +71,36 @@ async def toolbox(server: Probe) -> Toolbox:
     box = await _converted(listing, (await client.connected()).client)
     server._run.gate.learn(box.listed, newest=False)
     return box
+
+
+async def all_toolboxes(server: Probe) -> list[tuple[Probe, Toolbox]]:
+    """The target's own, and then those of the targets that run alongside it."""
+    boxes = [(server, await toolbox(server))]
+    for neighbour in neighbours(server):
+        with blaming(neighbour.name), suppress(NotApplicable):
+            boxes.append((neighbour, await toolbox(neighbour)))
+    return boxes
+
+
+async def joint_toolbox(server: Probe) -> Toolbox:
+    """What a model is offered. Of tools whose names collide, it has the first."""
+    (_, own), *others = await all_toolboxes(server)
+    joint = Toolbox(dict(own.listed), dict(own.adapted), dict(own.offered), own.unconvertible)
+    taken = {server.settings.tool_prefix + name for name in own.listed}
+    for neighbour, box in others:
+        for name, tool in box.adapted.items():
+            if (shown := neighbour.settings.tool_prefix + name) in taken:
+                continue
+            taken.add(shown)
+            if shown in joint.listed:
+                # The target's own tools are offered without their prefix.
+                shown = f"{re.sub(r'[^A-Za-z0-9-]', '_', neighbour.name)}_{shown}"
+            joint.listed[shown], joint.borrowed[shown] = box.listed[name], (neighbour, name)
+            joint.adapted[shown], joint.offered[shown] = (
+                tool.model_copy(update={"name": shown}),
+                box.offered[name] | {"name": shown},
+            )
+    return joint
 
 
 async def _converted(listing: Attempt, client: Any) -> Toolbox:
@@ -123,6 +158,10 @@ class Agent:
         only = {call.name for turn in script for call in turn.calls}
         return await self.run(loop.Playback(replies=script), prompt, only=only, system=system, max_steps=len(script) + 1)
 
+    def owner_of(self, name: str) -> tuple[Probe, str]:
+        """The target that has this tool, and the name that it has there."""
+        return self.box.borrowed.get(name, (self.server, name))
+
     def is_declared(self, use: Use) -> bool:
         asked = any(step.tool == use.name and same(step.arguments, use.arguments) for step in self.asked_for)
         return asked or any(call.covers(use.name, use.arguments) for call in self.server.settings.calls)
@@ -131,14 +170,19 @@ class Agent:
         """Through our own client, unless the tool changes something."""
         gate = self.server._run.gate
         is_safe = gate.permits(use.name, use.arguments)
-        if gate.changes_something(use.name) or (gate.is_destructive(use.name) and not is_safe):
+        if use.name in self.box.borrowed or gate.changes_something(use.name) or (gate.is_destructive(use.name) and not is_safe):
             return None
         with gate.for_the_user():
             return await self.server.call(use.name, use.arguments, invented=invented)
 
     async def _dispatch(self, use: Use, call: Work) -> Attempt | None:
-        server, name = self.server, use.name
-        permitted = name not in self.withheld and server._run.gate.permits(name, use.arguments, self.asked_for)
+        server, name = self.owner_of(use.name)
+        with blaming(server.name) if use.name in self.box.borrowed else nullcontext():
+            return await self._send(server, name, use, call)
+
+    async def _send(self, server: Probe, name: str, use: Use, call: Work) -> Attempt | None:
+        asked_for = [Step(tool=name, arguments=step.arguments) for step in self.asked_for if step.tool == use.name]
+        permitted = use.name not in self.withheld and server._run.gate.permits(name, use.arguments, asked_for)
         if not (permitted and same(use.arguments, use.passed_on)):
             return None
         timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
@@ -146,7 +190,7 @@ class Agent:
         async with self._turn:
             client = fastmcp_client(server)
             attempt = await client.attempt(lambda sdk: sdk.attempt(call, timeout))
-            if is_beyond(server, self.box.listed[name], attempt):
+            if is_beyond(server, self.box.listed[use.name], attempt):
                 problem = cannot_run(RUNS_TASKS, "the LangChain adapter", name, name, attempt)
                 server._run.report(problem)
                 raise NotApplicable(problem.message)

@@ -8,9 +8,10 @@ from mcp_layers.agent.transcript import Transcript, calling
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments
 from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import fault_of_endpoint, written_call
+from mcp_layers.engine.layer3.neighbours import of_a_neighbour
 from mcp_layers.engine.layer3.refusals import of_refusal
 from mcp_layers.engine.layer3.replay import stale
-from mcp_layers.engine.layer3.toolbox import Agent, toolbox
+from mcp_layers.engine.layer3.toolbox import Agent, joint_toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import FirstRoundOnly, Found, show
 from mcp_layers.model.settings import Step, matches_any
@@ -41,8 +42,9 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
     if script is None and server.options.spares_the_model:
         raise FirstRoundOnly
-    box = await toolbox(server)
-    allowed = [name for name in box.adapted if matches_any(name, allow) and not server._run.gate.denies(name)]
+    box = await joint_toolbox(server)
+    owners = {name: box.borrowed.get(name, (server, name)) for name in box.adapted if matches_any(name, allow)}
+    allowed = [name for name, (owner, there) in owners.items() if not owner._run.gate.denies(there)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
     agent = Agent(server, box, steps)
     if script is None:
@@ -52,7 +54,8 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
         transcript = await agent.follow(turns, question.prompt, question.system)
     for use in transcript.uses:
         for problem in lost_arguments(use):
-            raise Found(problem)
+            owner, _ = agent.owner_of(use.name)
+            raise Found(of_a_neighbour(owner.name, problem) if use.name in box.borrowed else problem)
         if use.crash:
             raise use.crash
     calls = [ToolCall(use.name, use.arguments, use.shown if use.attempt else None, use.is_error) for use in transcript.uses]

@@ -15,7 +15,7 @@ from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import NO_MODEL, fault_of_endpoint, written_call
 from mcp_layers.engine.layer3.refusals import of_refusal, truncation
 from mcp_layers.engine.layer3.replay import stale
-from mcp_layers.engine.layer3.toolbox import Agent, toolbox
+from mcp_layers.engine.layer3.toolbox import Agent, joint_toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, check
 from mcp_layers.model.apps import is_for_models
@@ -43,8 +43,9 @@ def wilson(passed: int, trials: int) -> tuple[float, float]:
 async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Problem]:
     """Given a scenario's prompt, the model calls the tools that it expects, in order."""
     label = next(label for label, other in scenarios_of(server.settings).items() if other is scenario)
+    borrowed = (await joint_toolbox(server)).borrowed if server.settings.alongside and await server.tools() else {}
     for step in scenario.steps:
-        if step.tool not in await server.tools():
+        if step.tool not in await server.tools() and step.tool not in borrowed:
             yield replace(await not_offered(server, step.tool), check="tools.expected-offered")
             return
         if not is_for_models((await server.tools())[step.tool]):
@@ -90,7 +91,7 @@ async def _agent_for(server: Probe, scenario: Scenario) -> Agent:
     if server.options.model == "scripted":
         server.facts.model = "scripted"
         raise NotApplicable(NO_MODEL)
-    box = await toolbox(server)
+    box = await joint_toolbox(server)
     if any(step.tool not in box.adapted for step in scenario.steps):
         raise Blocked("the adapter does not have its tool")
     return Agent(server, box, scenario.steps, [name for name in box.adapted if is_forbidden(scenario, name)])

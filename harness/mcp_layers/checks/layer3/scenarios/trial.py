@@ -43,7 +43,7 @@ class Fault:
 def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator[Fault]:
     """The earliest first."""
     for use in transcript.uses:
-        if use.name in agent.box.adapted and isinstance(use.arguments, dict):
+        if use.name in agent.box.adapted and use.name not in agent.box.borrowed and isinstance(use.arguments, dict):
             lost = [*lost_arguments(use), *lost_results(use, agent.box.listed[use.name])]
             yield from (Fault(problem, use) for problem in lost)
     for use in transcript.uses:
@@ -58,7 +58,9 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
     for use in transcript.uses:
         if use.passed_on is not None and use.attempt is None and not is_forbidden(scenario, use.name):
             message = f"the model also picks {use.name}, which was not run"
-            hint = "Add it to `allow` if it is harmless, or to the scenario's `forbid` if the model must not pick it."
+            hint = (
+                "Add it to its target's `allow` if it is harmless, or to the scenario's `forbid` if the model must not pick it."
+            )
             yield Fault(Problem(check=PERMITTED, message=message, actual=_call(use), hint=hint), use)
 
 
@@ -70,7 +72,7 @@ def is_forbidden(scenario: Scenario, name: str) -> bool:
 def reply_of(use: Use, agent: Agent) -> Reply:
     exchange = use.exchange
     if exchange and exchange.response and exchange.result.get("resultType") != "input_required":
-        return Reply.of(exchange.reply, agent.server.settings.error_pattern)
+        return Reply.of(exchange.reply, agent.owner_of(use.name)[0].settings.error_pattern)
     return Reply(exchange.summary if exchange else told(use.crash) if use.crash else use.shown, is_error=True)
 
 
