@@ -43,7 +43,7 @@ bench: .venv/installed
 	.venv/bin/python benchmarks/ratios.py $(ROWS)
 
 docs: .venv/installed
-	.venv/bin/mcp-layers checks --markdown > docs/checks.md
+	.venv/bin/mcp-layers checks --markdown > docs/checks.tmp && mv docs/checks.tmp docs/checks.md
 	.venv/bin/python docs/schemas.py docs
 	.venv/bin/python docs/musts.py > docs/specification.md
 
