@@ -126,6 +126,10 @@ class Conversation(SessionFacts):
             if exchange in holder:
                 holder.remove(exchange)
 
+    def forget_abandoned(self) -> None:
+        """Stop keeping the requests that we gave up on, whose responses could otherwise still be paired with them."""
+        self._waiting = {id: exchange for id, exchange in self._waiting.items() if not exchange.settled.is_set()}
+
     def _hold(self, exchange: Exchange) -> None:
         self.traffic.add(exchange, self)
         self._open = [*(held for held in self._open if not held.settled.is_set()), exchange]

@@ -81,6 +81,9 @@ class Lab:
     def forget_traffic(self) -> None:
         """The rules that watch traffic have seen the like of it, and thousands of repeats would only fill our memory."""
         self.server._run.traffic.take()
+        if self._client and self.server.transport == "http":
+            # Their responses could only have come on the connections that we closed.
+            self._client.conversation.forget_abandoned()
 
     async def examine(self, trial: Trial) -> Incident:
         doubt = trial.doubts[0]

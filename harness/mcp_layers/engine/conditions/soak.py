@@ -1,6 +1,7 @@
 """Long use: plain calls, plain sessions and random conditions in turn, with a look at the server's process after each."""
 
 import asyncio
+import gc
 import itertools
 import random
 import time
@@ -82,6 +83,9 @@ class Soak:
             if self.lasting:
                 return
             await self._sample(activity)
+            if activity == "conditions":
+                # Closed sessions are cycles, and the command line makes collections rare for the sake of short runs.
+                gc.collect()
             done = f"{counted(self.record.sessions, 'session')} and {counted(self.record.calls, 'request')}"
             self._server.progress(f"soaking for {seconds:g} s\n{done} in {self.record.seconds:.0f} s")
             # On a slow machine it takes up to twice the time, since wear needs numbers.
