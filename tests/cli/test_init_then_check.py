@@ -45,6 +45,12 @@ def test_a_server_that_does_not_start_still_gets_a_configuration(project):
     assert project.check().target().layer == "setup"
 
 
+def test_what_this_machine_lacks_is_said_with_its_remedy(project):
+    project.write("mcp.json", json.dumps({"mcpServers": {"shop": {"command": "no-such-server"}}}))
+    ran = project.run("mcp-layers", "init", "--from", "mcp.json")
+    assert "Install no-such-server" in ran.output, ran
+
+
 def test_an_existing_configuration_is_never_overwritten(project):
     copy_sample("python", project.folder)
     config = project.write("python/mcp-layers.toml", "# mine")

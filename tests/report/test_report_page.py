@@ -41,7 +41,7 @@ def rows(tab):
 def test_the_first_screen_names_the_layer_the_cause_and_the_next_step(show):
     tab = show(failing())
     expect(tab).to_have_title("Failed · mcp-layers")
-    expect(tab.locator(".matrix tbody tr").first.locator(".cell")).to_have_text(["ok", "1 passed", "failed", "blocked"])
+    expect(tab.locator(".matrix tbody tr").first.locator(".cell")).to_have_text(["ok", "passed", "failed", "blocked"])
     for selector, text in {
         "h3": "spring fails at layer 2.",
         ".chain li.broken": "tool",

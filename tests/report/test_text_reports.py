@@ -41,8 +41,8 @@ def test_the_terminal_shows_the_cause_in_full_then_every_other_error_then_the_wa
     cause = finding("spring", rank=Rank.CALL, place="mcp-layers.toml:12")
     assert shown(result(target("calc", warning()), target("spring", warning("spring"), later, cause))).splitlines() == [
         "target   setup   layer 1 unit   layer 2 protocol   layer 3 agent",
-        "calc     ok      1 passed       2 passed           2 passed",
-        "spring   ok      1 passed       FAILED             blocked",
+        "calc     ok      passed         2 passed           2 passed",
+        "spring   ok      passed         FAILED             blocked",
         "",
         "calc",
         "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",

@@ -48,6 +48,17 @@ async def test_a_build_is_skipped_only_while_nothing_can_have_changed(
 
 
 @with_a_wrapper
+async def test_the_jar_runs_on_the_projects_toolchain_also_when_the_build_is_skipped(backend, tmp_path, progress):
+    boot_jar(tmp_path / "made.jar", java=99)
+    told = f'{WRAPPER}; echo "mcp-layers: the Java for build/app.jar is $PWD/jdk/bin/java"'
+    jdk = {"jdk/bin/java": "#!/bin/sh\necho toolchain", "jdk/release": 'JAVA_VERSION="99"'}
+    write(tmp_path, {"build.gradle": "", "gradlew": told, "build/asked": "", **jdk})
+    (tmp_path / "jdk/bin/java").chmod(0o755)
+    assert [await says(backend(gradle=".")) for _ in range(2)] == ["toolchain"] * 2
+    assert builds(progress) == 1
+
+
+@with_a_wrapper
 async def test_a_wrapper_without_its_jar_does_not_blame_the_server(backend, tmp_path):
     write(tmp_path, {"build.gradle": "", "gradlew": "exec java -jar gradle/wrapper/gradle-wrapper.jar"})
     with pytest.raises(Unavailable, match=r"the wrapper could not .*gradle-wrapper\.jar"):

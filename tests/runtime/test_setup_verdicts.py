@@ -45,6 +45,15 @@ def test_a_launcher_that_finds_no_program_is_not_the_servers_fault(project, key,
     assert judged.verdict == verdict
 
 
+def test_a_java_that_is_too_old_is_not_the_servers_fault(project):
+    said = (
+        "java.lang.UnsupportedClassVersionError: App has been compiled by a more recent version of the Java Runtime (class file "
+        "version 69.0), this version of the Java Runtime only recognizes class file versions up to 61.0"
+    )
+    judged = set_up(project, command=["{python}", "-c", "import sys; sys.exit(sys.argv[1])", said])
+    judged.fails("start.possible", saying="needs Java 25, and this is Java 17")
+
+
 @pytest.mark.parametrize("key", ["build", "command"])
 def test_an_optional_target_without_its_program_is_not_run(project, key):
     judged = set_up(project, optional=True, **{key: ["no-such-program"]})

@@ -23,6 +23,7 @@ class Listing:
     log: str = ""
     problem: str = ""
     """Why the tools are not known, in one line for the user."""
+    hint: str = ""
     started: bool = False
     answered: bool = False
 
@@ -59,4 +60,4 @@ async def _list_tools(run: TargetRun) -> Listing:
         return Listing(problem=run.facts.unavailable, answered=not run.facts.unavailable)
     cause, answered = causes[0], causes[0].layer != "setup"
     problem = ": ".join(filter(None, [cause.message, cause.actual]))
-    return Listing(problem=problem, started=answered or cause.check == "start.answers", answered=answered)
+    return Listing(problem=problem, hint=cause.hint, started=answered or cause.check == "start.answers", answered=answered)

@@ -144,6 +144,8 @@ def cell(target: TargetResult, stage: Stage) -> str:
     if stage == "layer1" and target.facts.unit_tests:
         tests = Counter(test.outcome for test in target.facts.unit_tests)
         return ", ".join(f"{tests[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped") if tests[outcome])
+    if any(item.layer == stage and item.check == "unit.tests-pass" for item in target.items):
+        return "passed"  # Without XML, the number of tests is not known.
     return f"{sum(item.layer == stage and item.outcome == 'passed' for item in target.items)} passed"
 
 

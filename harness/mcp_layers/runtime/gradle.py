@@ -91,7 +91,15 @@ class GradleBackend(ProjectBackend):
         log = await self.run_build([":mcpLayersJar", *[":mcpLayersTestClasses"] * self.with_unit_tests])
         # Gradle goes by content, so a jar that it calls up to date is.
         jars = (self.folder / name for name in re.findall(r"(?m)^mcp-layers: the jar is (.+)$", log))
-        return self.the_server(runnable(jars), log)
+        jar = self.the_server(runnable(jars), log)
+        javas = {self.folder / name: java for name, java in re.findall(r"(?m)^mcp-layers: the Java for (.+) is (.+)$", log)}
+        self.stamp("java").set(javas.get(jar))
+        return jar
+
+    def java(self, env: Mapping[str, str]) -> str:
+        """The project's toolchain, as for `gradle run`, unless the target names its own."""
+        toolchain = None if "JAVA_HOME" in self.target.env else self.stamp("java").get()
+        return toolchain if toolchain and os.path.isfile(toolchain) else super().java(env)
 
     def test_goal(self) -> tuple[list[str], list[str]]:
         return [":mcpLayersAllTests" if self.unit.integration else ":mcpLayersTest", "--continue"], [

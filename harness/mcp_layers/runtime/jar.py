@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -13,7 +13,7 @@ from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, Workspa
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.container import Image, inside
 from mcp_layers.runtime.fingerprint import matching
-from mcp_layers.runtime.java import find_java, working_release
+from mcp_layers.runtime.java import CLASS_FILE_OFFSET, find_java, working_release
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.process import Process
@@ -22,8 +22,6 @@ QUICK_START = "-XX:TieredStopAtLevel=1"
 """Leaves out the optimising compiler, as `spring-boot:run` does."""
 
 MAVEN_IMAGE = "maven:3.9-eclipse-temurin-{}"
-
-_CLASS_FILE_OFFSET = 44
 
 
 def manifest(jar: Path) -> dict[str, str]:
@@ -47,7 +45,7 @@ def default_image(java: int | None, name: str = MAVEN_IMAGE) -> str:
 def _java_needed(jar: Path) -> int | None:
     name = manifest(jar).get("Start-Class", "").replace(".", "/")
     with suppress(KeyError), ZipFile(jar) as archive:
-        return int.from_bytes(archive.read(f"BOOT-INF/classes/{name}.class")[6:8]) - _CLASS_FILE_OFFSET
+        return int.from_bytes(archive.read(f"BOOT-INF/classes/{name}.class")[6:8]) - CLASS_FILE_OFFSET
     return None
 
 
@@ -64,14 +62,15 @@ class JarBackend(BaseBackend):
 
     async def build(self) -> None:
         env = {**inherited(), **self.target.env}
-        found = None if self.target.container else await working_release(find_java(self.cwd, env), self.cwd, env, self.workspace)
+        if not self.target.container:
+            await working_release(find_java(self.cwd, env), self.cwd, env, self.workspace)
         await super().build()
         self.jar = await self.find_jar()
         needed = _java_needed(self.jar)
         if self.target.container:
             self.image = self.image or Image(self.target, self.workspace, default_image(needed))
             await self.image.fetch()
-        elif needed and found and found < needed:
+        elif needed and (found := await working_release(self.java(env), self.cwd, env, self.workspace)) and found < needed:
             raise Unavailable(f"the jar needs Java {needed}, and this is Java {found}", f"Set JAVA_HOME to a JDK {needed}.")
         self._boots = "Start-Class" in manifest(self.jar)
         self._libraries = spring.libraries(self.jar)
@@ -80,6 +79,10 @@ class JarBackend(BaseBackend):
         # What is stated needs no finding out, but a management port does.
         self._watching = has_web and (self._libraries.actuator or not (self.target.url or self.transport == "stdio"))
         self._use(spring.Endpoint(self.transport, "/sse" if self.transport == "sse" else "/mcp"))
+
+    def java(self, env: Mapping[str, str]) -> str:
+        """The one that runs the jar on this machine."""
+        return find_java(self.cwd, env)
 
     async def find_jar(self) -> Path:
         found = matching([self.target.jar or ""], self.workspace.folder)
@@ -140,7 +143,7 @@ class JarBackend(BaseBackend):
             options += ["-Dserver.shutdown=immediate"]  # A graceful one waits for event streams, which never end.
         if not self.image:
             env = {**inherited(), **env}
-            command = [find_java(self.cwd, env), *options, "-jar", str(self.jar), *args]
+            command = [self.java(env), *options, "-jar", str(self.jar), *args]
             return await start(host_job(command, self.cwd, env, stdio=stdio or self._watching))
         return await self.image.start(
             [*options, "-Duser.home=/tmp", "-jar", inside(self.jar), *args],

@@ -12,6 +12,9 @@ from mcp_layers.runtime.job import find_program, host_job
 
 _HINT = "Install a JDK (17 or newer for Spring AI), or set `container = true` to use Docker or Podman instead."
 _SECONDS = 60
+_TOO_OLD = re.compile(r"UnsupportedClassVersionError: .*\(class file version (\d+).* up to (\d+)")
+
+CLASS_FILE_OFFSET = 44
 
 
 def find_java(cwd: Path, env: Mapping[str, str]) -> str:
@@ -32,6 +35,13 @@ async def working_release(java: str, cwd: Path, env: Mapping[str, str], workspac
         raise Unavailable(f"no JDK was found: `{java} -version` fails: {' '.join(finished.log.split())[:300]}", _HINT)
     said = re.search(r'version "(?:1\.)?(\d+)', finished.log)
     return int(said[1]) if said else None
+
+
+def require_new_enough(log: str) -> None:
+    """Raise Unavailable if a server ended because it was compiled for a newer Java."""
+    if versions := _TOO_OLD.search(log):
+        needed, found = (int(version) - CLASS_FILE_OFFSET for version in versions.groups())
+        raise Unavailable(f"the server needs Java {needed}, and this is Java {found}", f"Run it with a JDK {needed}.", log)
 
 
 async def require_for(command: list[str], cwd: Path, env: Mapping[str, str], workspace: Workspace) -> None:

@@ -60,6 +60,8 @@ class Proof:
             self._tried.append(way)
             if not (listing.started or _unset(usable)):
                 break
+        if listing.hint:
+            self._say(listing.hint)
         # A way that the project offers is likelier than the bare program, and `check` then says what it lacks.
         likeliest = max(self._tried, key=lambda way: (len(way.get("args", [])), bool(way)), default={})
         draft.settings = self._settings(likeliest)

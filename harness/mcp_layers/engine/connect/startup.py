@@ -16,6 +16,7 @@ from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.revisions import LEGACY, MODERN
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.crashes import crash_line, require_launched, usage
+from mcp_layers.runtime.java import require_new_enough
 from mcp_layers.runtime.log import last_line
 
 ANSWERS = rule("start.answers", "The server starts, and answers within `startup_timeout`.", layer="setup")
@@ -99,6 +100,7 @@ async def _never_answered(run: TargetRun, first: Greeting, patience: float, ende
         return Problem(check="start.possible", message=message, actual=exchange.detail, hint=hint, evidence=evidence(exchange))
     if ended:
         require_launched(log)
+        require_new_enough(log)
         message = f"the server {how_it_ended(server.status or 0)} before it answered"
         if shown := usage(f"{printed}\n{log}"):
             message, actual = f"{message}, and printed its usage", shown
