@@ -57,5 +57,5 @@ else
 	$*/bin/python -m pip install -q 'pip>=25.1'
 	$*/bin/python -m pip install -q -e '.$(EXTRAS)' --group dev
 endif
-	$*/bin/python -m compileall -q harness
+	$*/bin/python -m compileall -q harness tests/support
 	touch $@

@@ -1,4 +1,5 @@
 import pytest
+from mcp_layers.clients.fastmcp import stack
 from support.fake import LEGACY, MODERN, Fake
 from support.inside import judge
 
@@ -29,6 +30,8 @@ DECLARED = {
     ids=str,
 )
 def test_a_server_without_faults_gets_no_error_and_no_warning(form):
+    if form.get("revisions") == [MODERN] and not stack.is_new():
+        pytest.skip("fastmcp 3 does not speak this revision")
     kind = type("Healthy", (Fake,), form)
     judged = judge(kind, **DECLARED)
     assert [finding for finding in judged.findings if finding.severity != "note"] == [], judged
