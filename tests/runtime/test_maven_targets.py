@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
+from mcp_layers.runtime.pom import MavenProject
 from runtime.backends import (
     boot_jar,
     builds,
@@ -165,3 +166,8 @@ async def test_a_missing_jdk_or_maven_says_what_to_install(backend, tmp_path, mo
 async def test_a_folder_without_a_pom_is_named(backend):
     with pytest.raises(BuildFailed, match=r"no pom\.xml in .*elsewhere"):
         await backend(maven="elsewhere").build()
+
+
+async def test_the_resources_of_a_parent_are_not_those_of_a_module_that_is_built_alone(tmp_path):
+    write(tmp_path, {"pom.xml": "", "src/main/resources/a": "", "app/pom.xml": "", "app/src/main/resources/b": ""})
+    assert list(MavenProject(tmp_path / "app", tmp_path / "reports").resource_copies()) == [tmp_path / "app/target/classes/b"]

@@ -58,6 +58,6 @@ async def _list_tools(run: TargetRun) -> Listing:
     causes = [finding for finding in runner.take().findings if finding.effect != "none"]
     if not causes:
         return Listing(problem=run.facts.unavailable, answered=not run.facts.unavailable)
-    cause, answered = causes[0], causes[0].layer != "setup"
+    cause, answered = causes[0], causes[0].layer != "setup" and causes[0].check != "harness.no-bug"
     problem = ": ".join(filter(None, [cause.message, cause.actual]))
     return Listing(problem=problem, hint=cause.hint, started=answered or cause.check == "start.answers", answered=answered)

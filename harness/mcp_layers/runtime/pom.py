@@ -65,8 +65,8 @@ class MavenProject(ProjectFiles):
         return max(map(int, found), default=None)
 
     def resource_copies(self) -> Iterator[Path]:
-        """Where Maven puts each resource."""
-        for folder in self.poms:
+        """Where Maven puts each resource. A parent's are not part of this build."""
+        for folder in (folder for folder in self.poms if folder.is_relative_to(self.folder)):
             for source, output in (("src/main/resources", "target/classes"), ("src/test/resources", "target/test-classes")):
                 yield from (folder / output / file.relative_to(folder / source) for file in files_under(folder / source))
 

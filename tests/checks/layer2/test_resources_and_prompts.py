@@ -35,6 +35,12 @@ def test_a_listed_resource_that_cannot_be_read():
     assert len(judged.findings) == 1
 
 
+@pytest.mark.parametrize(("said", "hinted"), [("Unknown resource", True), ("access denied", False)])
+def test_only_a_resource_that_is_not_found_gets_the_hint_about_its_key(said, hinted):
+    judged = judge(server(resources_read=refusing(-32603, said)), "resources.readable")
+    assert ("very string" in judged.fails("resources.readable").hint) == hinted
+
+
 def test_a_sample_is_read_from_all_over_the_list_and_no_web_address():
     read = []
 

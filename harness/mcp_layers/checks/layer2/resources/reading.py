@@ -19,6 +19,8 @@ from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 
 _NEEDS_ENCODING = "café"
+_UNKNOWN = re.compile(r"(?i)unknown|not found|no such resource")
+_SAME_KEY = "Look it up by the very string that resources/list gives. A parsed URL is another key."
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]+)\}")
 _VARIABLE = re.compile(r"[\w.%-]+(?:\*|:\d+)?")
 
@@ -42,7 +44,7 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
                 message=f"the resource {uri} is listed, but reading it fails",
                 expected="its contents",
                 actual=with_log(read.summary, logged),
-                hint="Look it up by the very string that resources/list gives. A parsed URL is another key.",
+                hint=_SAME_KEY if read.code == -32002 or _UNKNOWN.search(read.summary) else "",
                 evidence=evidence(read),
             )
     for note in sampled(server, "resources", tried, len(uris)):
