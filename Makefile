@@ -6,7 +6,7 @@ ifeq ($(CI),true)
 export SAMPLES_OPTIONAL = false
 endif
 
-.PHONY: verify test test-lowest lint demo interop bench docs
+.PHONY: verify test test-lowest lint demo interop bench docs picture
 
 verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS)
@@ -46,6 +46,10 @@ docs: .venv/installed
 	.venv/bin/mcp-layers checks --markdown > docs/checks.tmp && mv docs/checks.tmp docs/checks.md
 	.venv/bin/python docs/schemas.py docs
 	.venv/bin/python docs/musts.py > docs/specification.md
+	.venv/bin/python docs/reference.py > docs/reference.md
+
+picture: .venv/installed
+	.venv/bin/python docs/picture.py
 
 .venv-adapters/installed: EXTRAS = [adapters]
 

@@ -14,7 +14,7 @@ or the reason why none does. Of these {total} requirements, {whole} have checks,
 
 Sentences that say the same thing share a row. What is demanded only of clients or gateways is left out, and so are the
 extensions. The fields and types of each revision's schema are covered by `results.well-formed` and `messages.well-formed`.
-A broken MUST is [not always an error](protocol-layer.md#errors-warnings-and-notes), and a check judges only what the run's
+A broken MUST is [not always an error](verdicts.md#errors-warnings-and-notes), and a check judges only what the run's
 calls bring about.
 
 `make docs` writes this page from [musts.toml](musts.toml).

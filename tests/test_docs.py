@@ -1,3 +1,4 @@
+import fnmatch
 import re
 import subprocess
 import sys
@@ -6,11 +7,11 @@ import tomllib
 import pytest
 from mcp_layers.config.load import Configuration
 from mcp_layers.engine.registry import catalogue
-from mcp_layers.model.settings import Target
-from mcp_layers.options import OPTIONS
 from support.project import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "tests/README.md", ROOT / "targets/README.md"]
+FILE_ENDINGS = (".py", ".js", ".json", ".md", ".toml", ".xml")
+NOT_CHECKS = {"build.gradle", "resources.subscribe", "server.address"}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -44,10 +45,23 @@ def test_each_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], path
 
 
-def test_each_key_and_option_is_described():
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    options = [f"--{name}" for name, details in OPTIONS.items() if "SUPPRESS" not in details["help"]]
-    assert [name for name in [*Target.model_fields, *options] if not re.search(rf"(?m)(`|^|\.){name}\b", manual)] == []
+# The architecture page names attributes, and checks that its reader is to add.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "architecture.md"], ids=lambda page: page.name)
+def test_each_check_that_is_named_exists(page):
+    areas = "|".join({id.partition(".")[0] for id in catalogue()})
+    named = re.findall(rf"(?<![\w./@-])(?:{areas})\.(?:[a-z][a-z0-9-]*|\*)(?![\w(/-]|\.\w)", page.read_text(encoding="utf-8"))
+    ids = [name for name in named if not name.endswith(FILE_ENDINGS) and name not in NOT_CHECKS]
+    assert [id for id in ids if not fnmatch.filter(catalogue(), id)] == []
+
+
+def test_the_readme_lists_each_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_current():
+    made = subprocess.run([sys.executable, ROOT / "docs/reference.py"], check=True, stdout=subprocess.PIPE, encoding="utf-8")
+    assert made.stdout == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run `make docs`"
 
 
 def test_the_published_schemas_are_current(tmp_path):

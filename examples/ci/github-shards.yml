@@ -1,4 +1,4 @@
-# .github/workflows/mcp.yml, for many targets. Put the repository that you take the action from in place of OWNER.
+# .github/workflows/mcp.yml, for many targets. It expects pytest-mcp-layers as a submodule in .ci/mcp-layers.
 name: MCP
 on: [push, pull_request]
 permissions:
@@ -13,11 +13,13 @@ jobs:
         shard: [1, 2]
     steps:
       - uses: actions/checkout@v6
+        with:
+          submodules: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       # Install what your servers need here.
-      - uses: OWNER/pytest-mcp-layers@main
+      - uses: ./.ci/mcp-layers
         with:
           shard: ${{ matrix.shard }}/2
           artifact: mcp-layers-job-${{ matrix.shard }}
@@ -28,10 +30,13 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     steps:
+      - uses: actions/checkout@v6
+        with:
+          submodules: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: OWNER/pytest-mcp-layers@main
+      - uses: ./.ci/mcp-layers
         with:
           merge: mcp-layers-job-*
       # A job that is run again and dies early leaves the result of its first attempt behind.

@@ -1,4 +1,4 @@
-# .github/workflows/mcp.yml. Put the repository that you take the action from in place of OWNER.
+# .github/workflows/mcp.yml. It expects pytest-mcp-layers as a submodule in .ci/mcp-layers.
 name: MCP
 on: [push, pull_request]
 permissions:
@@ -9,8 +9,10 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6
+        with:
+          submodules: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       # Install what your server needs here.
-      - uses: OWNER/pytest-mcp-layers@main
+      - uses: ./.ci/mcp-layers

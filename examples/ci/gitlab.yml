@@ -1,12 +1,16 @@
 # .gitlab-ci.yml, with two shards. For one job, keep only `check`, without `parallel` and `--shard`, and give it the
 # artifacts of `verdict` and no `--json`.
+# It expects pytest-mcp-layers as a submodule in .ci/mcp-layers.
 stages: [test, report]
+
+variables:
+  GIT_SUBMODULE_STRATEGY: normal
 
 default:
   image: python:3.12
   before_script:
     # Install what your server needs here too.
-    - pip install git+https://github.com/OWNER/pytest-mcp-layers
+    - pip install ./.ci/mcp-layers
 
 check:
   stage: test

@@ -20,7 +20,7 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 @pytest.mark.parametrize("example", ["github.yml", "github-shards.yml"])
 def test_actionlint_accepts_the_workflow(tmp_path, example):
     # As a local action, so that its inputs and its metadata are checked too.
-    workflow = (ROOT / "examples" / "ci" / example).read_text().replace("OWNER/pytest-mcp-layers@main", "./action")
+    workflow = (ROOT / "examples" / "ci" / example).read_text().replace("./.ci/mcp-layers", "./action")
     for folder in (".git", ".github/workflows", "action"):
         (tmp_path / folder).mkdir(parents=True)
     shutil.copy(ROOT / "action.yml", tmp_path / "action")

@@ -13,7 +13,7 @@ from mcp_layers.cli import streams
 BAD_USAGE = 4
 _OWN_BUG = 3
 
-_COMMANDS = {
+COMMANDS = {
     "check": "run the three layers, and name the one that fails",
     "init": "write a first mcp-layers.toml",
     "serve": "start a target and keep it up",
@@ -66,7 +66,7 @@ def _run(words: list[str]) -> int:
     parser.add_argument("--version", action="version", version=metadata.version("pytest-mcp-layers"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     parsers = {
-        name: commands.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in _COMMANDS.items()
+        name: commands.add_parser(name, help=text, description=text, allow_abbrev=False) for name, text in COMMANDS.items()
     }
     if not words or words[0] not in parsers:
         parser.parse_args(words)

@@ -11,7 +11,7 @@ from mcp_layers.report.wording import STAGE_NAMES
 
 _PREAMBLE = """# Checks
 
-`mcp-layers checks --markdown` writes this page. [Configuration](configuration.md#choosing-checks) says how to ignore a check or
+`mcp-layers checks --markdown` writes this page. [Understand a verdict](verdicts.md#choosing-checks) says how to ignore a check or
 change its severity, and [Writing tests](writing-tests.md#your-own-checks) how to add one.
 
 An **error** fails the target. A **warning** fails it only under `--strict`, and a **note** never does. A check that **stops** the

@@ -12,7 +12,7 @@ from mcp_layers.options import OPTIONS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [TARGET] [-- SERVER COMMAND]"
-    parser.add_argument("target", metavar="TARGET", nargs="?", help="needed if the configuration has several")
+    parser.add_argument("target", metavar="TARGET", nargs="?", help="the target, if the configuration has several")
     parser.add_argument("--url", metavar="URL", help="log in to this server, with no configuration")
     for name in ("config", "header"):
         parser.add_argument(f"--{name}", **OPTIONS[name])

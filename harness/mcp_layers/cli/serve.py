@@ -9,7 +9,7 @@ from mcp_layers.options import OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", metavar="TARGET")
+    parser.add_argument("target", metavar="TARGET", help="its name in the configuration")
     parser.add_argument("--config", **OPTIONS["config"])
 
 

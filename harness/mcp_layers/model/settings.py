@@ -1,4 +1,4 @@
-"""What mcp-layers.toml can say. The docstrings of the fields become the schema that editors show."""
+"""What mcp-layers.toml can say. The docstrings of the fields become docs/reference.md and the schema that editors show."""
 
 import json
 import re
@@ -83,11 +83,11 @@ class Expectation(Declared):
     contains: Texts | None = None
     """The text contains this, or each of these."""
     not_contains: Texts | None = None
-    """The text contains none of these."""
+    """None of these is anywhere in the result."""
     matches: Pattern | None = None
     """This regular expression is found in the text."""
     json_subset: Any = Field(None, alias="json")
-    """A subset of the structured content, or of the JSON in the text."""
+    """This is a part of the structured content, or of the JSON in the text."""
     error: Text | Literal[True] | None = None
     """The request fails, with this in the message. `true` takes any message."""
 
@@ -107,13 +107,15 @@ class Answers(Table):
 
 class Call(Expectation):
     tool: Text
+    """The tool to call."""
     name: Text | None = None
     """Names the call in test ids and reports, and lets later calls read its result."""
     arguments: dict[str, Any] = {}
+    """Its arguments."""
     arguments_from: dict[str, Text] = {}
     """More arguments, each a JMESPath into the results of earlier named calls, such as "create.id"."""
     once: bool | None = None
-    """The call changes something, so it is never repeated. The default is true if the tool says `destructiveHint: true`."""
+    """The call changes something, so it is never repeated. The default is true if the tool says that it is destructive."""
     timeout: Seconds | None = None
     """Seconds for this call, if it needs more than the target's `timeout`."""
 
@@ -124,25 +126,32 @@ class Call(Expectation):
 
 class Read(Expectation):
     uri: Text
+    """The resource to read."""
 
 
 class Prompt(Expectation):
     name: Text
+    """The prompt to get."""
     arguments: dict[str, str] = {}
+    """Its arguments."""
 
 
 class Step(Table):
     tool: Text
+    """The tool that the model must call at this step."""
     arguments: dict[str, Any] | None = None
+    """Arguments that the call must have."""
 
 
 class Scenario(Declared):
     prompt: Text
+    """What the user asks the model."""
     name: Text | None = None
-    """Names the scenario in test ids and reports."""
+    """Names the scenario in test ids and reports. The default is the name of the expected tool."""
     tool: Text | None = None
     """The one tool that the model must call."""
     arguments: dict[str, Any] | None = None
+    """Arguments that the call of `tool` must have. It may have more."""
     sequence: list[Text | Step] | None = None
     """The tools that the model must call, in order. `[]` means that it must call none."""
     forbid: list[Text] = []
@@ -154,6 +163,7 @@ class Scenario(Declared):
     max_steps: Annotated[int, Field(ge=1, le=100)] = 6
     """How many times the model may reply."""
     trials: Annotated[int, Field(ge=1, le=100)] = 1
+    """How many times the model is asked."""
     pass_rate: Share = 1.0
     """The share of trials that must pass."""
 
@@ -174,17 +184,20 @@ class Scenario(Declared):
 
 class Unit(Table):
     command: Command | None = None
-    """Runs the server's own tests. A Maven or Gradle target needs none."""
+    """Runs the server's own tests, in the target's `cwd`. A Maven or Gradle target needs none."""
     junit: Texts | None = None
-    """The JUnit XML that it writes, as patterns. With no command: XML that an earlier job wrote."""
+    """The JUnit XML that the tests write: a file, a folder or a pattern, or several. Without `command`, it is only read."""
     integration: bool = False
     """Also run the integration tests of a Maven or Gradle target: Failsafe's, or those of every other test task."""
     env: dict[str, str] = {}
+    """Variables to add to the tests' environment. The target's own `env` does not reach the tests."""
     timeout: Seconds = 900
+    """Seconds for the whole run of the tests."""
 
 
 class Container(Table):
     image: Text | None = None
+    """The image to run. For `maven`, `gradle` or `jar`, the default is an official image that fits the project."""
     network: Text | None = None
     """The engine's network mode, such as "host"."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
@@ -195,13 +208,13 @@ class Container(Table):
 
 class OAuth(Table):
     issuer: Url | None = None
-    """The authorization server. No other is contacted, whatever the server names. `client_secret` needs it."""
+    """The only authorization server to contact. `client_secret` needs it. The default is the first that the server names."""
     client_id: Text | None = None
-    """A client that is registered with the issuer. Without one, the harness registers itself."""
+    """A client that you have registered with the issuer. Without it, mcp-layers registers itself, and later runs reuse that."""
     client_secret: Text | None = None
     """That client's secret, such as "${CLIENT_SECRET}"."""
     scopes: list[Text] | None = None
-    """The scopes to ask for. The default is those that the server names."""
+    """The scopes to ask for. The default is those in the 401 response, or else those in the server's metadata."""
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
     """With "client_credentials", the client logs in as itself, and no person is needed."""
     redirect_uri: Annotated[str, AfterValidator(_comes_back_here)] = "http://127.0.0.1:17463/callback"
@@ -226,18 +239,18 @@ class Target(Table):
     extends: Text | None = None
     """Another target, whose settings this one starts from."""
     optional: Annotated[bool, Field(strict=False)] = False
-    """Without its JDK, engine, program or variables, the target is reported as not run instead of as an error."""
+    """If this machine lacks its JDK, container engine, program or variables, the target is not run, and gives no error."""
     fixture: Text | None = None
-    """A pytest fixture that runs before the server starts, and yields values for ${NAME}."""
+    """A pytest fixture that runs before the server starts, and yields values for `${NAME}`."""
 
     command: Command | None = None
-    """Starts the server. {port}, {tmp} and {python} are filled in."""
+    """The command that starts the server, word by word. `{port}`, `{tmp}` and `{python}` are filled in."""
     args: list[str] = []
     """More arguments for the command, the jar or the image."""
     cwd: str = "."
-    """The working folder, relative to this file."""
+    """The folder in which commands run, relative to the configuration file."""
     env: dict[str, str] = {}
-    """Added to the environment that the server inherits."""
+    """Variables to add to the environment that the server inherits."""
     build: Command | list[Command] | None = None
     """A command that builds the server, or several."""
     build_inputs: list[Text] = []
@@ -247,30 +260,35 @@ class Target(Table):
     gradle: Text | None = None
     """The folder of a Gradle project, from which the same things follow as from `maven`."""
     module: Text | None = None
-    """The server's module in a larger Maven or Gradle build."""
+    """The server's module in a larger build: a folder, Maven's `:artifact` or Gradle's path."""
     gradle_args: list[str] = []
     """More arguments for each run of Gradle."""
     maven_args: list[str] = []
+    """More arguments for each run of Maven."""
     jar: Text | None = None
-    """A ready Spring Boot jar."""
+    """A jar that is already built, such as Spring Boot's. A pattern works."""
     container: bool | Container = False
     """Build and run `maven`, `gradle` or `jar` in a container. With none of them, `image` is the server."""
 
     url: Url | None = None
-    """The MCP endpoint. With nothing to start, a server that is already running."""
+    """The address of the MCP endpoint. If the target has nothing to start, this is a server that is already running."""
     transport: Transport | None = None
+    """The default is "sse" if `url` ends in /sse, "http" for any other `url`, and else "stdio" or what Spring Boot serves."""
     headers: Headers = {}
+    """HTTP headers for every request. They go only to the scheme, host and port of `url`."""
     oauth: bool | OAuth = False
     """Log in with OAuth when the server answers 401. A table gives a registered client, scopes or client credentials."""
     timeout: Seconds = 10
     """Seconds for one request."""
     startup_timeout: Seconds = 60
+    """Seconds from the launch to the first answer. A server that is already running is waited for only if you set this."""
     build_timeout: Seconds = 900
+    """Seconds for the build."""
 
     tools: list[Text] | None = None
-    """Tools that it must offer. `[]` says that it has none."""
+    """Tools that the server must offer. It may offer more. `[]` says that it has none, which otherwise fails."""
     allow: list[Text] = []
-    """Tools that may be called with any arguments."""
+    """Tools that may be called with any arguments. Patterns such as "search_*" work."""
     allow_read_only: bool = False
     """Also allow every tool that says `readOnlyHint: true`, even if it may reach the outside world."""
     deny: list[Text] = []
@@ -278,7 +296,7 @@ class Target(Table):
     ignore: list[Text] = []
     """Check ids to leave out. Patterns such as "http.*" work."""
     severity: dict[str, Severity] = {}
-    """Another severity for a check id."""
+    """Gives a check another severity, by its id or a pattern."""
     error_pattern: Pattern | None = None
     """A result whose text matches is an error, for a server that never sets isError."""
     contract: Literal["compatible", "exact"] | None = None
@@ -294,12 +312,17 @@ class Target(Table):
     """Official SDKs that use the server in layer 2 too: "typescript" or "java", or a release such as "java@1" or "java@1.1.5"."""
 
     unit: Unit | None = None
+    """How to run the server's own tests in layer 1."""
     answers: Answers = Field(default_factory=Answers)
     """What to say when the server asks the client for input."""
     calls: list[Call] = []
+    """The tool calls to make in layer 2, each with what you expect of it."""
     reads: list[Read] = []
+    """The resources to read in layer 2."""
     prompts: list[Prompt] = []
+    """The prompts to get in layer 2."""
     scenarios: list[Scenario] = []
+    """The questions to ask a model in layer 3."""
 
     @model_validator(mode="after")
     def _says_how_to_reach_it(self) -> Self:
@@ -375,20 +398,27 @@ class Target(Table):
 
 class Model(Table):
     name: Text | None = None
+    """The model's name at its endpoint."""
     base_url: Url | None = None
-    """Any OpenAI-compatible endpoint."""
+    """The address of any OpenAI-compatible endpoint."""
     api_key: str | None = None
+    """The key for that endpoint, such as "${OPENAI_API_KEY}". No key is taken from the environment unless you write it here."""
     headers: Headers = {}
+    """HTTP headers for that endpoint."""
     fixture: Text | None = None
     """A pytest fixture that returns any LangChain chat model, instead of `name` and `base_url`."""
     recording: Text | None = None
-    """A file of recorded replies. It is replayed unless the run has --mcp-model=live or --mcp-model=record."""
+    """A file of recorded replies. It is replayed unless the run has --model=live or --model=record."""
     temperature: Annotated[float, Field(ge=0)] | None = None
+    """The sampling temperature. The default is the endpoint's own."""
     max_tokens: Annotated[int, Field(ge=1)] | None = None
+    """The longest reply, in tokens. It is sent under the name that the endpoint knows, and the default is the endpoint's own."""
     extra_body: dict[str, Any] = {}
     """More fields for each request."""
     timeout: Seconds = 120
+    """Seconds for one reply."""
     retries: Annotated[int, Field(ge=0, le=10)] = 2
+    """How often to try again after HTTP 429, a 5xx status or a lost connection."""
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:
@@ -403,13 +433,16 @@ class Gate(Table):
     model: Literal["live", "replayed"] | None = None
     """The scenarios must have run with a real model. "replayed" admits a live one too."""
     verified: Share | None = None
-    """The share of each target's tools that a declared expectation or a passing test must have verified."""
+    """The share of each target's tools that must be verified, by a declared expectation or by a test of yours."""
 
 
 class Settings(Table):
     targets: Annotated[dict[str, Target], Field(min_length=1)]
+    """The servers to test, each under a name of your choice."""
     model: Model | None = None
+    """The model that answers the scenarios of layer 3."""
     gate: Gate = Field(default_factory=Gate)
+    """What must have run for the run to pass."""
 
 
 class RunOptions(Table):
