@@ -46,7 +46,7 @@ docs: .venv/installed
 	.venv/bin/mcp-layers checks --markdown > docs/checks.tmp && mv docs/checks.tmp docs/checks.md
 	.venv/bin/python docs/schemas.py docs
 	.venv/bin/python docs/musts.py > docs/specification.md
-	.venv/bin/python docs/reference.py > docs/reference.md
+	.venv/bin/python docs/reference.py > docs/reference.tmp && mv docs/reference.tmp docs/reference.md
 
 picture: .venv/installed
 	.venv/bin/python docs/picture.py
