@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 from pathlib import Path
 
@@ -180,6 +181,16 @@ def test_nothing_is_sent_to_another_origin(bystander):
     announcement = Reply(200, f"event: endpoint\ndata: {other}/inbox\n\n".encode(), fake_web.STREAM)
     judge(behind(Sse, lambda request, usual: announcement), "auth.*", **SIGNED_IN).fails("handshake.completes", "another origin")
     assert seen == []
+
+
+def test_an_issuer_on_this_machine_that_is_not_running_warns(bystander):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        absent = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        for settings in (SIGNED_IN, {"calls": DIVIDE}):
+            judged = judge(protected(authorization_servers=[absent]), "auth.*", "calls.declared", **settings)
+            judged.fails("auth.issuer-metadata", f"nothing listens at the authorization server {absent}", "warning")
+        assert not judge(protected(authorization_servers=[absent, bystander[0]]), "auth.*", **SIGNED_IN).findings
 
 
 def test_a_proxy_setting_does_not_capture_a_local_server(bystander, monkeypatch):

@@ -1,5 +1,6 @@
 """What a 401 means: the login's fault if the target has `oauth`, and otherwise whether a client could log in."""
 
+import asyncio
 from dataclasses import dataclass, field, replace
 
 from mcp_layers.clients.base import Endpoint
@@ -85,10 +86,35 @@ async def _read_issuer(web: Web, resource: Resource, name: str, refusal: Exchang
         is_for_machines = issuer.lists("grant_types_supported") == ["client_credentials"]
         warning = None if is_for_machines else discovery.require_codes(web, issuer)
     except OutOfReach:
+        if is_loopback(name) and not await _listens(name):
+            return Reading(problems=[_absent(name, resource.read)])
         return Reading(issuer_unjudged="the authorization server is on another origin, which only `oauth = true` contacts")
     except Broken as broken:
         warning = replace(broken.plain, severity="warning")
     return Reading(problems=[warning] if warning else [])
+
+
+async def _listens(url: str) -> bool:
+    """Nothing is sent, since whatever has that port may not be the user's issuer."""
+    scheme, host, port = origin(url)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(host, port or (443 if scheme == "https" else 80)), 5)
+    except TimeoutError:
+        return True
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+def _absent(name: str, read: Exchange) -> Problem:
+    return Problem(
+        check=Step.ISSUER.check,
+        severity="warning",
+        message=f"nothing listens at the authorization server {name}, so no client can log in",
+        hint="Start it, or correct authorization_servers in the server's resource metadata.",
+        evidence=evidence(read),
+    )
 
 
 def _no_metadata(refusal: Exchange, read: Exchange) -> Problem:
