@@ -14,7 +14,7 @@ from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.runtime.backend import Workspace
 from support.fake import Fake, text, tool
 from support.inside import judge
-from support.web import Reply
+from support.web import Reply, listen
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get("CI") or all(map(shutil.which, ("npm", "mvn", "javac")))), reason="it needs Node.js, Maven and a JDK"
@@ -59,6 +59,18 @@ def test_a_sound_server_suits_them(transport, clients):
     headers = {} if transport == "stdio" else {"X-Api-Key": "sesame"}
     judged = judge(Guarded, "client.*", clients=clients, headers=headers, **DECLARED)
     assert [outcomes(judged, name) for name in clients] == [["passed"] * 3] * len(clients), judged
+
+
+def test_a_login_in_the_url_reaches_them():
+    class Guarded(Web):
+        def on_http(self, request, web):
+            return web.handle(request) if request.headers.get("Authorization") == "Basic bWU6cEBzcw==" else Reply(401)
+
+    with listen(Guarded(), 0, None) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
+        judged = judge(None, "client.connects", clients=[TS_2], url=f"http://me:p%40ss@127.0.0.1:{listener.server_port}/mcp")
+        listener.shutdown()
+    assert outcomes(judged, TS_2) == ["passed"], judged
 
 
 def test_a_refused_listing_is_narrowed_to_the_tool_and_the_keyword():

@@ -1,16 +1,18 @@
 """A witness as one more client: connected to one server, with what it says and hears on the record."""
 
 import asyncio
+import base64
 import json
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable
 from mcp_layers.clients.exchange import Http, as_objects
-from mcp_layers.clients.http import Renewing, is_loopback
+from mcp_layers.clients.http import Renewing, changed, is_loopback
 from mcp_layers.clients.raw.answers import result_for
 from mcp_layers.clients.traffic import Conversation
 from mcp_layers.clients.witnesses.bridge import bridge, piped_to
@@ -80,8 +82,9 @@ class Witness(SdkClient):
             await self._program.disconnect()
             self._conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, LEGACY[-1], "witness")
         self._headers, self._knows_tools = headers, False
-        where = {"transport": endpoint.transport, "url": endpoint.url, "headers": headers}
-        if not endpoint.url:
+        if endpoint.url:
+            where = {"transport": endpoint.transport} | _with_login_as_header(endpoint.url, headers)
+        else:
             where = await self._open.enter_async_context(bridge(piped_to(self.server)))
         answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
         patience = 2 * (settings.timeout if endpoint.url else settings.startup_timeout)
@@ -167,6 +170,16 @@ class Witness(SdkClient):
             with suppress(limits.LimitHit):
                 await self._program.disconnect()
         await self._open.aclose()
+
+
+def _with_login_as_header(url: str, headers: dict[str, str]) -> dict[str, Any]:
+    """Python's clients do this with `user:password@`. Node.js would refuse the URL, and Java would drop the login."""
+    parts = urlsplit(url)
+    if parts.username or parts.password:
+        login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+        url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        headers = changed(headers, {"Authorization": f"Basic {login}"})
+    return {"url": url, "headers": headers}
 
 
 def _complaint_in(log: str) -> str:
