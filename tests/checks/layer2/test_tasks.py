@@ -124,6 +124,7 @@ def test_a_tool_that_needs_a_task_passes_and_clients_without_tasks_are_a_warning
     assert judged.verdict == "passed", judged
     assert {one.check for one in judged.findings if one.severity != "note"} == {"client.runs-tasks", "adapter.runs-tasks"}, judged
     judged.fails("client.runs-tasks", "FastMCP client cannot call echo", "warning")
+    assert [item.outcome for item in judged.items if item.check == "client.calls"] == ["skipped"]
     judged.fails("adapter.runs-tasks", "adapter cannot call echo", "warning")
     assert judged.facts.tools["verified"] == ["echo"]
 

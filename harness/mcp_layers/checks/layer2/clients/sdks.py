@@ -73,11 +73,14 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
     client, repeats, tools = await _client(server, release), await repeatable(server, with_flows=True), await server.tools()
+    made_a_call = False
     for label, call in in_turn(server, repeats):
         attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
         if is_beyond(server, tools[call.tool], attempt):
             yield cannot_run(CLIENT_RUNS, client.title, call.tool, client.about(call.tool), attempt)
-        elif attempt.error and not attempt.last("tools/call"):
+            continue
+        made_a_call = True
+        if attempt.error and not attempt.last("tools/call"):
             yield _problem(client, attempt, label, f"{client.title} does not send the call of {call.tool}")
             if attempt.timed_out:
                 await clear_after_silence(server, client)
@@ -99,8 +102,8 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
             yield problem
     if release:
         await client.disconnect()
-    if not (repeats or others):
-        raise NotApplicable("no declared call can be repeated")
+    if not (made_a_call or others):
+        raise NotApplicable("no declared call can be repeated" + " without a task" * bool(repeats))
 
 
 def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message: str) -> Problem:
