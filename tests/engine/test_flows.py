@@ -67,6 +67,13 @@ def test_one_call_that_is_made_once_holds_back_its_whole_flow(hints, more):
     assert (judged.verdict, seen) == ("passed", [("create", 1), ("get", 1), ("delete", 1)])
 
 
+def test_a_wrong_result_names_the_earlier_tools_of_its_flow_that_may_have_stored_it():
+    kind, _ = store()
+    kind.run_delete = lambda self, id: text("gone")
+    judged = judge(kind, "calls.declared", calls=[CREATE, DELETE, GET | {"json": {"title": "none"}}])
+    judged.fails("calls.declared", saying="the fault is in get, or in what its flow did before with delete or create")
+
+
 def test_allow_does_not_repeat_a_once_call_whose_value_it_happens_to_guess():
     kind, seen = store()
     kind.tools[2]["inputSchema"]["properties"]["id"]["enum"] = [1]

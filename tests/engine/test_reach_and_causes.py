@@ -59,6 +59,11 @@ def test_the_summary_says_what_each_option_would_add():
     assert wording.tools(judged.target).endswith("(--allow-read-only adds 3, --allow '*' adds 4)")
 
 
+def test_the_summary_does_not_suggest_allowing_a_tool_that_is_called_once():
+    judged = judge(shop()[0], "tools.some-offered", deny=["get_owner"], calls=[{"tool": "delete_item", "once": True}])
+    assert wording.tools(judged.target).endswith("(--allow-read-only adds 3, --allow '*' adds 3)")
+
+
 def test_the_options_reach_the_gate_and_the_rerun_line(project):
     project.server('tools = [tool("a", safe=False), tool("b", safe=False)]\ndef run_a(self): self.exit(3)')
     project.configure()

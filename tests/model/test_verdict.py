@@ -180,3 +180,12 @@ def test_a_gate_on_the_share_of_verified_tools(tools, counts, actual):
     unmet = ("incomplete", "gate.verified", "layer2", f"the gate requires 50% of the tools verified, and {counts} are", actual)
     assert said(target) == unmet if actual else target.verdict == "passed"
     assert not actual or target.cause.hint.startswith("Declare a call")
+
+
+@pytest.mark.parametrize(
+    ("left_out", "advice"), [("calls.declared", "--no-gate"), ("test.passes", "--no-gate"), ("client.calls", "Declare a call")]
+)
+def test_a_gate_that_a_partial_run_misses_does_not_ask_for_calls_that_may_exist(left_out, advice):
+    target = judged(item(), item("deselected", check=left_out), gate=Gate(verified=1), tools={"offered": ["add"]})
+    assert target.verdict == "incomplete"
+    assert advice in target.cause.hint

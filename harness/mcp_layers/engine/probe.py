@@ -379,7 +379,9 @@ async def _tools(server: Probe, revision: str) -> Tools:
     if revision == server.spoken[0]:
         server.facts.used("offered", *tools)
         server.facts.used("callable", *filter(server.may_invent, tools))
-        allowable = [name for name in tools if not (server.may_invent(name) or server._run.gate.denies(name))]
+        # Never suggest invented arguments for a tool that the user wants called only once.
+        spared = (server.may_invent, server._run.gate.denies, server.changes_something)
+        allowable = [name for name in tools if not any(applies(name) for applies in spared)]
         if allowable:
             server.facts.used("allowable", *allowable)
             server.facts.used("read_only", *(name for name in allowable if says(tools[name], "readOnlyHint") is True))

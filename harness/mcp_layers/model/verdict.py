@@ -115,11 +115,14 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
         unverified = sorted(set(offered) - set(facts.tools.get("verified", [])))
         verified = len(offered) - len(unverified)
         if not offered or verified / len(offered) < gate.verified:
+            hint = "Declare a call with an expectation for each of them, or call it in a test."
+            if any(item.outcome == "deselected" and item.check in ("calls.declared", "test.passes") for item in target.items):
+                hint = "This run left out declared calls or tests that may verify them. Run everything, or add --no-gate."
             yield _own(
                 "gate.verified",
                 "layer2",
                 "incomplete",
                 f"the gate requires {gate.verified:.0%} of the tools verified, and {verified} of {len(offered)} are",
                 actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
-                hint="Declare a call with an expectation for each of them, or call it in a test.",
+                hint=hint,
             )

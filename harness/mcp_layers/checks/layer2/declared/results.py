@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from mcp_layers.checks.common.bugs import reads_like_a_bug
@@ -13,10 +14,12 @@ from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_probl
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
+from mcp_layers.engine.gate import says
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.unknown_names import is_unknown_tool
+from mcp_layers.model.flows import flows
 from mcp_layers.model.labels import calls_of, labelled
 from mcp_layers.model.matching import Reply, describe, unmet
 from mcp_layers.model.problem import Problem
@@ -63,7 +66,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         server.never_repeat(subject)
         yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
-    elif problem := await _judge(server, exchange, call, reply, subject, misfit or _blame(server)):
+    elif problem := await _judge(server, exchange, call, reply, subject, misfit or await _blame(server, subject)):
         server.never_repeat(subject)
         yield problem
     else:
@@ -163,7 +166,16 @@ async def _only_logged(exchange: Exchange, reply: Reply) -> str:
     return logged if logged.rpartition(": ")[2] not in reply.shown else ""
 
 
-def _blame(server: Probe) -> str:
+async def _blame(server: Probe, label: str) -> str:
+    calls, tools = calls_of(server.settings), await server.tools()
+    flow = flows(calls).get(label, set())
+    earlier = [calls[other].tool for other in takewhile(label.__ne__, calls) if other in flow]
+    # A change that was lost shows only in the call that looks for it.
+    if writers := dict.fromkeys(name for name in reversed(earlier) if not says(tools.get(name, {}), "readOnlyHint")):
+        return (
+            f"If the expectation is right, the fault is in {calls[label].tool}, "
+            f"or in what its flow did before with {' or '.join(writers)}."
+        )
     hint = f"The call is well formed, so if the expectation is right, {tools_fault(server)}"
     if any(server.changes_something(call.tool) for call in server.settings.calls):
         hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
