@@ -183,6 +183,8 @@ class Soaked(Record):
     sessions: int = 0
     calls: int = 0
     """Requests of any method."""
+    tools: list[str] | None = None
+    """The tools that it could call. None if that was not recorded."""
     samples: list[Sample] = []
     """None unless we started the server, outside a container."""
 

@@ -287,6 +287,10 @@ def _soak(facts: Facts) -> str:
     if not (soak := facts.soak):
         return ""
     done = f"{counted(soak.calls, 'request')}, {counted(soak.sessions, 'new session')} in {soak.seconds:.0f} s"
+    if soak.tools:
+        done += f", calling {', '.join(clip(name, 40) for name in soak.tools)}"
+    elif soak.tools is not None and facts.tools.get("offered"):
+        done += ", calling no tool (declare a call with `once = false`, outside any flow)"
     return done + (
         f"; memory from {soak.samples[0].megabytes:,.0f} to {soak.samples[-1].megabytes:,.0f} MB" if soak.samples else ""
     )

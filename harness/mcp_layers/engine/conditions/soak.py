@@ -65,6 +65,8 @@ class Soak:
         await self._run.sessions.close_all()
         for era in eras(self._server):
             self._labs[era.revision] = Lab(era, await find_harmless(era))
+        requests = [request.control for lab in self._labs.values() for request in lab.requests]
+        self.record.tools = sorted({request.subject for request in requests if request.method == "tools/call"})
         return next(iter(self._labs.values()))
 
     async def go(self) -> None:
