@@ -119,6 +119,23 @@ def test_a_flow_that_works_only_the_first_time_is_no_fault():
     assert seen == [("create", 1), ("get", 1)]
 
 
+@pytest.mark.parametrize("wrong", [text("broken", is_error=True), text('{"title": "rum"}')])
+def test_what_an_unfinished_flow_has_created_does_not_hide_its_fault(wrong):
+    kind, seen = store()
+
+    class Unique(kind):
+        def run_create(self, title):
+            is_taken = [name for name, _ in seen if name != "get"][-1:] == ["create"]
+            return text("it exists", is_error=True) if is_taken else super().run_create(title)
+
+        def tools_call(self, params, client):
+            return wrong if params["name"] == "get" and client.revision == "2025-03-26" else super().tools_call(params, client)
+
+    judged = judge(Unique, "calls.*", calls=[CREATE, GET, DELETE])
+    assert judged.fails("calls.every-revision", saying="2025-03-26").subject == "get"
+    assert seen[-1][0] == "delete"
+
+
 def test_a_check_that_is_selected_alone_makes_whole_flows():
     kind, seen = store()
     judge(kind, "calls.every-revision", calls=[CREATE, DELETE]).passes("calls.every-revision")

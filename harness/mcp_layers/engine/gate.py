@@ -159,6 +159,11 @@ class CallGate:
             if call.name and turn.sent and (reply := self._reply(turn.sent[-1])).is_error == bool(call.error):
                 results[call.name] = reply
 
+    @property
+    def due(self) -> Call | None:
+        """The call whose turn it is, with the values of its repetition."""
+        return self._turn.call if self._turn else None
+
     def _reply(self, exchange: Exchange) -> Reply:
         return Reply.of(exchange.reply, self._settings().error_pattern)
 

@@ -123,12 +123,17 @@ async def is_steady(server: Probe, label: str) -> bool:
     linked, labels = flows(calls), list(calls)
     up_to_it = set().union(*(linked.get(one, {one}) for one in labels[: labels.index(label) + 1]))
     async with server.newest.fresh() as direct:
+
+        async def holds(call: Call) -> bool:
+            exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
+            return not unmet(call, Reply.of(exchange.reply, server.settings.error_pattern))
+
         for chosen in (up_to_it, linked.get(label, {label})):
-            held = False
-            for one, call in in_turn(server, chosen):
-                exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
-                held |= one == label and not unmet(call, Reply.of(exchange.reply, server.settings.error_pattern))
-            if not held:
+            held = {one: await holds(call) for one, call in in_turn(server, chosen)}
+            if label not in held and (due := server._run.gate.due):
+                # The unfinished repetition is in the way, as with a name that must be unique. So take its place at this call.
+                return await holds(due) and await holds(due)
+            if not held.get(label):
                 return False
     return True
 
