@@ -91,3 +91,14 @@ def test_the_whole_log_is_kept_without_its_secrets(tmp_path):
     hint = finding({"whole_log": "began hunter2hunter2", "hint": "Look."}, folder=tmp_path).hint
     [kept] = tmp_path.rglob("*.log")
     assert (hint, kept.read_text()[:6], "hunter" in kept.read_text()) == (f"Look.\nThe whole log is in {kept}", "began ", False)
+
+
+def test_a_secret_is_masked_before_the_text_is_cut():
+    assert "hunter2" not in finding({"actual": "x" * 590 + " hunter2hunter2"}).actual
+
+
+def test_the_whole_log_is_named_only_if_it_could_be_kept(tmp_path):
+    hint = finding({"whole_log": "all", "subject": "tea"}, folder=tmp_path).hint
+    assert (hint.startswith("The whole log is in"), "s-a-b-tea-" in hint) == (True, True)
+    (tmp_path / "file").touch()
+    assert finding({"whole_log": "all"}, folder=tmp_path / "file").hint == ""

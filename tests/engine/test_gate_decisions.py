@@ -242,3 +242,47 @@ def test_a_misspelt_denial_is_remembered_with_what_it_says():
     gate.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, newest=True)
     gate.learn({"other": {}}, newest=False)
     assert gate.misspelt_denials == {"a_d_d_item": "Add-Item"}
+
+
+def test_which_calls_may_leave_traces():
+    assert [gate_for().may_leave_traces(name) for name in ("pay", "unlisted", f"{NO_SUCH}_tool")] == [True, True, False]
+    assert not gate_for(HARMLESS).may_leave_traces("pay")
+    assert gate_for(HARMLESS, calls=[PAY | {"once": True}]).may_leave_traces("pay")
+
+
+def test_a_flow_might_meet_a_once_call_that_spells_out_a_default():
+    schema = {"properties": {"id": {}, "all": {"default": True}}}
+    gate = flow_gate({"tool": "pay", "arguments": {"id": 7, "all": True}, "once": True}, schema=schema)
+    assert not gate.repeatable(with_flows=True)
+
+
+def test_a_flow_is_not_repeated_with_a_task_or_an_unlisted_tool():
+    gate = flow_gate()
+    gate.outcomes["open"] = started = answer("open", "{}")
+    started.steps = [started]
+    assert not gate.repeatable(with_flows=True)
+    assert not gate_for(calls=[*FLOW, {"tool": "open", "once": True}]).repeatable(with_flows=True)
+
+
+def test_a_flow_goes_on_from_an_error_that_is_declared():
+    gate, made = gate_for(calls=[FLOW[0] | {"error": True}, FLOW[1]]), []
+    gate.learn({"open": {}}, newest=True)
+    for label, call in gate.in_turn(["open", "pay"]):
+        made.append(label)
+        gate.note(answer(call.tool, '{"id": 7}', isError=True))
+    assert made == ["open", "pay"]
+
+
+def test_a_turn_outlasts_a_repetition_within_it():
+    gate = flow_gate()
+    for _ in gate.in_turn(["open", "pay"]):
+        list(gate.in_turn(["open", "pay"]))
+        assert gate.permits("open", {})
+
+
+def test_a_path_that_finds_nothing_names_its_call_and_permits_nothing():
+    gate = flow_gate()
+    gate.outcomes["open"] = answer("open", "{}")
+    with pytest.raises(Found) as raised:
+        asyncio.run(gate.declared("pay", None))
+    assert (raised.value.problem.subject, gate.permits("pay", {})) == ("pay", False)

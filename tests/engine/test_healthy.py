@@ -1,7 +1,6 @@
 import pytest
-from mcp_layers.clients.fastmcp import stack
 from support.fake import LEGACY, MODERN, Fake
-from support.inside import judge
+from support.inside import judge, needs_the_new_stack
 
 DECLARED = {
     "tools": ["divide", "echo"],
@@ -30,8 +29,7 @@ DECLARED = {
     ids=str,
 )
 def test_a_server_without_faults_gets_no_error_and_no_warning(form):
-    if form.get("revisions") == [MODERN] and not stack.is_new():
-        pytest.skip("fastmcp 3 does not speak this revision")
+    needs_the_new_stack(form.get("revisions") == [MODERN])
     kind = type("Healthy", (Fake,), form)
     judged = judge(kind, **DECLARED)
     assert [finding for finding in judged.findings if finding.severity != "note"] == [], judged

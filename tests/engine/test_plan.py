@@ -1,7 +1,7 @@
 """Which items a target gets, and what they are called."""
 
 from mcp_layers.engine.plan import planned
-from mcp_layers.model.labels import labelled
+from mcp_layers.model.labels import calls_of, labelled
 from mcp_layers.model.settings import Target
 
 UNIT = {"command": ["pytest"]}
@@ -41,3 +41,8 @@ def test_each_item_finds_its_own_entry():
 def test_labels_are_unique_and_fit_into_a_node_id():
     given = ["a", "a-2", "a", "a", "x::y[1]\n"]
     assert labelled(zip(given, range(5), strict=True)) == {"a": 0, "a-2": 1, "a-3": 2, "a-4": 3, "x__y_1__": 4}
+
+
+def test_a_named_call_keeps_its_name_and_all_keep_their_order():
+    calls = [{"tool": "z"}, {"tool": "a"}, {"tool": "b", "name": "a"}]
+    assert list(calls_of(Target(command=["server"], calls=calls))) == ["z", "a-2", "a"]

@@ -2,7 +2,7 @@
 
 import pytest
 from support.fake import LEGACY, MODERN, Fake
-from support.inside import judge
+from support.inside import judge, needs_the_new_stack
 
 CALL = 'calls = [{ tool = "divide", arguments = { a = 9, b = 3 }, equals = 3 }]\n'
 COUNTS = """
@@ -29,6 +29,7 @@ def on_line(self, line, client):
 @pytest.mark.parametrize("server", ["", "revisions = LEGACY"], ids=["current", "old"])
 @pytest.mark.parametrize("selected", ["calls.declared", "test_echo"])
 def test_one_test_or_call_starts_the_server_once(project, server, selected):
+    needs_the_new_stack(selected == "test_echo" and not server)
     project.server(COUNTS + server)
     project.configure(CALL)
     if selected == "test_echo":
@@ -47,6 +48,7 @@ def test_a_test_that_asks_still_learns_every_revision(project):
 
 @pytest.mark.parametrize("selected", ["calls.declared", "test_echo"])
 def test_a_failed_handshake_keeps_its_cause(project, selected):
+    needs_the_new_stack(selected == "test_echo")
     project.server(DIES_OF_DISCOVER)
     project.configure(CALL)
     project.write("test_mine.py", TESTS)
@@ -78,6 +80,7 @@ def test_revision_is_partial_and_stays_in_the_rerun_line(project):
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize("revision", [LEGACY[0], LEGACY[-1], MODERN])
 def test_a_healthy_server_has_no_finding_in_any_one_revision(transport, revision):
+    needs_the_new_stack(revision == MODERN)
     judged = judge(type("Healthy", (Fake,), {"transport": transport}), options={"revision": revision})
     assert (judged.verdict, judged.findings, judged.facts.revisions) == ("passed", [], {revision: revision}), judged
     judged.passes("handshake.revision-spoken")

@@ -8,6 +8,8 @@ import threading
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import pytest
+from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.findings import Policy
 from mcp_layers.engine.plan import planned
 from mcp_layers.engine.registry import catalogue
@@ -191,3 +193,8 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
     judged = Judged(verdict_of(asyncio.run(run_items())))
     assert not judged.of("harness.no-bug"), judged
     return judged
+
+
+def needs_the_new_stack(when=True):
+    if when and not stack.is_new():
+        pytest.skip("fastmcp 3 and its SDK do not have 2026-07-28")

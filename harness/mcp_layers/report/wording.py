@@ -266,10 +266,10 @@ def tools(target: TargetResult) -> str:
     if not (never := groups["never called"]) or target.layers.get("layer2") != "passed":
         return counts
     names = ", ".join([*(clip(name, 40) for name in never[:_NAMED]), *["…"] * (len(never) > _NAMED)])
-    adds: dict[str, ToolUse] = {"--allow-read-only": "read_only", "--allow '*'": "allowable"}
+    adds: dict[str, ToolUse] = {"--allow-read-only": "read_only", "--allow PATTERN": "allowable"}
     reached = {option: len(set(never) & set(target.facts.tools.get(use, []))) for option, use in adds.items()}
-    ways = [f"{option} adds {count}" for option, count in reached.items() if count]
-    return f"{counts}: {names} ({', '.join(ways) or 'a declared call reaches them'})"
+    ways = [f"{option} can add {count}" for option, count in reached.items() if count]
+    return f"{counts}: {names} ({', '.join(ways) or '`allow` or a declared call reaches them'})"
 
 
 def model(facts: Facts) -> str:

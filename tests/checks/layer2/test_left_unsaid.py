@@ -3,9 +3,8 @@
 import sys
 
 import pytest
-from mcp_layers.clients.fastmcp import stack
 from support.fake import Fake
-from support.inside import judge
+from support.inside import judge, needs_the_new_stack
 from support.project import TESTS
 
 TWICE = """
@@ -27,8 +26,7 @@ def run(project, only):
 
 @pytest.mark.parametrize(("module", "kind"), [("fastmcp", "FastMCP"), ("mcp.server.mcpserver", "MCPServer")])
 def test_an_sdk_that_was_given_a_name_twice_is_quoted(project, module, kind):
-    if kind == "MCPServer" and not stack.is_new():
-        pytest.skip("version 2 of the SDK is not installed")
+    needs_the_new_stack(kind == "MCPServer")
     project.write("server.py", TWICE.format(module=module, kind=kind, times=2))
     judged = run(project, "server.registers-all")
     judged.fails("server.registers-all", saying="already exists", severity="warning")

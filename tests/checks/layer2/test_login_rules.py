@@ -2,13 +2,12 @@ import itertools
 import time
 
 import pytest
-from mcp_layers.clients.fastmcp import stack
 from mcp_layers.clients.oauth import web
 from mcp_layers.model.settings import Target
 from mcp_layers.report import curl
 from protocol_fakes import DIVIDE
 from support.fake import LEGACY, MODERN
-from support.inside import judge
+from support.inside import judge, needs_the_new_stack
 from support.issuer import Issuer, Protected, WithPage, answer, form_of, hosted, refusal, varied
 from support.web import Reply
 
@@ -47,8 +46,7 @@ def is_same_origin(url, server):
     "form", [{}, {"revisions": [MODERN]}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str
 )
 def test_a_login_takes_every_client_through_layer_2(form):
-    if form.get("revisions") == [MODERN] and not stack.is_new():
-        pytest.skip("fastmcp 3 does not speak this revision")
+    needs_the_new_stack(form.get("revisions") == [MODERN])
     kind = serving(**form)
     judged = judge(kind, *(() if not form else (*FEW, "client.*")), **OAUTH)
     assert [finding for finding in judged.findings if finding.severity != "note"] == [], judged
