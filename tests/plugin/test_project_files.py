@@ -42,6 +42,8 @@ def read(project, settings, files):
     ],
 )
 def test_what_pytest_would_find_is_found(project, settings, files):
+    if "-o python_files" in settings and pytest.version_tuple < (9, 1):
+        pytest.skip("this needs pytest 9.1")
     assert read(project, settings, files).concern_layers
 
 

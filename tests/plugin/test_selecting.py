@@ -213,7 +213,7 @@ def test_variables_are_needed_only_by_selected_targets_that_are_not_optional(pro
 
 
 def test_a_command_needs_no_configuration(project):
-    project.server("tools = []")
+    project.server("tools = resources = templates = prompts = []")
     ran = project.check("-m", "layer2", "--", "python", "server.py")
     assert (ran.status, ran.target().cause.check) == (1, "tools.some-offered"), ran
     assert project.run(*shlex.split(ran.target().cause.rerun)).target().cause.check == "tools.some-offered"
