@@ -31,7 +31,7 @@ def compile_faults(schema: Schema) -> list[Violation]:
     faults = [
         Violation(f"{pointer}/{keyword}", why, node[keyword], keyword)
         for pointer, node in _in_use(references)
-        for keyword, why in _refused_keywords(node, is_root=not pointer)
+        for keyword, why in _refused_keywords(node)
     ]
     faults += _lost_references(references)
     fields = schema.get("properties")
@@ -73,7 +73,7 @@ def _lost_references(references: References) -> Iterator[Violation]:
             yield Violation(f"{pointer}/$ref", f"{show(reference)}, which one of its versions lacks", reference, "$ref")
 
 
-def _refused_keywords(node: Schema, *, is_root: bool) -> Iterator[tuple[str, str]]:
+def _refused_keywords(node: Schema) -> Iterator[tuple[str, str]]:
     for pattern in patterns_in(node):
         if reason := javascript_fault(pattern):
             keyword = "pattern" if node.get("pattern") == pattern else "patternProperties"
