@@ -4,10 +4,12 @@ import asyncio
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mcp_layers.clients.frames import Frame
+from mcp_layers.model.modern import CAPABILITIES
 from mcp_layers.model.problem import clip, show
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
@@ -160,6 +162,16 @@ class Exchange:
         return as_object(self.reply.get("result"))
 
     @property
+    def wants_input(self) -> bool:
+        """The result only asks the client for something, as from 2026-07-28 on."""
+        return self.result.get("resultType") == "input_required"
+
+    @property
+    def declared(self) -> dict[str, Any]:
+        """The client's capabilities, in a request of 2026-07-28."""
+        return as_object(as_object(self.params.get("_meta")).get(CAPABILITIES))
+
+    @property
     def error(self) -> dict[str, Any]:
         return as_object(self.reply.get("error"))
 
@@ -224,6 +236,12 @@ class Exchange:
             started=round(self.started, 6),
             seconds=round(self.seconds, 4),
         )
+
+
+async def comes(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+    return event.is_set()
 
 
 def loose_id(id: Any) -> str:

@@ -94,6 +94,12 @@ class Throttle:
             finally:
                 self._clocks.remove(clock)
 
+    async def wait(self, exchange: Exchange, seconds: float) -> None:
+        """Until it has settled, or these seconds have passed on that clock."""
+        with contextlib.suppress(TimeoutError):
+            async with self.timeout(seconds):
+                await exchange.settled.wait()
+
 
 def retry_after(value: str) -> float | None:
     """The header gives seconds or a date."""

@@ -9,7 +9,7 @@ from mcp_layers.clients.frames import Frame, parse
 from mcp_layers.clients.outcomes import outcome_of
 from mcp_layers.clients.throttle import Throttle
 from mcp_layers.model import tasks
-from mcp_layers.model.modern import CAPABILITIES, VERSION
+from mcp_layers.model.modern import VERSION
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Transport
 from mcp_layers.runtime.log import Log
@@ -83,7 +83,7 @@ class Conversation(SessionFacts):
         meta = as_object(exchange.params.get("_meta"))
         if meta.get(VERSION) == MODERN:
             exchange.revision = self.revision = MODERN
-            self.client_capabilities = as_object(meta.get(CAPABILITIES))
+            self.client_capabilities = exchange.declared
         if exchange.method == "initialize":
             exchange.revision = self.revision = str(exchange.params.get("protocolVersion"))
             self.client_capabilities = as_object(exchange.params.get("capabilities"))

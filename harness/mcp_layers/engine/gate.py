@@ -24,9 +24,13 @@ Outcomes = dict[str, Exchange | Found | Blocked]
 _ALIKE = 0.85
 
 
-def says(tool: dict[str, Any], hint: str) -> Any:
+def _says(tool: dict[str, Any], hint: str) -> Any:
     """The value of one of a tool's annotations."""
     return as_object(tool.get("annotations")).get(hint)
+
+
+def is_read_only(tool: dict[str, Any]) -> bool:
+    return _says(tool, "readOnlyHint") is True
 
 
 @dataclass
@@ -71,17 +75,17 @@ class CallGate:
         if (tool := self._tools.get(name)) is None or self.denies(name):
             return False
         any_reader = self._settings().allow_read_only or self._options.allow_read_only
-        harmless = says(tool, "readOnlyHint") is True and (any_reader or says(tool, "openWorldHint") is False)
+        harmless = is_read_only(tool) and (any_reader or _says(tool, "openWorldHint") is False)
         return harmless or matches_any(name, [*self._settings().allow, *self._options.allow])
 
     def may_feed(self, name: str) -> bool:
         """Whether it may be given values from other results, such as the id of something that exists."""
         tool = self._tools.get(name, {})
-        return self.may_invent(name) and says(tool, "readOnlyHint") is True and says(tool, "openWorldHint") is not True
+        return self.may_invent(name) and is_read_only(tool) and _says(tool, "openWorldHint") is not True
 
     def is_destructive(self, name: str) -> bool:
         tool = self._tools.get(name, {})
-        return says(tool, "destructiveHint") is True and says(tool, "readOnlyHint") is not True
+        return _says(tool, "destructiveHint") is True and not is_read_only(tool)
 
     def is_once(self, call: Call) -> bool:
         return self.is_destructive(call.tool) if call.once is None else call.once
@@ -94,7 +98,7 @@ class CallGate:
         """Whether a call of it may change what later requests get."""
         if name.startswith(NO_SUCH):
             return False
-        return says(self._tools.get(name, {}), "readOnlyHint") is not True or self.changes_something(name)
+        return not is_read_only(self._tools.get(name, {})) or self.changes_something(name)
 
     def permits(self, name: str, arguments: dict[str, Any], asked_for: Collection[Step] = ()) -> bool:
         """`asked_for` is what the user's scenario or test adds."""

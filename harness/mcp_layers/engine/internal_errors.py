@@ -3,7 +3,7 @@
 import traceback
 
 from mcp_layers.engine.registry import rule
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import Problem, trace_of
 from mcp_layers.model.result import Evidence
 
 NO_BUG = rule("harness.no-bug", "The checks themselves run without an exception.", blames_server=False)
@@ -16,5 +16,5 @@ def own_bug(doing: str, error: BaseException) -> Problem:
         message=f"a bug in mcp-layers stopped {doing}",
         actual="".join(traceback.format_exception_only(error)).strip(),
         hint=f'Please report it, with the stack trace from the report. Until then, `ignore = ["{doing}"]` may avoid it.',
-        evidence=Evidence(detail="".join(traceback.format_exception(error))[-20_000:]),
+        evidence=Evidence(detail=trace_of(error)),
     )

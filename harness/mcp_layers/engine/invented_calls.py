@@ -111,7 +111,7 @@ async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
     deadline = time.monotonic() + _ROUND_SECONDS
     for _ in range(2 if any(plain.values()) else 0):
         for exchange in answered:
-            seen.learn(exchange.subject, Reply.of(exchange.reply, server.settings.error_pattern))
+            seen.learn(exchange.subject, server.reply_to(exchange))
         known = len(made.trials)
         for name, arguments in list(plain.items()):
             if not _is_over(made, deadline) and (fed := seen.fill(name, tools[name].get("inputSchema"), arguments)) != arguments:
@@ -140,7 +140,7 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     except NotApplicable:
         return True  # this very call is made only once, or has been blamed already
     held_up = time.monotonic() - began - exchange.seconds > 1 and bool(exchange.failure)
-    made.trials.append(Trial(tool, case, exchange, Reply.of(exchange.reply, server.settings.error_pattern), held_up))
+    made.trials.append(Trial(tool, case, exchange, server.reply_to(exchange), held_up))
     made.weight += exchange.weight
     if exchange.failure:
         made.leave_out(tool, f"did not answer within {min(server.settings.timeout, PATIENCE):g} s, and were not called again")

@@ -8,7 +8,6 @@ from typing import Any
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect.diagnosis import fingerprint
-from mcp_layers.engine.gate import says
 from mcp_layers.engine.invented_calls import survey
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.tasks import demanding
@@ -43,7 +42,7 @@ class Known:
     @property
     def asks_for_input(self) -> bool:
         asked = (frame.message.get("method") for frame in self.first.frames if "id" in frame.message)
-        retried = "inputResponses" in self.first.params or self.first.result.get("resultType") == "input_required"
+        retried = "inputResponses" in self.first.params or self.first.wants_input
         return retried or any(method not in (None, "ping") for method in asked)
 
 
@@ -126,7 +125,7 @@ async def is_steady(server: Probe, label: str) -> bool:
 
         async def holds(call: Call) -> bool:
             exchange = await direct.call(call.tool, call.arguments, timeout=call.timeout)
-            return not unmet(call, Reply.of(exchange.reply, server.settings.error_pattern))
+            return not unmet(call, server.reply_to(exchange))
 
         for chosen in (up_to_it, linked.get(label, {label})):
             held = {one: await holds(call) for one, call in in_turn(server, chosen)}
@@ -136,7 +135,3 @@ async def is_steady(server: Probe, label: str) -> bool:
             if not held.get(label):
                 return False
     return True
-
-
-def is_read_only(tool: dict[str, Any]) -> bool:
-    return says(tool, "readOnlyHint") is True

@@ -8,14 +8,14 @@ from typing import Any
 from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.connection import HeaderChanges
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import WebConnection, changed
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.connect import diagnosis, opening
-from mcp_layers.engine.gate import says
+from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.listing import Listing, read_pages
 from mcp_layers.engine.target import TargetRun
@@ -112,10 +112,9 @@ class Probe(TargetView):
         more: dict[str, Any] = {}
         for _ in range(limits.INPUT_ROUNDS):
             exchange = await self.attempt(method, params | more, **how)
-            if exchange.failure or (await self.answered(exchange)).result.get("resultType") != "input_required":
+            if exchange.failure or not (await self.answered(exchange)).wants_input:
                 break
-            asked = as_object(exchange.result.get("inputRequests"))
-            given = {key: answers.result_for(as_object(one).get("method"), self.settings.answers) for key, one in asked.items()}
+            given = answers.results_for(exchange.result.get("inputRequests"), self.settings.answers)
             if None in given.values():
                 break
             more = {"inputResponses": given} if given else {}
@@ -384,5 +383,5 @@ async def _tools(server: Probe, revision: str) -> Tools:
         allowable = [name for name in tools if not any(applies(name) for applies in spared)]
         if allowable:
             server.facts.used("allowable", *allowable)
-            server.facts.used("read_only", *(name for name in allowable if says(tools[name], "readOnlyHint") is True))
+            server.facts.used("read_only", *(name for name in allowable if is_read_only(tools[name])))
     return tools

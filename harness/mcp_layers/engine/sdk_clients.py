@@ -1,7 +1,6 @@
 """Keeps an SDK's client connected to a target, and tells the server's deaths from the client's refusals."""
 
 import asyncio
-import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -15,7 +14,7 @@ from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.engine.connect import diagnosis, opening
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import Blocked, Found, Problem, clip
+from mcp_layers.model.problem import Blocked, Found, Problem, clip, trace_of
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.revisions import MODERN
 
@@ -34,7 +33,7 @@ def unusable(lack: Unusable, check: str) -> Problem:
 
 def evidence_of(attempt: Attempt) -> Evidence:
     found = evidence(*attempt.requests[-3:]) if attempt.requests else Evidence()
-    trace = "".join(traceback.format_exception(attempt.error))[-20_000:] if attempt.error and not attempt.timed_out else ""
+    trace = trace_of(attempt.error) if attempt.error and not attempt.timed_out else ""
     return found.model_copy(update={"detail": attempt.error.trace[:20_000] if isinstance(attempt.error, Raised) else trace})
 
 

@@ -58,7 +58,7 @@ async def call_fault(
     elif invented and await is_unknown_tool(server, exchange, reply):
         message = f"{name} is listed, but the server does not know it when it is called"
         return Problem(check=CALLS, subject=name, message=message, actual=reply.shown, evidence=evidence_of(attempt))
-    elif attempt.error is None or exchange.error or exchange.result.get("resultType") == "input_required":
+    elif attempt.error is None or exchange.error or exchange.wants_input:
         return None
     else:
         message = f"{client.title} refuses the result of {name}"

@@ -139,7 +139,7 @@ class Task:
 
     async def _answer(self, polled: Exchange) -> None:
         asked = {key: one for key, one in as_object(self.state.get("inputRequests")).items() if key not in self._answered}
-        given = {key: answers.result_for(as_object(one).get("method"), self._settings.answers) for key, one in asked.items()}
+        given = answers.results_for(asked, self._settings.answers)
         if None in given.values():
             hint = "Say what to answer under the target's `answers`: elicitation, sampling or roots."
             raise Unfinished(self._problem(f"asks the client for input: {show(asked, 200)}", polled, hint))

@@ -11,6 +11,7 @@ from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.registry import RULES
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import UnitRun
 
@@ -47,6 +48,10 @@ class TargetView:
 
     def capabilities_in(self, revision: str) -> dict[str, Any]:
         return self._run.sessions.capabilities.get(revision, {})
+
+    def reply_to(self, exchange: Exchange) -> Reply:
+        """As the target's `error_pattern` has it."""
+        return Reply.of(exchange.reply, self.settings.error_pattern)
 
     def has_failed(self, check: str) -> bool:
         """Whether this check has found something, even if the user ignores it."""

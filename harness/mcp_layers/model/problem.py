@@ -1,6 +1,7 @@
 """What a check says when a rule is broken."""
 
 import json
+import traceback
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +74,10 @@ def clip(text: str, limit: int = HEADLINE_LIMIT) -> str:
 def show(value: Any, limit: int = 300) -> str:
     """A value as short JSON, for a message."""
     return clip(json.dumps(value, ensure_ascii=False, default=str), limit)
+
+
+def trace_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))[-20_000:]
 
 
 def as_toml(table: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from mcp_layers.model.problem import Problem
+from mcp_layers.model.problem import Problem, trace_of
 from mcp_layers.model.result import Evidence
 from mcp_layers.plugin.pytest_internals import finalizers_to, function_fixtures_forgotten
 
@@ -57,5 +57,5 @@ def _problem(name: str, what: str, error: BaseException) -> Problem:
         subject=name,
         message=f"the fixture {name} {what}",
         actual="".join(traceback.format_exception_only(error)).strip(),
-        evidence=Evidence(detail="".join(traceback.format_exception(error))[-20_000:]),
+        evidence=Evidence(detail=trace_of(error)),
     )

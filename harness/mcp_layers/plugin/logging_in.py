@@ -1,8 +1,6 @@
 """`mcp-layers login`: once the target is up, a person signs in, and the server is asked whether it takes the token."""
 
 import sys
-from collections.abc import Generator
-from typing import Any
 
 import pytest
 
@@ -26,11 +24,6 @@ class LoggingIn(Serving):
             told = run.redactor.text("\n".join(label + text for label, text in parts.items() if text))
             print(*lines(f"{run.name} is not logged in: {told}"), sep="\n", file=sys.stderr, flush=True)
             self._failed = True
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
-        """A login is no test, so it gets no dot."""
-        return (yield)[0], "", ""
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._failed:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import threading
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -30,6 +31,11 @@ class Serving:
         """Any one item of layer 2 will do, since it is not run."""
         members = {item: item.stash[MEMBERSHIP] for item in items}
         items[:] = [item for item, member in members.items() if member.layer == "layer2" and member.planned][:1]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
+        """This is no test, so it gets no dot."""
+        return (yield)[0], "", ""
 
     def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool:
         execution, request = self._execution, pyfuncitem.funcargs["request"]

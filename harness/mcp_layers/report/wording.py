@@ -30,7 +30,7 @@ _LOOK_AT = {
     "apps": "the pages that its tools name",
     "jsonrpc": "how it reads and writes JSON-RPC messages",
     "messages": "the messages that it sends",
-    "handshake": "its endpoint, and how it opens a session",
+    "handshake": "how it is reached, and how it opens a session",
     "capabilities": "the capabilities that it declares",
     "lists": "how it answers a request for a list",
     "server": "its log, and the last message that it was sent",

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from mcp_layers.model.problem import show
 from mcp_layers.schema.changes import Side, losses
 from mcp_layers.schema.forms import key_of
-from mcp_layers.schema.tree import walk
+from mcp_layers.schema.tree import follow, walk
 
 FORMAT = 1
 
@@ -105,19 +105,15 @@ def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
 
 
 def _tool(old: Entry, new: Entry) -> _Found:
-    if _inside(old, "annotations", "readOnlyHint") is True and _inside(new, "annotations", "readOnlyHint") is not True:
+    if follow(old, "/annotations/readOnlyHint") is True and follow(new, "/annotations/readOnlyHint") is not True:
         yield "breaking", "readOnlyHint", "it is no longer read-only"
-    if _inside(old, "execution", "taskSupport") != "required" == _inside(new, "execution", "taskSupport"):
+    if follow(old, "/execution/taskSupport") != "required" == follow(new, "/execution/taskSupport"):
         yield "breaking", "taskSupport", "it can now be called only as a task"
     yield from _schema("input", "argument", old.get("inputSchema", {}), new.get("inputSchema", {}))
     if "outputSchema" in old and "outputSchema" not in new:
         yield "breaking", "output", "its outputSchema is gone"
     elif "outputSchema" in old:
         yield from _schema("output", "output field", old["outputSchema"], new["outputSchema"])
-
-
-def _inside(entry: Entry, table: str, key: str) -> Any:
-    return entry[table].get(key) if isinstance(entry.get(table), dict) else None
 
 
 def _schema(side: Side, noun: str, old: Any, new: Any) -> _Found:

@@ -35,11 +35,10 @@ def children(schema: Schema) -> Iterator[tuple[str, str, Any]]:
         yield from ((keyword, f"/{keyword}{step}", child) for step, child in found if isinstance(child, dict | bool))
 
 
-def walk(schema: Any, *, booleans: bool = False) -> Iterator[tuple[str, Any]]:
+def walk(schema: Any) -> Iterator[tuple[str, Any]]:
     """The JSON pointer and value of the schema ("") and of each subschema, in the order written.
 
-    Data such as `default` and `enum` is not entered, and references are not followed. The subschemas `true` and
-    `false` are left out unless `booleans` is set.
+    Data such as `default` and `enum` is not entered, and references are not followed. `true` and `false` are left out.
     """
     pending = [("", schema)]
     while pending:
@@ -47,8 +46,6 @@ def walk(schema: Any, *, booleans: bool = False) -> Iterator[tuple[str, Any]]:
         if isinstance(node, dict):
             yield pointer, node
             pending.extend(reversed([(pointer + step, child) for _, step, child in children(node)]))
-        elif booleans and isinstance(node, bool):
-            yield pointer, node
 
 
 def follow(document: Any, pointer: str) -> Any:

@@ -10,13 +10,13 @@ from urllib.parse import quote
 from mcp_layers.model.problem import show
 from mcp_layers.schema.complexity import Effort, TooComplex, limit_schema, limit_size, patterns_in
 from mcp_layers.schema.patterns import matcher, pattern_fault, pattern_options
-from mcp_layers.schema.tree import REFERENCE_KEYWORDS, References, walk
+from mcp_layers.schema.tree import REFERENCE_KEYWORDS, References
 from mcp_layers.schema.violations import Violation, explain, tamed
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
-__all__ = ["Compiled", "TooComplex", "Violation", "dialect_of", "instance_violations", "schema_faults", "walk"]
+__all__ = ["Compiled", "TooComplex", "Violation", "dialect_of", "instance_violations", "schema_faults"]
 
 DIALECTS = {
     "2020-12": "https://json-schema.org/draft/2020-12/schema",

@@ -111,9 +111,7 @@ class Web:
         self._redactor.learn(headers)
         self.hide(dict(parse_qsl(body)))
         exchange = connection.fetch(method, url, headers, body.encode(), legal=False)
-        with contextlib.suppress(TimeoutError):
-            async with self._conversation.traffic.throttle.timeout(self._timeout):
-                await exchange.settled.wait()
+        await self._conversation.traffic.throttle.wait(exchange, self._timeout)
         exchange.settle("timeout")
         connection.abandon(exchange)
         assert exchange.http

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mcp_layers.clients.exchange import as_object
 from mcp_layers.model.settings import Answers
 
 
@@ -22,3 +23,8 @@ def result_for(method: Any, answers: Answers) -> dict[str, Any] | None:
     if method == "roots/list" and answers.roots is not None:
         return {"roots": [{"uri": uri} for uri in answers.roots]}
     return None
+
+
+def results_for(asked: Any, answers: Answers) -> dict[str, dict[str, Any] | None]:
+    """To the `inputRequests` of 2026-07-28."""
+    return {key: result_for(as_object(one).get("method"), answers) for key, one in as_object(asked).items()}

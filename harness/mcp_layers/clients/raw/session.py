@@ -97,9 +97,7 @@ class Session(Client):
         return self.connection.start(message, {**usual, **changes}, legal)
 
     async def wait(self, exchange: Exchange, timeout: float | None = None) -> Exchange:
-        with contextlib.suppress(TimeoutError):
-            async with self.conversation.traffic.throttle.timeout(timeout or self.settings.timeout):
-                await exchange.settled.wait()
+        await self.conversation.traffic.throttle.wait(exchange, timeout or self.settings.timeout)
         if not exchange.settled.is_set():
             exchange.settle("timeout")
             self.connection.abandon(exchange)

@@ -22,9 +22,7 @@ class SseConnection(WebConnection):
     async def open(self, timeout: float) -> Exchange | None:
         self.greeting = greeting = self.fetch("GET", self.url, {"Accept": EVENT_STREAM})
         self.conversation.opening.append(greeting)
-        with contextlib.suppress(TimeoutError):
-            async with self.conversation.traffic.throttle.timeout(timeout):
-                await greeting.settled.wait()
+        await self.conversation.traffic.throttle.wait(greeting, timeout)
         greeting.settle("timeout", "no endpoint event came")
         # SDK clients refuse an endpoint on another origin, and we send nothing to a host that the user did not name.
         return None if self.endpoint and origin(self.endpoint) == origin(self.url) else greeting

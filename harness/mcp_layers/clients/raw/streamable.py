@@ -1,7 +1,6 @@
 """Streamable HTTP: each message is a POST, and its response carries the reply."""
 
 import asyncio
-import contextlib
 
 import httpx2
 
@@ -38,9 +37,7 @@ class StreamableConnection(WebConnection):
             return False
         delete = self.fetch("DELETE", self.url, self.headers())
         self.session_id = None
-        with contextlib.suppress(TimeoutError):
-            async with self.conversation.traffic.throttle.timeout(min(self.timeout, 2)):
-                await delete.settled.wait()
+        await self.conversation.traffic.throttle.wait(delete, min(self.timeout, 2))
         return bool(delete.http and delete.http.ok)
 
     async def close(self) -> None:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects
-from mcp_layers.engine.known_calls import Known, is_read_only, known_calls
+from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.known_calls import Known, known_calls
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sampling import INVENTED, PATIENCE, TurnedAway, unasked
 from mcp_layers.engine.view import per_target
@@ -86,7 +87,7 @@ async def of_request(server: Probe, method: str, params: dict[str, Any] | None =
     for _ in range(2):
         with unasked():
             made.append(exchange := await server.attempt(method, params, timeout=PATIENCE if params else None, may_time_out=True))
-        if not exchange.succeeded or exchange.result.get("resultType") == "input_required" or exchange.weight > _LARGE:
+        if not exchange.succeeded or exchange.wants_input or exchange.weight > _LARGE:
             raise NotApplicable(f"{exchange.title} cannot serve as a control")
     return Working(made[0].subject, made[1], made[0])
 

@@ -1,12 +1,11 @@
 """Opens our own client's sessions, with the patience that a server needs while it starts."""
 
 import asyncio
-import contextlib
 import time
 from typing import Any
 
 from mcp_layers.clients.base import Endpoint
-from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.exchange import Exchange, comes, evidence
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.traffic import Conversation, Traffic
@@ -163,8 +162,7 @@ async def _await_http(endpoint: Endpoint) -> None:
     try:
         while server.status is None and (left := deadline - time.monotonic()) > 0:
             exchange = connection.fetch("OPTIONS", connection.url, {})
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(exchange.settled.wait(), left)
+            await comes(exchange.settled, left)
             if exchange.status and exchange.status not in _NOT_UP_YET:
                 return
             await asyncio.sleep(_RETRY_SECONDS)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.clients.http import is_loopback, origin, redirect_of
+from mcp_layers.clients.oauth.web import outcome
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.sse import SseConnection
 from mcp_layers.clients.traffic import Traffic
@@ -53,8 +54,7 @@ async def diagnose(run: TargetRun, greeting: Greeting) -> Problem:
 async def _over_http(run: TargetRun, greeting: Greeting, logged: str) -> tuple[str, str]:
     exchange, connection = greeting.exchange, greeting.session.connection
     assert exchange.http
-    asked = f"{exchange.http.method} {urlsplit(exchange.http.url).path or '/'}"
-    got = f"{asked} gives HTTP {exchange.status}" if exchange.status else f"{asked} gets no response"
+    got = outcome(exchange)
     if isinstance(connection, SseConnection) and connection.endpoint:
         return await _sse_endpoint(run, greeting, connection, got)
     if target := redirect_of(exchange):

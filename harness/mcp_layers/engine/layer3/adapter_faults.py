@@ -2,7 +2,6 @@
 
 import json
 import re
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,9 +9,10 @@ from mcp_layers.agent.transcript import Use, estimated_tokens
 from mcp_layers.clients.base import told
 from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.fastmcp import stack
+from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.matching import Reply, same, unmet
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.problem import Problem, show, trace_of
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.settings import Call
 
@@ -53,7 +53,7 @@ def lost_arguments(use: Use) -> Iterator[Problem]:
 
 def lost_results(use: Use, tool: dict[str, Any], declared: Call | None = None) -> Iterator[Problem]:
     exchange = use.exchange
-    if not (exchange and exchange.response) or exchange.result.get("resultType") == "input_required":
+    if not (exchange and exchange.response) or exchange.wants_input:
         return
     reply = Reply.of(exchange.reply)
     if exchange.error:
@@ -66,7 +66,7 @@ def lost_results(use: Use, tool: dict[str, Any], declared: Call | None = None) -
             message=f"the adapter cannot take the result of {use.name}, and the agent ends with an exception",
             actual=told(use.crash),
             hint="LangChain takes no audio. Return a transcript or a link." if "audio" in kinds else "",
-            evidence=Evidence(detail="".join(traceback.format_exception(use.crash))[-20_000:]),
+            evidence=Evidence(detail=trace_of(use.crash)),
         )
     elif use.blocks is None:
         yield Problem(
@@ -119,7 +119,7 @@ def _lost_data(use: Use, tool: dict[str, Any], reply: Reply, declared: Call | No
         return
     # A tool with a user interface keeps data from the model on purpose, and one that acts may only need to say that it did.
     has_interface = any(re.match(r"ui\b|openai/", key) for key in as_object(tool.get("_meta")))
-    only_reads = as_object(tool.get("annotations")).get("readOnlyHint") is True
+    only_reads = is_read_only(tool)
     useless = shows_nothing or (missing == data and only_reads and not has_interface and len(use.shown) < sum(map(len, data)))
     yield Problem(
         check=RESULTS_KEPT,

@@ -16,7 +16,6 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import per_target
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.model.secrets import secrets_in
@@ -138,7 +137,7 @@ def _has_bearer(server: Probe) -> bool:
 
 
 def _got_in(server: Probe, exchange: Exchange) -> bool:
-    return exchange.succeeded and not Reply.of(exchange.reply, server.settings.error_pattern).is_error
+    return exchange.succeeded and not server.reply_to(exchange).is_error
 
 
 def _admitted(exchange: Exchange, message: str, hint: str) -> Problem:

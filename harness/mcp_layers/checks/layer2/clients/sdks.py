@@ -13,7 +13,7 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
 from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
 from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, is_beyond
-from mcp_layers.model.matching import Reply, unmet
+from mcp_layers.model.matching import unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
@@ -114,7 +114,7 @@ def _difference(
     server: Probe, client: SharedClient[Any], attempt: Attempt, expected: Expectation, subject: str
 ) -> Problem | None:
     answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
-    if not (answers and (mismatch := unmet(expected, Reply.of(answers[-1].reply, server.settings.error_pattern)))):
+    if not (answers and (mismatch := unmet(expected, server.reply_to(answers[-1])))):
         return None
     asked = expected.tool if isinstance(expected, Call) else answers[-1].title
     problem = _problem(client, attempt, subject, f"{asked} gives {client.title} another result than it gives ours")
@@ -126,7 +126,7 @@ async def _fetch_fault(
 ) -> Problem | None:
     """Of a read or a prompt."""
     attempt = await client.ask(method, params)
-    if not (last := attempt.last(method)) or last.result.get("resultType") == "input_required":
+    if not (last := attempt.last(method)) or last.wants_input:
         return None
     if attempt.error and last.succeeded:
         return _problem(client, attempt, subject, f"{client.title} refuses the result of {last.title}")
@@ -137,4 +137,4 @@ async def _fetch_fault(
         problem = _problem(client, attempt, subject, f"{last.title} gets no response through {client.title}")
     # If ours now fares no better, the client is not the cause: it may be the state that the calls have left.
     ours = problem and await server.complete(method, params)
-    return problem if ours and not unmet(expected, Reply.of(ours.reply, server.settings.error_pattern)) else None
+    return problem if ours and not unmet(expected, server.reply_to(ours)) else None

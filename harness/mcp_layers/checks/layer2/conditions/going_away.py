@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from mcp_layers.clients.exchange import Exchange
+from mcp_layers.clients.exchange import Exchange, comes
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.conditions.families import Family
@@ -105,6 +105,5 @@ async def _listen(trial: Trial, client: Session) -> Exchange:
 async def _get(trial: Trial, client: Session) -> Exchange:
     assert isinstance(client.connection, StreamableConnection)
     stream = client.connection.listen()
-    with suppress(TimeoutError):
-        await asyncio.wait_for(stream.settled.wait(), _STATUS_SECONDS + 10 * min(one.seconds for one in trial.requests))
+    await comes(stream.settled, _STATUS_SECONDS + 10 * min(one.seconds for one in trial.requests))
     return stream

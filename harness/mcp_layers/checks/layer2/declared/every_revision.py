@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from mcp_layers.clients.exchange import as_objects, evidence
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.connect.diagnosis import named
-from mcp_layers.engine.known_calls import Known, declared_calls, in_turn, is_read_only, is_steady
+from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.known_calls import Known, declared_calls, in_turn, is_steady
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import unasked
@@ -49,7 +50,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
         call, whole = chosen[label], labels[made - 1] == label
         with unasked():
             exchange = await server.call(call.tool, declared.arguments, timeout=call.timeout, meta=asking_for_progress())
-        reply = Reply.of(exchange.reply, server.settings.error_pattern)
+        reply = server.reply_to(exchange)
         mismatch = unmet(declared, reply)
         if not mismatch or len(spoken) == 1 or (server.revision < _RICH_SINCE and _needs_more(call, mismatch.key)):
             continue

@@ -14,7 +14,7 @@ from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_probl
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
-from mcp_layers.engine.gate import says
+from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
@@ -60,7 +60,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         yield replace(await not_offered(server, call.tool), subject=subject)
         return
     exchange = await server.call_declared(subject)
-    reply = Reply.of(exchange.reply, server.settings.error_pattern)
+    reply = server.reply_to(exchange)
     misfit = _fault_in(tool, as_object(exchange.params.get("arguments")))
     if not (isinstance(call.error, str) and not unmet(call, reply)) and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
@@ -131,7 +131,7 @@ async def _judge(
     if is_suspect and (problem := await refused_like_any_request(server, exchange, subject)):
         return problem
     actual = mismatch.actual if mismatch else reply.shown
-    wants_input = exchange.result.get("resultType") == "input_required" or exchange.code == -32021
+    wants_input = exchange.wants_input or exchange.code == -32021
     if (wants_input or (mismatch and _asked_for_input(exchange))) and not (expectation.error and not mismatch):
         message, actual = f"{asked} asks the client for input, and ends without the expected result", exchange.summary
         hint = "Say what to answer under the target's `answers`: elicitation, sampling or roots."
@@ -171,7 +171,7 @@ async def _blame(server: Probe, label: str) -> str:
     flow = flows(calls).get(label, set())
     earlier = [calls[other].tool for other in takewhile(label.__ne__, calls) if other in flow]
     # A change that was lost shows only in the call that looks for it.
-    if writers := dict.fromkeys(name for name in reversed(earlier) if not says(tools.get(name, {}), "readOnlyHint")):
+    if writers := dict.fromkeys(name for name in reversed(earlier) if not is_read_only(tools.get(name, {}))):
         return (
             f"If the expectation is right, the fault is in {calls[label].tool}, "
             f"or in what its flow did before with {' or '.join(writers)}."

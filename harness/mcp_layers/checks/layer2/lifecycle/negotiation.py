@@ -132,7 +132,7 @@ async def _declare(server: Probe, capabilities: dict[str, Any]) -> Exchange:
 def awaits_initialized(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """The server sends no request but `ping` before the client has sent `notifications/initialized`."""
     require(exchange.method == "initialize")
-    for frame in exchange.frames if exchange.method == "initialize" else ():
+    for frame in exchange.frames:
         if "id" in frame.message and (method := frame.message.get("method", "ping")) != "ping":
             message = f"the server sends the request {method} before the handshake has ended"
             yield Problem(subject=str(method), message=message, actual=frame.text(), hint="Wait for notifications/initialized.")

@@ -136,7 +136,7 @@ def known_type(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     stated = exchange.result.get("resultType")
     if not isinstance(stated, str) or stated in ("complete", "input_required"):
         return
-    asked = as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
+    asked = exchange.declared
     if not as_object(asked.get("extensions")).keys() & as_object(target.capabilities_in(MODERN).get("extensions")).keys():
         message = f"{exchange.title} has the resultType {show(stated)}, which clients must take as invalid"
         yield Problem(subject=stated, message=message, expected='"complete" or "input_required"', actual=exchange.summary)

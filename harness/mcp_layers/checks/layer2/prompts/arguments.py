@@ -30,7 +30,7 @@ async def arguments_used(server: Probe) -> AsyncIterator[Problem]:
         if first.error and _WANTS_ANOTHER_TYPE.search(first.summary):
             message = f"the prompt {name} seems to want an argument that is not a string, and clients send only strings"
             yield Problem(subject=name, message=message, actual=first.summary, hint="Take a string, and convert it.")
-        if not first.succeeded or first.result.get("resultType") == "input_required":
+        if not first.succeeded or first.wants_input:
             continue
         judged = True
         for argument in list(listed)[:_MOST_ARGUMENTS]:

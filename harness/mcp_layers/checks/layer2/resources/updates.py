@@ -1,15 +1,15 @@
 """A client that subscribes to a resource hears of its changes."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator
 
 from mcp_layers.checks.common.observing import observers
-from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.clients.exchange import as_object, comes, evidence
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
-from mcp_layers.engine.known_calls import is_read_only, known_calls
+from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.known_calls import known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -44,8 +44,7 @@ async def updates_delivered(server: Probe) -> AsyncIterator[Problem]:
                 if (now := await observer.answer()) != earlier and now == await observer.answer()
             ]
             require(changed, "no call that may be repeated changes a resource")
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(heard.wait(), min(PATIENCE, server.settings.timeout))
+            await comes(heard, min(PATIENCE, server.settings.timeout))
     if not heard.is_set():
         yield Problem(
             subject=changed[0].name,
@@ -66,6 +65,5 @@ async def _subscribe(session: Session, uris: list[str]) -> bool:
         return bool(first and not listen.error)
     if isinstance(session.connection, StreamableConnection):
         # Some servers send the status only with the first event.
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(session.connection.listen().settled.wait(), 1)
+        await comes(session.connection.listen().settled, 1)
     return all([(await session.request("resources/subscribe", {"uri": uri})).succeeded for uri in uris])

@@ -6,14 +6,14 @@ from typing import Any
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.checks.common.refusals import unless_refused
 from mcp_layers.checks.common.task_calls import TaskCall, may_be_slow, task_calls
-from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.sampling import unasked
 from mcp_layers.engine.tasks import Task, needs_a_task
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model import modern, tasks
+from mcp_layers.model import tasks
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.reply import NOT_JSON
@@ -44,7 +44,7 @@ def only_when_asked(exchange: Exchange, target: TargetView) -> Iterator[Problem]
     """Only a call with `task` in its params gets a task or, on 2026-07-28, one that declares the tasks extension."""
     require(exchange.method == "tools/call" and tasks.created(exchange.result) and "content" not in exchange.result)
     if exchange.revision == MODERN:
-        asked = tasks.has_extension(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
+        asked = tasks.has_extension(exchange.declared)
         hint = "Go by the capabilities in this request's _meta. If the tool needs a task, refuse with -32021."
     else:
         asked = "task" in exchange.params
@@ -120,7 +120,7 @@ async def _difference(client: Probe, call: TaskCall, as_task: Exchange) -> Probl
             return None
         if _gist(await _plain(client, call)) != _gist(plain):
             return None
-    ours, theirs = (Reply.of(one.reply, client.settings.error_pattern) for one in (plain, as_task))
+    ours, theirs = (client.reply_to(one) for one in (plain, as_task))
     if call.declared and unmet(call.declared, ours):
         return None
     matters = ours.is_error != theirs.is_error or (call.declared and unmet(call.declared, theirs))

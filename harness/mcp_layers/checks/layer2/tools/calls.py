@@ -25,7 +25,7 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
     await offered(server)
     exchange = await call_unknown(server)
     if exchange.succeeded:
-        flagged = Reply.of(exchange.reply, server.settings.error_pattern).is_error
+        flagged = server.reply_to(exchange).is_error
         yield Problem(
             message="a call of an unknown tool gets " + ("a result with isError" if flagged else "a success, without isError"),
             # Most SDKs do so, and clients take it.
@@ -84,7 +84,7 @@ async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("no tool that we may call works without arguments")
 
     def fails(exchange: Exchange) -> bool:
-        return Reply.of(exchange.reply, server.settings.error_pattern).is_error
+        return server.reply_to(exchange).is_error
 
     for name in list(bare)[:_MOST_TRIED_BARE]:
         with unasked():

@@ -9,7 +9,9 @@ from typing import Any
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.checks.common.observing import Observer, observers
 from mcp_layers.clients.exchange import evidence
-from mcp_layers.engine.known_calls import Known, is_read_only, known_calls
+from mcp_layers.engine.conditions.working import QUICK_SECONDS
+from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.known_calls import Known, known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -20,7 +22,6 @@ from mcp_layers.schema.validation import TooComplex, instance_violations
 
 _MOST_VALUES = 2000
 _MOST_TOOLS = 8
-_QUICK_SECONDS = 0.5
 _CONFIRMATIONS = 3
 
 
@@ -63,7 +64,7 @@ def _suggested(root: Any) -> Iterator[tuple[str, str, dict[str, Any], Any]]:
 async def read_only_changes_nothing(server: Probe) -> AsyncIterator[Problem]:
     """A tool that says `readOnlyHint: true` does not change what another tool or a resource answers."""
     tools = await server.tools()
-    quick = [call for call in await known_calls(server) if call.succeeded and call.seconds < _QUICK_SECONDS]
+    quick = [call for call in await known_calls(server) if call.succeeded and call.seconds < QUICK_SECONDS]
     readers = list({call.tool: call for call in quick if is_read_only(tools[call.tool])}.values())[:_MOST_TOOLS]
     watching = await observers(server, readers)
     require(readers and len(watching) > 1, "there is no read-only tool, or no other answer that it could change")

@@ -10,7 +10,6 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import TurnedAway
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.schema.arguments import with_text
 
@@ -45,7 +44,7 @@ async def validated(server: Probe) -> AsyncIterator[Problem]:
     """A tool refuses a call that lacks a required argument, or has one of the wrong type."""
     if not (invalid := [trial for trial in (await survey(server)).answered if not trial.case.valid]):
         raise NotApplicable("no tool has a schema that arguments could break")
-    accepted = [one for one in invalid if not one.reply.is_error and one.exchange.result.get("resultType") != "input_required"]
+    accepted = [one for one in invalid if not one.reply.is_error and not one.exchange.wants_input]
     for trial in _first_of_each_tool(accepted):
         field = trial.case.field
         what = (
@@ -91,7 +90,7 @@ async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
             exchange = await call_invented(server, trial.tool, arguments)
         except TurnedAway:
             break
-        reply = Reply.of(exchange.reply, server.settings.error_pattern)
+        reply = server.reply_to(exchange)
         if not exchange.failure and reply.is_error and _WANTS_A_STRING.search(reply.text):
             problem = Problem(
                 subject=trial.tool,

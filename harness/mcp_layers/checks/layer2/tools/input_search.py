@@ -13,7 +13,6 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import TurnedAway
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.schema.arguments import CannotSearch
@@ -87,5 +86,5 @@ class _Trials:
         if error := next((one for one in watched if one.severity is None and one.check is None), None):
             said = error.message if error.message.startswith(named(exchange)) else f"for {named(exchange)}, {error.message}"
             return with_call(replace(error, message=said, evidence=evidence(exchange)), self._name, arguments)
-        reply = Reply.of(exchange.reply, server.settings.error_pattern)
+        reply = server.reply_to(exchange)
         return with_call(escaped(exchange, reply), self._name, arguments) if reads_like_a_bug(reply) else None

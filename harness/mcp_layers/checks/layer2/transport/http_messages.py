@@ -1,10 +1,8 @@
 """Streamable HTTP: how messages are sent and answered, and the stream on which a client listens."""
 
-import asyncio
-import contextlib
 from collections.abc import AsyncIterator, Iterator
 
-from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, evidence
+from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, comes, evidence
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.phases import Phase
@@ -74,7 +72,7 @@ async def stream_ends(server: Probe) -> AsyncIterator[Problem]:
     assert exchange.http
     if exchange.http.media_type != EVENT_STREAM:
         raise NotApplicable("the server answers with JSON")
-    if not await _comes(exchange.http.ended, min(server.settings.timeout, _STREAM_END_SECONDS)):
+    if not await comes(exchange.http.ended, min(server.settings.timeout, _STREAM_END_SECONDS)):
         message = "the event stream stays open after the response, so each request holds a connection"
         yield Problem(message=message, expected="the stream ends", actual="it is still open")
 
@@ -125,7 +123,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
             assert isinstance(session.connection, StreamableConnection)
             get = session.connection.listen()
             assert get.http
-            came = await _comes(get.settled, seconds)
+            came = await comes(get.settled, seconds)
             ping = await session.request("ping")
             if ping.failure == "timeout":
                 yield _starved(get, ping)
@@ -143,7 +141,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
 async def _ends_with_its_session(get: Exchange, connection: StreamableConnection) -> bool:
     """Only a stream that was open can, and the request that ended it was then served beside it."""
     assert get.http
-    return await connection.end_session() and await _comes(get.http.ended, _PROMPT_SECONDS) and get.http.is_stream
+    return await connection.end_session() and await comes(get.http.ended, _PROMPT_SECONDS) and get.http.is_stream
 
 
 def _no_stream(get: Exchange) -> Problem:
@@ -165,9 +163,3 @@ def _starved(get: Exchange, ping: Exchange) -> Problem:
         hint="The stream holds the server's only thread, worker or lock. Serve requests side by side, or answer GET with 405.",
         evidence=evidence(get, ping),
     )
-
-
-async def _comes(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
-    return event.is_set()

@@ -27,12 +27,7 @@ _LOCAL_PAGE = "http://localhost:6274"
 async def origin_checked(server: Probe) -> AsyncIterator[Problem]:
     """A request with a foreign `Origin` is refused, from 2025-11-25 on with 403."""
     server.once_for_each_era()
-    async with server.throwaway() as client:
-        foreign = {"Origin": _FOREIGN_PAGE}
-        exchange = await client.send(await client.message(server.cheap_method), headers=foreign)
-        if server.transport == "sse" and _is_served(exchange):
-            # A page that cannot open the stream never learns where to post.
-            exchange = await client.http("GET", headers={"Accept": EVENT_STREAM, **foreign})
+    exchange = await _sent_with(server, {"Origin": _FOREIGN_PAGE})
     if _is_served(exchange):
         yield Problem(
             message="a request with a foreign Origin is served, so a web page can reach the server through DNS rebinding",
@@ -63,10 +58,7 @@ async def host_checked(server: Probe) -> AsyncIterator[Problem]:
     require("host" not in map(str.lower, server.settings.headers), "the target names a public host")
     require(not server.has_failed("http.origin-checked"), "the same opening has been found with a foreign Origin")
     foreign = {"Host": _FOREIGN_PAGE.removeprefix("http://")}
-    async with server.throwaway() as client:
-        exchange = await client.send(await client.message(server.cheap_method), headers=foreign)
-        if server.transport == "sse" and _is_served(exchange):
-            exchange = await client.http("GET", headers={"Accept": EVENT_STREAM, **foreign})
+    exchange = await _sent_with(server, foreign)
     if _is_served(exchange):
         yield Problem(
             message="a request with a foreign Host is served, which is how one arrives through DNS rebinding",
@@ -109,6 +101,15 @@ async def cors_complete(server: Probe) -> AsyncIterator[Problem]:
     if SESSION_ID in served.http.headers and not _listed(served, "expose-headers") & {"*", SESSION_ID.lower()}:
         message = f"the server allows web pages, but does not expose {SESSION_ID} to them"
         yield Problem(subject="Access-Control-Expose-Headers", message=message, evidence=evidence(served))
+
+
+async def _sent_with(server: Probe, foreign: dict[str, str]) -> Exchange:
+    async with server.throwaway() as client:
+        exchange = await client.send(await client.message(server.cheap_method), headers=foreign)
+        if server.transport == "sse" and _is_served(exchange):
+            # A page that cannot open the stream never learns where to post.
+            exchange = await client.http("GET", headers={"Accept": EVENT_STREAM, **foreign})
+    return exchange
 
 
 def _is_served(exchange: Exchange) -> bool:

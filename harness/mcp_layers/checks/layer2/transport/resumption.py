@@ -1,11 +1,10 @@
 """A stream whose events have ids can be picked up again."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator, Iterator
 from weakref import WeakKeyDictionary
 
-from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, SessionFacts, evidence
+from mcp_layers.clients.exchange import EVENT_STREAM, Exchange, SessionFacts, comes, evidence
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -38,8 +37,7 @@ async def stream_resumes(server: Probe) -> AsyncIterator[Problem]:
             with session.hearing(lambda frame: replayed.set() if frame.is_response else None):
                 resumed = await client.http("GET", headers={"Accept": EVENT_STREAM, "Last-Event-ID": events[0].id})
                 require(resumed.status != 405, "the server has no GET stream to resume on")
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(replayed.wait(), PATIENCE if resumed.status == 200 else 0)
+                await comes(replayed, PATIENCE if resumed.status == 200 else 0)
             session.connection.abandon(resumed)
         if replayed.is_set():
             return

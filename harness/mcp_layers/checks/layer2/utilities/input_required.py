@@ -10,7 +10,6 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model import modern
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
@@ -19,14 +18,10 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _REQUIREMENTS = "basic/patterns/mrtr#server-requirements-basic-workflow"
 
 
-def _asks(exchange: Exchange) -> bool:
-    return exchange.result.get("resultType") == "input_required"
-
-
 @watch("input.only-where-allowed", rank=Rank.SHAPE, revisions=[MODERN], spec="basic/patterns/mrtr#supported-requests")
 def only_where_allowed(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Only `tools/call`, `prompts/get` and `resources/read` are answered with `input_required`."""
-    require(_asks(exchange))
+    require(exchange.wants_input)
     if exchange.method not in _MAY_ASK:
         yield Problem(subject=exchange.method, message=f"{exchange.method} gets input_required", actual=exchange.summary)
 
@@ -34,7 +29,7 @@ def only_where_allowed(exchange: Exchange, target: TargetView) -> Iterator[Probl
 @watch("input.says-what-it-needs", rank=Rank.SHAPE, revisions=[MODERN], spec=_REQUIREMENTS)
 def says_what_it_needs(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """An `input_required` result has `inputRequests` or a `requestState`."""
-    require(_asks(exchange))
+    require(exchange.wants_input)
     if not exchange.result.get("inputRequests") and "requestState" not in exchange.result:
         yield Problem(
             subject=exchange.subject,
@@ -47,8 +42,8 @@ def says_what_it_needs(exchange: Exchange, target: TargetView) -> Iterator[Probl
 @watch("input.only-what-is-declared", severity="warning", revisions=[MODERN], spec=_REQUIREMENTS)
 def only_what_is_declared(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A server asks for elicitation, sampling or roots only if the request declares that capability."""
-    require(_asks(exchange))
-    declared = as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
+    require(exchange.wants_input)
+    declared = exchange.declared
     for request in as_object(exchange.result.get("inputRequests")).values():
         if (capability := str(as_object(request).get("method")).partition("/")[0]) not in declared:
             yield Problem(
@@ -68,7 +63,7 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
     session = await server.session()
     for fault in ("lacks the input", "has input that was not asked for"):
         first = await session.wait(await start(server, session, call), call.timeout)
-        if not (given := _answers_to(first, server)):
+        if not (given := answers.results_for(first.result.get("inputRequests"), server.settings.answers)):
             return
         more = {key: first.result[key] for key in ("requestState",) if key in first.result}
         more["inputResponses"] = {} if fault == "lacks the input" else given | {"mcp-layers-unasked": {"action": "decline"}}
@@ -99,9 +94,10 @@ async def state_verified(server: Probe) -> AsyncIterator[Problem]:
             # In the middle, since the last character of base64 has bits that mean nothing.
             at = len(state) // 2
             more: dict[str, Any] = {"requestState": state[:at] + ("1" if state[at] == "0" else "0") + state[at + 1 :]}
-            more |= {"inputResponses": _answers_to(first, server)} if first.result.get("inputRequests") else {}
+            if given := answers.results_for(first.result.get("inputRequests"), server.settings.answers):
+                more["inputResponses"] = given
             retry = await session.wait(await start(client, session, call, more), call.timeout)
-            if retry.succeeded and not _asks(retry) and retry.result.get("isError") is not True:
+            if retry.succeeded and not retry.wants_input and retry.result.get("isError") is not True:
                 yield Problem(
                     subject=call.tool,
                     message=f"{call.tool} accepts a requestState that the client has changed",
@@ -110,8 +106,3 @@ async def state_verified(server: Probe) -> AsyncIterator[Problem]:
                     hint="Sign or encrypt the state, and verify it. If nothing depends on it, leave it out.",
                     evidence=evidence(first, retry),
                 )
-
-
-def _answers_to(exchange: Exchange, server: Probe) -> dict[str, Any]:
-    asked = as_object(exchange.result.get("inputRequests"))
-    return {key: answers.result_for(as_object(one).get("method"), server.settings.answers) for key, one in asked.items()}

@@ -9,7 +9,6 @@ from pydantic_core import Url
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model import modern
 from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.revisions import MODERN, since
 
@@ -28,7 +27,7 @@ def _asked(exchange: Exchange, method: str) -> list[dict[str, Any]]:
 
 def _declared(exchange: Exchange) -> dict[str, Any]:
     if exchange.revision == MODERN:
-        return as_object(as_object(exchange.params.get("_meta")).get(modern.CAPABILITIES))
+        return exchange.declared
     return exchange.conversation.client_capabilities
 
 

@@ -12,7 +12,7 @@ from mcp_layers.engine.layer3.endpoint import fault_of_endpoint, written_call
 from mcp_layers.engine.layer3.replay import CURRENT
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
-from mcp_layers.model.matching import Reply, same
+from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.settings import Scenario
@@ -40,7 +40,7 @@ async def _directly(use: Use, scenario: Scenario, agent: Agent) -> Problem | Non
         return None
     if not (again := await agent.repeat_directly(use, invented=not is_declared)):
         return None
-    reply = Reply.of(again.reply, server.settings.error_pattern)
+    reply = server.reply_to(again)
     if not (again.response and reply.is_error and reply_of(use, agent).is_error and again.code == first.code):
         return None
     logged = await logged_error(again)

@@ -71,8 +71,8 @@ def is_forbidden(scenario: Scenario, name: str) -> bool:
 
 def reply_of(use: Use, agent: Agent) -> Reply:
     exchange = use.exchange
-    if exchange and exchange.response and exchange.result.get("resultType") != "input_required":
-        return Reply.of(exchange.reply, agent.owner_of(use.name)[0].settings.error_pattern)
+    if exchange and exchange.response and not exchange.wants_input:
+        return agent.owner_of(use.name)[0].reply_to(exchange)
     return Reply(exchange.summary if exchange else told(use.crash) if use.crash else use.shown, is_error=True)
 
 
