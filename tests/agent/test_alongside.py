@@ -62,6 +62,7 @@ def test_each_call_goes_to_its_own_server_through_its_own_gate(project, endpoint
     judged.passes("alongside.names-distinct", "alongside.limits", "alongside.available", "test.passes")
     judged.fails("selection.expected", saying="s_find, a tool of the neighbour search, .* with fake alone, the model picks echo")
     assert [finding.subject for finding in judged.of("selection.expected")] == ["taken"]
+    assert [item.outcome for item in judged.items if item.id.endswith("[borrowed]")] == ["passed"]
     assert not (project.folder / "wiped").exists()
 
 

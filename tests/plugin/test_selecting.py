@@ -66,9 +66,10 @@ def test_a_marker_selects_one_layer(user, layer, testpaths):
     )
 
 
-def test_a_run_of_other_tests_is_left_alone(user):
+@pytest.mark.parametrize("others", [["tests/test_mine.py::test_logic"], ["-m", "not (layer1 or layer2 or layer3)"]])
+def test_a_run_of_other_tests_is_left_alone(user, others):
     user.write("reports/result.json", "earlier")
-    ran = user.pytest("tests/test_mine.py::test_logic")
+    ran = user.pytest(*others)
     assert (ran.status, "mcp-layers ==" in ran.output) == (0, False), ran
     assert (user.folder / "reports/result.json").read_text() == "earlier"
 
@@ -243,8 +244,8 @@ def test_a_bug_of_ours_is_an_error_that_says_so(project):
     project.configure(CALL)
     project.write("conftest.py", "import mcp_layers.checks.layer2.declared.results as declared\ndeclared.unmet = None")
     ran = project.check("-k", "calls.declared")
-    ran.target().fails("harness.no-bug", "a bug in mcp-layers")
-    assert (ran.status, ran.target().verdict, "Traceback" in ran.output) == (1, "error", False), ran
+    (judged := ran.target(with_a_bug=True)).fails("harness.no-bug", "a bug in mcp-layers")
+    assert (ran.status, judged.verdict, "Traceback" in ran.output) == (1, "error", False), ran
 
 
 def test_a_command_without_the_two_dashes_gets_advice(project):

@@ -29,8 +29,10 @@ class Ran:
         assert path.exists(), self
         return json.loads(path.read_bytes())
 
-    def target(self, name=None):
-        return Judged(next(target for target in self.result["targets"] if name in (None, target["name"])))
+    def target(self, name=None, *, with_a_bug=False):
+        judged = Judged(next(target for target in self.result["targets"] if name in (None, target["name"])))
+        assert with_a_bug or not judged.of("harness.no-bug"), judged
+        return judged
 
 
 def environment(**more):

@@ -25,7 +25,7 @@ _PUBLIC = {name: details for name, details in OPTIONS.items() if details["help"]
 class _PlainErrors:
     @pytest.hookimpl(tryfirst=True)
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if isinstance(excinfo.value, OSError):
+        if isinstance(excinfo.value, OSError | ImportError):
             pytest.exit(explained(excinfo.value), pytest.ExitCode.TESTS_FAILED)
 
 

@@ -22,6 +22,7 @@ from mcp_layers.plugin.verdicts import Verdicts, remove_reports
 from mcp_layers.report.files import BadFile
 from mcp_layers.report.text import lines
 
+_NEGATED = re.compile(r"\bnot\b\s*(?:\((?:[^()]|\([^()]*\))*\)|\w+)")
 _RUNS_NOTHING = (
     "collectonly",
     "showfixtures",
@@ -38,7 +39,7 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     option, register = config.option, config.pluginmanager.register
     worker = getattr(config, "workerinput", None)
     judges = worker is None and not option.mcp_serve and not any(getattr(option, name, None) for name in _RUNS_NOTHING)
-    asked_for_layers = bool(re.search(r"(?<!not )\blayer[123]\b", option.markexpr))
+    asked_for_layers = bool(re.search(r"\blayer[123]\b", _NEGATED.sub("", option.markexpr)))
     expected = asked_for_layers or any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS)
     explicit = config.args_source is pytest.Config.ArgsSource.ARGS and not (
         path and any(path.is_relative_to(os.path.abspath(config.invocation_params.dir / place)) for place in config.args)

@@ -146,6 +146,11 @@ def test_the_search_shrinks_a_death_to_a_call_that_repeats_it():
     judge(Overflowing, "calls.declared", calls=[call]).fails("server.stays-up")
 
 
+def test_the_search_goes_on_past_a_call_that_is_made_once():
+    once = {"tool": "repeat", "arguments": {"times": 0, "words": ""}, "once": True}
+    judge(Overflowing, "inputs.search", calls=[once], options={"examples": 100}).fails("inputs.search", "exited with status 1")
+
+
 def test_the_search_goes_through_references_and_finds_a_malformed_result():
     node = {
         "type": "object",

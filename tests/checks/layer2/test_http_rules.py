@@ -381,9 +381,9 @@ def test_refusing_an_origin_with_another_status_is_a_note():
     judge(behind(OldHttp, instead_of(403, Reply(400))), "http.origin-checked").fails("http.origin-checked", "403", "note")
 
 
-def allowing(headers, exposed):
+def allowing(headers, exposed, preflight=204):
     def front(request, usual):
-        reply = Reply(204) if request.method == "OPTIONS" else usual()
+        reply = Reply(preflight) if request.method == "OPTIONS" else usual()
         granted = {"Allow-Origin": "*", "Allow-Headers": headers, "Expose-Headers": exposed}
         return with_headers(reply, {f"Access-Control-{name}": value for name, value in granted.items()})
 
@@ -395,6 +395,7 @@ def test_cors_must_cover_the_headers_of_mcp():
     judged.fails("http.cors-complete", "does not allow mcp-protocol-version\n", "warning")
     judged.fails("http.cors-complete", "does not expose Mcp-Session-Id", "warning")
     judge(allowing("*", SESSION), "http.cors-complete").passes("http.cors-complete")
+    judge(allowing("*", SESSION, preflight=405), "http.cors-complete").fails("http.cors-complete", "refuses the preflight")
     assert judge(OldHttp, "http.cors-complete").findings == []
 
 

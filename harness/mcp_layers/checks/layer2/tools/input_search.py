@@ -74,6 +74,8 @@ class _Trials:
             return found.problem
         except TurnedAway as refusal:
             raise CannotSearch(str(refusal)) from None
+        except NotApplicable:
+            return None  # this very call is made only once
         if exchange.failure:
             self._time_outs += 1
             if self._time_outs >= _MOST_TIME_OUTS:

@@ -98,6 +98,10 @@ async def cors_complete(server: Probe) -> AsyncIterator[Problem]:
             actual=", ".join(sorted(allowed)) or preflight.summary,
             evidence=evidence(preflight),
         )
+    elif not (_is_served(preflight) and _listed(preflight, "allow-origin") & {"*", page["Origin"].lower()}):
+        message = "the server allows web pages, but refuses the preflight that a browser sends first"
+        hint = "Answer OPTIONS with 204 and Access-Control-Allow-Origin, before any check of credentials."
+        yield Problem(subject="preflight", message=message, actual=preflight.summary, hint=hint, evidence=evidence(preflight))
     if SESSION_ID in served.http.headers and not _listed(served, "expose-headers") & {"*", SESSION_ID.lower()}:
         message = f"the server allows web pages, but does not expose {SESSION_ID} to them"
         yield Problem(subject="Access-Control-Expose-Headers", message=message, evidence=evidence(served))

@@ -48,7 +48,7 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
         if step.tool not in await server.tools() and step.tool not in borrowed:
             yield replace(await not_offered(server, step.tool), check="tools.expected-offered")
             return
-        if not is_for_models((await server.tools())[step.tool]):
+        if not is_for_models((await server.tools()).get(step.tool, {})):
             hint = 'Add "model" to its _meta.ui.visibility, or take it out of the scenario.'
             yield Problem(subject=label, message=f"{step.tool} is visible only to its app, so no model can call it", hint=hint)
             return
