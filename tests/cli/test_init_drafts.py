@@ -51,7 +51,11 @@ SCRIPT = '[project]\nname = "shop"\n[project.scripts]\nshop-admin = "shop.admin:
             "ran []",
         ),
         (
-            {"pyproject.toml": SCRIPT, "src/shop/__init__.py": "", "src/shop/app.py": SERVER + "def main(): print('script')"},
+            {
+                "pyproject.toml": SCRIPT,
+                "src/shop/__init__.py": "from .app import main as app",
+                "src/shop/app.py": SERVER + "def main(): print('script')",
+            },
             "script",
         ),
         ({"app.py": SERVER + RUNS.replace("run()", "run('http', port=int(unknown))")}, "ran []"),
@@ -84,7 +88,7 @@ def test_the_projects_own_interpreter_is_used(tmp_path, monkeypatch):
 
     monkeypatch.setattr("shutil.which", lambda name: name)
     target = detected(python, tmp_path, {"uv.lock": ""})
-    assert target["command"] == ["uv", "run", "python", "app.py"]
+    assert (target["build"][:2], target["command"]) == (["uv", "sync"], ["uv", "run", "python", "app.py"])
     assert target["unit"]["command"][:4] == ["uv", "run", "--with", "pytest"]
 
 
@@ -106,6 +110,32 @@ def test_a_node_server_is_found(tmp_path, package, files, command):
     package = json.dumps(package | {"dependencies": {"@modelcontextprotocol/sdk": "1"}})
     target = detected(node, tmp_path, files | {"package.json": package})
     assert (target["command"], target.get("url"), target.get("unit")) == (command, None, None)
+
+
+@pytest.mark.parametrize(
+    ("script", "runs"),
+    [
+        ('echo "Error: no test specified" && exit 1', None),
+        ("echo 'No tests; yet' && exit 0", None),
+        ("true", None),
+        ("echo testing && jest", 0),
+        ("vitest", 1),
+        ("vitest --run", 0),
+    ],
+)
+def test_a_node_test_script_counts_if_it_runs_something_and_gets_no_flag_twice(tmp_path, script, runs):
+    package = json.dumps({"bin": "app.js", "scripts": {"test": script}, "dependencies": {"@modelcontextprotocol/sdk": "1"}})
+    unit = detected(node, tmp_path, {"package.json": package}).get("unit")
+    assert (unit and unit["command"].count("--run")) == runs
+
+
+@pytest.mark.parametrize(
+    ("other", "built"),
+    [("cmd/mcp-client", "."), ("testdata/server", "."), ("tools/gen", "."), ("cmd/mcp-server", "./cmd/mcp-server")],
+)
+def test_a_go_helper_is_not_taken_for_the_server(tmp_path, other, built):
+    mains = dict.fromkeys(["main.go", f"{other}/main.go"], "package main\nfunc main() {}")
+    assert detected(go, tmp_path, {"go.mod": "github.com/modelcontextprotocol/go-sdk", **mains})["build"][-1] == built
 
 
 def test_a_server_on_another_sdk_is_found(tmp_path):

@@ -23,8 +23,12 @@ def output(folder, files, *command):
         ("import os\ntry:\n os.environ['NO_KEY']\nexcept KeyError as e:\n raise RuntimeError('x') from e", "KeyError: 'NO_KEY'"),
         ("\n\ndef (", "SyntaxError: invalid syntax"),
         ("\ndef load():\n raise ExceptionGroup('all', [ValueError('port')])\nload()", "ValueError: port"),
+        (
+            "import pydantic\nSettings = pydantic.create_model('Settings', api_key=(str, ...))\nSettings()",
+            "pydantic_core._pydantic_core.ValidationError: 1 validation error for Settings api_key Field required",
+        ),
     ],
-    ids=["in a library", "chained", "syntax", "group"],
+    ids=["in a library", "chained", "syntax", "group", "settings"],
 )
 def test_python(tmp_path, code, said):
     line = crash_line(output(tmp_path, {"app.py": code}, sys.executable, "app.py"))
@@ -38,6 +42,7 @@ def test_python(tmp_path, code, said):
         ("app.js", "\n\nrequire('library')()", "TypeError: no key"),
         ("app.mjs", "import fail from 'library'\n\nawait fail()", "TypeError: no key"),
         ("app.js", "\n\nrequire('absent')", "Error: Cannot find module 'absent'"),
+        ("app.js", "\n\nthrow new Error(JSON.stringify([{ path: 'KEY' }], null, 2))", 'Error: [ { "path": "KEY" } ]'),
         ("app.js", "\n\nlet = = 1", "SyntaxError: Unexpected token"),
     ],
 )

@@ -2,10 +2,12 @@ import asyncio
 import os
 import shutil
 import sys
+from zipfile import ZipFile
 
 import pytest
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 from mcp_layers.runtime.pom import MavenProject
+from mcp_layers.runtime.project_files import has_foreign_snapshot
 from runtime.backends import (
     boot_jar,
     builds,
@@ -87,6 +89,50 @@ async def test_a_jar_that_the_build_leaves_alone_is_used_only_if_that_build_made
     write(tmp_path, {"pom.xml": pom("renamed")})
     with pytest.raises(BuildFailed, match="no jar that can be run"):
         await backend(maven=".").build()
+
+
+def shaded(library):
+    main = "<archive><manifest><mainClass>app.App</mainClass></manifest></archive>"
+    plugins = f"""<plugin><artifactId>maven-jar-plugin</artifactId><configuration>{main}</configuration></plugin>
+        <plugin><artifactId>maven-shade-plugin</artifactId><executions><execution><id>default</id><configuration
+        combine.self="override"/><phase>package</phase><goals><goal>shade</goal></goals></execution></executions></plugin>"""
+    return pom("app", runnable=False, uses=library).replace("<plugins>", f"<plugins>{plugins}")
+
+
+async def test_a_shaded_jar_is_the_server_and_a_module_may_be_named_reports(backend, tmp_path):
+    modules = "<packaging>pom</packaging><modules><module>reports</module><module>app</module></modules>"
+    files = {"pom.xml": pom("all", runnable=False, more=modules), "reports/pom.xml": pom("reports", runnable=False)}
+    write(tmp_path, files | {"app/pom.xml": shaded("reports"), "app/src/main/java/app/App.java": main_class("core.Core.WORD")})
+    for word in ("one", "two"):
+        write(tmp_path, {name.replace("core", "reports", 1): text for name, text in core_class(word).items()})
+        assert await says(backend(maven=".")) == word
+    assert (tmp_path / "app/target/original-app-1.jar").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_foreign"),
+    [
+        ("META-INF/maven/other/lib/pom.properties", "version=1.0-SNAPSHOT", True),
+        ("META-INF/MANIFEST.MF", "Class-Path: lib/lib-1.0-SNAPSHOT.jar", True),
+        ("META-INF/maven/other/lib/pom.properties", "version=1.0", False),
+        ("META-INF/maven/small/app/pom.properties", "version=1.0-SNAPSHOT", False),
+    ],
+)
+async def test_a_snapshot_is_seen_however_it_is_packed(tmp_path, name, text, is_foreign):
+    with ZipFile(tmp_path / "app.jar", "w") as jar:
+        jar.writestr(name, text)
+    assert has_foreign_snapshot(tmp_path / "app.jar", ["app"]) is is_foreign
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrapper there is mvnw.cmd")
+async def test_the_classes_of_a_deleted_kotlin_source_are_not_packaged(backend, tmp_path):
+    boot_jar(tmp_path / "made.jar")
+    wrapper = "mkdir -p target/classes; for f in *.kt; do touch target/classes/$f.class; done; cp made.jar target/app.jar"
+    write(tmp_path, {"pom.xml": pom("app"), "mvnw": wrapper, "Apple.kt": "", "Pear.kt": ""})
+    await backend(maven=".").build()
+    (tmp_path / "Pear.kt").unlink()
+    await backend(maven=".").build()
+    assert os.listdir(tmp_path / "target/classes") == ["Apple.kt.class"]
 
 
 async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_path):

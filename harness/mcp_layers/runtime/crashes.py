@@ -37,10 +37,15 @@ def crash_line(log: str) -> str:
     said = error_line(log)
     lines = [line[:2000].strip() for line in without_colours(log).splitlines()[-5000:]]
     # The frames that belong to it lie next to the last line that says it.
-    start = said.partition(": ")[0] + ": " + said.partition(": ")[2][:40]
-    places = [number for number, line in enumerate(lines) if said and start.rstrip(": ") in line]
+    places = [number for number, line in enumerate(lines) if said and _says(line, said)]
     frame = _own_frame(lines[: places[-1]], lines[places[-1] + 1 :]) if places else ""
     return f"{said} (at {frame})" if frame and frame not in said else said
+
+
+def _says(line: str, said: str) -> bool:
+    """What is said may go on in the lines below."""
+    name, _, message = said.partition(": ")
+    return f"{name}: {message[:40]}".rstrip(": ") in line or (line.startswith(f"{name}: ") and said.startswith(line))
 
 
 def _own_frame(before: list[str], after: list[str]) -> str:

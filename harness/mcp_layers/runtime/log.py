@@ -1,6 +1,7 @@
 """What a process writes for people to read, and the line in it that tells what went wrong."""
 
 import re
+from itertools import takewhile
 
 from mcp_layers.runtime import build_errors
 
@@ -122,9 +123,17 @@ def _root_exception(lines: list[str]) -> str:
             chained = True
         elif match := _EXCEPTION.match(line):
             if not (chained and found):
-                found = " ".join([match[1], *lines[number + 1 : number + 2]]) if line.endswith(":") else match[1]
+                found = " ".join([match[1], *_rest_of(line, lines[number + 1 : number + 16])])
             chained = False
     return found
+
+
+def _rest_of(exception: str, below: list[str]) -> list[str]:
+    """pydantic and Zod say only below the first line which setting is missing."""
+    if re.search(r"[\[{]$|\d validation errors? for \w+$", exception):
+        told = takewhile(lambda line: not line.startswith(("at ", "For further")), below)
+        return [" ".join(told)[:300]]
+    return below[:1] if exception.endswith(":") else []
 
 
 def _complaint(lines: list[str]) -> str:

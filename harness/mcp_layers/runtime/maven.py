@@ -30,7 +30,7 @@ class MavenBackend(ProjectBackend):
         image=MAVEN_IMAGE,
         unfit_jdk=r"No compiler is provided in this environment|requires Maven version [\d.]+"
         r"|Detected (?:JDK|Maven) [Vv]ersion.* not in the allowed range",
-        no_jar_hint="Add spring-boot-maven-plugin to the POM, with its repackage goal.",
+        no_jar_hint="Add spring-boot-maven-plugin to the POM, with its repackage goal, or maven-shade-plugin with a mainClass.",
     )
     project: MavenProject
 
@@ -47,6 +47,7 @@ class MavenBackend(ProjectBackend):
         # Modules can depend on each other's test classes.
         skip = "-DskipTests" if self.with_unit_tests or "<modules>" in self.project.text else "-Dmaven.test.skip=true"
         self._drop_deleted_resources()
+        self._drop_orphaned_classes()
         with backdated(self.project.outputs(), self.project.files):
             before = {jar: version_of(jar) for jar in self.project.archives(self.module)}
             log = await self.run_build(["package", "-B", skip])
@@ -54,7 +55,11 @@ class MavenBackend(ProjectBackend):
             written = [jar for jar in found if version_of(jar) != before.get(jar)]
         # A jar that the build left alone is the server's only if the same POMs made it. Another may be an old version's.
         kept = (jar for jar in found if self.stamp("jar").holds(fingerprint([jar], self.project.text)))
-        jar = self.the_server(written or list(kept), log)
+        # The shade and assembly plugins leave the bare jar beside the one that has the libraries too.
+        largest = {
+            jar.parent: jar for jar in sorted(written or kept, key=os.path.getsize) if not jar.name.startswith("original-")
+        }
+        jar = self.the_server(sorted(largest.values()), log)
         self.stamp("jar").set(fingerprint([jar], self.project.text))
         return jar
 
@@ -65,6 +70,16 @@ class MavenBackend(ProjectBackend):
             with suppress(OSError):
                 copy.unlink()
         stamp.set("\n".join(str(copy.relative_to(self.project.folder)) for copy in copies))
+
+    def _drop_orphaned_classes(self) -> None:
+        """Only Java's compiler plugin removes the classes of a source that is gone. All are about to be compiled again."""
+        stamp = Stamp(self.project.folder / "target", "sources")
+        sources = [str(file) for file in self.project.files if file.suffix in (".kt", ".scala", ".groovy")]
+        if not set((stamp.get() or "").splitlines()) <= set(sources):
+            for file in self.project.outputs():
+                if file.suffix == ".class":
+                    file.unlink(missing_ok=True)
+        stamp.set("\n".join(sources))
 
     def test_goal(self) -> tuple[list[str], list[str]]:
         if self.unit.integration:

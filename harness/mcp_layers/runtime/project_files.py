@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.runtime.fingerprint import files_under, is_installed
+from mcp_layers.runtime.jar import manifest
 
 GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
 GRADLE_SCRIPTS = ("build.gradle", "build.gradle.kts", *GRADLE_SETTINGS)
@@ -54,7 +55,7 @@ class ProjectFiles(ABC):
         return [file for file in (*files_under(self.folder, self._is_no_input), *above) if file.name != FILE_NAME]
 
     def _is_no_input(self, folder: Path) -> bool:
-        if is_installed(folder) or folder == self._reports:
+        if is_installed(folder) or (folder == self._reports and not (folder / "src").is_dir()):
             return True
         if folder.name == "build":
             # A module of Gradle's needs no script of its own.
@@ -70,6 +71,12 @@ class ProjectFiles(ABC):
 def has_foreign_snapshot(jar: Path, own_artifacts: Iterable[str]) -> bool:
     ours = tuple(f"{name}-" for name in own_artifacts)
     with ZipFile(jar) as archive:
-        libraries = [name.rpartition("/")[2] for name in archive.namelist() if name.endswith(".jar")]
+        names = archive.namelist()
+        paths = [*names, *manifest(jar).get("Class-Path", "").split()]
+        libraries = [path.rpartition("/")[2] for path in paths if path.endswith(".jar")]
+        # Of a library that has been unpacked into the jar, this is all that tells the version.
+        for name in filter(re.compile(r"META-INF/maven/.+/pom\.properties").fullmatch, names):
+            versions = re.findall(r"(?m)^version=(\S+)", archive.read(name).decode("latin-1"))
+            libraries += [f"{name.split('/')[-2]}-{version}" for version in versions]
     snapshots = [name for name in libraries if re.search(r"-SNAPSHOT|-\d{8}\.\d{6}-\d", name)]
     return any(re.sub(r"\d[^-]*-SNAPSHOT.*", "", name) not in ours for name in snapshots)

@@ -14,6 +14,7 @@ _SOME_RAN = re.compile(
     r"(?m)\b[1-9]\d* (?:passed|passing|xfailed|examples)\b|[#ℹ] pass [1-9]|^--- PASS|:test$"
     r"|\bTests run: ([1-9]\d*),(?!.*Skipped: \1\b)|\bRan ([1-9]\d*) tests?\b(?![^\n]*\s+OK \(skipped=\2\))"
 )
+_MODULE_SKIPPED = re.compile(r"(?m)^\[INFO\] Tests are skipped\.$|Tests run: 0, .*Skipped: 0$|^> Task \S*:test SKIPPED$")
 _GO_PACKAGE_PASSED = re.compile(r"(?m)^ok +\t(?!.*\[no tests to run\])")
 _FAILED_TEST = re.compile(
     r"(?m)^(?:FAILED \S+\.py::.+|(?: +\S+\.go:\d+: .+\n)? *--- FAIL: .+(?:\n +\S+\.go:\d+: .+)*"
@@ -41,6 +42,12 @@ def none_ran(log: str) -> str:
         return ""
     found = _NONE_RAN.search(log)
     return found[0].strip(" =") if found else ""
+
+
+def module_without_tests(log: str) -> str:
+    """The line which says that one module of a build ran none of its tests."""
+    found = _MODULE_SKIPPED.search(log)
+    return found[0] if found else ""
 
 
 def why_it_failed(log: str) -> str:

@@ -133,6 +133,8 @@ def _remarks(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
     skipped = [case for case in cases if case.test.outcome == "skipped"]
     if 0 < len(skipped) < len(cases):
         yield Problem(check=SKIPPED, message=f"{len(skipped)} of {len(cases)} unit tests were skipped", actual=_skips(skipped))
+    elif cases and not skipped and (line := output.module_without_tests(unit.log)):
+        yield Problem(check=SKIPPED, subject="module", message="a module of the build ran none of its tests", actual=line)
     yield from _flaky(unit, cases)
     if cases and not unit.command:
         yield Problem(

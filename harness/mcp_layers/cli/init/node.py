@@ -12,6 +12,7 @@ _SDK = re.compile(r"modelcontextprotocol|mcp")
 _STDIO = re.compile(r"Stdio(?:Server)?Transport|serveStdio|transportType: *['\"]stdio")
 _DEPENDENCIES = ("dependencies", "devDependencies", "peerDependencies")
 _MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_RUNS_NOTHING = re.compile(r"""(?:\s*+(?:echo\b(?:"[^"]*"|'[^']*'|[^"'&|;])*+|exit \d|true)\s*+(?:&&|;|$))+""")
 _FLAGS_FOR_XML = {
     "vitest(?: run| --run| --coverage)*": ["--run", "--reporter=default", "--reporter=junit", "--outputFile={tmp}/unit.xml"],
     "node --test": ["--test-reporter=junit", "--test-reporter-destination={tmp}/unit.xml"],
@@ -78,11 +79,13 @@ def _over_http(sources: list[str]) -> dict[str, Any]:
 
 
 def _unit(script: str, manager: str) -> dict[str, Any] | None:
-    if not script or "no test specified" in script:
+    if not script or _RUNS_NOTHING.fullmatch(script):
         return None
     command = [manager, "run", "test"]
     for runner, flags in _FLAGS_FOR_XML.items():
         if re.fullmatch(runner, script):
+            # Vitest refuses a flag that is given twice.
+            flags = [flag for flag in flags if flag not in script.split()]
             return {"command": [*command, *(["--"] if manager == "npm" else []), *flags], "junit": "{tmp}/unit.xml"}
     written = re.search(r"(?:--test-reporter-destination|--outputFile[.\w]*)[= ]([\w./-]+\.xml)", script)
     return {"command": command, "junit": written and written[1]}

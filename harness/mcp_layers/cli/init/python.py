@@ -30,7 +30,10 @@ def drafts(folder: Path) -> Iterator[Draft]:
     project = _project(folder)
     python, has_pytest = _interpreter(folder)
     module, env = _module(folder, server)
-    settings: dict[str, Any] = {"command": None, "url": None, "env": env}
+    settings: dict[str, Any] = {"build": None, "command": None, "url": None, "env": env}
+    if python[0] == "uv":
+        # Or the download would count as the server's start, and its failure as the server's fault.
+        settings["build"] = ["uv", "sync", "--inexact"]
     draft = Draft(str(project.get("name") or folder.name), settings)
 
     address, variable = _address(sources[server]), _SERVER_OBJECT.search(sources[server])
@@ -92,7 +95,7 @@ def _entry(
     module, env = _module(folder, server)
     if script := likeliest(scripts):
         source, _, function = str(scripts[script]).partition(":")
-        return ["-c", f"import {source}; {source}.{function}()"], env
+        return ["-c", f"from {source} import {function.partition('.')[0]}; {function}()"], env
     # The module that starts it may be the one that registers the tools.
     imports_it = re.compile(rf"(?m)^\s*(?:from|import) [\w. ]*\b{re.escape(module.rpartition('.')[2])}\b")
     starters = [name for name in sources if Path(name).stem in ("main", "__main__", "run") and imports_it.search(sources[name])]
