@@ -13,6 +13,7 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.revisions import MODERN
+from mcp_layers.model.settings import matches_any
 from mcp_layers.runtime.backend import UnitRun
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,6 +53,10 @@ class TargetView:
     def reply_to(self, exchange: Exchange) -> Reply:
         """As the target's `error_pattern` has it."""
         return Reply.of(exchange.reply, self.settings.error_pattern)
+
+    def ignores(self, check: str) -> bool:
+        """Ignoring the check that reads what is listed is how the user keeps every check from reading it."""
+        return matches_any(check, self.settings.ignore)
 
     def has_failed(self, check: str) -> bool:
         """Whether this check has found something, even if the user ignores it."""

@@ -35,6 +35,8 @@ class Reply:
     """The parts that the text was joined from. Left out, it is one block."""
     attached: tuple[dict[str, Any], ...] = field(default=(), compare=False)
     """Links and resources."""
+    binary: tuple[str, ...] = field(default=(), repr=False)
+    """The base64 of images, sounds and blobs."""
 
     @classmethod
     def of(cls, response: dict[str, Any], error_pattern: str | None = None) -> Self:
@@ -47,7 +49,9 @@ class Reply:
         read = [part | {"uri": None} for part in _parts(result.get("contents"))]
         parts = [*_parts(result.get("content")), *read, *_parts(result.get("messages"))]
         blocks = tuple(part["text"] for part in parts if isinstance(part.get("text"), str))
-        reply = cls("\n".join(blocks), result.get("structuredContent"), result.get("isError") is True, blocks, tuple(parts))
+        binary = tuple(data for part in parts if isinstance(data := part.get("data", part.get("blob")), str))
+        is_error = result.get("isError") is True
+        reply = cls("\n".join(blocks), result.get("structuredContent"), is_error, blocks, tuple(parts), binary)
         return replace(reply, is_error=True) if error_pattern and reply.matches(error_pattern) else reply
 
     @cached_property

@@ -56,9 +56,8 @@ class MavenBackend(ProjectBackend):
         # A jar that the build left alone is the server's only if the same POMs made it. Another may be an old version's.
         kept = (jar for jar in found if self.stamp("jar").holds(fingerprint([jar], self.project.text)))
         # The shade and assembly plugins leave the bare jar beside the one that has the libraries too.
-        largest = {
-            jar.parent: jar for jar in sorted(written or kept, key=os.path.getsize) if not jar.name.startswith("original-")
-        }
+        by_size = sorted(written or kept, key=os.path.getsize)
+        largest = {jar.parent: jar for jar in by_size if not jar.name.startswith("original-")}
         jar = self.the_server(sorted(largest.values()), log)
         self.stamp("jar").set(fingerprint([jar], self.project.text))
         return jar

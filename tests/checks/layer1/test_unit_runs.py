@@ -162,6 +162,11 @@ def test_a_clean_run_breaks_no_rule_and_lists_its_tests(tmp_path):
     assert [(test.name, test.outcome) for test in judged.facts.unit_tests] == [("a", "passed")]
 
 
+@pytest.mark.parametrize("line", ["[INFO] Tests are skipped.", "[INFO] Tests run: 0, Failures: 0, Errors: 0, Skipped: 0"])
+def test_one_modules_tests_do_not_cover_for_anothers(tmp_path, line):
+    judge(tmp_path, writes(PASSES, f"print({line!r})")).fails("unit.none-skipped", saying="ran none of its", severity="warning")
+
+
 def test_each_rule_has_its_severity(tmp_path):
     tests = '<testcase name="a"><failure/></testcase><testcase name="b"><skipped/></testcase>'
     write(tmp_path, {"earlier.xml": f'<testsuite>{tests}<testcase name="c"><flakyFailure/></testcase></testsuite>'})

@@ -50,6 +50,8 @@ def test_content_of_its_type(block):
         ({"type": "image", "data": JPEG, "mimeType": "image/png"}, "it is image/jpeg", "error"),
         ({"type": "image", "data": base64.b64encode(PNG.encode()).decode(), "mimeType": "image/png"}, "not in that", "error"),
         ({"type": "audio", "data": WAV, "mimeType": "audio/mpeg"}, "wav", "error"),
+        ({"type": "image", "data": PNG, "mimeType": "image/svg+xml"}, "it is image/png", "error"),
+        (embedded("application/json", text='{"a": NaN}'), "not JSON", "warning"),
         (embedded("application/pdf", blob=PNG), "image/png", "warning"),
         (embedded("application/json", text="{'a': 1}"), "not JSON", "warning"),
     ],

@@ -1,11 +1,12 @@
 import itertools
 import random
+import threading
 import time
 
 import pytest
 from support.fake import LEGACY, MODERN, Fake, Refusal, text, tool
 from support.inside import judge
-from support.web import STREAM, Reply
+from support.web import STREAM, Reply, listen
 
 CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words} for words in ("one", "杭州")]
 OTHERS, LEAVES, DELIVERY = "conditions.other-clients", "conditions.client-leaves", "conditions.any-delivery"
@@ -105,7 +106,7 @@ def test_half_a_body_that_ends_the_server():
             return web.handle(request)
 
     judged = under(Fragile, LEAVES)
-    assert judged.cause == judged.fails("conditions.client-leaves", "(?s)half the body.*exited with status 1.*aborted", "error")
+    assert judged.cause == judged.fails("conditions.client-leaves", "(?s)hangs up.*exited with status 1.*aborted", "error")
     assert not judged.of("server.stays-up")
 
 
@@ -212,3 +213,114 @@ def test_only_what_is_marked_harmless_is_sent(once, repeated):
 
     under(Writing, calls=[CALLS[0] | {"once": once}], allow=[], deny=[]).passes(LEAVES, DELIVERY)
     assert (sum(sent) > 1) == repeated
+
+
+def test_a_wrong_result_of_a_tool_without_hints():
+    class Garbling(Web):
+        tools = [tool("echo", safe=False, words="string")]
+
+        def on_http(self, request, web):
+            self.garbles = "Upgrade" in request.headers
+            return web.handle(request)
+
+        def run_echo(self, words):
+            return text("garbled" if self.garbles else words)
+
+    under(Garbling, DELIVERY, calls=[CALLS[1] | {"once": False}]).fails(DELIVERY, "h2c.*another result", "error")
+
+
+def spoilt_by_a_hang_up(answer):
+    class Spoilt(Web):
+        revisions = LEGACY[3:]
+        spoilt = False
+
+        def on_http(self, request, web):
+            self.spoilt |= len(request.body) < int(request.headers.get("Content-Length") or 0)
+            return web.handle(request)
+
+        def run_echo(self, words):
+            time.sleep(0.02)
+            return answer if self.spoilt else text(words)
+
+    return Spoilt
+
+
+def test_a_wrong_result_that_lasts():
+    under(spoilt_by_a_hang_up(text("another's")), LEAVES).fails(LEAVES, "half the body.*another result even alone", "error")
+
+
+def test_lasting_harm_to_a_server_that_we_did_not_start_is_not_put_down_to_chance():
+    listener = listen(spoilt_by_a_hang_up(text("No connection left", is_error=True))(), 0, lambda status: None)
+    with listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
+        judged = under(None, LEAVES, url=f"http://127.0.0.1:{listener.server_port}/mcp")
+        listener.shutdown()
+    judged.fails(LEAVES, "No new server could show", "warning")
+
+
+def test_a_server_may_be_busy_with_an_abandoned_call():
+    class OneSlot(Web):
+        revisions = LEGACY[3:]
+
+        def started(self):
+            self.slot = threading.Lock()
+
+        def run_echo(self, words):
+            if not self.slot.acquire(blocking=False):
+                return text("Occupied", is_error=True)
+            time.sleep(0.7)
+            self.slot.release()
+            return text(words)
+
+    judged = under(OneSlot, LEAVES, calls=CALLS[:1])
+    assert not judged.findings
+
+
+def test_a_slow_call_meets_the_other_clients_id():
+    class Crossing(Web):
+        revisions = [MODERN]
+
+        def started(self):
+            self.running = set()
+
+        def result(self, request, client):
+            if request["id"] in self.running:
+                raise Refusal(-32600, "That id is in use")
+            self.running.add(request["id"])
+            time.sleep(0.5 * (request["method"] == "tools/call"))
+            self.running.remove(request["id"])
+            return super().result(request, client)
+
+    under(Crossing, OTHERS, calls=CALLS[:1]).fails(OTHERS, "(?s)same request id.*id is in use", "error")
+
+
+def test_images_are_compared_and_calls_ask_for_progress():
+    asked = []
+
+    class Drawing(Web):
+        def on_http(self, request, web):
+            self.size = 2 if "Upgrade" in request.headers else 1
+            asked.append(self.size == 2 and b"progressToken" in request.body)
+            return web.handle(request)
+
+        def run_echo(self, words):
+            return {"content": [{"type": "image", "mimeType": "image/x-raw", "data": "AAAA" * self.size}]}
+
+    under(Drawing, DELIVERY, calls=[{"tool": "echo", "arguments": {"words": "a"}}]).fails(DELIVERY, "h2c.*another result")
+    assert any(asked)
+
+
+def test_nothing_is_read_once_the_checks_that_read_are_ignored():
+    asked = []
+
+    class Consuming(Fake):
+        transport = "http"
+
+        def result(self, request, client):
+            asked.append(request["method"])
+            return super().result(request, client)
+
+    ignored = ["resources.readable", "resources.templates-usable", "resources.missing-refused", "prompts.[fb]*"]
+    judge(Consuming, ignore=[*ignored, "client.*"], options={"soak": 0.1})
+    assert {"resources/list", "prompts/list"} <= set(asked)
+    assert not {"resources/read", "prompts/get"} & set(asked)

@@ -57,6 +57,19 @@ def test_wear_is_shrunk_to_the_steps_that_cause_it(monkeypatch):
     until_it_breaks(Filling, monkeypatch).fails("soak.same-answers", r"(?s)\(1\d × session; seed 0\).*table is full", "error")
 
 
+def test_one_passing_error_does_not_hide_the_wear_that_follows(monkeypatch):
+    class Wearing(Plain):
+        made = 0
+
+        def run_echo(self, words):
+            self.made += 1
+            if self.made == 8 or self.made > 20:
+                raise Refusal(-32603, "The pool is empty")
+            return text(words)
+
+    until_it_breaks(Wearing, monkeypatch).fails("soak.same-answers", "(?s)wears out.*pool is empty")
+
+
 def test_a_quota_is_no_error(monkeypatch):
     class Metered(Plain):
         made = 0

@@ -8,18 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.http import has_expired
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.conditions.trial import Condition, Doubt, Step, Trial
-from mcp_layers.engine.conditions.working import Working
+from mcp_layers.engine.conditions.working import Change, Working
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import Blocked, NotApplicable, Problem
 from mcp_layers.model.revisions import MODERN
 
-Proof = Literal["shown", "not again", "by itself"]
-"""The condition brings it about; it did not happen again; or it also happens without the condition."""
+Proof = Literal["shown", "not again", "by itself", "no control"]
+"""The condition brings it about; it did not happen again; it also happens without the condition; or nothing can tell."""
 
 _IDLE_SECONDS = 1
 _POOL = 10
@@ -124,14 +123,18 @@ class Lab:
     async def _on_new_servers(self, incident: Incident, suspects: list[Step], times: int) -> Incident:
         """For a doubt that outlasts the condition. A quota or the clock would also stop a new server that is spared it."""
         doubt = incident.doubt
-        if doubt.change == "differs" and doubt.made.request.method not in LISTS:
+        telling = (one.made.request.is_promised or incident.trial.whose(one.made) for one in incident.trial.doubts)
+        if doubt.change == "differs" and not any(telling):
             return self.by_itself(incident)
         seconds = min(time.monotonic() - incident.trial.began, _CONTROL_SECONDS) + _LINGER_SECONDS
         if not await self.renew():
             return replace(incident, proof="shown" if doubt.made.exchange.failure else "not again")
-        if not await self.is_right_alone(incident, rounds=2 * times, pause=seconds):
+        if changes := await self._changes_alone(incident, rounds=2 * times, pause=seconds):
             await self.renew()
-            return self.by_itself(incident)
+            if self.server.settings.launched and doubt.change in changes:
+                return self.by_itself(incident)
+            # It is still the same process, or a new one that lacks what the request needs.
+            return replace(self.by_itself(incident), proof="shown" if doubt.made.exchange.failure else "no control")
         for step in suspects:
             await self.renew()
             with suppress(NotApplicable):
@@ -148,14 +151,19 @@ class Lab:
         return incident
 
     def by_itself(self, incident: Incident) -> Incident:
-        incident.doubt.made.request.wavers.add(incident.doubt.change)
+        request = incident.doubt.made.request
+        request.wavers.add(incident.doubt.change)
+        request.errors_in_a_row = 0
         return replace(incident, proof="by itself")
 
-    async def is_right_alone(self, incident: Incident, *, rounds: int = 1, at_least: int = 1, pause: float = 0) -> bool:
+    async def is_right_alone(self, incident: Incident, *, at_least: int = 1) -> bool:
+        return not await self._changes_alone(incident, at_least=at_least)
+
+    async def _changes_alone(self, incident: Incident, *, rounds: int = 1, at_least: int = 1, pause: float = 0) -> set[Change]:
         """The control: the same requests one at a time, by the first client or a new one, as the doubted one was."""
-        if incident.is_death and not (self._client and self.server._run.sessions.is_live(self._client)):
-            return False
         doubt, first = incident.doubt, incident.trial
+        if incident.is_death and not (self._client and self.server._run.sessions.is_live(self._client)):
+            return {doubt.change}
         requests = [made.request for made in first.made] or [first.request]
         affordable = _CONTROL_SECONDS / max(sum(request.seconds for request in requests), 0.001)
         rounds = max(rounds, min(math.ceil(at_least / max(requests.count(doubt.made.request), 1)), int(affordable)))
@@ -168,13 +176,13 @@ class Lab:
 
         assert self._client
         if not self.server._run.sessions.is_live(self._client):
-            return False
+            return {doubt.change}
         step = Step(Condition(name="alone", words="alone", play=plainly), doubt.made.request)
         try:
             doubts = await Trial(self.server, self._client, step, self.requests).run()
         except NotApplicable:
-            return False
-        return not any(one.change != "differs" or doubt.change == "differs" for one in doubts)
+            return {doubt.change}
+        return {one.change for one in doubts if one.change != "differs" or doubt.change == "differs"}
 
     async def renew(self) -> bool:
         """Get a new first client, of a new server if we start it. False if one that we did not start takes no client."""

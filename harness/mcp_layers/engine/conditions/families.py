@@ -8,7 +8,7 @@ from mcp_layers.clients.http import is_loopback
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problem
 from mcp_layers.engine.conditions.trial import Condition, Step, Trial
-from mcp_layers.engine.conditions.working import Working, harmless
+from mcp_layers.engine.conditions.working import QUICK_SECONDS, Working, harmless
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
@@ -22,6 +22,7 @@ CONDITIONS: list[Condition] = []
 """Those of all families."""
 
 _MOST_FAULTS = 3
+_CATCHABLE_SECONDS = 0.02
 
 
 class Family:
@@ -55,6 +56,12 @@ class Family:
 
         return register
 
+    def _request_for(self, condition: Condition, requests: list[Working]) -> Working:
+        """A slow call is dear, so it is taken only where a quick one would show nothing."""
+        chosen = self._pick(requests)
+        is_too_quick = condition.needs_time and chosen.seconds < _CATCHABLE_SECONDS
+        return next((one for one in requests if is_too_quick and one.seconds >= QUICK_SECONDS), chosen)
+
     async def _problems(self, server: Probe) -> AsyncIterator[Problem]:
         server.once_for_each_era()
         if not (server.settings.launched or is_loopback(server.settings.url or "")):
@@ -63,7 +70,7 @@ class Family:
         for condition in self._conditions:
             if fits(server, condition) and faults < _MOST_FAULTS and not server._run.traffic.throttle.waited:
                 with suppress(NotApplicable):
-                    incident = await lab.test(Step(condition, self._pick(lab.requests)), harmless=True)
+                    incident = await lab.test(Step(condition, self._request_for(condition, lab.requests)), harmless=True)
                     played += 1
                     if incident and (found := problem(incident)):
                         reported(server).add(incident.trial.step.condition.name)

@@ -13,6 +13,12 @@ from mcp_layers.model.settings import Severity
 from mcp_layers.runtime.log import error_line
 
 _MOST_SHOWN = 3
+_UNPROVED = {
+    "shown": "",
+    "not again": ". It did not happen again",
+    "by itself": ". That also happens without this condition",
+    "no control": ". No new server could show whether the condition is the cause",
+}
 # Words decide only between a warning and a note, where no experiment has decided.
 _BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
 
@@ -20,13 +26,12 @@ _BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
 def problems(incident: Incident) -> Iterator[tuple[Doubt, Problem]]:
     """One for each doubt of the gravest kind. A result that changes by itself gives none."""
     change = incident.doubt.change
-    if incident.proof == "shown" or change != "differs":
+    if incident.proof in ("shown", "no control") or change != "differs":
         yield from ((doubt, _problem(incident, doubt)) for doubt in incident.trial.doubts if doubt.change == change)
 
 
 def _problem(incident: Incident, doubt: Doubt) -> Problem:
     trial, request, exchange = incident.trial, doubt.made.request, doubt.made.exchange
-    unproved = {"shown": "", "not again": ". It did not happen again", "by itself": ". That also happens without this condition"}
     cause = incident.diagnosis
     expected, actual = request.reply(request.control).shown, request.reply(exchange).shown
     if cause:
@@ -43,7 +48,7 @@ def _problem(incident: Incident, doubt: Doubt) -> Problem:
     hints = [trial.step.condition.hint, cause.hint if cause and "stderr" in cause.hint else ""]
     return Problem(
         subject=trial.subject,
-        message=f"{trial.words}, {_what_happens(incident, doubt)}{unproved[incident.proof]}",
+        message=f"{trial.words}, {_what_happens(incident, doubt)}{_UNPROVED[incident.proof]}",
         severity=_severity(incident, doubt),
         expected="" if doubt.said else f"as alone: {expected}",
         actual=actual,
@@ -77,7 +82,7 @@ def _severity(incident: Incident, doubt: Doubt) -> Severity | None:
         return "note" if incident.proof == "by itself" or _BUSY.search(reply.text[:600]) else "warning"
     if doubt.change == "differs" and not trial.whose(doubt.made):
         # One error in the place of another may be a limit, and a tool may well tell how many clients or calls there are.
-        promised = request.declared or request.method in LISTS or not (trial.others or trial.step.condition.overlaps)
+        promised = request.is_promised or not (trial.others or trial.step.condition.overlaps)
         if reply.is_error or not promised:
             return "warning"
     return trial.step.condition.severity

@@ -11,8 +11,8 @@ from typing import Any, get_args
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.cut_off import Part, cut_off
-from mcp_layers.clients.raw.session import Session, compact
-from mcp_layers.engine.conditions.working import QUICK_SECONDS, Change, Working
+from mcp_layers.clients.raw.session import Session, asking_for_progress, compact
+from mcp_layers.engine.conditions.working import AFFORDABLE_SECONDS, QUICK_SECONDS, Change, Working
 from mcp_layers.engine.connect import opening
 from mcp_layers.engine.greeting import greet_on
 from mcp_layers.engine.probe import Probe
@@ -22,6 +22,7 @@ from mcp_layers.model.settings import Severity, Transport
 
 _CLEAN_REFUSALS = (411, 413, 417, 429, 431, 503)
 _LONGEST_SILENCE = 10
+_SPARE_SECONDS = 0.1
 # Far from those that a session counts, since no id may be used twice in one.
 _shared_ids = itertools.count(10**9)
 
@@ -38,6 +39,8 @@ class Condition:
     revisions: Collection[str] = ALL
     overlaps: bool = False
     """It has several requests under way, so it would only find again what overlapping calls have shown."""
+    needs_time: bool = False
+    """It shows nothing unless its request is still running when another arrives."""
     severity: Severity | None = None
     in_soak: bool = True
     """False for one that makes a heap grow by its size alone."""
@@ -93,6 +96,8 @@ class Trial:
         self.doubts: list[Doubt] = []
         self.began = time.monotonic()
         self._excused: set[Exchange] = set()
+        self._busy_until = 0.0
+        """A request that was given up on may run on for so long."""
 
     # What a condition does
 
@@ -107,7 +112,8 @@ class Trial:
     ) -> Exchange:
         """Without waiting. By default the step's request, by the first client. Its answer will be compared."""
         request, by = request or self.request, by or self.client
-        message = by.message(request.method, request.params, id=id)
+        progress = {"_meta": asking_for_progress()} if request.method == "tools/call" else {}
+        message = by.message(request.method, request.params and request.params | progress, id=id)
         exchange = by.start(message, headers={**request.headers, **(headers or {})}, written=written)
         self.made.append(Made(request, exchange, by))
         return exchange
@@ -134,7 +140,9 @@ class Trial:
 
     def give_up(self, exchange: Exchange) -> Exchange:
         """Nobody waits for this request's answer any more."""
-        self.made = [made for made in self.made if made.exchange is not exchange]
+        [given_up] = [made for made in self.made if made.exchange is exchange]
+        self.made.remove(given_up)
+        self._busy_until = time.monotonic() + 1.5 * min(given_up.request.seconds, AFFORDABLE_SECONDS) + _SPARE_SECONDS
         self.shown.append(exchange)
         return exchange
 
@@ -209,9 +217,7 @@ class Trial:
                 await self.close_others()
                 await asyncio.sleep(linger)
                 for request in self.afterwards:
-                    self.send(request)
-                    self.made[-1].afterwards = True
-                    await self.settle()
+                    await self._ask_afterwards(request)
         finally:
             await self.close_others()
         self.doubts += [Doubt(made, change) for made in self.made if (change := self._change_in(made))]
@@ -220,6 +226,18 @@ class Trial:
         )
         self._withhold()
         return self.doubts
+
+    async def _ask_afterwards(self, request: Working) -> None:
+        """A server that runs one call at a time may say that it is busy."""
+        exchange = self.send(request)
+        self.made[-1].afterwards = True
+        await self.settle()
+        refused = exchange.status in _CLEAN_REFUSALS or (exchange.response and request.change_in(exchange) == "fails")
+        if refused and exchange.started < self._busy_until:
+            self.excuse(exchange)
+            await asyncio.sleep(self._busy_until - time.monotonic())
+            self._busy_until = 0
+            await self._ask_afterwards(request)
 
     async def close_others(self) -> None:
         await asyncio.gather(*map(self.server.close, self.others))
@@ -239,7 +257,8 @@ class Trial:
         if change != "differs":
             return change
         theirs = self.whose(made)
-        if not all(one.request.read_only for one in self.made):
+        in_company = self.step.condition.overlaps or self.shown or any(one.request is not request for one in self.made)
+        if in_company and not all(one.request.read_only for one in self.made):
             # One call can change what another tool returns, but it does not hand its own result to the same tool.
             return change if theirs and request.declared and theirs.control.subject == exchange.subject else None
         # Another session may rightly be told something else.

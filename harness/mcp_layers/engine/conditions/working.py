@@ -24,6 +24,8 @@ QUICK_SECONDS = 0.5
 AFFORDABLE_SECONDS = 2
 _MOST_CALLS = 3
 _LARGE = 2**19
+_NO_LONGER_CHANCE = 30
+"""So many errors in a row count, even from a request that has failed by itself before."""
 
 
 @dataclass(eq=False)
@@ -40,6 +42,8 @@ class Working:
     wavers: set[Change] = field(default_factory=set)
     """The changes that it shows by itself, which therefore prove nothing."""
 
+    errors_in_a_row: int = 0
+
     def __post_init__(self) -> None:
         self.method, self.seconds = self.control.method, min(self.control.seconds, self.earlier.seconds)
         self.params = {key: value for key, value in self.control.params.items() if key != "_meta"} or None
@@ -47,6 +51,11 @@ class Working:
             self.wavers.add("fails")
         if not self.is_answer(self.earlier) or (self.declared and unmet(self.declared, self.reply(self.control))):
             self.wavers.add("differs")
+
+    @property
+    def is_promised(self) -> bool:
+        """The user has said what its result must be, or it is a list."""
+        return bool(self.declared and self.declared.expects_something) or self.method in LISTS
 
     def reply(self, exchange: Exchange) -> Reply:
         if self.method in LISTS and exchange.succeeded:
@@ -63,9 +72,11 @@ class Working:
         if exchange.response is None:
             return "lost"
         reply = self.reply(exchange)
-        if reply.is_error and "fails" not in self.wavers:
+        self.errors_in_a_row = self.errors_in_a_row + 1 if reply.is_error and not self.reply(self.control).is_error else 0
+        if reply.is_error and ("fails" not in self.wavers or self.errors_in_a_row >= _NO_LONGER_CHANCE):
             return "fails"
-        if "differs" in self.wavers or self.is_answer(exchange) or (self.declared and not unmet(self.declared, reply)):
+        as_declared = self.declared and self.is_promised and not unmet(self.declared, reply)
+        if "differs" in self.wavers or self.is_answer(exchange) or as_declared:
             return None
         return "differs"
 
@@ -146,9 +157,10 @@ async def _harmless_calls(server: Probe) -> list[Known]:
 async def _other_requests(server: Probe) -> list[tuple[str, dict[str, Any] | None]]:
     """A listing, a read and a prompt."""
     reads = [read.uri for read in server.settings.reads if not read.error]
-    reads += [str(one.get("uri")) for one in await server.entries("resources/list") if not one.get("size")]
+    if not server.ignores("resources.readable"):
+        reads += [str(one.get("uri")) for one in await server.entries("resources/list") if not one.get("size")]
     prompts = [{"name": prompt.name, "arguments": prompt.arguments} for prompt in server.settings.prompts if not prompt.error]
-    for one in (await server.entries("prompts/list"))[:1]:
+    for one in [] if server.ignores("prompts.fetchable") else (await server.entries("prompts/list"))[:1]:
         required = [str(argument.get("name")) for argument in as_objects(one.get("arguments")) if argument.get("required")]
         prompts.append({"name": str(one.get("name")), "arguments": dict.fromkeys(required, INVENTED)})
     return [

@@ -16,7 +16,7 @@ condition = Family(
 ).condition
 
 
-@condition("while a second client uses the same request id at the same moment", overlaps=True)
+@condition("while a second client uses the same request id at the same moment", overlaps=True, needs_time=True)
 async def same_ids(trial: Trial) -> None:
     """Every client counts its ids from the same number. Keep what is under way for each session, and not for the process."""
     other = await trial.another_client()
@@ -27,7 +27,7 @@ async def same_ids(trial: Trial) -> None:
         await trial.ask(theirs, other, id=id)
 
 
-@condition("when another client cancels a request of its own with the same id", revisions=LEGACY)
+@condition("when another client cancels a request of its own with the same id", revisions=LEGACY, needs_time=True)
 async def cancelled_id(trial: Trial) -> None:
     """A request id means something only within its session. Keep cancellations for each session."""
     other = await trial.another_client()

@@ -20,6 +20,7 @@ _WANTS_ANOTHER_TYPE = re.compile(r"(?i)expected\W+(?:number|boolean|array|object
 @check("prompts.arguments-used", severity="warning", spec="server/prompts#getting-a-prompt")
 async def arguments_used(server: Probe) -> AsyncIterator[Problem]:
     """A prompt takes strings for its arguments, and its messages depend on each."""
+    require(not server.ignores("prompts.fetchable"), "the target ignores prompts.fetchable")
     judged = False
     for prompt in sample(server, [prompt for prompt in await listed_prompts(server) if prompt.get("arguments")]):
         name = prompt["name"]

@@ -19,6 +19,8 @@ from mcp_layers.model.result import Rank
 
 _FORMATS = {"png", "jpeg", "gif", "webp", "bmp", "tiff", "wav", "mpeg", "ogg", "flac", "pdf", "gzip"}
 """Those whose first bytes tell."""
+_LOOK_DIFFERENT = {"svg+xml", "avif", "heic", "webm", "mp4"}
+"""We cannot confirm these, but they never begin as one of the others does."""
 _ALIASES = {"jpg": "jpeg", "pjpeg": "jpeg", "apng": "png", "wave": "wav", "vnd.wave": "wav", "mp3": "mpeg", "ms-bmp": "bmp"}
 
 
@@ -145,10 +147,12 @@ def _other_type(part: dict[str, Any]) -> str | None:
     if stated == "json" and isinstance(text := part.get("text"), str):
         # A JSON resource may be one value, or a value on each line.
         return "" if _is_json(text) or all(map(_is_json, text.splitlines()[:100])) else "not JSON"
-    if not (isinstance(data, str) and _is_base64(data) and stated in _FORMATS):
+    if not (isinstance(data, str) and _is_base64(data) and stated in _FORMATS | _LOOK_DIFFERENT):
         return None
     packed = "".join(data[:12_000].split()).rstrip("=")[:8000]
     found = filetype.guess_mime(base64.b64decode(packed + "==")) if packed else None
+    if stated in _LOOK_DIFFERENT:
+        return str(found) if _format_of(str(found)) in _FORMATS - {"mpeg", "gzip"} else None
     if found is None:
         # MP3 has too many first bytes to know them all.
         return None if stated == "mpeg" else f"not in that format (it begins {show(data[:24])} in base64)"
@@ -162,7 +166,7 @@ def _format_of(mime_type: str) -> str:
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text.removeprefix("\ufeff") or "null")
+        json.loads(text.removeprefix("\ufeff") or "null", parse_constant=int)  # int refuses NaN, as JavaScript does.
     except (ValueError, RecursionError):
         return False
     return True
