@@ -66,7 +66,12 @@ def test_a_folder_without_a_server_gets_advice_and_no_file(project):
 
 @needs_node
 def test_a_failure_under_nodes_own_runner_is_quoted(project):
-    package = {"scripts": {"test": "node --test"}, "description": "uses modelcontextprotocol", "bin": "server.js"}
+    package = {
+        "scripts": {"test": "node --test"},
+        "peerDependencies": {"@modelcontextprotocol/sdk": "*"},
+        "peerDependenciesMeta": {"@modelcontextprotocol/sdk": {"optional": True}},
+        "bin": "server.js",
+    }
     project.write("package.json", json.dumps(package))
     project.write("server.js", "")
     project.write("a.test.js", "require('node:test')('gross', () => require('node:assert').strictEqual(11, 12))")

@@ -110,7 +110,7 @@ def test_a_slow_start_is_a_warning(monkeypatch):
         def started(self):
             time.sleep(0.02)
 
-    monkeypatch.setattr(startup, "_CLIENTS_WAIT_SECONDS", 0)
+    monkeypatch.setattr(startup, "CLIENTS_WAIT_SECONDS", 0)
     judge(Slow, "handshake.completes").fails("start.promptly", "first answer took", "warning")
 
 

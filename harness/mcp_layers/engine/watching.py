@@ -14,7 +14,7 @@ from mcp_layers.model.revisions import ALL
 
 _MOST_SIGHTINGS = 1000
 # They judge what a tool returns and not the message that carries it, so they are also shown the outcome of each task.
-_OF_RESULTS = ("tools.", "content.", "results.")
+_OF_RESULTS = ("tools.", "content.", "results.", "typescript.output-", "typescript.dates-")
 
 
 @dataclass

@@ -128,6 +128,19 @@ def test_a_template_is_read_as_clients_expand_it(start, decodes, saying):
     judged.fails("resources.templates-decoded", saying) if saying else judged.passes("resources.templates-decoded")
 
 
+def test_a_declared_read_is_the_control_for_a_template_that_knows_few_values():
+    class Cities(Fake):
+        revisions, templates = LEGACY, [{"uriTemplate": "cities://{name}", "name": "city"}]
+
+        def resources_read(self, params, client):
+            if params["uri"] != "cities://杭州":
+                raise Refusal(-32002, "No such resource")
+            return {"contents": [{"uri": params["uri"], "text": "a city"}]}
+
+    judged = judge(Cities, "resources.templates-decoded", reads=[{"uri": "cities://杭州"}])
+    judged.fails("resources.templates-decoded", "is not found")
+
+
 @pytest.mark.parametrize("counted", [("peek",), (), ("peek", "look")], ids=["one tool", "a clock", "every call"])
 def test_a_read_only_tool_changes_no_other_answer(counted):
     class Counts(Fake):

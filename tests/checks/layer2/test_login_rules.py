@@ -100,6 +100,23 @@ def test_only_a_401_begins_a_login(reply):
     broken(keep_out=replying(reply)).fails("auth.login-demanded", f"step 1 .*HTTP {reply.status}")
 
 
+@pytest.mark.parametrize("reply", [Reply(500), Reply(422), Reply(307, headers={"Location": "/login"})], ids=["500", "422", "307"])
+def test_a_login_shows_that_another_refusal_was_for_want_of_a_token(reply):
+    judged = judge(serving(keep_out=replying(reply)), *FEW, **OAUTH)
+    assert judged.cause == judged.fails("auth.login-demanded", f"step 1 .*HTTP {reply.status}")
+
+
+def test_a_server_that_takes_anyone_in_is_given_the_token_all_the_same():
+    class Discreet(Protected):
+        issuer = Issuer()
+
+        def admits(self, token, request):
+            self.tools = Protected.tools if token in self.issuer.access else []
+            return True
+
+    judge(Discreet, "calls.declared", **OAUTH).passes("calls.declared")
+
+
 def test_broken_resource_metadata():
     broken(resource=replying(Reply(404))).fails("auth.oauth-metadata", "step 2 .*not served")
     another = answer({"resource": "https://mcp.example.invalid/mcp", "authorization_servers": ["https://example.invalid"]})
@@ -199,6 +216,20 @@ def test_a_broken_refresh():
             return useless if "refresh_token" in form_of(request) else super().token(request)
 
     broken(Useless).fails("auth.token-refreshed", "step 8 .*HTTP 401")
+
+
+def test_a_refreshed_token_that_has_lost_its_scopes():
+    class Narrowing(Issuer):
+        def token(self, request):
+            reply = super().token(request)
+            self.narrow = self.secrets[-2] if "refresh_token" in form_of(request) else None
+            return reply
+
+    def on_http(self, request, web):
+        is_narrow = request.headers.get("Authorization") == f"Bearer {getattr(self.issuer, 'narrow', None)}"
+        return Reply(403) if is_narrow and b"tools/call" in request.body else Protected.on_http(self, request, web)
+
+    broken(Narrowing, on_http=on_http).fails("auth.token-refreshed", "step 8 .*divide gets HTTP 403")
 
 
 def test_a_verifier_that_is_not_checked():

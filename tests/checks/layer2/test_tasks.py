@@ -185,8 +185,26 @@ def test_a_task_that_nobody_asked_for():
         return BuiltIn.tools_call(self, params | ({"task": {}} if "tasks" in client.capabilities else {}), client)
 
     tried(BuiltIn, tools_call=by_capability).fails("tasks.only-when-asked", "plain call of echo", "error")
+    tried(BuiltIn, tools_call=by_capability, support="required").fails("tasks.only-when-asked", "plain call of echo")
+    tried(BuiltIn, tools_call=lambda self, *call: {"content": []} | by_capability(self, *call)).fails("tasks.only-when-asked")
     remembering = tried(Extension, takes_tasks=lambda self, client: bool(self.tasks) or Extension.takes_tasks(self, client))
     remembering.fails("tasks.only-when-asked", "this request's _meta", "error")
+
+
+def test_a_tool_that_needs_a_task_hides_nothing_from_other_rules():
+    timed = tool("echo", safe=False, words="string") | {"execution": {"taskSupport": "required"}}
+    timed["outputSchema"] = {"type": "object", "properties": {"at": {"type": "string", "format": "date-time"}}}
+    changes = {"support": "required", "tools": [timed], "transport": "http"}
+    changes["work"] = lambda *_: text("tea") | {"structuredContent": {"at": "2026-01-02T03:04:05"}}
+    judged = judge(type("Open", (BuiltIn,), changes), calls=[CALL], headers={"Authorization": "Bearer not-looked-at"})
+    judged.fails("typescript.output-accepted", "date-time", "error")
+    judged.fails("auth.required", "succeeds without credentials", "error")
+
+
+def test_a_cancelled_task_that_is_said_to_have_failed(monkeypatch):
+    monkeypatch.setattr("mcp_layers.checks.layer2.tasks.states._SURELY_RUNNING_SECONDS", 0)
+    failing = tried(BuiltIn, tasks_cancel=lambda self, *asked: BuiltIn.tasks_cancel(self, *asked) | {"status": "failed"})
+    failing.fails("tasks.cancellable", "is not cancelled", "error")
 
 
 def test_tasks_that_are_promised_and_not_there():

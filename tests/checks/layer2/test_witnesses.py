@@ -175,6 +175,28 @@ def test_being_turned_away_does_not_blame_the_server(status, check):
     assert (judged.verdict, {finding.check for finding in judged.findings}) == ("error", {check}), judged
 
 
+def test_they_are_given_the_address_that_users_have_and_not_where_it_redirects():
+    class Mounted(Web):
+        path = "/mcp/"
+
+        def on_http(self, request, web):
+            return Reply(307, headers={"Location": "/mcp/"}) if request.path == "/mcp" else web.handle(request)
+
+    judged = judge(Mounted, "client.connects", path="/mcp", clients=[TS_2, JAVA_2])
+    assert (outcomes(judged, TS_2), outcomes(judged, JAVA_2)) == (["passed"], ["failed"]), judged
+
+
+def test_a_session_may_expire_while_another_client_has_its_turn():
+    class Forgetful(Web):
+        def on_http(self, request, web):
+            if b'"initialize"' in request.body:
+                web.sessions.clear()
+            return web.handle(request)
+
+    judged = judge(Forgetful, "lists.served", "client.connects", "client.lists", clients=[TS_1, JAVA_2, TS_2])
+    assert [finding for finding in judged.findings if finding.check.startswith("client.")] == [], judged
+
+
 def test_the_command_and_its_reports(project):
     project.server('revisions = ["2025-11-25"]\ntools = [tool("a") | {"outputSchema": {"type": "object", "id": "a"}}]')
     project.configure('clients = ["typescript@2"]\nseverity = { "typescript.*" = "note" }')

@@ -11,7 +11,7 @@ from mcp_layers.clients.oauth.discovery import Issuer, Resource
 from mcp_layers.clients.oauth.grants import Authorization, Grants
 from mcp_layers.clients.oauth.steps import Broken, NeedsPerson, Step
 from mcp_layers.clients.oauth.store import Registration, Store, Tokens
-from mcp_layers.clients.oauth.web import Web, is_safe
+from mcp_layers.clients.oauth.web import Web, document, is_safe
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.settings import OAuth, Target
@@ -93,6 +93,8 @@ class Flow:
 
     async def _discover(self, web: Web, refusal: Exchange | None) -> Grants:
         if self.found:
+            if scope := discovery.challenge(refusal, "scope"):
+                self.found = replace(self.found[0], scope=scope), self.found[1]
             return self.grants(web)
         if not is_safe(self.url, self.url):
             message = "a token would travel unencrypted, since the server's address is neither https nor loopback"
@@ -152,7 +154,9 @@ class Flow:
             try:
                 tokens = await grants.by_refresh(client, tokens)
             except Broken as broken:
-                if not (broken.last and broken.last.status in (400, 401)):
+                if not (
+                    broken.last and (broken.last.status in (400, 401) or document(broken.last).get("error") == "invalid_grant")
+                ):
                     raise
                 self._refused_refresh = broken.last
                 return None

@@ -29,6 +29,7 @@ class Login(Renewing):
         self._began = time.time()
         self._worked = False
         """Whether the server has ever taken the present token."""
+        self._has_volunteered = False
         self._renewal: asyncio.Task[None] | None = None
 
     @property
@@ -72,6 +73,16 @@ class Login(Renewing):
             raise self.failure
         assert self.tokens
         return self.tokens
+
+    async def volunteer(self) -> bool:
+        """Log in although no 401 has asked for it, at most once. If that fails, a later 401 may still show the way."""
+        if self.tokens or self.failure or self._has_volunteered:
+            return False
+        self._has_volunteered = True
+        await self.renew(None)
+        if self.failure:
+            self.failure, self.flow.found, self.flow.remarks = None, None, []
+        return bool(self.tokens)
 
     async def keep_fresh(self) -> None:
         """Replace a token that is about to expire."""

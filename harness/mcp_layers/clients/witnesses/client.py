@@ -28,6 +28,7 @@ OWN_SECONDS = 5
 _MOST_TOKENS = 4
 _ASKABLE = ("elicitation/create", "sampling/createMessage", "roots/list")
 _TURNED_AWAY = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}(401|429)\b|AuthorizationException")
+_SESSION_GONE = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}404\b|SessionNotFound|session with server terminated")
 _NO_WAY_THERE = re.compile(r"fetch failed|ConnectException|UnresolvedAddress|UnknownHost|HttpConnectTimeout|SSLHandshake")
 
 
@@ -83,7 +84,8 @@ class Witness(SdkClient):
             self._conversation = Conversation(endpoint.traffic, endpoint.transport, self.server.log, LEGACY[-1], "witness")
         self._headers, self._knows_tools = headers, False
         if endpoint.url:
-            where = {"transport": endpoint.transport} | _with_login_as_header(endpoint.url, headers)
+            # Not where a redirect has led us, since the SDK may not follow it.
+            where = {"transport": endpoint.transport} | _with_login_as_header(self.server.url or "", headers)
         else:
             where = await self._open.enter_async_context(bridge(piped_to(self.server)))
         answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
@@ -160,6 +162,8 @@ class Witness(SdkClient):
             if isinstance(error, Raised) and self.endpoint.url and (status := _TURNED_AWAY.search(error.trace)):
                 exchange.http = Http("POST", self.endpoint.url, {}, int(status[1] or 401))
                 exchange.http.rate_limit = f"{self._release} does not wait for it" * (exchange.status == 429)
+            elif isinstance(error, Raised) and exchange.method != "initialize" and _SESSION_GONE.search(error.trace):
+                exchange.http = Http("POST", self.endpoint.url, {}, 404, outlived=True)
             exchange.settle(
                 "timeout" if attempt.timed_out else "limit" if isinstance(error, limits.LimitHit) else "closed", str(error)
             )

@@ -14,6 +14,9 @@ from mcp_layers.clients.oauth.web import OutOfReach, Web, is_own, is_safe, outco
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
 
+TURNS_AWAY = (302, 303, 403)
+"""These statuses can only mean that a token is missing. With any other, it takes a login to tell."""
+
 
 def login_problem(login: Login, exchange: Exchange) -> Problem | None:
     """Which step of the login is behind a request that was turned away, if any is."""
@@ -22,19 +25,21 @@ def login_problem(login: Login, exchange: Exchange) -> Problem | None:
         return login.failure.problem
     if exchange.status == 401 and login.tokens:
         return token_refused(login, exchange, Step.USE).problem
-    if exchange.status in (302, 303, 403) and not login.tokens:
-        message = f"without a token, {outcome(exchange)}, and only a 401 makes a client log in"
-        return Broken(
-            Step.CHALLENGE, message, exchange, expected='HTTP 401, with WWW-Authenticate: Bearer resource_metadata="…"'
-        ).problem
-    return None
+    return no_challenge(exchange) if exchange.status in TURNS_AWAY and not login.tokens else None
+
+
+def no_challenge(exchange: Exchange) -> Problem:
+    message = f"without a token, {outcome(exchange)}, and only a 401 makes a client log in"
+    return Broken(
+        Step.CHALLENGE, message, exchange, expected='HTTP 401, with WWW-Authenticate: Bearer resource_metadata="…"'
+    ).problem
 
 
 def token_refused(login: Login, exchange: Exchange, step: Step) -> Broken:
     assert exchange.http and login.flow.found
     return Broken(
         step,
-        f"{exchange.title} gets HTTP 401 with a token that the issuer has just made",
+        f"{exchange.title} gets HTTP {exchange.status} with a token that the issuer has just made",
         exchange,
         # A third party may have ignored `resource`, and made a token for another audience.
         to_blame=is_own(login.flow.found[1].name, login.flow.url),

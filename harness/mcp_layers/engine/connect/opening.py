@@ -9,7 +9,7 @@ from mcp_layers.clients.exchange import Exchange, comes, evidence
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.traffic import Conversation, Traffic
-from mcp_layers.engine.connect import diagnosis
+from mcp_layers.engine.connect import diagnosis, oauth
 from mcp_layers.engine.greeting import Greeting, greet_on
 from mcp_layers.engine.sessions import MOST_SETBACKS
 from mcp_layers.engine.target import TargetRun
@@ -42,6 +42,12 @@ async def greet(
     if not server.url:
         run.servers.on_trial.add(server)
     greeting = await _greet_when_up(run, server, revision, patience, capabilities)
+    # A server may take anyone in, and show more to those with a token.
+    if run.login and greeting.exchange.status not in (None, 401, *oauth.TURNS_AWAY) and await run.login.volunteer():
+        await run.sessions.discard(greeting.session)
+        anonymous, greeting = greeting, await _greet_when_up(run, server, revision, patience, capabilities)
+        if greeting.agreed and not anonymous.agreed:
+            raise Found(oauth.no_challenge(anonymous.exchange))
     if greeting.agreed:
         run.servers.on_trial.discard(server)
         connected = sum(session.is_up and bool(session.conversation.server_capabilities) for session in run.sessions.open)

@@ -1,41 +1,30 @@
 """A protected server keeps out those without credentials, and tells them where to get some."""
 
-import re
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
+from mcp_layers.checks.common.other_tokens import ask_in, credential_headers, requests_to_try, try_with
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.steps import Step
-from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
-from mcp_layers.engine.greeting import greet_on
-from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL, MODERN
-from mcp_layers.model.secrets import secrets_in
-from mcp_layers.model.settings import Target
 
 _NOT_A_TOKEN = "mcp-layers-not-a-token"
 _EXPIRED = "an expired token"
 _DISCOVERY = "basic/authorization/authorization-server-discovery"
 
 
-def _credentials(target: Target) -> list[str]:
-    if target.oauth:
-        return ["Authorization"]
-    return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]
-
-
 _IF_PROTECTED: dict[str, Any] = {
     "phase": Phase.DAMAGING,
     "transports": {"http", "sse"},
-    "when": lambda target: bool(_credentials(target)),
+    "when": lambda target: bool(credential_headers(target)),
 }
 
 
@@ -43,8 +32,8 @@ _IF_PROTECTED: dict[str, Any] = {
 async def required(server: Probe) -> AsyncIterator[Problem]:
     """A server for which credentials are configured refuses a declared call without them."""
     server.once_for_each_era()
-    without = dict.fromkeys(_credentials(server.settings))
-    tried = await _try_with(server, server.revision, None)
+    without = dict.fromkeys(credential_headers(server.settings))
+    tried = await try_with(server, server.revision, None)
     if not any(_got_in(server, exchange) for exchange in tried):
         if borrowed := await _in_anothers_session(server, without):
             message = f"{borrowed.title} succeeds without credentials, in a session that was opened with them"
@@ -67,10 +56,10 @@ async def required(server: Probe) -> AsyncIterator[Problem]:
 async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
     """A server that needs credentials answers invalid ones with 401."""
     server.once_for_each_era()
-    if all(_got_in(server, exchange) for exchange in await _try_with(server, server.revision, None)):
+    if all(_got_in(server, exchange) for exchange in await try_with(server, server.revision, None)):
         raise NotApplicable("the server needs no credentials")
     for what, token in (await _bad_tokens(server)).items():
-        tried = await _try_with(server, server.revision, token)
+        tried = await try_with(server, server.revision, token)
         refused = [exchange for exchange in tried if not _got_in(server, exchange)]
         # Servers allow for clocks that differ, so a token that has only just expired may still work.
         if not refused and what != _EXPIRED:
@@ -112,7 +101,7 @@ async def issuer_metadata(server: Probe) -> AsyncIterator[Problem]:
 async def _reading(server: Probe) -> oauth.Reading:
     if server.settings.oauth:
         return oauth.Reading(problems=(await server.logged_in()).flow.remarks)
-    tried = await _try_with(server, server.revision, None)
+    tried = await try_with(server, server.revision, None)
     if not (refusal := next((exchange for exchange in tried if exchange.status == 401), None)):
         raise NotApplicable("the server never answers 401")
     return await oauth.read_metadata((await server.session()).endpoint, server.redactor, refusal)
@@ -147,43 +136,11 @@ def _admitted(exchange: Exchange, message: str, hint: str) -> Problem:
     )
 
 
-async def _requests(server: Probe) -> list[tuple[str, dict[str, Any] | None, dict[str, str]]]:
-    """A repeatable declared call of each tool, or else a list, with the headers that it needs."""
-    calls = {call.tool: call.arguments for call in (await repeatable(server)).values() if not call.error}
-    if not calls:
-        return [(next(iter(server.declared_lists), server.cheap_method), None, {})]
-    return [
-        ("tools/call", {"name": name, "arguments": given}, await server.call_headers(name, given))
-        for name, given in calls.items()
-    ]
-
-
-@per_target
-async def _try_with(server: Probe, revision: str, token: str | None) -> list[Exchange]:
-    """How a new client with this token, or with none, fares: the handshake that failed, or else each request."""
-    credentials: dict[str, str | None] = {}
-    for name in _credentials(server.settings):
-        scheme = re.match(r"\w+ ", server.settings.headers.get(name, "Bearer "))
-        credentials[name] = token and f"{scheme[0] if scheme else ''}{token}"
-    requests = await _requests(server)
-    async with server.stranger(credentials) as session:
-        greeting = await greet_on(session, revision, server.settings.timeout)
-        if greeting.agreed and revision != MODERN:
-            await session.confirm()
-        # From 2026-07-28 on, a request does not depend on the one before it.
-        goes_on = greeting.agreed or (revision == MODERN and greeting.exchange.method)
-        return [await _ask(session, *request) for request in requests] if goes_on else [greeting.exchange]
-
-
 async def _in_anothers_session(server: Probe, without: HeaderChanges) -> Exchange | None:
     """A call that succeeds when only the handshake had credentials."""
-    method, params, headers = (await _requests(server))[0]
+    method, params, headers = (await requests_to_try(server))[0]
     if method != "tools/call" or server.revision == MODERN:
         return None
     async with server.throwaway() as client:
-        exchange = await _ask(await client.session(), method, params, {**headers, **without})
+        exchange = await ask_in(await client.session(), method, params, {**headers, **without})
     return exchange if _got_in(server, exchange) else None
-
-
-async def _ask(session: Session, method: str, params: dict[str, Any] | None, headers: HeaderChanges) -> Exchange:
-    return await session.wait(session.start(session.message(method, params), headers=headers))

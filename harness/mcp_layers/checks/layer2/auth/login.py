@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
+from mcp_layers.checks.common.other_tokens import try_with
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.grants import Grants
 from mcp_layers.clients.oauth.steps import POSSIBLE, Broken, NeedsPerson, Step
 from mcp_layers.clients.oauth.store import Registration
 from mcp_layers.clients.oauth.web import OutOfReach, document, is_own
 from mcp_layers.engine.connect.oauth import login_problem, token_refused
-from mcp_layers.engine.greeting import greet_on
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
@@ -68,10 +68,9 @@ async def token_refreshed(server: Probe) -> AsyncIterator[Problem]:
         if not tokens.refresh_token:
             raise NotApplicable("the issuer gives no refresh token")
         tokens = await grants.by_refresh(client, tokens)
-        async with server.stranger({"Authorization": f"Bearer {tokens.access_token}"}) as session:
-            exchange = (await greet_on(session, server.revision, server.settings.timeout)).exchange
-        if exchange.status == 401 and tokens.seconds_left > 1:
-            yield replace(token_refused(await server.logged_in(), exchange, Step.REFRESH).problem, waivable=True)
+        tried = await try_with(server, server.revision, tokens.access_token)
+        if (refused := next((one for one in tried if one.status in (401, 403, 500)), None)) and tokens.seconds_left > 1:
+            yield replace(token_refused(await server.logged_in(), refused, Step.REFRESH).problem, waivable=True)
 
 
 @check("auth.verifier-checked", spec=_CODES, **_WITH_OAUTH)

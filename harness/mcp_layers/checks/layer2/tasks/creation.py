@@ -7,6 +7,7 @@ from mcp_layers.checks.common.lists import offered
 from mcp_layers.checks.common.refusals import unless_refused
 from mcp_layers.checks.common.task_calls import TaskCall, may_be_slow, task_calls
 from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -42,7 +43,7 @@ async def declared(server: Probe) -> AsyncIterator[Problem]:
 @watch("tasks.only-when-asked", rank=Rank.SHAPE, spec=f"{tasks.PAGE}#creating-tasks")
 def only_when_asked(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """Only a call with `task` in its params gets a task or, on 2026-07-28, one that declares the tasks extension."""
-    require(exchange.method == "tools/call" and tasks.created(exchange.result) and "content" not in exchange.result)
+    require(exchange.method == "tools/call" and tasks.created(exchange.result) and not exchange.result.get("content"))
     if exchange.revision == MODERN:
         asked = tasks.has_extension(exchange.declared)
         hint = "Go by the capabilities in this request's _meta. If the tool needs a task, refuse with -32021."
@@ -77,6 +78,11 @@ async def same_result(server: Probe) -> AsyncIterator[Problem]:
                     tried = True
                     if problem := await _no_task(client, call, as_task):
                         yield problem
+        # `tasks.only-when-asked` sees whether this client gets a task from a tool that says it has none.
+        for label, other in (await repeatable(server) if server.revision != MODERN else {}).items():
+            if all(call.label != label for call in calls):
+                with unasked():
+                    await client.call(other.tool, other.arguments, timeout=other.timeout)
     require(tried, "no call that may be repeated runs both with a task and without")
 
 
@@ -141,11 +147,12 @@ async def required_enforced(server: Probe) -> AsyncIterator[Problem]:
     tools = await server.tools()
     if not (calls := {call.tool: call for call in await task_calls(server) if tasks.support(tools[call.tool]) == "required"}):
         raise NotApplicable("no tool that we may call requires a task")
-    for name, call in calls.items():
-        with unasked():
-            plain = await server.attempt("tools/call", {"name": name, "arguments": call.arguments}, may_time_out=True)
-        # Most SDKs refuse with `isError`, and clients take that.
-        if not (plain.result.get("isError") or tasks.created(plain.result)):
-            hint = 'If the tool works without a task, say "taskSupport": "optional".'
-            for problem in unless_refused(plain, f"{name} without a task", -32601, hint):
-                yield problem
+    async with server.declaring(_KNOWS_TASKS) as client:
+        for name, call in calls.items():
+            with unasked():
+                plain = await client.attempt("tools/call", {"name": name, "arguments": call.arguments}, may_time_out=True)
+            # Most SDKs refuse with `isError`, and clients take that.
+            if not (plain.result.get("isError") or tasks.created(plain.result)):
+                hint = 'If the tool works without a task, say "taskSupport": "optional".'
+                for problem in unless_refused(plain, f"{name} without a task", -32601, hint):
+                    yield problem

@@ -25,6 +25,7 @@ from mcp_layers.model.revisions import MODERN
 
 _WITH_TASKS: dict[str, Any] = {"phase": Phase.INVENTED, "revisions": tasks.REVISIONS}
 _LONGEST_WAIT = 10
+_SURELY_RUNNING_SECONDS = 0.5
 _RUNS_ON = "Work may run on after its task is cancelled. Read the task's status again before storing a result."
 
 
@@ -161,8 +162,9 @@ async def cancellable(server: Probe) -> AsyncIterator[Problem]:
         if cancel.error and cancel.code != -32601 and after.result.get("status") in ("completed", "failed"):
             continue  # it was too quick
         caught = True
-        # With the extension, the server is free to go on.
-        if cancel.error or (server.revision != MODERN and cancel.result.get("status") not in tasks.ENDED):
+        # A quick task may have ended by itself meanwhile. With the extension, the server is free to go on.
+        right = tasks.ENDED if call.seconds < _SURELY_RUNNING_SECONDS else ["cancelled"]
+        if cancel.error or (server.revision != MODERN and cancel.result.get("status") not in right):
             what = "is refused" if cancel.error else "succeeds, but the task is not cancelled"
             message = f"tasks/cancel of a running task of {call.tool} {what}"
             yield Problem(subject=call.tool, message=message, actual=cancel.summary, evidence=evidence(task.call, cancel, after))
