@@ -78,3 +78,14 @@ def test_a_neighbour_must_be_another_target(project, name):
     path = project.configure(f'alongside = ["{name}"]\n[targets.search]\ncommand = ["x"]')
     with pytest.raises(BadConfig, match=rf":3: targets.fake.alongside names {name}, which is no other target.*search"):
         load.from_file(path)
+
+
+def test_a_neighbour_keeps_its_own_revisions_permissions_and_faults(project, endpoint):
+    endpoint.reply = in_turn(calls("s_wipe", {}), calls("s_find", {"words": "a"}))
+    scenario = 'scenarios = [{ prompt = "Find a", tool = "s_find" }]'
+    model = f'[model]\nname = "mock"\nbase_url = "{endpoint.model["base_url"]}"'
+    failing = SEARCH.replace('"found by search"', '"no index", is_error=True') + 'revisions = ["2025-06-18"]'
+    company(project, scenario, f'tool_prefix = "s_"\n{model}', failing)
+    judged = project.check("--target=fake", "--revision=2025-11-25", "--allow=*", "-k", "selection").target("fake")
+    judged.fails("alongside.available", saying="search, which runs alongside, has a fault: s_find fails")
+    assert (judged.verdict, (project.folder / "wiped").exists()) == ("error", False)

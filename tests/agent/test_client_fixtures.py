@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mcp_layers.agent import recording
 from mock_endpoint import calls, in_turn, refuses
 from support.inside import Judged
 from support.project import ROOT
@@ -213,3 +214,15 @@ def test_a_misspelt_denial_outranks_what_a_test_allows(project, endpoint):
     )
     ran = project.pytest("test_own.py")
     assert (ran.status, outcomes(ran.target())) == (0, {"test_wipes": "passed"}), ran
+
+
+def test_a_test_with_a_fresh_server_keeps_what_a_scenario_has_recorded(project, endpoint):
+    endpoint.reply = in_turn(calls("echo", {"words": "hi"}))
+    project.server()
+    model = f'[model]\nname = "mock"\nbase_url = "{endpoint.url}"\nrecording = "tape.json"'
+    project.configure(f'scenarios = [{{ prompt = "Say hi.", tool = "echo", trials = 2 }}]\n{model}')
+    project.write(
+        "test_own.py", "import pytest\n@pytest.mark.mcp_fresh\nasync def test_it(mcp_agent): await mcp_agent.run('Say hi.')"
+    )
+    assert project.check("--model=record", "-k", "selection or test_it").status == 0
+    assert [len(entry.trials) for entry in recording.read(project.folder / "tape.json")] == [2]

@@ -260,3 +260,12 @@ def test_trials_run_side_by_side_and_their_rate_decides(play, pass_rate, verdict
 
 def test_the_interval_is_wilson_s():
     assert [wilson(0, 10), wilson(5, 10), wilson(10, 10)] == [(0, 0.2775), (0.2366, 0.7634), (0.7225, 1)]
+
+
+@pytest.mark.parametrize("sequence", [["wipe", "divide"], ["divide", "wipe"]])
+def test_no_experiment_of_ours_repeats_a_call_that_is_made_once(play, guarded, sequence):
+    guarded.tools.append(tool("echo", words="string"))
+    once = [{"tool": "wipe", "once": True}]
+    judged = play(in_turn(WIPE), {"prompt": "Wipe, and divide.", "sequence": sequence}, guarded, calls=once)
+    judged.fails("selection.expected", "divide")
+    assert guarded.received == [("wipe", {})]

@@ -101,3 +101,14 @@ def test_ctrl_c_in_a_round_leaves_nothing_behind(project, watch):
     assert "Traceback" not in watching.process.stdout.read()
     left = [one for one in psutil.wait_procs(started, 10)[1] if one.status() != psutil.STATUS_ZOMBIE]
     assert (left, os.path.exists(tmp)) == ([], False)
+
+
+def test_a_report_that_pytests_settings_name_starts_no_round(project, watch):
+    project.server()
+    project.configure()
+    project.write("pytest.ini", "[pytest]\naddopts = --mcp-markdown=summary.md")
+    project.write("test_own.py", "def test_it(mcp_target): pass")
+    watching = watch("-k", "test_it")
+    watching.rounds()
+    project.write("test_own.py", "def test_it(mcp_target): ...")
+    assert watching.rounds().output.count("Changed: test_own.py\n") == 1

@@ -5,6 +5,7 @@ from mcp_layers.config import load
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.model.flows import filled, names_in
 from mcp_layers.model.labels import calls_of
+from mcp_layers.model.problem import Found
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.settings import Call, Target
 from support.fake import Fake, text, tool
@@ -95,6 +96,14 @@ def test_a_path_that_finds_nothing_shows_the_result():
     judged = judge(kind, calls=[CREATE, GET | {"arguments_from": {"id": "made.item.id"}}])
     finding = judged.fails("calls.declared", saying="get takes id from made.item.id, which finds nothing")
     assert (judged.verdict, finding.actual, seen) == ("failed", 'made gave {"id": 1}', [("create", 1)])
+
+
+@pytest.mark.parametrize(("path", "value"), [("to_string(made.id)", "7"), ("{item: made.id}", {"item": 7}), ("[made.id]", [7])])
+def test_a_part_of_a_path_that_finds_nothing_is_not_sent_as_null(path, value):
+    call = Call(tool="get", arguments_from={"id": path})
+    assert filled("get", call, {"made": Reply('{"id": 7}', {"result": '{"id": 7}'})}).arguments == {"id": value}
+    with pytest.raises(Found, match="finds nothing"):
+        filled("get", call, {"made": Reply('{"key": 7}')})
 
 
 def test_a_flow_that_breaks_in_an_older_revision_is_found():

@@ -125,6 +125,22 @@ def test_only_a_layer_that_ran_in_full_shows_an_entry_to_be_stale(own, other, st
     assert any(finding.check == "baseline.current" for finding in target.findings) == stale
 
 
+@pytest.mark.parametrize(("outcome", "stale"), [("passed", True), ("skipped", False), ("deselected", False)])
+@pytest.mark.parametrize(
+    ("accepted", "layer", "finder"),
+    [
+        ("answer.expected", "layer3", Item(id="a::layer3::one", check="selection.expected", layer="layer3")),
+        ("calls.from-scenario", "layer2", Item(id="a::layer3::one", check="selection.expected", layer="layer3")),
+        ("test.passes", "layer2", Item(id="app/test_it.py::test_a[a]", check="test.passes", layer="layer2")),
+    ],
+)
+def test_an_entry_is_stale_only_if_what_found_it_has_run(accepted, layer, finder, outcome, stale):
+    entry = Accepted(target="a", check=accepted, layer=layer, subject="test_it.py::test_a[a]")
+    others = item(check="test.passes"), item(layer="layer3", check="schema.converts")
+    target = judged(*others, finder.model_copy(update={"outcome": outcome}), entry)
+    assert any(finding.check == "baseline.current" for finding in target.findings) == stale
+
+
 @pytest.mark.parametrize(
     ("parts", "state"),
     [([], "is not configured"), ([item("deselected")], "is not run"), ([item(), item("deselected")], "ran only in part")],

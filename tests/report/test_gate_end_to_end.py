@@ -82,3 +82,15 @@ def test_shards_split_the_targets_and_merge_joins_them(project):
     project.configure(f"{TWO_TARGETS}timeout = 20")
     shell(project, f"{CALLS_ONLY} --shard 3/3 --json shards/3.json")
     assert "come from different configurations" in shell(project, "mcp-layers merge shards/*.json", status=4)
+
+
+def test_a_gate_knows_of_tests_that_were_not_collected_and_of_tools_that_only_tests_list(project):
+    project.server('tools = [tool("echo", words="string")]')
+    project.configure("[gate]\nverified = 1")
+    project.write("test_own.py", "async def test_it(mcp_client): await mcp_client.call_tool('echo', {'words': 'a'})")
+    alone = project.check("test_own.py", "--json=tests.json")
+    assert alone.status == 0, alone
+    without = project.check("--ignore=test_own.py", "--json=ours.json", "-m", "layer2", "--require=layer2")
+    assert (without.status, "which ran only in part" in without.output) == (1, True), without
+    merged = project.run("mcp-layers", "merge", "tests.json", "ours.json")
+    assert merged.status == 0, merged

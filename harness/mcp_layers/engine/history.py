@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mcp_layers.clients.exchange import Exchange
+from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.reply import Reply
@@ -50,20 +50,23 @@ class History:
 @contextmanager
 def tools_that_work(run: TargetRun) -> Iterator[list[str]]:
     """At the end, the list has the tools that have given a result without `isError` meanwhile."""
-    sent: list[Exchange] = []
+    sent: dict[str, list[Exchange]] = {"tools/call": [], "tools/list": []}
     working: list[str] = []
 
     def note(exchange: Exchange) -> None:
-        if exchange.method == "tools/call":
-            sent.append(exchange)
+        if exchange.method in sent:
+            sent[exchange.method].append(exchange)
 
     run.traffic.taps.append(note)
     try:
         yield working
     finally:
         run.traffic.taps.remove(note)
+        # In a run of tests alone, only their client has listed the tools.
+        if "offered" not in run.facts.tools and (pages := sent["tools/list"]) and "nextCursor" not in pages[-1].result:
+            run.facts.used("offered", *(str(tool.get("name")) for page in pages for tool in as_objects(page.result.get("tools"))))
         offered = run.facts.tools.get("offered")
-        if calls := [call for call in sent if offered is None or call.subject in offered]:
+        if calls := [call for call in sent["tools/call"] if not offered or call.subject in offered]:
             run.facts.used("called", *(call.subject for call in calls))
         # A request for input, or a task that has only been accepted, has no content.
         finished = (call for call in calls if call.result.keys() & {"content", "structuredContent"})

@@ -15,6 +15,7 @@ Calls = Mapping[str, Call]
 _MOST_READINGS = 1000
 # In these nodes of a path, the later children look into what the first one has found.
 _CHAINS = {"subexpression", "index_expression", "pipe", "projection", "value_projection", "filter_projection"}
+_MADE_OF_PARTS = {"function_expression", "multi_select_dict", "multi_select_list", "key_val_pair"}
 
 
 class BadPath(Exception):
@@ -96,12 +97,22 @@ def _search(path: str, replies: Mapping[str, Reply]) -> tuple[Any, str]:
 
     complaint = ""
     for position, readings in enumerate(islice(product(*map(_readings, replies.values())), _MOST_READINGS)):
+        data = dict(zip(replies, readings, strict=True))
         try:
-            if (value := jmespath.search(path, dict(zip(replies, readings, strict=True)))) is not None:
+            if (value := jmespath.search(path, data)) is not None and _has_every_part(jmespath.compile(path).parsed, data):
                 return value, ""
         except (ValueError, TypeError) as error:
             complaint = complaint if position else str(error)
     return None, complaint
+
+
+def _has_every_part(node: Any, data: dict[str, Any]) -> bool:
+    """Otherwise to_string(create.id) would give "null" where there is no id."""
+    from jmespath.visitor import TreeInterpreter
+
+    if node["type"] in _MADE_OF_PARTS and node.get("value") != "not_null":
+        return all(_has_every_part(child, data) for child in node["children"])
+    return node["type"] in ("literal", "expref") or TreeInterpreter().visit(node, data) is not None
 
 
 def _readings(reply: Reply) -> list[Any]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from mcp_layers.model.result import LAYERS, STAGES, Effect, Finding, Rank, Stage, Status, TargetResult, Verdict
+from mcp_layers.model.result import LAYERS, STAGES, Accepted, Effect, Finding, Item, Rank, Stage, Status, TargetResult, Verdict
 from mcp_layers.model.settings import Gate
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
+_FROM_SCENARIOS = ("selection.", "arguments.", "answer.", "calls.from-scenario", "schema.endpoint-accepts")
 _PRECEDENCE: dict[Effect, Verdict] = {"fails": "failed", "stops": "error", "incomplete": "incomplete"}
 
 
@@ -84,8 +85,8 @@ def _stale(target: TargetResult) -> Iterator[Finding]:
         # A finding can depend on the traffic of any item, so only a layer that ran in full shows that it is gone.
         layer = [item for item in target.items if item.layer == entry.layer]
         outcomes = {item.outcome for item in layer}
-        own = {item.outcome for item in layer if item.check == entry.check}
-        if "passed" in outcomes and outcomes <= {"passed", "failed", "skipped"} and own != {"skipped"}:
+        own = {item.outcome for item in target.items if _would_find(item, entry)}
+        if "passed" in outcomes and outcomes <= {"passed", "failed", "skipped"} and (not own or own & {"passed", "failed"}):
             yield _own(
                 "baseline.current",
                 entry.layer,
@@ -94,6 +95,12 @@ def _stale(target: TargetResult) -> Iterator[Finding]:
                 subject=entry.title,
                 hint="Remove the entry, so that the fault cannot come back unnoticed.",
             )
+
+
+def _would_find(item: Item, entry: Accepted) -> bool:
+    if entry.check == item.check == "test.passes":
+        return item.id.partition("::")[2] == entry.subject.partition("::")[2]
+    return item.check == ("selection.expected" if entry.check.startswith(_FROM_SCENARIOS) else entry.check)
 
 
 def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
-from mcp_layers.engine.user_code import TEST_RUNS
+from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Item, Record
 from mcp_layers.plugin import marks, pytest_internals
@@ -257,7 +257,18 @@ class Collection:
                 )
             if name in self._invocation.chosen:
                 targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
-        return Plan(targets=targets, narrowed=self.narrowed or self._ignores_tests())
+        narrowed = self.narrowed or self._ignores_tests()
+        # So that the gate and the baseline know that some tests did not run.
+        for name in self._invocation.chosen if narrowed and any(id not in self._users_tests for id in selected) else ():
+            targets[name] += [Item(id=id, check=TEST_PASSES, layer="layer2", outcome="deselected") for id in self._uncollected]
+        return Plan(targets=targets, narrowed=narrowed)
+
+    @cached_property
+    def _uncollected(self) -> list[str]:
+        """The files with tests of the layers from which none was collected."""
+        collected = {id.partition("::")[0] for id in self._users_tests}
+        ids = {Path(os.path.relpath(path, self._config.rootpath)).as_posix(): path for path in self._files.tests}
+        return [id for id, path in ids.items() if id not in collected and self._files.holds_layer_tests(path)]
 
     def _ignores_tests(self) -> bool:
         """Whether --ignore or --ignore-glob keeps a file of the layers from being collected."""

@@ -21,6 +21,8 @@ from mcp_layers.plugin.invocation import Invocation, learn_secrets
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.runtime.backend import Unavailable, Workspace
 
+_NOT_FOR_NEIGHBOURS: dict[str, object] = {"revision": None, "allow": [], "allow_read_only": False}
+
 
 class CurrentTarget:
     def __init__(
@@ -31,10 +33,13 @@ class CurrentTarget:
         workspace: Workspace,
         watching: Iterable[Rule],
         with_unit_tests: bool,
+        is_neighbour: bool = False,
     ) -> None:
         self._invocation, self._loop = invocation, loop
         settings, model = invocation.settings.targets[name], invocation.settings.model
-        self._shared = TargetRun(name, settings, invocation.options, workspace, with_unit_tests=with_unit_tests)
+        # The command line's word on these was about the target that is being judged.
+        options = invocation.options.model_copy(update=_NOT_FOR_NEIGHBOURS) if is_neighbour else invocation.options
+        self._shared = TargetRun(name, settings, options, workspace, with_unit_tests=with_unit_tests)
         self._shared.model = model
         self.runner = Runner(self._shared, invocation.policy, watching)
         learn_secrets(self.run.redactor, settings, model)
@@ -95,7 +100,9 @@ class CurrentTarget:
 
     def _start_neighbour(self, name: str, request: pytest.FixtureRequest) -> TargetRun | Problem:
         """It is set up as for a test, and is not judged."""
-        neighbour = CurrentTarget(name, self._invocation, self._loop, self.run.workspace, (), with_unit_tests=False)
+        neighbour = CurrentTarget(
+            name, self._invocation, self._loop, self.run.workspace, (), with_unit_tests=False, is_neighbour=True
+        )
         self._neighbours.append(neighbour)
         run, runner = neighbour.run, neighbour.runner
         # Its secrets may now show in this target's findings.

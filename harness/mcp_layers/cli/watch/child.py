@@ -10,12 +10,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from mcp_layers.cli import explained, streams
 from mcp_layers.model.result import Finding
+from mcp_layers.plugin.verdicts import destinations
 
 Check = Callable[[list[str], list[object]], int]
 """One run, with more arguments and plugins for pytest."""
@@ -35,6 +37,9 @@ class Round:
     failures: dict[str, list[Finding]] = field(default_factory=dict)
     """Of each target that did not pass, with the cause first."""
 
+    reports: list[Path] = field(default_factory=list)
+    """pytest's own settings may name them."""
+
     def pytest_runtest_logstart(self) -> None:
         self.began = True
 
@@ -44,6 +49,7 @@ class Round:
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         verdicts = config.pluginmanager.get_plugin("mcp-layers-verdicts")
+        self.reports = destinations(config).with_alternatives if verdicts else []
         for target in verdicts.result.targets if verdicts and verdicts.result else ():
             if target.cause:
                 self.failures[target.name] = [target.cause, *(one for one in target.findings if one.effect == "fails")]

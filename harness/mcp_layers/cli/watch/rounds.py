@@ -82,7 +82,7 @@ class Watch:
 
     def _await_edits(self) -> None:
         assert self._observer
-        written, said = self._places.written(), False
+        written, said = self._places.written() | {path.resolve() for path in self._last.reports}, False
         edits = self._changes.edits(self._observer.events(wait=False), self._observer.roots, written)
         while not edits:
             while self._changes.given_up:

@@ -8,7 +8,7 @@ from mcp_layers.agent.recording import BadRecording, Entry
 from mcp_layers.agent.transcript import Transcript
 from mcp_layers.engine.layer3.toolbox import Toolbox
 from mcp_layers.engine.registry import rule
-from mcp_layers.engine.view import TargetView, per_target
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Found, Problem, show
 from mcp_layers.model.result import Turn
 from mcp_layers.runtime.locks import locked
@@ -28,18 +28,14 @@ def stale(target: TargetView, reason: str, actual: str = "") -> Problem:
     return Problem(check=CURRENT, message=message, actual=actual, hint="Record it again, with --mcp-model=record.")
 
 
-@per_target
-def _saved_in_this_run(target: TargetView) -> list[Entry]:
-    return []
-
-
 class Recorder:
     def __init__(self, target: TargetView, box: Toolbox) -> None:
         run = target._run
         assert run.model and run.model.recording
         self._target, self._run, self._box = target, run, box
         self._name, self._path = run.model.recording, run.options.folder / run.model.recording
-        self._saved = _saved_in_this_run(target)
+        # A test with a fresh server has a run of its own, and must not replace what the others have just recorded.
+        self._saved: list[Entry] = run.workspace.shared.setdefault((Recorder, run.name), [])
 
     def entry(self, prompt: str, system: str | None, only: Collection[str] | None) -> Entry:
         redacted = self._run.redactor.text

@@ -166,6 +166,11 @@ class Agent:
         asked = any(step.tool == use.name and same(step.arguments, use.arguments) for step in self.asked_for)
         return asked or any(call.covers(use.name, use.arguments) for call in self.server.settings.calls)
 
+    def must_not_repeat(self, name: str) -> bool:
+        """The user's scenario may call this tool, but no experiment of ours."""
+        owner, there = self.owner_of(name)
+        return owner.changes_something(there) or owner._run.gate.is_destructive(there)
+
     async def repeat_directly(self, use: Use, *, invented: bool) -> Exchange | None:
         """Through our own client, unless the tool changes something."""
         gate = self.server._run.gate

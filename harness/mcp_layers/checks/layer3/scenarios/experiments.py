@@ -60,7 +60,10 @@ async def _choice_among(tools: list[str], step: int, scenario: Scenario, agent: 
     """The conversation up to this step, with only these tools on offer. None if it cannot be had."""
     # The choice is all that counts, so what is chosen at that step is not run.
     withheld = [scenario.steps[step].tool] if scenario.steps else tools
-    cautious = Agent(agent.server, agent.box, agent.asked_for, [*agent.withheld, *withheld])
+    unrepeatable = [name for name in tools if agent.must_not_repeat(name)]
+    if any(earlier.tool in unrepeatable for earlier in scenario.steps[:step]):
+        return None
+    cautious = Agent(agent.server, agent.box, agent.asked_for, [*agent.withheld, *withheld, *unrepeatable])
     question = Question(scenario.prompt, scenario.system, step + 1, tools)
     try:
         [again] = await ask(cautious, question)

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use
 from mcp_layers.checks.common.gateways import turned_away
 from mcp_layers.clients.base import told
 from mcp_layers.engine.layer3.adapter_faults import lost_arguments, lost_results
+from mcp_layers.engine.layer3.neighbours import of_a_neighbour
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.matching import Reply, mentions, same
@@ -53,8 +54,9 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
                 f"Say in its description when not to use {use.name}.",
             )
             yield Fault(Problem(check=NOT_FORBIDDEN, message=message, actual=_call(use), hint=hint), use)
-    yield from _of_the_calls(scenario, transcript, agent)
-    yield from _of_the_answer(scenario, transcript)
+    for fault in (*_of_the_calls(scenario, transcript, agent), *_of_the_answer(scenario, transcript)):
+        borrowed = fault.use and fault.problem.check in (ACCEPTED, GIVEN) and agent.box.borrowed.get(fault.use.name)
+        yield replace(fault, problem=of_a_neighbour(borrowed[0].name, fault.problem)) if borrowed else fault
     for use in transcript.uses:
         if use.passed_on is not None and use.attempt is None and not is_forbidden(scenario, use.name):
             message = f"the model also picks {use.name}, which was not run"
@@ -131,7 +133,8 @@ def _of_one_call(use: Use, step: Step, scenario: Scenario, agent: Agent) -> Prob
         hint = f"Add them to the scenario's `arguments`, or add {name} to `allow` if any call of it is harmless."
         return Problem(check=ARGUMENTS, message=message, expected=show(wanted), actual=show(given), hint=hint)
     reply, parts = reply_of(use, agent), as_list(scenario.answer)
-    foreseen = any(call.error and call.covers(name, given) for call in agent.server.settings.calls)
+    owner, there = agent.owner_of(name)
+    foreseen = any(call.error and call.covers(there, given) for call in owner.settings.calls)
     if problem := use.exchange and turned_away(use.exchange, name):
         return problem
     if not reply.is_error or foreseen or (parts and all(mentions(reply.text, part) for part in parts)):
