@@ -1,5 +1,7 @@
 PYTHON ?= python3
 JOBS ?= 2
+# More than there are cores, since many tests only wait.
+WORKERS ?= 3
 
 # Elsewhere, a sample whose JDK or Node.js is missing is reported as not run.
 ifeq ($(CI),true)
@@ -13,15 +15,15 @@ verify: .venv/installed
 	cd targets/store && ../../.venv/bin/mcp-layers check
 
 test: .venv/installed .venv-adapters/installed
-	.venv/bin/pytest tests -q -n $(JOBS) --dist worksteal
-	.venv-adapters/bin/pytest tests -q -n $(JOBS) --dist worksteal -m stack
+	.venv/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"
+	.venv-adapters/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "stack and not long"
 
 # On the oldest libraries that pyproject.toml allows. It needs uv.
 test-lowest:
 	uv venv -q --clear -p $(PYTHON) .venv-lowest
 	uv pip install -q --compile-bytecode -p .venv-lowest --resolution lowest-direct -e '.[adapters]'
 	uv pip install -q -p .venv-lowest --group dev
-	.venv-lowest/bin/pytest tests -q -n $(JOBS) --dist worksteal
+	.venv-lowest/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -37,6 +39,7 @@ demo: .venv/installed
 	.venv/bin/mcp-layers check --config targets/broken/mcp-layers.toml -n $(JOBS); test $$? -eq 1
 
 interop: .venv/installed .venv-adapters/installed
+	.venv/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m long
 	INTEROP=1 .venv/bin/pytest tests/interop -v
 
 bench: .venv/installed

@@ -194,6 +194,7 @@ def test_the_sample_replays_its_recording(project):
     assert outcomes(target)["test_a_real_model_multiplies_in_one_call"] == "passed"
 
 
+@pytest.mark.long
 def test_vague_names_are_blamed_on_layer_3_by_a_real_model_s_recorded_replies(project):
     target = project.check("--config", ROOT / "targets/broken/vague-names.toml").target()
     assert target.layers == {"setup": "passed", "layer1": "passed", "layer2": "passed", "layer3": "failed"}, target

@@ -9,7 +9,12 @@ SECRET = "q7Zr2Lw9Xk4Tn8Vb3Hs6Jd1Mf5"
 
 
 @pytest.mark.parametrize(
-    "sample", ["python", pytest.param("typescript", marks=needs_node), pytest.param("spring-ai", marks=needs_maven)]
+    "sample",
+    [
+        "python",
+        pytest.param("typescript", marks=[needs_node, pytest.mark.long]),
+        pytest.param("spring-ai", marks=[needs_maven, pytest.mark.long]),
+    ],
 )
 def test_a_sample_gets_a_verdict_with_no_editing(project, sample):
     folder = copy_sample(sample, project.folder)

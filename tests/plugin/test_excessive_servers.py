@@ -23,6 +23,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize(("name", "ending"), ENDINGS.items(), ids=list(ENDINGS))
+@pytest.mark.long
 def test_it_gets_a_verdict(project, name, ending):
     # On a busy machine a flood may meet the time-out before its limit, so that is generous where a limit is expected.
     seconds = 60 if "limit" in ending else 2

@@ -32,7 +32,7 @@ def repository(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, repository])
+@pytest.mark.parametrize("source", [wheel, pytest.param(repository, marks=pytest.mark.long)])
 def test_an_install_gives_a_verdict_with_no_configuration(project, tmp_path_factory, source):
     home = tmp_path_factory.mktemp("install")
     python = home / "bin/python"

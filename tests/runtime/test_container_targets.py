@@ -91,6 +91,7 @@ async def test_maven_has_the_users_settings_and_cache(backend, tmp_path, monkeyp
 
 
 @needs_engine
+@pytest.mark.long
 async def test_what_maven_writes_belongs_to_the_user(backend, tmp_path, monkeypatch):
     small_project(tmp_path)
     if os.getuid() == 0:

@@ -15,6 +15,7 @@ from support.project import TESTS, environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 ENDINGS = ["SIGINT", "SIGTERM", "SIGKILL"]
+WORST_ENDING = [*(pytest.param(ending, marks=pytest.mark.long) for ending in ENDINGS[:2]), "SIGKILL"]
 
 # Its child leaves the session, as a daemon does, and neither heeds a polite signal.
 HANG = """
@@ -81,7 +82,7 @@ def prepare(project, stage):
 @pytest.mark.parametrize("stage", STAGES)
 def test_no_process_survives(project, stage, ending):
     prepare(project, stage)
-    project.write("reports/result.json", '{"format": 1, "targets": [{"name": "fake", "verdict": "passed"}]}')
+    project.write("reports/result.json", '{"format": 1, "partial": false, "targets": [{"name": "fake", "verdict": "passed"}]}')
     with running(project) as process:
         end(process, ending, (project.folder / "hanging").exists)
     result = project.folder / "reports/result.json"
@@ -143,7 +144,7 @@ SHELL_SERVER = r"""
 
 
 @needs_engine
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("ending", WORST_ENDING)
 @pytest.mark.parametrize("stage", ["start", "call"])
 def test_no_container_of_a_server_survives(project, stage, ending):
     command = json.dumps(["sh", "-c", SHELL_SERVER, "sh", stage, "{tmp}"])
@@ -154,7 +155,7 @@ def test_no_container_of_a_server_survives(project, stage, ending):
 
 
 @needs_engine
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("ending", WORST_ENDING)
 def test_no_container_of_a_build_survives(project, ending):
     small_project(project.folder)
     settings = f'maven = "."\ncontainer = {toml(container("host"))}\nmaven_args = ["-s", "settings.xml"]'

@@ -1,12 +1,14 @@
 import subprocess
 import sys
 
+import pytest
 from mcp_layers.runtime import ports
 from runtime import mixed_targets
 from runtime.backends import wait_until
 from support.project import environment
 
 
+@pytest.mark.long
 def test_workers_give_the_serial_verdicts_and_build_once(project):
     mixed_targets.write_into(project)
     runs = []
@@ -41,7 +43,7 @@ def test_a_worker_that_dies_leaves_its_target_incomplete(project):
 def test_a_worker_behind_a_socket_sends_its_results_back(project):
     # The two sides have different folders, as they would on two machines.
     for side in ("here", "there"):
-        project.server("tools = []", f"{side}/server.py")
+        project.server('tools, capabilities = [], {"tools": {}}', f"{side}/server.py")
         project.write(f"{side}/mcp-layers.toml", '[targets.far]\ncommand = ["{python}", "server.py"]')
     (project.folder / "here/server.py").unlink()
     claim, log = ports.free_port(), project.folder / "worker.log"

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from runtime.backends import TARGETS, container, containers_of, copy_sample, needs_engine, needs_maven, toml
 
 
@@ -32,6 +33,7 @@ def assert_verdicts(ran):
 
 
 @needs_maven
+@pytest.mark.long
 def test_on_the_host(project):
     configure(project, in_container=False)
     assert_verdicts(project.check("--target", "spring*", cwd="broken"))

@@ -96,6 +96,7 @@ def test_node_without_xml(tmp_path, source, expected):
     ("body", "expected"),
     [("", {}), ("t.Skip()", {"unit.some-ran": "no unit test ran"}), ('t.Error("got 25")', {"unit.runner-succeeds": "got 25"})],
 )
+@pytest.mark.long
 def test_go_without_xml(tmp_path, body, expected):
     write(
         tmp_path, {"go.mod": "module it", "it_test.go": f'package it\nimport "testing"\nfunc TestIt(t *testing.T) {{ {body} }}'}
