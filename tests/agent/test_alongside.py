@@ -82,7 +82,7 @@ def test_a_neighbour_must_be_another_target(project, name):
 
 def test_a_neighbour_keeps_its_own_revisions_permissions_and_faults(project, endpoint):
     endpoint.reply = in_turn(calls("s_wipe", {}), calls("s_find", {"words": "a"}))
-    scenario = 'scenarios = [{ prompt = "Find a", tool = "s_find" }]'
+    scenario = 'scenarios = [{ prompt = "Find a", tool = "s_find", arguments = { words = "a" } }]'
     model = f'[model]\nname = "mock"\nbase_url = "{endpoint.model["base_url"]}"'
     failing = SEARCH.replace('"found by search"', '"no index", is_error=True') + 'revisions = ["2025-06-18"]'
     company(project, scenario, f'tool_prefix = "s_"\n{model}', failing)

@@ -106,6 +106,11 @@ def test_a_part_of_a_path_that_finds_nothing_is_not_sent_as_null(path, value):
         filled("get", call, {"made": Reply('{"key": 7}')})
 
 
+def test_a_null_that_is_really_there_is_passed_on_in_an_object():
+    call = Call(tool="get", arguments_from={"item": "{due: made.due}"})
+    assert filled("get", call, {"made": Reply('{"due": null}')}).arguments == {"item": {"due": None}}
+
+
 def test_a_flow_that_breaks_in_an_older_revision_is_found():
     kind, _ = store()
 

@@ -151,7 +151,7 @@ def test_tests_outside_the_configurations_folder_run_when_their_project_is_named
 
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_check_runs_the_layers_tests_where_the_others_lack_plugins_and_modules(user, workers):
-    options = f"--strict-config --cov src -p absent --absent=1 -k '{HANDSHAKE} or test_it'"
+    options = f"--strict-config --absent-option src -p absent --absent=1 -k '{HANDSHAKE} or test_it'"
     settings = f"python_files = *_spec.py\nrequired_plugins = absent\nabsent = 1\nfilterwarnings = error\naddopts = {options}"
     user.write("pytest.ini", f"[pytest]\n{settings}")
     user.write("tests/conftest.py", "import absent")
@@ -159,7 +159,7 @@ def test_check_runs_the_layers_tests_where_the_others_lack_plugins_and_modules(u
     user.write("target/logic_spec.py", "import absent")
     user.write("target/server_spec.py", "def test_it(name): assert name == 'fake'\ndef test_not_chosen(name): assert False")
     ran = user.check("-n", workers)
-    assert (ran.status, "not installed" in ran.output, "--cov src" in ran.output) == (0, True, True), ran
+    assert (ran.status, "not installed" in ran.output, "--absent-option src" in ran.output) == (0, True, True), ran
     ran.target().passes("test.passes", HANDSHAKE, "test.none-left-out")
 
 
@@ -200,3 +200,27 @@ def test_a_fixture_in_a_conftest_that_cannot_be_imported_names_the_module(user):
     user.write("conftest.py", "import absent, pytest\n@pytest.fixture\ndef database(): return {}")
     ran = user.check("-k", HANDSHAKE)
     assert (ran.status, "conftest.py cannot be imported (No module named 'absent')" in ran.output) == (1, True), ran
+
+
+def test_a_path_in_addopts_does_not_drop_the_built_in_checks(user):
+    user.configure('tools = ["gone"]')
+    user.write("pytest.ini", "[pytest]\naddopts = tests")
+    user.write("tests/test_mine.py", PASSING)
+    user.check("-k", "offered or test_it").target().fails("tools.expected-offered")
+
+
+@pytest.mark.parametrize("plugins", [': list[str] = ["kit"]', ' = [path.stem for path in pathlib.Path().glob("ki*.py")]'])
+def test_check_runs_a_test_that_has_our_fixture_through_a_plugin(user, plugins):
+    user.write("conftest.py", f"import pathlib\npytest_plugins{plugins}")
+    user.write("kit.py", "from pytest import fixture as my_fixture\n@my_fixture\ndef shop(mcp_target): pass")
+    user.write("test_mine.py", "def test_it(shop): assert False, 'it ran'")
+    user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "it ran")
+
+
+def test_what_addopts_wants_of_the_unit_tests_is_not_applied_to_the_layers(user):
+    user.configure('unit.junit = "unit.xml"\nbuild = ["{python}", "-c", "import time; time.sleep(2.5)"]')
+    user.write("pytest.ini", "[pytest]\naddopts = --junitxml=unit.xml --cov=. --cov-fail-under=100\ntimeout = 2")
+    earlier = user.write("unit.xml", '<testsuite><testcase name="a"/></testsuite>').read_text()
+    user.write("test_mine.py", PASSING)
+    ran = user.check("-k", HANDSHAKE)
+    assert (ran.status, (user.folder / "unit.xml").read_text()) == (0, earlier), ran

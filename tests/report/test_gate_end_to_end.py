@@ -92,5 +92,7 @@ def test_a_gate_knows_of_tests_that_were_not_collected_and_of_tools_that_only_te
     assert alone.status == 0, alone
     without = project.check("--ignore=test_own.py", "--json=ours.json", "-m", "layer2", "--require=layer2")
     assert (without.status, "which ran only in part" in without.output) == (1, True), without
+    project.write("test_agent.py", "async def test_it(mcp_agent): pass")
+    assert project.check("--ignore=test_agent.py", "-m", "layer2", "--require=layer2").status == 0
     merged = project.run("mcp-layers", "merge", "tests.json", "ours.json")
     assert merged.status == 0, merged

@@ -83,3 +83,20 @@ async def test_another_run_builds_only_when_this_one_is_done(backend, tmp_path):
     assert await first_line(await first.launch()) == "one"
     await first.close()
     assert await second == "0"
+
+
+@with_and_without_inputs
+async def test_a_source_that_is_gone_leaves_the_output(backend, tmp_path, inputs):
+    write(tmp_path, {"Makefile": "all.py: $(wildcard src/w*.py)\n\tcat $^ > $@", "src/wax.py": "print('old')\n"})
+    settings = {"build": ["make"], "command": ["{python}", "all.py"], "build_inputs": inputs}
+    assert await says(backend(**settings)) == "old"
+    (tmp_path / "src/wax.py").unlink()
+    assert await says(backend(**settings)) == "one"
+
+
+async def test_two_builds_that_make_one_file_from_different_sources(backend, tmp_path):
+    write(tmp_path, {"Makefile": "built.py: $(SRC)\n\tcp $< $@", "src/other.py": "print('two')"})
+    for source, word in [("word", "one"), ("other", "two")] * 2:
+        target = backend(build=["make", f"SRC=src/{source}.py"], command=["{python}", "built.py"])
+        assert await says(target) == word
+        await target.close()

@@ -101,7 +101,7 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True,
                 "--mcp-only=layers",
                 *aim,
                 *words,
-                *isolated_install.options(files),
+                *isolated_install.options(files, words),
             ]
             return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install, *plugins])
     # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.

@@ -111,8 +111,16 @@ def _has_every_part(node: Any, data: dict[str, Any]) -> bool:
     from jmespath.visitor import TreeInterpreter
 
     if node["type"] in _MADE_OF_PARTS and node.get("value") != "not_null":
+        # An object or a list may pass on a null that is really there.
+        data = data if node["type"] == "function_expression" else _without_nulls(data)
         return all(_has_every_part(child, data) for child in node["children"])
     return node["type"] in ("literal", "expref") or TreeInterpreter().visit(node, data) is not None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items()}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else False if value is None else value
 
 
 def _readings(reply: Reply) -> list[Any]:

@@ -89,7 +89,7 @@ def _joined(name: str, same: list[TargetResult]) -> TargetResult:
         facts.absorb(target.facts)
     # An id without a test is a file that one job did not collect, and another may have.
     collected = {key.partition("::")[0] for key in items if "::" in key}
-    items = {key: item for key, item in items.items() if key not in collected}
+    items = {key: item for key, item in items.items() if key.removesuffix(f" {item.layer}") not in collected}
     baseline = {(entry.check, entry.subject): entry for target in same for entry in target.baseline}
     return TargetResult(name=name, items=list(items.values()), findings=findings, facts=facts, baseline=list(baseline.values()))
 

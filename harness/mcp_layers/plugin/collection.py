@@ -58,7 +58,7 @@ class Collection:
 
     def _aim(self) -> None:
         config = self._config
-        explicit = config.args_source is pytest.Config.ArgsSource.ARGS
+        explicit = names_places(config)
         start = self._invocation.start
         self._places = places = [Path(os.path.abspath(start / argument.partition("::")[0])) for argument in config.args]
         self.narrowed = explicit and not any(self._path.parent.is_relative_to(place) for place in places)
@@ -260,15 +260,20 @@ class Collection:
         narrowed = self.narrowed or self._ignores_tests()
         # So that the gate and the baseline know that some tests did not run.
         for name in self._invocation.chosen if narrowed and any(id not in self._users_tests for id in selected) else ():
-            targets[name] += [Item(id=id, check=TEST_PASSES, layer="layer2", outcome="deselected") for id in self._uncollected]
+            targets[name] += self._uncollected
         return Plan(targets=targets, narrowed=narrowed)
 
     @cached_property
-    def _uncollected(self) -> list[str]:
-        """The files with tests of the layers from which none was collected."""
+    def _uncollected(self) -> list[Item]:
+        """For each file with tests of the layers from which none was collected."""
         collected = {id.partition("::")[0] for id in self._users_tests}
         ids = {Path(os.path.relpath(path, self._config.rootpath)).as_posix(): path for path in self._files.tests}
-        return [id for id, path in ids.items() if id not in collected and self._files.holds_layer_tests(path)]
+        return [
+            Item(id=f"{id} {layer}", check=TEST_PASSES, layer=layer, outcome="deselected")
+            for id, path in ids.items()
+            if id not in collected and self._files.holds_layer_tests(path)
+            for layer in self._files.layers_in(path)
+        ]
 
     def _ignores_tests(self) -> bool:
         """Whether --ignore or --ignore-glob keeps a file of the layers from being collected."""
@@ -298,6 +303,11 @@ class Collection:
         live = self._invocation.options.model in ("live", "record")
         if live and any(map(needs_model, members)) and (unset := configuration.unset("model")):
             raise BadConfig(f"{configuration.source}: {unset}. --mcp-model=scripted runs without a model")
+
+
+def names_places(config: pytest.Config) -> bool:
+    """Whether the command line does. A path in `addopts` is a default, as `testpaths` is."""
+    return config.args_source is pytest.Config.ArgsSource.ARGS and not set(config.args).isdisjoint(config.invocation_params.args)
 
 
 def needs_model(item: pytest.Item) -> bool:

@@ -37,9 +37,13 @@ def project_files(words: list[str], places: list[Path]) -> ProjectFiles:
     raise pytest.UsageError("pytest does not start")
 
 
-def options(files: ProjectFiles) -> list[str]:
+def options(files: ProjectFiles, words: list[str]) -> list[str]:
     """They come last. An xdist worker reads the `-p` in `addopts` before any other, so this module must stand first there."""
-    return ["-o", f"addopts={shlex.join(['-p', __name__, *files.config.getini('addopts')])}"]
+    addopts = ["-p", __name__, *files.config.getini("addopts")]
+    # Without the unit tests, coverage would fall short of its bound.
+    if "--cov" in " ".join(addopts) and "--cov" not in " ".join(words) and util.find_spec("pytest_cov"):
+        addopts.append("--no-cov")
+    return ["-o", f"addopts={shlex.join(addopts)}"]
 
 
 def _expand(root: Path, pattern: str) -> list[Path]:

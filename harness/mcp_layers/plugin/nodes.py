@@ -78,6 +78,9 @@ class LayerNode(pytest.Collector):
         assert member.planned
         item = CheckItem.from_parent(self, name=member.planned.name, callobj=_check)
         item.stash[MEMBERSHIP] = member
+        if self.config.pluginmanager.has_plugin("timeout"):
+            # The project's limit is for one test. An item may include a build, and has the target's own limits.
+            item.add_marker(pytest.mark.timeout(0))
         return item
 
     def needed_by(self, selected: list[pytest.Item], settings: Target) -> Iterator[pytest.Item]:

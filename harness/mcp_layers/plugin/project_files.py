@@ -13,14 +13,18 @@ from pathlib import Path
 import pytest
 
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.model.result import LAYERS
+from mcp_layers.model.settings import Layer
 from mcp_layers.plugin.marks import FIXTURES, MARKERS
 
 _CONFTEST = "conftest.py"
+_ANY_MODULE = "*"
+"""What a `pytest_plugins` that is computed may import."""
 _INSTALLED = {"node_modules", "site-packages", "venv", "__pycache__"}
 _VENV_SIGNS = {"pyvenv.cfg", "conda-meta"}
 _FIXTURE_WORDS = re.compile("|".join(FIXTURES))
 _LAYER_WORDS = re.compile("|".join(MARKERS))
-_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +import *(\([^)]*|.*)|import (.*)|pytest_plugins\b([^\])]*))")
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +import *(\([^)]*|.*)|import (.*)|pytest_plugins\b[^=\n]*([^\])]*))")
 
 
 @dataclass
@@ -85,6 +89,12 @@ class ProjectFiles:
                 return True
         return bool(self._plugins.union(*(_imports(self._text(scope)) for scope in scopes)) & self._modules_for_layers)
 
+    def layers_in(self, path: Path) -> list[Layer]:
+        """Going by its own words. Layer 2 is the default for a test of ours."""
+        words = set(re.findall(r"\w+", self._text(path)))
+        named = {*words, *(layer for fixture, layer in FIXTURES.items() if fixture in words - {"mcp_target"})}
+        return [layer for layer in LAYERS if layer in named] or ["layer2"]
+
     def _lead_to_ours(self, names: Iterable[str], scopes: list[Path]) -> bool:
         """Many projects have an mcp_client already. One that takes ours as an argument merely wraps it."""
         pending, seen = [(name, 0) for name in names], set()
@@ -107,7 +117,8 @@ class ProjectFiles:
             return source.marks or self._lead_to_ours([*source.asked, *source.fixtures], _scopes(path))
 
         mentioning = (path for path in self._files if _may_use_ours(self._text(path)))
-        return self._with_importers({name for path in mentioning if uses_ours(path) for name in _names(path)})
+        modules = {name for path in mentioning if uses_ours(path) for name in _names(path)}
+        return self._with_importers(modules and modules | {_ANY_MODULE})
 
     @cached_property
     def _modules_with_checks(self) -> set[str]:
@@ -172,6 +183,7 @@ def _imports(text: str) -> set[str]:
     found: set[str] = set()
     for origin, names, *modules in _IMPORT.findall(text):
         found.update(re.findall(r"\w+", " ".join([origin, *modules])))
+        found.update([_ANY_MODULE] if re.search(r"\b(?:for|r?glob)\b", modules[-1]) else [])
         package = origin.rpartition(".")[2]
         found.update(f"{package}.{name}" if package else name for name in re.findall(r"\w+", names))
     return found
@@ -200,7 +212,7 @@ def _parse(code: bytes, test_names: Sequence[str]) -> _Source:
     for node in nodes:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             asked = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)}
-            if decorator := next((one for one in node.decorator_list if _name(one) == "fixture"), None):
+            if decorator := next((one for one in node.decorator_list if _name(one).endswith("fixture")), None):
                 given = {word.arg: getattr(word.value, "value", True) for word in getattr(decorator, "keywords", ())}
                 name = str(given.get("name") or node.name)
                 source.fixtures.setdefault(name, set()).update(asked, _strings_given_to(ast.walk(node), "getfixturevalue"))

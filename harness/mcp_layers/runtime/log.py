@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from mcp_layers.model.problem import clip
 from mcp_layers.runtime import build_errors
 
 KEPT_BYTES = 1 << 20
@@ -132,7 +133,7 @@ def _rest_of(exception: str, below: list[str]) -> list[str]:
     """pydantic and Zod say only below the first line which setting is missing."""
     if re.search(r"[\[{]$|\d validation errors? for \w+$", exception):
         told = takewhile(lambda line: not line.startswith(("at ", "For further")), below)
-        return [" ".join(told)[:300]]
+        return [clip(" ".join(told), 300)]
     return below[:1] if exception.endswith(":") else []
 
 

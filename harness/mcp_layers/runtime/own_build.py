@@ -58,6 +58,7 @@ class OwnBuild:
         self.into_tmp = any("{tmp}" in word for command in self.commands for word in command)
         self._target, self._cwd, self._configuration_folder = target, cwd, configuration_folder
         self._stamp = Stamp(cwd, "build", self.commands)
+        self._shared_stamp = Stamp(cwd, "generated")
 
     async def run(self, run_command: Callable[[list[str]], Awaitable[None]]) -> States:
         """Build, unless all is as the last build left it. Return the outputs."""
@@ -70,7 +71,9 @@ class OwnBuild:
         declared = {os.path.normpath(source) for source in sources}
         # A file that starts the server may be the build's, though we never saw it written. `build_inputs` rule out a source.
         named = {path for path in self.named_states() if declared and Path(path).is_relative_to(self._cwd)} - last.others.keys()
-        generated = set(last.generated) - declared
+        # Another target's build may have written what starts this server too.
+        by_anyone = set(json.loads(self._shared_stamp.get() or "[]"))
+        generated = {*last.generated, *by_anyone.intersection(self.named_states())} - declared
         doubted = _doubted(last, before, generated | (named - declared), declared)
         with backdated(map(Path, doubted), map(Path, declared or before.keys() - generated)):
             began = before | _states(map(Path, doubted))
@@ -86,6 +89,7 @@ class OwnBuild:
         outputs = {path: state for path, state in after.items() if path in watched}
         others = {path: state for path, state in after.items() if path not in watched}
         self._save(Record(inputs, time.time_ns(), outputs, others, sorted(generated & after.keys())))
+        self._shared_stamp.set(json.dumps(sorted((by_anyone | generated) & after.keys())))
         return outputs
 
     def generated(self) -> list[Path]:
@@ -133,6 +137,10 @@ def _doubted(last: Record, now: States, generated: set[str], declared: set[str])
     """The outputs that a tool such as make would wrongly take for up to date."""
     known = last.others | last.outputs
     sources = declared or now.keys() - generated
-    if any(state != known.get(path) and state and state[0] <= last.ended for path, state in now.items() if path in sources):
+    has_lost_one = any(path not in now and "reports" not in Path(path).parts for path in last.others)
+    looks_older = (
+        state != known.get(path) and state and state[0] <= last.ended for path, state in now.items() if path in sources
+    )
+    if has_lost_one or any(looks_older):
         return generated
     return {path for path in generated if now.get(path) != last.outputs.get(path)}

@@ -115,3 +115,23 @@ def test_our_own_report_is_not_taken_for_unit_tests(tmp_path):
     xml = '<testsuites name="mcp-layers"><testsuite><testcase name="ping.answered"/></testsuite></testsuites>'
     write(tmp_path, {"out/layer2.xml": xml})
     assert_found(judge(tmp_path, {"junit": "out"}), {"unit.report-readable": "missing"})
+
+
+def test_nothing_waives_a_pytest_that_never_began(tmp_path):
+    write(tmp_path, {"conftest.py": "import absent", "test_it.py": "def test_a(): pass"})
+    assert not acceptable(judge(tmp_path, PYTEST).fails("unit.runner-succeeds", saying="absent"))
+
+
+@pytest.mark.parametrize(
+    ("log", "status", "saying"),
+    [("> mocha --bail\n  1 passing\n  1 failing", 1, "--bail ends"), ("> mocha\n  ✔ adds", 0, "printed no summary")],
+)
+def test_a_mocha_behind_npm_that_stops_early(tmp_path, log, status, saying):
+    write(tmp_path, {"log.txt": log})
+    script = f"import sys; sys.stdout.buffer.write(open('log.txt', 'rb').read()); sys.exit({status})"
+    assert not acceptable(judge(tmp_path, {"command": ["{python}", "-c", script]}).fails("unit.runner-succeeds", saying=saying))
+
+
+def test_a_vitest_test_that_passes_in_no_time_has_run(tmp_path):
+    write(tmp_path, {"unit.xml": '<testsuites name="vitest tests"><testcase name="a" time="0"/></testsuites>'})
+    assert_found(judge(tmp_path, {"junit": "unit.xml"}), {"unit.run-here": "earlier job"})

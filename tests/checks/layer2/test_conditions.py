@@ -272,7 +272,7 @@ def test_a_server_may_be_busy_with_an_abandoned_call():
             self.slot.release()
             return text(words)
 
-    judged = under(OneSlot, LEAVES, calls=CALLS[:1])
+    judged = under(OneSlot, LEAVES, OTHERS, calls=CALLS[:1])
     assert not judged.findings
 
 

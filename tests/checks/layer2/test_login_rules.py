@@ -117,6 +117,17 @@ def test_a_server_that_takes_anyone_in_is_given_the_token_all_the_same():
     judge(Discreet, "calls.declared", **OAUTH).passes("calls.declared")
 
 
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_scope_that_only_a_calls_refusal_names_is_asked_for(status):
+    def admits(self, token, request):
+        return b"tools/call" not in request.body or (token and self.issuer.forms("/authorize")[-1]["scope"] == "orders")
+
+    def keep_out(self, token, request):
+        return Reply(status if token else 401, headers={"WWW-Authenticate": 'Bearer scope="orders"'})
+
+    judge(serving(admits=admits, keep_out=keep_out), "calls.declared", **OAUTH).passes("calls.declared")
+
+
 def test_broken_resource_metadata():
     broken(resource=replying(Reply(404))).fails("auth.oauth-metadata", "step 2 .*not served")
     another = answer({"resource": "https://mcp.example.invalid/mcp", "authorization_servers": ["https://example.invalid"]})

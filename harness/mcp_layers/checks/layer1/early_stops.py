@@ -24,7 +24,7 @@ _PYTEST_PLANNED = re.compile(r"(?m)\bcollected (?:.* / )?(\d+) (?:items?|selecte
 _AMID_PROGRESS = re.compile(r"(?:\A|\n)[.sxXFE]+\Z")
 _UNITTEST = re.compile(r"^\S+ (?:run python\S* |run )?-m unittest(?: |$)")
 _UNITTEST_ENDED = re.compile(r"\bRan \d+ tests? in ")
-_FAIL_FAST = re.compile(r"(?<!\S)(?:--bail(?![= ](?:0|false))|--?fail-?fast|-D\S*skipAfterFailureCount=[1-9])\S*")
+_FAIL_FAST = re.compile(r"(?<!\S)(?:--bail(?![= ](?:0|false))|--?fail-?fast|-D\S*skipAfterFailureCount=[1-9]|(?<=mocha )-b\b)\S*")
 _FILE_COUNTS = re.compile(r"(?m)^ *Test (?:Suites:|Files) +(.*?)(?:\d+ of (\d+) total|\((\d+)\))$")
 
 
@@ -46,13 +46,20 @@ def sign(unit: UnitRun, cases: list[Case]) -> str:
             return " ".join(counts[0].split())
     if failed and (unreached := [case.name for case in cases if case.unreached]):
         return f"it never ran {unreached[0]}"
-    if (failed or unit.status) and (flag := _FAIL_FAST.search(unit.command)):
+    if (failed or unit.status) and (flag := _FAIL_FAST.search(_commands(unit))):
         return f"{flag[0]} ends the run at a failure"
     return ""
+
+
+def _commands(unit: UnitRun) -> str:
+    """With the scripts that npm, pnpm or yarn says it runs."""
+    return " ".join([unit.command, *re.findall(r"(?m)^[>$] (.+)", unit.log[:2000])])
 
 
 def _lacks_its_summary(unit: UnitRun) -> bool:
     """A quiet runner whose first test ends the process prints nothing at all. A plugin or -qq can drop pytest's summary."""
     if is_pytest(unit.command) and "no:terminal" not in unit.command:
         return not unit.log.strip()
+    if re.search(r"\bmocha\b", _commands(unit)):
+        return "✔" in unit.log and not re.search(r"\d passing\b", unit.log)
     return bool(_UNITTEST.search(unit.command)) and not _UNITTEST_ENDED.search(unit.log)

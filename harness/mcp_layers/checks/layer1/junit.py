@@ -72,7 +72,7 @@ def read(xml: bytes) -> Report:
     admits = any(
         _number(suite.get(f"{kind}s")) or suite.find(kind) is not None for suite in suites for kind in ("failure", "error")
     )
-    cases = list(_cases(root, vitest=root.get("name") == "vitest tests"))
+    cases = list(_cases(root, vitest=admits and root.get("name") == "vitest tests"))
     if any(suite.get("name") == "pytest" for suite in suites):
         # pytest's names are unique, and it files each try that was followed by another as if it had passed.
         tries = Counter(case.name for case in cases)

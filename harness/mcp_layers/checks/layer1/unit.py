@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from mcp_layers.checks.layer1 import early_stops, junit, output
-from mcp_layers.checks.layer1.missing_plugin import as_skipped, is_layer_test, without_layer_tests
+from mcp_layers.checks.layer1.missing_plugin import as_skipped, is_layer_test, is_pytest, without_layer_tests
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, clip
@@ -84,11 +84,16 @@ def _unfinished(unit: UnitRun, cases: list[junit.Case]) -> Problem | None:
         how = "ended before pytest had finished" if "pytest" in unit.command else "ended before its last test"
         if unit.status and not cases:
             actual = "\n".join(dict.fromkeys([output.why_it_failed(unit.log), actual]))
-    elif unit.status and unit.patterns and not unit.reports and not _found_no_test(unit):
+    elif unit.status and not unit.reports and (unit.patterns or _never_got_through(unit)) and not _found_no_test(unit):
         how, actual = f"ended with status {unit.status}", output.why_it_failed(unit.log)
     else:
         return None
     return replace(_problem(unit, RUNNER, f"`{unit.command}` {how}", actual, hint), waivable=False)
+
+
+def _never_got_through(unit: UnitRun) -> bool:
+    """A shell passes a signal on as 128 and its number. pytest has statuses of its own for a run that did not take place."""
+    return unit.status in (134, 137, 139, 143) or (is_pytest(unit.command) and unit.status in (2, 3, 4))
 
 
 def _found_no_test(unit: UnitRun) -> bool:

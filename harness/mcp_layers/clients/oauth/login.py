@@ -9,6 +9,7 @@ import httpx2
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import Renewing, Request, changed
+from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.oauth.flow import Flow, Person
 from mcp_layers.clients.oauth.steps import Broken
 from mcp_layers.clients.oauth.store import Tokens
@@ -29,7 +30,7 @@ class Login(Renewing):
         self._began = time.time()
         self._worked = False
         """Whether the server has ever taken the present token."""
-        self._has_volunteered = False
+        self._may_volunteer, self._volunteered = True, False
         self._renewal: asyncio.Task[None] | None = None
 
     @property
@@ -49,14 +50,24 @@ class Login(Renewing):
                 headers, exchange.http.headers = changed(headers, token), changed(exchange.http.headers, token)
             exchange.started = time.monotonic()
             response = await request(headers)
-            if response.status_code != 401:
+            http = replace(exchange.http, status=response.status_code, reply_headers=dict(response.headers))
+            refusal = replace(exchange, http=http, frames=[])
+            if used and self._guessed_the_scopes(used, refusal):
+                self.earlier.append(used)
+                self.tokens, self._volunteered, used = None, False, None
+            elif response.status_code != 401:
                 self._worked |= bool(used and used is self.tokens)
                 break
-            http = replace(exchange.http, status=401, reply_headers=dict(response.headers))
-            if sends == _MOST_SENDS or not await self.renew(used, replace(exchange, http=http, frames=[])):
+            if sends == _MOST_SENDS or not await self.renew(used, refusal):
                 break
             await response.aclose()
         return response
+
+    def _guessed_the_scopes(self, used: Tokens, refusal: Exchange) -> bool:
+        """Whether a token that we got before any 401 lacks a scope which only a refusal names."""
+        if not (self._volunteered and used is self.tokens and refusal.status in (401, 403)) or self.flow.settings.scopes:
+            return False
+        return not set((challenge(refusal, "scope") or "").split()) <= set(used.scope.split())
 
     async def renewed(self, refused: Mapping[str, str] | None = None) -> dict[str, str]:
         if refused == self.headers:
@@ -76,13 +87,14 @@ class Login(Renewing):
 
     async def volunteer(self) -> bool:
         """Log in although no 401 has asked for it, at most once. If that fails, a later 401 may still show the way."""
-        if self.tokens or self.failure or self._has_volunteered:
+        if self.tokens or self.failure or not self._may_volunteer:
             return False
-        self._has_volunteered = True
+        self._may_volunteer = False
         await self.renew(None)
         if self.failure:
             self.failure, self.flow.found, self.flow.remarks = None, None, []
-        return bool(self.tokens)
+        self._volunteered = bool(self.tokens)
+        return self._volunteered
 
     async def keep_fresh(self) -> None:
         """Replace a token that is about to expire."""

@@ -21,9 +21,12 @@ async def same_ids(trial: Trial) -> None:
     """Every client counts its ids from the same number. Keep what is under way for each session, and not for the process."""
     other = await trial.another_client()
     rest = [one for one in trial.quick if one is not trial.request]
-    for theirs in [*rest[:2], trial.request]:
-        id = trial.new_id()
-        trial.send(id=id)
+    # A server may run only one slow call at a time, so such a call meets a request of another kind.
+    is_slow = trial.request not in trial.quick
+    for theirs in [one for one in rest if one.method != "tools/call"][:1] if is_slow else [*rest[:2], trial.request]:
+        trial.send(id=(id := trial.new_id()))
+        if is_slow:
+            await trial.midway()
         await trial.ask(theirs, other, id=id)
 
 

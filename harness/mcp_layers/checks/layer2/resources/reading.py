@@ -73,9 +73,10 @@ async def templates_usable(server: Probe) -> AsyncIterator[Problem]:
 async def templates_decoded(server: Probe) -> AsyncIterator[Problem]:
     """A URI from a template is understood when it is percent-encoded, as clients that follow RFC 6570 send it."""
     require(not server.ignores("resources.templates-usable"), "the target ignores resources.templates-usable")
-    judged = False
+    judged, listed = False, [one.get("uri") for one in await server.entries("resources/list")]
     for template in sample(server, [str(one.get("uriTemplate")) for one in await server.entries("resources/templates/list")]):
-        declared = [read.uri for read in server.settings.reads if read.uri.startswith(template.partition("{")[0])]
+        form = "[^/]+".join(map(re.escape, re.split(r"\{.*?\}", template)))
+        declared = [read.uri for read in server.settings.reads if read.uri not in listed and re.fullmatch(form, read.uri)]
         for plain in dict.fromkeys([*declared, *(str(_expanded(template, value)) for value in (INVENTED, _NEEDS_ENCODING))]):
             encoded = quote(plain, safe=string.punctuation)
             if encoded == plain or not is_served_here(plain) or not (control := await _read(server, plain)).succeeded:

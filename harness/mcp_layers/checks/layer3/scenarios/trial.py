@@ -55,7 +55,7 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
             )
             yield Fault(Problem(check=NOT_FORBIDDEN, message=message, actual=_call(use), hint=hint), use)
     for fault in (*_of_the_calls(scenario, transcript, agent), *_of_the_answer(scenario, transcript)):
-        borrowed = fault.use and fault.problem.check in (ACCEPTED, GIVEN) and agent.box.borrowed.get(fault.use.name)
+        borrowed = fault.use and _is_the_tools_own(fault.use, fault.problem, agent) and agent.box.borrowed.get(fault.use.name)
         yield replace(fault, problem=of_a_neighbour(borrowed[0].name, fault.problem)) if borrowed else fault
     for use in transcript.uses:
         if use.passed_on is not None and use.attempt is None and not is_forbidden(scenario, use.name):
@@ -64,6 +64,12 @@ def faults(scenario: Scenario, transcript: Transcript, agent: Agent) -> Iterator
                 "Add it to its target's `allow` if it is harmless, or to the scenario's `forbid` if the model must not pick it."
             )
             yield Fault(Problem(check=PERMITTED, message=message, actual=_call(use), hint=hint), use)
+
+
+def _is_the_tools_own(use: Use, problem: Problem, agent: Agent) -> bool:
+    """An error on arguments that a model made up may be the model's."""
+    is_internal = use.exchange and use.exchange.code == -32603
+    return problem.check in (ACCEPTED, GIVEN) and bool(use.crash or is_internal or agent.is_declared(use))
 
 
 def is_forbidden(scenario: Scenario, name: str) -> bool:
