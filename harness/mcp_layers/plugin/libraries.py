@@ -52,10 +52,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 
 def _parts_needed(session: pytest.Session) -> list[stack.Part]:
     members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
-    ours = [member.planned.rule for member in members.values() if member.planned]
+    ours = [member.planned for member in members.values() if member.planned]
     fixtures = {name for item in members for name in getattr(item, "fixturenames", ())}
-    agent = "mcp_agent" in fixtures or any(rule.layer == "layer3" for rule in ours)
-    client = agent or "mcp_client" in fixtures or any(rule.phase == Phase.SDK_CLIENTS for rule in ours)
+    agent = "mcp_agent" in fixtures or any(one.rule.layer == "layer3" for one in ours)
+    # The items of the other SDKs have a label.
+    client = agent or "mcp_client" in fixtures or any(one.rule.phase == Phase.SDK_CLIENTS and not one.label for one in ours)
     run = session.config.stash[EXECUTION].target.run
     live = run.options.model in ("live", "record") and not (run.model and run.model.fixture) and any(map(needs_model, members))
     live &= not run.options.spares_the_model
