@@ -116,7 +116,8 @@ class Collection:
         if collection_path in self._path.parents:
             # Even if pytest would pass over it, as it does .ci or build.
             return False
-        if not self._config.option.mcp_only:
+        # pytest also asks about the neighbours of a file that it was given, and telling costs a scan of the project.
+        if not (self._config.option.mcp_only and any(map(collection_path.is_relative_to, self._places))):
             return None
         if collection_path.is_dir():
             return os.path.isfile(collection_path / FILE_NAME) or None
@@ -259,7 +260,8 @@ class Collection:
                 targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
         narrowed = self.narrowed or self._ignores_tests()
         # So that the gate and the baseline know that some tests did not run.
-        for name in self._invocation.chosen if narrowed and any(id not in self._users_tests for id in selected) else ():
+        minds = narrowed and (self._invocation.gate or self._invocation.policy.baseline) and selected - self._users_tests.keys()
+        for name in self._invocation.chosen if minds else ():
             targets[name] += self._uncollected
         return Plan(targets=targets, narrowed=narrowed)
 

@@ -14,7 +14,7 @@ from mcp_layers.plugin.execution import EXECUTION
 from mcp_layers.plugin.nodes import MEMBERSHIP
 
 _OUR_THREADS = "mcp-layers"
-_IMPORTED = pytest.StashKey[bool]()
+_IMPORTER = pytest.StashKey[ThreadPoolExecutor]()
 
 
 class _ByThread(type):
@@ -27,27 +27,23 @@ class _OnOurThreads(Warning, metaclass=_ByThread):
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    """Under `filterwarnings = error`, the libraries' warnings would fail the run. pytest resets the filters after each item."""
-    if MEMBERSHIP in item.stash:
-        warnings.simplefilter("ignore", _OnOurThreads)
-    return (yield)
-
-
-@pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    """Import while the first check waits for its server. Neither pytest nor the user's tests run meanwhile."""
-    member = item.stash.get(MEMBERSHIP, None)
-    if not (member and member.planned) or _IMPORTED in item.config.stash:
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, object, object]:
+    """Import while the first checks wait for the build, the unit tests and the server. No test of the user's runs meanwhile."""
+    if not (member := item.stash.get(MEMBERSHIP, None)):
         return (yield)
-    item.config.stash[_IMPORTED] = True
-    with ThreadPoolExecutor(1, _OUR_THREADS) as importer:
+    # Under `filterwarnings = error`, the libraries' warnings would fail the run. pytest resets the filters after each item.
+    warnings.simplefilter("ignore", _OnOurThreads)
+    stash, runner = item.config.stash, item.config.stash[EXECUTION].target.runner
+    if member.planned and _IMPORTER not in stash:
+        stash[_IMPORTER] = ThreadPoolExecutor(1, _OUR_THREADS)
         for part in _parts_needed(item.session):
             # The check that needs a part reports its failure.
-            importer.submit(stack.load, part)
-        yield
-        if item.config.stash[EXECUTION].target.runner.has_failed:
-            importer.shutdown(cancel_futures=True)
+            stash[_IMPORTER].submit(stack.load, part)
+    outcome = yield
+    following = nextitem and nextitem.stash.get(MEMBERSHIP, None)
+    if _IMPORTER in stash and not (member.layer == "layer1" and following and following.planned):
+        stash[_IMPORTER].shutdown(cancel_futures=runner.has_failed)
+    return outcome
 
 
 def _parts_needed(session: pytest.Session) -> list[stack.Part]:

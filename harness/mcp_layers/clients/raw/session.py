@@ -170,7 +170,8 @@ class Session(Client):
     async def confirm(self) -> None:
         """End a legacy handshake."""
         await self.notify("notifications/initialized")
-        if self.capabilities and isinstance(self.connection, StreamableConnection):
+        can_answer = self.capabilities.keys() & answers.capabilities(self.settings.answers).keys()
+        if can_answer and isinstance(self.connection, StreamableConnection):
             # Some servers put their questions on the GET stream, and not on that of the call.
             await self.wait(self.connection.listen(), min(self.settings.timeout, 1))
 

@@ -75,7 +75,8 @@ async def session_ends_early(trial: Trial) -> None:
 async def stream_closed(trial: Trial) -> None:
     """A session outlives its streams. End it only on DELETE, or when it has been idle."""
     other = await trial.another_client()
-    other.connection.abandon(await _listen(trial, other))
+    # Some servers send the status only with the first event, and this needs none.
+    other.connection.abandon(await _listen(trial, other, _STATUS_SECONDS / 6))
     await asyncio.sleep(0.01)
     await trial.ask(by=other)
 
@@ -95,15 +96,15 @@ async def stream_reopened(trial: Trial) -> None:
     trial.doubt(again, other, f"it cannot open the stream again, and gets HTTP {again.status}")
 
 
-async def _listen(trial: Trial, client: Session) -> Exchange:
-    trial.shown.append(stream := await _get(trial, client))
+async def _listen(trial: Trial, client: Session, seconds: float = _STATUS_SECONDS) -> Exchange:
+    trial.shown.append(stream := await _get(trial, client, seconds))
     if stream.status not in (None, 200) or stream.failure:
         raise NotApplicable("the server has no GET stream")
     return stream
 
 
-async def _get(trial: Trial, client: Session) -> Exchange:
+async def _get(trial: Trial, client: Session, seconds: float = _STATUS_SECONDS) -> Exchange:
     assert isinstance(client.connection, StreamableConnection)
     stream = client.connection.listen()
-    await comes(stream.settled, _STATUS_SECONDS + 10 * min(one.seconds for one in trial.requests))
+    await comes(stream.settled, seconds + 10 * min(one.seconds for one in trial.requests))
     return stream
