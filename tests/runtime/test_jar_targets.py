@@ -1,11 +1,16 @@
 import asyncio
+import io
+import itertools
 import shutil
 import sys
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 import pytest_asyncio
+from mcp_layers.runtime import spring
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
+from mcp_layers.runtime.log import Log
 from runtime.backends import PATIENCE, TARGETS, boot_jar, initialize, needs_maven, says, write
 
 
@@ -94,3 +99,22 @@ async def test_a_java_that_is_only_a_stub_does_not_blame_the_server(backend, tmp
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     with pytest.raises(Unavailable, match=r"no JDK was found.*Unable to locate"):
         await says(backend(**settings))
+
+
+@pytest.mark.asyncio
+async def test_a_published_port_that_is_slow_to_close_is_not_taken_for_the_application(monkeypatch):
+    connections = itertools.count()
+
+    async def published(reader, writer):
+        if next(connections) < 6:
+            await asyncio.sleep(0.15)
+        elif head := await reader.read(1000):
+            writer.write(b"HTTP/1.1 %d \r\nContent-Length: 0\r\n\r\n" % (400 if head.startswith(b"POST /mcp") else 404))
+        writer.close()
+
+    monkeypatch.setattr(spring, "_LAST_CHANCE_SECONDS", 0.001)
+    application = SimpleNamespace(stdin=io.BytesIO(), stdout=asyncio.StreamReader(), log=Log(), status=None)
+    application.stdout.feed_eof()
+    async with await asyncio.start_server(published, "127.0.0.1", 0) as listener:
+        found = await spring.Watcher(application, True, None).endpoint(listener.sockets[0].getsockname()[1], {})
+    assert (found.transport, found.path) == ("http", "/mcp")

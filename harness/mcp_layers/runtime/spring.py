@@ -144,10 +144,11 @@ class Watcher:
             while not (self._is_on_stdio or self._has_ended or (deadline and time.monotonic() > deadline)):
                 if deadline or await _answers_at(port):
                     for candidate in self._candidates():
-                        if await _serves(client, candidate, port):
+                        if served := await _serves(client, candidate, port):
                             return candidate
-                    # Its answer on stdio, or the log's last lines, may be a moment behind the port.
-                    deadline = deadline or time.monotonic() + _LAST_CHANCE_SECONDS
+                        # Its answer on stdio, or the log's last lines, may be a moment behind its first response.
+                        if served is not None:
+                            deadline = deadline or time.monotonic() + _LAST_CHANCE_SECONDS
                 await asyncio.sleep(0.5 if deadline else _LOOK_SECONDS)
         return self.likeliest()
 
@@ -165,8 +166,11 @@ async def _answers_at(port: int) -> bool:
     return False
 
 
-async def _serves(client: "httpx2.AsyncClient", endpoint: Endpoint, port: int) -> bool:
-    """A refusal counts, since a ping outside a session deserves one. A web application's page for every path does not."""
+async def _serves(client: "httpx2.AsyncClient", endpoint: Endpoint, port: int) -> bool | None:
+    """A refusal counts, since a ping outside a session deserves one. A web application's page for every path does not.
+
+    None if no response comes, as from a container's port before the server listens behind it.
+    """
     import httpx2
 
     method, body = ("GET", None) if endpoint.transport == "sse" else ("POST", {"jsonrpc": "2.0", "id": _MARK, "method": "ping"})
@@ -175,4 +179,4 @@ async def _serves(client: "httpx2.AsyncClient", endpoint: Endpoint, port: int) -
         async with client.stream(method, url, json=body, headers={"Accept": accept}) as reply:
             is_page = reply.is_success and "html" in reply.headers.get("content-type", "")
             return reply.status_code not in (404, 405) and reply.status_code < 500 and not is_page
-    return False
+    return None
