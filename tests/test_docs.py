@@ -76,6 +76,7 @@ def write_named_blocks(project, page):
             project.write(named[1], block)
 
 
+@pytest.mark.long
 def test_getting_started_with_python(project):
     write_named_blocks(project, ROOT / "docs/getting-started.md")
     ran = project.check()
@@ -84,6 +85,7 @@ def test_getting_started_with_python(project):
 
 
 @pytest.mark.stack
+@pytest.mark.long
 def test_writing_tests(project):
     page = ROOT / "docs/writing-tests.md"
     write_named_blocks(project, page)

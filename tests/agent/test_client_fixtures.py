@@ -185,6 +185,7 @@ def test_a_run_that_ends_during_the_import_ends_cleanly(project):
 
 
 @pytest.mark.stack
+@pytest.mark.long
 def test_the_sample_replays_its_recording(project):
     reports = [f"--{kind}={project.folder / 'result'}.{kind}" for kind in ("json", "html", "junit")]
     ran = project.run("mcp-layers", "check", "--target", "python-http", "-m", "layer3", *reports, cwd=ROOT)

@@ -25,6 +25,7 @@ def test_a_sample_gets_a_verdict_with_no_editing(project, sample):
     assert (ran.status, set(ran.target().layers.values())) == (0, {"passed"}), ran
 
 
+@pytest.mark.long
 def test_an_imported_file_gets_a_verdict_with_no_editing(project):
     project.server(f"def started(self): assert __import__('os').environ['SHOP_TOKEN'] == {SECRET!r}", "locked.py")
     project.server()

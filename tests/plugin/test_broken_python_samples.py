@@ -7,8 +7,8 @@ LAYERS = ["layer1", "layer2", "layer3"]
 @pytest.mark.parametrize(
     ("name", "check", "saying"),
     [
-        ("python-layer1-wrong-logic", "unit.tests-pass", "multipl"),
-        ("python-layer2-missing-tool", "tools.expected-offered", "getCityInfo"),
+        pytest.param("python-layer1-wrong-logic", "unit.tests-pass", "multipl", marks=pytest.mark.long),
+        pytest.param("python-layer2-missing-tool", "tools.expected-offered", "getCityInfo", marks=pytest.mark.long),
         pytest.param("python-layer2-stdout-noise", "stdio.stdout-is-protocol", "stdout", marks=pytest.mark.long),
         pytest.param("python-layer3-dotted-name", "schema.names", r"cities\.list", marks=pytest.mark.stack),
     ],

@@ -57,6 +57,7 @@ def test_plain_pytest_runs_everything(user, testpaths):
 
 
 @pytest.mark.parametrize(("layer", "testpaths"), [("layer1", ""), ("layer2", "testpaths = tests"), ("layer3", "")])
+@pytest.mark.long
 def test_a_marker_selects_one_layer(user, layer, testpaths):
     user.write("pytest.ini", f"[pytest]\n{testpaths}")
     ran = user.pytest("-m", layer)
@@ -174,6 +175,7 @@ def test_check_needs_nothing_of_a_project_that_has_no_layer_tests(project):
 
 
 @pytest.mark.parametrize("command", [["pytest", "-p", "no:langsmith_plugin"], ["mcp-layers", "check"]], ids=["pytest", "check"])
+@pytest.mark.long
 def test_a_configuration_elsewhere_can_be_rerun(project, command):
     project.server(name="my 服务/server.py")
     project.write("my 服务/other.toml", '[targets."计算 器"]\ncommand = ["{python}", "server.py"]\ntools = ["gone"]')

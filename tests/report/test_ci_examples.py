@@ -87,6 +87,7 @@ def test_the_action_imports_nothing_from_the_repository(project):
     assert not (project.folder / "imported").exists()
 
 
+@pytest.mark.long
 def test_the_gitlab_jobs_give_the_verdict_and_the_files_that_they_keep(project):
     pipeline = yaml.safe_load((ROOT / "examples" / "ci" / "gitlab.yml").read_text())
     check, verdict = pipeline["check"], pipeline["verdict"]

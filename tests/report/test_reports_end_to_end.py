@@ -60,6 +60,7 @@ def reports(project):
 @pytest.mark.parametrize(
     ("place", "command"), [(".", "pytest -m layer2 -k calls"), ("ci", "mcp-layers check --config ../mcp-layers.toml -k calls")]
 )
+@pytest.mark.long
 def test_the_printed_rerun_command_shows_the_same_fault(project, place, command):
     def run(command):
         output = shell(project, f"mkdir -p {place}; cd {place}; {command}", status=1)
@@ -75,6 +76,7 @@ def test_the_printed_rerun_command_shows_the_same_fault(project, place, command)
 
 
 @pytest.mark.parametrize(("transport", "path"), [("http", "mcp"), ("sse", "sse")])
+@pytest.mark.long
 def test_the_pages_curl_script_shows_the_same_fault(project, browse, transport, path):
     project.write("wrong.py", WRONG_FASTMCP_SAMPLE)
     configuration = f"""

@@ -59,6 +59,7 @@ async def test_a_container_gets_only_the_variables_that_are_given(backend, monke
 
 @needs_engine
 @pytest.mark.parametrize("port", [None, 8080], ids=["told its port", "with a port of its own"])
+@pytest.mark.long
 async def test_an_image_on_http_is_published_on_loopback_only(backend, tmp_path, port):
     command = ["java", "{tmp}/Web.java", str(port or "{port}")]
     target = backend(container=container(port=port), command=command, url="http://127.0.0.1:{port}/mcp")

@@ -99,6 +99,7 @@ def shaded(library):
     return pom("app", runnable=False, uses=library).replace("<plugins>", f"<plugins>{plugins}")
 
 
+@pytest.mark.long
 async def test_a_shaded_jar_is_the_server_and_a_module_may_be_named_reports(backend, tmp_path):
     modules = "<packaging>pom</packaging><modules><module>reports</module><module>app</module></modules>"
     files = {"pom.xml": pom("all", runnable=False, more=modules), "reports/pom.xml": pom("reports", runnable=False)}
@@ -135,6 +136,7 @@ async def test_the_classes_of_a_deleted_kotlin_source_are_not_packaged(backend, 
     assert os.listdir(tmp_path / "target/classes") == ["Apple.kt.class"]
 
 
+@pytest.mark.long
 async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_path):
     modules = "<packaging>pom</packaging><modules><module>core</module><module>app</module><module>other</module></modules>"
     files = {
@@ -156,6 +158,7 @@ async def test_a_module_is_built_with_the_modules_that_it_needs(backend, tmp_pat
     assert await says(backend(maven="app")) == "three"
 
 
+@pytest.mark.long
 async def test_without_layer_1_a_test_that_does_not_compile_is_no_obstacle(backend, tmp_path):
     small_project(tmp_path, test="does not compile")
     assert await says(backend(maven=".", with_unit_tests=False)) == "hello"

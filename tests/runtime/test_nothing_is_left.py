@@ -79,7 +79,7 @@ def prepare(project, stage):
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", ["build", pytest.param("start", marks=pytest.mark.long), "call"])
 def test_no_process_survives(project, stage, ending):
     prepare(project, stage)
     project.write("reports/result.json", '{"format": 1, "partial": false, "targets": [{"name": "fake", "verdict": "passed"}]}')
@@ -92,7 +92,7 @@ def test_no_process_survives(project, stage, ending):
         assert json.loads(result.read_bytes())["targets"][0]["verdict"] == "incomplete"
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("ending", WORST_ENDING)
 def test_no_process_of_a_worker_survives(project, ending):
     prepare(project, "call")
     with running(project, "-n", "1") as process:

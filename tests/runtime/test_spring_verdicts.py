@@ -40,6 +40,18 @@ def test_on_the_host(project):
 
 
 @needs_engine
+def test_the_sample_passes_in_a_container(project):
+    configure(project, in_container=True)
+    # Its tests fill Maven's cache, on the host's network.
+    names = ["--target", "spring-layer1-wrong-logic", "--target", "spring"]
+    ran = project.check(*names, cwd="broken", JAVA_HOME=str(project.folder / "no-jdk"))
+    assert (ran.target("spring-layer1-wrong-logic").layer, set(ran.target("spring").layers.values())) == ("layer1", {"passed"}), (
+        ran
+    )
+
+
+@needs_engine
+@pytest.mark.long
 def test_in_containers_on_a_machine_without_a_jdk(project):
     configure(project, in_container=True)
     assert_verdicts(project.check("--target", "spring*", cwd="broken", JAVA_HOME=str(project.folder / "no-jdk")))

@@ -118,6 +118,7 @@ FAILS_ONCE = 'if (new java.io.File("target/tried").createNewFile()) throw new Er
     ],
     ids=["failure that Maven ignores", "the JVM exits", "skipped by a property", "flaky"],
 )
+@pytest.mark.long
 def test_surefire(tmp_path, body, argument, expected):
     write(small_project(tmp_path, body), {"target/surefire-reports/TEST-old.xml": PASSES})
     assert_found(judge(tmp_path, maven=".", maven_args=[argument]), expected)

@@ -135,10 +135,12 @@ def test_a_call_that_fails_beside_one_other(said):
 @pytest.mark.parametrize(
     "limit", [lambda server: server.made > 8, lambda server: len(server.running) > 4], ids=["quota", "seats"]
 )
+@pytest.mark.long
 def test_a_refusal_that_is_the_servers_policy_is_no_error(said, limit):
     assert overlap(refusing(said, limit)).verdict == "passed"
 
 
+@pytest.mark.long
 def test_a_rate_limit_over_http_is_no_fault():
     class Limited(Fake):
         transport, calls = "http", 0

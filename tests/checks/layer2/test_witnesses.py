@@ -166,6 +166,7 @@ def test_a_death_is_blamed_on_the_request_that_caused_it():
 
 
 @pytest.mark.parametrize(("status", "check"), [(401, "auth.credentials-accepted"), (429, "http.rate-limit-ends")])
+@pytest.mark.long
 def test_being_turned_away_does_not_blame_the_server(status, check):
     class Server(Web):
         def on_http(self, request, web):
