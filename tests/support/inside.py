@@ -154,10 +154,10 @@ class Judged:
             assert any(item.outcome == "passed" for item in own), f"{check} did not run: {own}\n{self!r}"
 
 
-def judge(kind, *only, path=None, options=None, model=None, chat_model=None, policy=None, **settings):
+def judge(kind, *only, path=None, options=None, model=None, chat_model=None, policy=None, pause=0, **settings):
     """Run the items of the checks that match `only`, or else all of layer 2, on a Fake or, given None, as `settings` say.
 
-    `path` is the one that the client is told, and the other keywords are the target's settings.
+    `path` is the one that the client is told, and `pause` the seconds between items. Other keywords are the target's settings.
     """
     if kind and kind.transport != "stdio":
         path = path or kind.path
@@ -186,6 +186,7 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
                 result.items += update.items
                 result.findings += update.findings
                 result.facts = update.facts or result.facts
+                await asyncio.sleep(pause)
         finally:
             await run.close()
         return result

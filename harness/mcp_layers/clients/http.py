@@ -293,6 +293,10 @@ class WebConnection(Connection):
             self.lose(failure, str(error))
 
 
+EXPIRY_SECONDS = 1
+"""A session that gets 404 after this long without a message has expired. One that gets it sooner has been lost."""
+
+
 def has_expired(exchange: Exchange) -> bool:
     """The server has ended the session, and has not looked at this request."""
     http = exchange.http

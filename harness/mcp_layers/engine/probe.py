@@ -1,6 +1,6 @@
 """What a check is given: the server, on one revision, through a client that repairs nothing."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.clients.http import WebConnection, changed
+from mcp_layers.clients.http import EXPIRY_SECONDS, WebConnection, changed, has_expired
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.raw import answers
 from mcp_layers.clients.raw.session import Session, cheap_method
@@ -83,19 +83,24 @@ class Probe(TargetView):
         if diagnosis.fingerprint(method, params) in run.sessions.fatal:
             raise NotApplicable(f"this {method} has already been blamed for a death or a silence")
         run.sessions.require_hope()
-        session = await self.session()
-        idle = session.idle
-        exchange = await session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
-        may_end = idle > diagnosis.IDLE_SECONDS or (exchange.http and exchange.http.outlived)
-        if exchange.status == 404 and self.revision != MODERN and may_end and not self._own:
-            # A server may end a session that is idle, or whose token has been renewed.
-            await run.sessions.discard(session)
-            return await self.attempt(method, params, id=id, headers=headers, timeout=timeout, may_time_out=may_time_out)
+        session, exchange = await self._unless_expired(
+            lambda session: session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
+        )
         if exchange.failure == "timeout" and may_time_out and session.server.status is None:
             await self.recover(session)
         elif exchange.failure or diagnosis.refused_credentials(run, exchange):
             raise Found(await diagnosis.examine(run, session, exchange))
         return exchange
+
+    async def _unless_expired(self, send: Callable[[Session], Awaitable[Exchange]]) -> tuple[Session, Exchange]:
+        """A server may end a session that is idle, or whose token has been renewed. The message then goes to a new one."""
+        session = await self.session()
+        was_idle = session.idle > EXPIRY_SECONDS
+        exchange = await send(session)
+        if has_expired(exchange) and (was_idle or (exchange.http and exchange.http.outlived)) and not self._own:
+            await self.close(session)
+            return await self._unless_expired(send)
+        return session, exchange
 
     async def answered(self, exchange: Exchange) -> Exchange:
         """End the check with a diagnosis, unless this settled request has its response."""
@@ -122,7 +127,7 @@ class Probe(TargetView):
         return exchange
 
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
-        return await (await self.session()).notify(method, params)
+        return (await self._unless_expired(lambda session: session.notify(method, params)))[1]
 
     # Lists and tools
 
@@ -232,22 +237,23 @@ class Probe(TargetView):
         self, message: Any, *, headers: HeaderChanges | None = None, legal: bool = False, timeout: float | None = None
     ) -> Exchange:
         """Any JSON value, or bytes. A death is reported with the item."""
-        session = await self.session()
-        return await self._outcome(session, session.start(message, headers=headers, legal=legal), timeout)
+        return await self._outcome(lambda session: session.start(message, headers=headers, legal=legal), timeout)
 
     async def http(
         self, method: str, *, url: str = "", headers: HeaderChanges | None = None, body: bytes = b"", legal: bool = True
     ) -> Exchange:
         """Any HTTP request, with this session's headers. An event stream stays open until the session ends."""
-        session = await self.session()
-        connection = session.connection
-        assert isinstance(connection, WebConnection)
-        usual = connection.headers() if isinstance(connection, StreamableConnection) and not url else {}
-        exchange = connection.fetch(method, url or connection.url, {**usual, **(headers or {})}, body, legal=legal)
-        return await self._outcome(session, exchange, None)
 
-    async def _outcome(self, session: Session, exchange: Exchange, timeout: float | None) -> Exchange:
-        await session.wait(exchange, timeout)
+        def start(session: Session) -> Exchange:
+            connection = session.connection
+            assert isinstance(connection, WebConnection)
+            usual = connection.headers() if isinstance(connection, StreamableConnection) and not url else {}
+            return connection.fetch(method, url or connection.url, {**usual, **(headers or {})}, body, legal=legal)
+
+        return await self._outcome(start, None)
+
+    async def _outcome(self, start: Callable[[Session], Exchange], timeout: float | None) -> Exchange:
+        session, exchange = await self._unless_expired(lambda session: session.wait(start(session), timeout))
         if self.settings.launched:
             await diagnosis.has_ended(session.server, exchange)
         return exchange

@@ -1,5 +1,6 @@
 import itertools
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -226,6 +227,25 @@ def test_a_session_id_outside_visible_ascii_fails(odd):
 
 def test_one_session_id_for_all_warns():
     judge(naming_sessions(lambda id: "same"), "http.session-id").fails("http.session-id", "the same session id", "warning")
+
+
+def test_a_session_may_expire_between_any_two_checks(monkeypatch):
+    for module in ("probe", "connect.opening"):
+        monkeypatch.setattr(f"mcp_layers.engine.{module}.EXPIRY_SECONDS", 0.1)
+    used = {}
+
+    class Forgetful(OldHttp):
+        revisions = ("2025-11-25",)
+
+        def on_http(self, request, web):
+            session = request.headers.get(SESSION)
+            if time.monotonic() - used.get(session, time.monotonic()) > 0.2:
+                web.sessions.pop(session, None)
+            used[session] = time.monotonic()
+            return web.handle(request)
+
+    judged = judge(Forgetful, "lists.served", "jsonrpc.*", "http.session-*", pause=0.25)
+    assert judged.findings == [], judged
 
 
 @pytest.mark.parametrize("workers", [1, 5])

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mcp_layers.clients.http import has_expired
+from mcp_layers.clients.http import EXPIRY_SECONDS, has_expired
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.conditions.trial import Condition, Doubt, Step, Trial
 from mcp_layers.engine.conditions.working import Change, Working
@@ -20,7 +20,6 @@ from mcp_layers.model.revisions import MODERN
 Proof = Literal["shown", "not again", "by itself", "no control"]
 """The condition brings it about; it did not happen again; it also happens without the condition; or nothing can tell."""
 
-_IDLE_SECONDS = 1
 _POOL = 10
 _REPEATS = 5
 _CONTROLS = 20
@@ -63,7 +62,7 @@ class Lab:
     async def client(self) -> Session:
         if not (self._client and self.server._run.sessions.is_live(self._client)):
             self._client = client = await self.server.session()
-            if client.idle > _IDLE_SECONDS and has_expired(await client.request(self.server.cheap_method)):
+            if client.idle > EXPIRY_SECONDS and has_expired(await client.request(self.server.cheap_method)):
                 await self.server.close(client)
                 self._client = await self.server.session()
         return self._client

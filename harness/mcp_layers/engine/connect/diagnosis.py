@@ -43,8 +43,8 @@ RATE_LIMIT = rule(
     blames_server=False,
 )
 
-IDLE_SECONDS = 30
-"""After this long without a message, a server may end a session."""
+_IDLE_SECONDS = 30
+"""After this long without a message, a server may close a connection."""
 _EXIT_SECONDS = 2
 _LOG_SECONDS = 0.1
 
@@ -95,7 +95,7 @@ async def notice_deaths(run: TargetRun) -> None:
         failure, detail = session.connection.lost
         if failure == "closed" and run.settings.launched and await _ends_soon(session.server):
             continue
-        if failure == "limit" or session.idle < IDLE_SECONDS:
+        if failure == "limit" or session.idle < _IDLE_SECONDS:
             run.report(_cut_off(session, failure, detail))
             run.sessions.setbacks += 3
         await run.sessions.discard(session)

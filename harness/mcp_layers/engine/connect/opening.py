@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.exchange import Exchange, comes, evidence
+from mcp_layers.clients.http import EXPIRY_SECONDS
 from mcp_layers.clients.raw.session import Session, cheap_method
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.traffic import Conversation, Traffic
@@ -186,6 +187,9 @@ async def _make_room(run: TargetRun) -> None:
 
 async def throwaway(run: TargetRun, revision: str) -> Session:
     """The last one, if it is still served. Starting a process is dear, so on stdio the first is the shared one, for good."""
+    last = run.sessions.spoiled.get(revision)
+    if last and run.backend.transport == "http" and last.idle > EXPIRY_SECONDS:
+        await recycle(run, run.sessions.spoiled.pop(revision))
     session = run.sessions.spoiled.pop(revision, None)
     if not (session and run.sessions.is_live(session) and session.is_up):
         if run.backend.transport == "stdio":
