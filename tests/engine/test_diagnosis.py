@@ -121,6 +121,19 @@ def test_a_stream_that_ends_after_each_reply_is_not_reopened_in_silence():
     judged.fails("server.answers", "ends the connection between requests|the connection ended")
 
 
+def test_a_stream_that_ends_during_a_pause_is_said_to():
+    class TimesOut(Fake):
+        transport, path, revisions = "sse", "/sse", LEGACY[:1]
+
+        def on_http(self, request, web):
+            if request.message.get("method") == "tools/list":
+                threading.Timer(0.5, web.outboxes[0].put, [None]).start()
+            return web.handle(request)
+
+    judged = judge(TimesOut, "lists.served", "calls.declared", calls=[SOUND], pause=1.2)
+    judged.fails("server.answers", "ends the connection between requests, within \\d+ s in which the client was quiet")
+
+
 @pytest.mark.parametrize("leniency", [{"ignore": ["server.*"]}, {"severity": {"server.*": "warning"}}])
 def test_a_declared_call_that_never_returns_fails_whatever_is_ignored(leniency):
     class Dies(Fake):

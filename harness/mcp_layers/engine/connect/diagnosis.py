@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
-from mcp_layers.clients.http import SESSION_ID
+from mcp_layers.clients.http import EXPIRY_SECONDS, SESSION_ID
 from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
@@ -111,6 +111,8 @@ def _cut_off(session: Session, failure: str, detail: str) -> Problem:
     if failure == "limit":
         return Problem(check=WITHIN_LIMITS, message=f"unasked, the server sent {detail}", evidence=evidence(latest))
     message = "the server ends the connection between requests"
+    if session.idle > EXPIRY_SECONDS:
+        message += f", within {session.idle:.0f} s in which the client was quiet"
     return Problem(check=ANSWERS, subject="connection", message=message, actual=detail, evidence=evidence(latest))
 
 
