@@ -30,6 +30,8 @@ from mcp_layers.model.revisions import MODERN
 Tools = dict[str, dict[str, Any]]
 """By name, as JSON."""
 
+_SESSIONS_FOR_A_MESSAGE = 3
+
 
 class Probe(TargetView):
     """A request that the server does not survive or answer is diagnosed, and ends the check. The next one gets a new server."""
@@ -94,12 +96,14 @@ class Probe(TargetView):
 
     async def _unless_expired(self, send: Callable[[Session], Awaitable[Exchange]]) -> tuple[Session, Exchange]:
         """A server may end a session that is idle, or whose token has been renewed. The message then goes to a new one."""
-        session = await self.session()
-        was_idle = session.idle > EXPIRY_SECONDS
-        exchange = await send(session)
-        if has_expired(exchange) and (was_idle or (exchange.http and exchange.http.outlived)) and not self._own:
+        for tries in range(1, _SESSIONS_FOR_A_MESSAGE + 1):
+            session = await self.session()
+            was_idle = session.idle > EXPIRY_SECONDS
+            exchange = await send(session)
+            has_ended = has_expired(exchange) and (was_idle or (exchange.http and exchange.http.outlived))
+            if self._own or not has_ended or tries == _SESSIONS_FOR_A_MESSAGE:
+                break
             await self.close(session)
-            return await self._unless_expired(send)
         return session, exchange
 
     async def answered(self, exchange: Exchange) -> Exchange:

@@ -1,5 +1,5 @@
-import itertools
 import time
+from collections import Counter
 
 import pytest
 from mcp_layers.clients.oauth import web
@@ -281,21 +281,32 @@ def test_a_token_that_ends_in_the_middle_of_a_run_is_renewed():
     assert kind.issuer.grants()[:3] == ["authorization_code", "refresh_token", "refresh_token"]
 
 
-@pytest.mark.parametrize("form", [{}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str)
-def test_a_server_may_tie_a_session_to_its_token(form):
-    owners, requests = {}, itertools.count(1)
+def tying_sessions_to_tokens(requests_for_a_token, **form):
+    owners, requests = {}, Counter()
 
     def on_http(self, request, web):
         session, token = request.headers.get("Mcp-Session-Id") or request.query, request.headers.get("Authorization", "")
         if request.path.startswith(self.path) and session and token.removeprefix("Bearer ") in self.issuer.access:
             if owners.setdefault(session, token) != token:
                 return Reply(404)
-            if request.message.get("method") not in (None, "initialize", "notifications/initialized") and next(requests) % 7 == 0:
+            requests[token] += request.message.get("method") not in (None, "initialize", "notifications/initialized")
+            if requests[token] > requests_for_a_token:
                 self.issuer.access.clear()
         return Protected.on_http(self, request, web)
 
+    return serving(on_http=on_http, **form)
+
+
+@pytest.mark.parametrize("requests_for_a_token", [1, 2, 3])
+def test_a_request_that_names_an_outlived_session_is_not_sent_for_ever(requests_for_a_token):
+    judged = judge(tying_sessions_to_tokens(requests_for_a_token, revisions=LEGACY[-1:]), "http.header-spellings", **OAUTH)
+    assert judged.findings == [], judged
+
+
+@pytest.mark.parametrize("form", [{}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str)
+def test_a_server_may_tie_a_session_to_its_token(form):
     only = ["calls.declared", "lists.*", "http.*", "jsonrpc.*", "ping.*", "resources.*", "prompts.*", "auth.*"]
-    judged = judge(serving(on_http=on_http, **form), *only, **OAUTH)
+    judged = judge(tying_sessions_to_tokens(6, **form), *only, **OAUTH)
     assert (judged.verdict, [finding for finding in judged.findings if finding.severity != "note"]) == ("passed", []), judged
     judged.passes("calls.declared", "lists.served")
 

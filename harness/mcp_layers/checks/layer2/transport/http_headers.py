@@ -46,9 +46,9 @@ async def header_spellings(server: Probe) -> AsyncIterator[Problem]:
     server.once_for_each_era()
     usual = await server.request(server.cheap_method)
     assert usual.http
-    spellings = [(name, f"{name}: {value}", {name: value}) for name, value in _SPELLINGS if name in usual.http.headers]
-    # Node's fetch and every HTTP/2 proxy send them so.
-    spellings.append(("case", "header names in lower case", {name.lower(): value for name, value in usual.http.headers.items()}))
+    # Node's fetch and every HTTP/2 proxy send them so. It goes first, since it names the session, which may soon be replaced.
+    spellings = [("case", "header names in lower case", {name.lower(): value for name, value in usual.http.headers.items()})]
+    spellings += [(name, f"{name}: {value}", {name: value}) for name, value in _SPELLINGS if name in usual.http.headers]
     refused = set()
     for subject, spelling, headers in spellings:
         if subject in refused:
