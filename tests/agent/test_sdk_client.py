@@ -273,3 +273,31 @@ def test_it_gives_the_configured_answers(revisions):
     )
     judged.passes("calls.declared", "client.calls", "adapter.results-kept")
     assert judged.findings == []
+
+
+def keeping_notes(*, from_the_sdk=False):
+    class Notes(Noting):
+        tools = [tool("note", safe=False)]
+        capabilities = {"tools": {}, "resources": {}}
+        noted = ""
+
+        def run_note(self):
+            self.noted = "tea"
+            return text("Noted")
+
+        def resources_read(self, params, client):
+            return {"contents": [{"uri": params["uri"], "text": "" if from_the_sdk and self.for_sdk else self.noted}]}
+
+    return Notes
+
+
+def test_a_client_is_not_blamed_for_lacking_what_a_once_call_left_in_another_process():
+    reads = [{"uri": "memo://notes", "contains": "tea"}]
+    judged = judge(keeping_notes(), "*.declared", "client.calls", calls=[{"tool": "note", "once": True}], reads=reads)
+    judged.passes("resources.declared", "client.calls")
+
+
+def test_a_read_that_differs_only_for_the_sdk_is_found_after_the_calls_that_it_needs():
+    reads = [{"uri": "memo://notes", "contains": "tea"}]
+    judged = judge(keeping_notes(from_the_sdk=True), "*.declared", "client.calls", calls=[{"tool": "note"}], reads=reads)
+    judged.fails("client.calls", "memo://notes gives the FastMCP client another result")

@@ -14,7 +14,7 @@ from mcp_layers.engine.tasks import demanding
 from mcp_layers.model.flows import flows
 from mcp_layers.model.matching import Reply, unmet
 from mcp_layers.model.problem import Blocked, NotApplicable
-from mcp_layers.model.settings import Call
+from mcp_layers.model.settings import Call, Expectation
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,3 +135,16 @@ async def is_steady(server: Probe, label: str) -> bool:
             if not held.get(label):
                 return False
     return True
+
+
+async def holds_for_a_new_client(
+    server: Probe, labels: Collection[str], method: str, params: dict[str, Any], expected: Expectation
+) -> bool:
+    """Whether a new direct client that repeats these calls then gets the declared result from a read or a prompt.
+
+    The first client cannot tell, since its session or its process may hold what a `once` call has left.
+    """
+    async with server.newest.fresh() as direct:
+        for _, call in in_turn(server, labels):
+            await direct.call(call.tool, call.arguments, timeout=call.timeout)
+        return not unmet(expected, server.reply_to(await direct.complete(method, params)))

@@ -148,6 +148,47 @@ def test_a_call_that_fails_only_in_an_older_revision():
     assert found.evidence.revisions == [LEGACY[1]]
 
 
+def working_once(**form):
+    made = []
+
+    def run_add(self):
+        made.append(self)
+        return text("It exists", is_error=True) if len(made) > 1 else text("Added")
+
+    return type("Once", (Fake,), {"tools": [tool("add", safe=False), tool("drop", safe=False)], "run_add": run_add, **form})
+
+
+@pytest.mark.parametrize("form", [{}, {"transport": "http"}, {"revisions": LEGACY[-1:]}], ids=str)
+@pytest.mark.parametrize(("said", "severity"), [({}, "note"), ({"once": False}, "warning")])
+def test_a_call_that_fails_when_it_is_repeated_passes_no_revision_or_client(form, said, severity):
+    judged = judge(working_once(**form), "calls.*", "client.calls", calls=[{"tool": "add", "equals": "Added", **said}])
+    assert judged.fails("calls.repeatable", "(?s)add fails when it is repeated.*It exists", severity).subject == "add"
+    outcomes = {item.check: item.outcome for item in judged.items}
+    assert (judged.verdict, outcomes["calls.every-revision"], outcomes["client.calls"]) == ("passed", "skipped", "skipped")
+
+
+def test_an_error_on_repetition_that_other_calls_explain_is_only_a_note():
+    add, drop = {"tool": "add", "once": False}, {"tool": "drop", "once": True}
+    judge(working_once(run_drop=lambda self: text("Gone")), "calls.*", calls=[add, drop]).fails(
+        "calls.repeatable", severity="note"
+    )
+
+    class Guarded(Fake):
+        tools = [tool("log_in", safe=False), tool("ask")]
+        is_in = False
+
+        def run_log_in(self):
+            self.is_in = True
+            return text("Welcome")
+
+        def run_ask(self):
+            return text("Yes") if self.is_in else text("Log in first", is_error=True)
+
+    calls = [{"tool": "log_in", "once": True}, {"tool": "ask", "once": False}]
+    judge(Guarded, "calls.*", calls=calls).fails("calls.repeatable", "Log in first", "note")
+    judge(Fake, "calls.*", calls=ECHO).passes("calls.repeatable")
+
+
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_stateful_server_is_not_blamed_for_its_state_and_once_means_once(transport):
     resets = []

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.base import LISTS, Attempt
+from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.witnesses.sdk import Release, release_named
-from mcp_layers.engine.known_calls import in_turn, is_steady, repeatable
+from mcp_layers.engine.known_calls import holds_for_a_new_client, in_turn, is_steady, repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -73,13 +74,14 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
     client, repeats, tools = await _client(server, release), await repeatable(server, with_flows=True), await server.tools()
-    made_a_call = False
+    made: list[str] = []
+    broken = 0
     for label, call in in_turn(server, repeats):
         attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
         if is_beyond(server, tools[call.tool], attempt):
             yield cannot_run(CLIENT_RUNS, client.title, call.tool, client.about(call.tool), attempt)
             continue
-        made_a_call = True
+        made.append(label)
         if attempt.error and not attempt.last("tools/call"):
             yield _problem(client, attempt, label, f"{client.title} does not send the call of {call.tool}")
             if attempt.timed_out:
@@ -90,6 +92,8 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
         elif difference := _difference(server, client, attempt, call, label):
             if await is_steady(server, label):
                 yield difference
+            elif (answer := _answer(attempt)) and server.reply_to(answer).is_error and not call.error:
+                broken += 1
             if server.takes_one_client:
                 # Our own client has taken its place, so the state that later calls may need is gone.
                 break
@@ -98,33 +102,43 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
         *((one.name, "prompts/get", {"name": one.name, "arguments": one.arguments}, one) for one in server.settings.prompts),
     ]
     for subject, method, params, expected in others:
-        if problem := await _fetch_fault(server, client, subject, method, params, expected):
+        if problem := await _fetch_fault(server, client, made, subject, method, params, expected):
             yield problem
     if release:
         await client.disconnect()
-    if not (made_a_call or others):
-        raise NotApplicable("no declared call can be repeated" + " without a task" * bool(repeats))
+    if len(made) == broken and not others:
+        raise NotApplicable("no declared call can be repeated" + " without a task" * bool(repeats and not made))
 
 
 def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message: str) -> Problem:
     return Problem(subject=client.about(subject), message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
 
 
+def _answer(attempt: Attempt) -> Exchange | None:
+    answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
+    return answers[-1] if answers else None
+
+
 def _difference(
     server: Probe, client: SharedClient[Any], attempt: Attempt, expected: Expectation, subject: str
 ) -> Problem | None:
-    answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
-    if not (answers and (mismatch := unmet(expected, server.reply_to(answers[-1])))):
+    if not ((answer := _answer(attempt)) and (mismatch := unmet(expected, server.reply_to(answer)))):
         return None
-    asked = expected.tool if isinstance(expected, Call) else answers[-1].title
+    asked = expected.tool if isinstance(expected, Call) else answer.title
     problem = _problem(client, attempt, subject, f"{asked} gives {client.title} another result than it gives ours")
     return replace(problem, expected=mismatch.expected, actual=mismatch.actual)
 
 
 async def _fetch_fault(
-    server: Probe, client: SharedClient[Any], subject: str, method: str, params: dict[str, Any], expected: Expectation
+    server: Probe,
+    client: SharedClient[Any],
+    made: list[str],
+    subject: str,
+    method: str,
+    params: dict[str, Any],
+    expected: Expectation,
 ) -> Problem | None:
-    """Of a read or a prompt."""
+    """Of a read or a prompt, after the calls that the client has `made`."""
     attempt = await client.ask(method, params)
     if not (last := attempt.last(method)) or last.wants_input:
         return None
@@ -135,6 +149,5 @@ async def _fetch_fault(
     problem = _difference(server, client, attempt, expected, subject)
     if not last.response:
         problem = _problem(client, attempt, subject, f"{last.title} gets no response through {client.title}")
-    # If ours now fares no better, the client is not the cause: it may be the state that the calls have left.
-    ours = problem and await server.complete(method, params)
-    return problem if ours and not unmet(expected, server.reply_to(ours)) else None
+    # If one of ours fares no better, the client is not the cause: it may be the state that the calls have left.
+    return problem if problem and await holds_for_a_new_client(server, made, method, params, expected) else None
