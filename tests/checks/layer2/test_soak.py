@@ -81,6 +81,32 @@ def test_a_quota_is_no_error(monkeypatch):
     until_it_breaks(Metered, monkeypatch).fails("soak.same-answers", "No credit left", "warning")
 
 
+def emptying():
+    class Emptying(Plain):
+        tools = [*Plain.tools, tool("store", safe=False)]
+        made = 0
+
+        def run_echo(self, words):
+            self.made += 1
+            return text(words if self.made < 8 else "[]")
+
+        def run_store(self):
+            return text("Stored")
+
+    return Emptying
+
+
+def test_a_declared_result_that_goes_wrong_for_good_is_a_warning():
+    judged = soak(emptying(), 2)
+    assert judged.fails("soak.same-answers", "echo stops giving the declared result", "warning").actual == "[]"
+    judged.passes("soak.levels-off")
+
+
+def test_a_declared_result_may_be_changed_by_another_call_of_the_soak():
+    calls = [{"tool": "echo", "arguments": {"words": "one"}, "equals": "one"}, {"tool": "store", "once": False}]
+    judge(emptying(), "soak.*", options={"soak": 1}, calls=calls, deny=["*"]).passes("soak.same-answers")
+
+
 def aging(base, after_a_pause):
     class Aging(base):
         last = None

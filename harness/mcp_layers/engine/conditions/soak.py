@@ -55,6 +55,8 @@ class Soak:
         """Those after which the server was right again."""
         self.lasting: Incident | None = None
         """The one that ended the soak."""
+        self.drifted: dict[str, tuple[Incident, int]] = {}
+        """By label, the declared calls that have stopped giving what is declared, and after how many requests."""
         self.is_limited = False
         self._labs: dict[str, Lab] = {}
         self._history: list[Step] = []
@@ -133,6 +135,10 @@ class Soak:
         if not await lab.is_right_alone(incident):
             if incident.doubt.change == "differs":
                 lab.by_itself(incident)
+                request = incident.doubt.made.request
+                is_alone_in_writing = all(one.read_only or one is request for one in lab.requests)
+                if request.declared and request.is_promised and is_alone_in_writing:
+                    self.drifted.setdefault(request.label, (incident, self.record.calls))
             else:
                 self.lasting = incident
         elif name in (CALL.name, SESSION.name) and incident.doubt.change != "lost":

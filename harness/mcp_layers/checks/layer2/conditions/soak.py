@@ -16,6 +16,7 @@ from mcp_layers.engine.listing import Listing
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
+from mcp_layers.model.matching import unmet
 from mcp_layers.model.problem import Problem, counted, require, show
 from mcp_layers.model.result import Evidence, Rank
 
@@ -50,7 +51,7 @@ async def same_answers(server: Probe) -> AsyncIterator[Problem]:
             stack.enter_context(quiet.listening())
         await soak.go()
         server.facts.soak = soak.record
-        for found in [*filter(None, map(problem, soak.passing)), *_growing(soak)]:
+        for found in [*filter(None, map(problem, soak.passing)), *_drifted(soak), *_growing(soak)]:
             yield found
         if soak.is_limited:
             yield Problem(subject="rate limit", severity="note", message="the server limits its rate, so the soak only waited")
@@ -85,6 +86,22 @@ def _worn_out(incident: Incident, seed: int) -> Problem:
         or "Something is kept for each call or session, such as a connection or a place in a table, until none is left.",
         evidence=found.evidence.model_copy(update={"detail": "\n".join(listed[-100:])}),
     )
+
+
+def _drifted(soak: Soak) -> Iterator[Problem]:
+    """Only a warning, since the clock or a used-up quota would look the same."""
+    for label, (incident, after) in soak.drifted.items():
+        request, exchange = incident.doubt.made.request, incident.doubt.made.exchange
+        if request.declared and (mismatch := unmet(request.declared, request.reply(exchange))):
+            yield Problem(
+                subject=label,
+                severity="warning",
+                message=f"after {counted(after, 'request')} of the soak, {exchange.subject} stops giving the declared result",
+                expected=mismatch.expected,
+                actual=mismatch.actual,
+                hint="Unless the result may change, look for a cache, a cursor or a pool that use wears out.",
+                evidence=evidence(request.control, exchange),
+            )
 
 
 def _growing(soak: Soak) -> Iterator[Problem]:
