@@ -112,3 +112,15 @@ def test_a_report_that_pytests_settings_name_starts_no_round(project, watch):
     watching.rounds()
     project.write("test_own.py", "def test_it(mcp_target): ...")
     assert watching.rounds().output.count("Changed: test_own.py\n") == 1
+
+
+def test_a_once_call_that_has_failed_is_not_forgotten(project, watch):
+    project.server(SERVER)
+    project.write("answer.py", 'WORD = "two"')
+    project.configure(ECHO.replace(" }]", ", once = true }]"))
+    watching = watch("--quick", "-k", "declared or lists.served")
+    assert "Not run again" not in watching.rounds().output
+    for edit in ("# one", "# another"):
+        project.write("answer.py", f'WORD = "two"  {edit}')
+        assert "it failed when it last ran: echo with" in watching.rounds().output
+    assert (project.folder / "calls.txt").read_text() == "x"

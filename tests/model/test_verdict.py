@@ -92,7 +92,9 @@ def test_a_fault_of_layer_2_that_layer_3_uncovers_blocks_layer_3(finding, status
 @pytest.mark.parametrize("outcome", ["missing", "blocked", "failed", "error"])
 def test_an_item_that_did_not_pass_needs_a_finding_that_explains_it(outcome):
     target = judged(item(outcome, "layer3"), item(outcome), found("accepted"))
-    message = "2 of the planned checks never reported, from layer2::tools.described on"
+    what = "could not run" if outcome == "blocked" else "never reported"
+    message = f"2 of the planned checks {what}, from layer2::tools.described on"
+    assert ("accepted fault" in target.cause.hint) == (outcome == "blocked")
     assert said(target) == ("incomplete", "run.complete", "layer2", message, "the run was interrupted, or its process died")
     explained = judged(item(outcome, reason="the worker died"), found())
     assert [one.actual for one in explained.findings[1:]] == ["the worker died"] * (outcome == "missing")

@@ -69,12 +69,15 @@ def _unreported(target: TargetResult) -> Iterator[Finding]:
     unjudged = ("missing",) if explained else ("missing", "blocked", "failed", "error")
     if lost := [item for item in target.items if item.outcome in unjudged]:
         first = min(lost, key=lambda item: STAGES.index(item.layer))
+        is_blocked = first.outcome == "blocked"
         yield _own(
             "run.complete",
             first.layer,
             "incomplete",
-            f"{len(lost)} of the planned checks never reported, from {first.id} on",
+            f"{len(lost)} of the planned checks {'could not run' if is_blocked else 'never reported'}, from {first.id} on",
             actual=first.reason or "the run was interrupted, or its process died",
+            hint="An accepted fault still blocks what depends on it. Fix it, or remove what it blocks from the configuration."
+            * is_blocked,
         )
 
 

@@ -159,7 +159,7 @@ def headline(target: TargetResult) -> tuple[str, str]:
         reason = next((_STOPPED_BY[name] for name in names if name in _STOPPED_BY), "something else stopped the run")
         return f"{target.name} could not be judged at {stage}.", f"The server is not blamed: {reason}."
     if target.verdict == "incomplete":
-        reason = "What the gate requires did not run" if area(cause) == "gate" else "Planned checks never reported"
+        reason = "What the gate requires did not run" if area(cause) == "gate" else "Planned checks gave no result"
         return f"{target.name} is incomplete at {stage}.", f"{reason}, so this is not a pass."
     if area(cause) == "baseline":
         return f"{target.name} fails at {stage}.", "An accepted fault is gone, so look at the baseline."
@@ -286,7 +286,8 @@ def _not_repeated(facts: Facts) -> str:
 def _soak(facts: Facts) -> str:
     if not (soak := facts.soak):
         return ""
-    done = f"{counted(soak.calls, 'request')}, {counted(soak.sessions, 'new session')} in {soak.seconds:.0f} s"
+    sessions = f", {counted(soak.sessions, 'new session')}" if soak.sessions else ""
+    done = f"{counted(soak.calls, 'request')}{sessions} in {soak.seconds:.0f} s"
     if soak.tools:
         done += f", calling {', '.join(clip(name, 40) for name in soak.tools)}"
     elif soak.tools is not None and facts.tools.get("offered"):

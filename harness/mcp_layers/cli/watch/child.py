@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 
 from mcp_layers.cli import explained, streams
+from mcp_layers.model.problem import FirstRoundOnly
 from mcp_layers.model.result import Finding
 from mcp_layers.plugin.verdicts import destinations
 
@@ -36,6 +37,8 @@ class Round:
     """When the servers had been stopped, in nanoseconds."""
     failures: dict[str, list[Finding]] = field(default_factory=dict)
     """Of each target that did not pass, with the cause first."""
+    spared: set[str] = field(default_factory=set)
+    """The ids of the items that only a first round runs."""
 
     reports: list[Path] = field(default_factory=list)
     """pytest's own settings may name them."""
@@ -51,6 +54,7 @@ class Round:
         verdicts = config.pluginmanager.get_plugin("mcp-layers-verdicts")
         self.reports = destinations(config).with_alternatives if verdicts else []
         for target in verdicts.result.targets if verdicts and verdicts.result else ():
+            self.spared |= {item.id for item in target.items if item.reason.endswith(FirstRoundOnly.REASON)}
             if target.cause:
                 self.failures[target.name] = [target.cause, *(one for one in target.findings if one.effect == "fails")]
 

@@ -34,6 +34,8 @@ class Watch:
         self._observer: Observer | None = None
         self._last = Round(status=_INTERRUPTED)
         self._is_first = True
+        self._has_failed: dict[str, str] = {}
+        """The message of each item that has failed in some round, by its id."""
         self._may_fork = True
 
     def run(self) -> int:
@@ -65,6 +67,9 @@ class Watch:
         if failed:
             self._try_alone(failed)
         self._last = self._fork([] if self._is_first else [_later(first=list(failures))])
+        self._has_failed |= {one.item: one.message for found in self._last.failures.values() for one in found if one.item}
+        for item in sorted(self._last.spared & self._has_failed.keys()):
+            print(plain(f"Not run again, and it failed when it last ran: {self._has_failed[item]}"))
         self._is_first &= not self._last.began
         self._changes.round_ended(self._last.ended or time.time_ns())
 
