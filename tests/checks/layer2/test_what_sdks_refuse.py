@@ -94,7 +94,8 @@ def test_extensions():
 
         return judge(Server, "typescript.extensions-read")
 
-    declaring(True).fails("typescript.extensions-read", saying="cannot connect")
+    for no_object in (True, [], ["x"]):
+        declaring(no_object).fails("typescript.extensions-read", saying="cannot connect")
     declaring({}).passes("typescript.extensions-read")
 
 

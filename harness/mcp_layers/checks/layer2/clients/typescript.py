@@ -118,7 +118,7 @@ async def extensions_read(server: Probe) -> AsyncIterator[Problem]:
     """Before 2026-07-28 too, the capability `extensions` is an object of objects."""
     declared = server.capabilities.get("extensions", {})
     settings = declared.values() if isinstance(declared, dict) else [None]
-    if not all(isinstance(one, dict | list) for one in settings):
+    if not all(isinstance(one, dict) for one in settings):
         message = "the TypeScript SDK cannot connect, because the capability extensions is not an object of objects"
         yield Problem(message=message, expected='such as {"com.example/feature": {}}', actual=show(declared))
 
