@@ -46,6 +46,11 @@ class FirstRoundOnly(NotApplicable):
     def __init__(self) -> None:
         super().__init__(self.REASON)
 
+    @classmethod
+    def explains(cls, reason: str) -> bool:
+        """Whether it is why an item with this reason did not run."""
+        return reason.endswith(cls.REASON)
+
 
 def require(something: object, otherwise: str = "no traffic that it concerns") -> None:
     """End the check as not applicable, unless there is something to judge."""

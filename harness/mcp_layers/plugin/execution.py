@@ -218,7 +218,7 @@ class Execution:
             if report.skipped:
                 self._collection.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
-            applies = item.stash[MEMBERSHIP].planned or reason.endswith(FirstRoundOnly.REASON)
+            applies = item.stash[MEMBERSHIP].planned or FirstRoundOnly.explains(reason)
             left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
             self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
             return

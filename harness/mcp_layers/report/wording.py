@@ -124,7 +124,7 @@ def item_name(item: Item) -> str:
 
 
 def why_not_run(item: Item, target: TargetResult) -> str:
-    if item.reason.endswith(FirstRoundOnly.REASON):
+    if FirstRoundOnly.explains(item.reason):
         return f"not run: {FirstRoundOnly.REASON}"
     state = _NOT_RUN.get(item.outcome, "stopped by a fault that is reported at another check")
     return f"{state}: {reason}" if (reason := item.reason or target.facts.unavailable) else state
@@ -229,7 +229,7 @@ def run_notes(result: Result) -> list[str]:
         notes.append(f"This is shard {result.shard.index}/{result.shard.count}. `mcp-layers merge` gives the whole verdict.")
     if result.partial:
         notes.append("The run was partial: only the selected checks ran.")
-    if spared := [item for target in result.targets for item in target.items if item.reason.endswith(FirstRoundOnly.REASON)]:
+    if spared := [item for target in result.targets for item in target.items if FirstRoundOnly.explains(item.reason)]:
         notes.append(f"{counted(len(spared), 'check')} not run: {FirstRoundOnly.REASON}.")
     scripted = [target.name for target in result.targets if target.facts.model == "scripted"]
     if scripted and any(target.facts.model in ("live", "replayed") for target in result.targets):

@@ -54,7 +54,7 @@ class Round:
         verdicts = config.pluginmanager.get_plugin("mcp-layers-verdicts")
         self.reports = destinations(config).with_alternatives if verdicts else []
         for target in verdicts.result.targets if verdicts and verdicts.result else ():
-            self.spared |= {item.id for item in target.items if item.reason.endswith(FirstRoundOnly.REASON)}
+            self.spared |= {item.id for item in target.items if FirstRoundOnly.explains(item.reason)}
             if target.cause:
                 self.failures[target.name] = [target.cause, *(one for one in target.findings if one.effect == "fails")]
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.base import LISTS, Attempt
-from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.witnesses.sdk import Release, release_named
 from mcp_layers.engine.known_calls import holds_for_a_new_client, in_turn, is_steady, repeatable
 from mcp_layers.engine.phases import Phase
@@ -14,11 +13,11 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
 from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
 from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, is_beyond
-from mcp_layers.model.matching import unmet
+from mcp_layers.model.matching import Mismatch, unmet
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import Call, Expectation, Target
+from mcp_layers.model.settings import Expectation, Target
 
 
 def _clients_of(target: Target) -> dict[str, Release | None]:
@@ -89,10 +88,10 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
                 return
         elif problem := await call_fault(server, client, attempt, invented=False, timeout=call.timeout):
             yield problem
-        elif difference := _difference(server, client, attempt, call, label):
+        elif mismatch := _mismatch(server, attempt, call):
             if await is_steady(server, label):
-                yield difference
-            elif (answer := _answer(attempt)) and server.reply_to(answer).is_error and not call.error:
+                yield _difference(client, attempt, label, call.tool, mismatch)
+            elif mismatch.key == "success":
                 broken += 1
             if server.takes_one_client:
                 # Our own client has taken its place, so the state that later calls may need is gone.
@@ -114,17 +113,12 @@ def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message:
     return Problem(subject=client.about(subject), message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
 
 
-def _answer(attempt: Attempt) -> Exchange | None:
+def _mismatch(server: Probe, attempt: Attempt, expected: Expectation) -> Mismatch | None:
     answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
-    return answers[-1] if answers else None
+    return unmet(expected, server.reply_to(answers[-1])) if answers else None
 
 
-def _difference(
-    server: Probe, client: SharedClient[Any], attempt: Attempt, expected: Expectation, subject: str
-) -> Problem | None:
-    if not ((answer := _answer(attempt)) and (mismatch := unmet(expected, server.reply_to(answer)))):
-        return None
-    asked = expected.tool if isinstance(expected, Call) else answer.title
+def _difference(client: SharedClient[Any], attempt: Attempt, subject: str, asked: str, mismatch: Mismatch) -> Problem:
     problem = _problem(client, attempt, subject, f"{asked} gives {client.title} another result than it gives ours")
     return replace(problem, expected=mismatch.expected, actual=mismatch.actual)
 
@@ -146,7 +140,8 @@ async def _fetch_fault(
         return _problem(client, attempt, subject, f"{client.title} refuses the result of {last.title}")
     if attempt.timed_out:
         await clear_after_silence(server, client)
-    problem = _difference(server, client, attempt, expected, subject)
+    mismatch = _mismatch(server, attempt, expected)
+    problem = _difference(client, attempt, subject, last.title, mismatch) if mismatch else None
     if not last.response:
         problem = _problem(client, attempt, subject, f"{last.title} gets no response through {client.title}")
     # If one of ours fares no better, the client is not the cause: it may be the state that the calls have left.

@@ -57,9 +57,8 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
         call, whole = chosen[label], labels[made - 1] == label
         with unasked():
             exchange = await server.call(call.tool, declared.arguments, timeout=call.timeout, meta=asking_for_progress())
-        reply = server.reply_to(exchange)
-        mismatch = unmet(declared, reply)
-        broke = reply.is_error and not declared.error
+        mismatch = unmet(declared, server.reply_to(exchange))
+        broke = mismatch is not None and mismatch.key == "success"
         all_broke &= broke
         if not mismatch or (server.revision < _RICH_SINCE and _needs_more(call, mismatch.key)):
             continue
