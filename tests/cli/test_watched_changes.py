@@ -9,7 +9,9 @@ from support.inside import judge
 from support.project import TESTS
 from watchfiles import Change
 
-LATER = {"later_round": True}
+
+def made(*labels):
+    return {"calls_made": {"fake": list(labels)}}
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ def test_a_later_round_makes_no_once_call(said_by):
             return text("done")
 
     calls = [{"tool": "wipe"} | ({"once": True} if said_by == "the user" else {}), {"tool": "echo", "arguments": {"words": "x"}}]
-    judged = judge(Store, "calls.*", options=LATER, calls=calls)
+    judged = judge(Store, "calls.*", options=made("wipe", "echo"), calls=calls)
     assert [item.outcome for item in judged.items if item.check == "calls.declared"] == ["deselected", "passed"]
     assert (judged.verdict, wiped) == ("passed", [])
 
@@ -72,18 +74,19 @@ def test_a_later_round_leaves_out_the_whole_flow_of_a_once_call():
         {"name": "first", "tool": "divide", "arguments": {"a": 4, "b": 2}},
         {"tool": "divide", "arguments": {"b": 1}, "arguments_from": {"a": "first"}, "once": True},
     ]
-    judged = judge(Fake, "calls.declared", options=LATER, calls=calls)
+    judged = judge(Fake, "calls.declared", options=made("first", "divide"), calls=calls)
     assert [item.outcome for item in judged.items if item.check == "calls.declared"] == ["deselected", "deselected"]
 
 
-def test_a_later_round_makes_once_calls_if_the_data_is_under_tmp(project):
+def test_a_later_round_makes_no_once_call_although_the_server_is_given_tmp(project):
     project.server()
     calls = [{"tool": "echo", "arguments": {"words": "x"}, "once": True}]
     settings = {"command": ["{python}", "server.py", "{tmp}"], "env": {"PYTHONPATH": str(TESTS)}, "calls": calls}
-    judge(None, "calls.declared", options=LATER | {"folder": project.folder}, **settings).passes("calls.declared")
+    judged = judge(None, "calls.declared", options=made("echo") | {"folder": project.folder}, **settings)
+    assert [item.outcome for item in judged.items if item.check == "calls.declared"] == ["deselected"]
 
 
 def test_a_later_round_asks_no_live_model():
     scenarios = [{"prompt": "Say x.", "tool": "echo"}]
-    judged = judge(Fake, "endpoint.*", "selection.*", options=LATER | {"model": "live"}, scenarios=scenarios)
+    judged = judge(Fake, "endpoint.*", "selection.*", options={"spares_the_model": True, "model": "live"}, scenarios=scenarios)
     assert {item.outcome for item in judged.items if item.layer == "layer3"} == {"deselected"}, judged.items

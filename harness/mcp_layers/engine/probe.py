@@ -24,7 +24,7 @@ from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern, tasks
 from mcp_layers.model.flows import flows
 from mcp_layers.model.labels import calls_of
-from mcp_layers.model.problem import FirstRoundOnly, Found, NotApplicable, Problem
+from mcp_layers.model.problem import Found, NotApplicable, Problem, Spared
 from mcp_layers.model.revisions import MODERN
 
 Tools = dict[str, dict[str, Any]]
@@ -215,10 +215,9 @@ class Probe(TargetView):
     async def call_declared(self, label: str) -> Exchange:
         gate, call = self._run.gate, calls_of(self.settings)[label]
         await self.tools()
-        if self.options.later_round and not self._run.backend.servers_tmp():
-            calls = calls_of(self.settings)
-            if any(gate.is_once(calls[linked]) for linked in flows(calls).get(label, [label])):
-                raise FirstRoundOnly
+        calls, made = calls_of(self.settings), self.options.calls_made.get(self._run.name, [])
+        if any(linked in made and gate.is_once(calls[linked]) for linked in flows(calls).get(label, [label])):
+            raise Spared
         if call.once is None and gate.is_once(call) and label not in self.facts.not_repeated:
             self.facts.not_repeated.append(label)
         return await gate.declared(label, lambda made: self.call(made.tool, made.arguments, timeout=made.timeout))

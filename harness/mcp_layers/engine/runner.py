@@ -20,7 +20,7 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.engine.view import TargetView
 from mcp_layers.engine.watching import Watchers
-from mcp_layers.model.problem import Blocked, FirstRoundOnly, Found, NotApplicable, Problem, clip
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, Spared, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
 from mcp_layers.model.settings import Target
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
@@ -160,7 +160,7 @@ class Runner:
         if obstacle := self.obstacle():
             return self.record(*obstacle)
         if planned.rule.needs_model and self.run.options.spares_the_model:
-            return self.record("deselected", FirstRoundOnly.REASON)
+            return self.record("deselected", Spared.REASON)
         checked, entry = planned.rule, planned.entry(self.run.settings)
         is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
         if checked.phase.is_probing and not checked.is_users:
@@ -237,7 +237,7 @@ class Runner:
             try:
                 yield
                 ending = "passed", ""
-            except FirstRoundOnly as reason:
+            except Spared as reason:
                 ending = "deselected", str(reason)
             except NotApplicable as reason:
                 ending = "skipped", str(reason)

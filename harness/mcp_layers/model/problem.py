@@ -38,10 +38,10 @@ class NotApplicable(Exception):
     """The check has nothing to judge on this server."""
 
 
-class FirstRoundOnly(NotApplicable):
-    """`--watch` does not repeat it on each save, so it counts as not run."""
+class Spared(NotApplicable):
+    """The run's options say not to repeat this call, or not to ask the model. The item counts as not run."""
 
-    REASON = "--watch makes `once` calls and asks a live model in its first round only"
+    REASON = "a call that is not known to be harmless is made only once, and a live model is asked only once"
 
     def __init__(self) -> None:
         super().__init__(self.REASON)

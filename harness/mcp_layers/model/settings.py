@@ -462,13 +462,11 @@ class RunOptions(Table):
     allow: list[str] = []
     allow_read_only: bool = False
     """These two add to each target's own."""
-    later_round: bool = False
-    """`--watch` has made a run before this one."""
+    calls_made: dict[str, list[str]] = {}
+    """For each target, the labels of the declared calls that an earlier run has made. Only harmless ones are made again."""
+    spares_the_model: bool = False
+    """Leave out whatever would ask the model."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""
     found_by: list[str] = []
     """The arguments with which another command finds the same targets."""
-
-    @property
-    def spares_the_model(self) -> bool:
-        return self.later_round and self.model in ("live", "record")

@@ -18,7 +18,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
-from mcp_layers.model.problem import FirstRoundOnly, Problem
+from mcp_layers.model.problem import Problem, Spared
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import Collection
@@ -218,7 +218,7 @@ class Execution:
             if report.skipped:
                 self._collection.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
-            applies = item.stash[MEMBERSHIP].planned or FirstRoundOnly.explains(reason)
+            applies = item.stash[MEMBERSHIP].planned or Spared.explains(reason)
             left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
             self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
             return

@@ -15,6 +15,7 @@ from mcp_layers.config import flags, load
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.findings import Policy
+from mcp_layers.model.labels import calls_of
 from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
 from mcp_layers.model.revisions import ALL
@@ -57,17 +58,21 @@ class Invocation:
             raise BadConfig(f"--mcp-revision names {option.mcp_revision}, which is none of {', '.join(ALL)}")
         self.later_round: dict[str, list[str]] = json.loads(option.mcp_later_round or "{}")
         """From `check --watch`: the targets that go `first`, or the `only` items to run."""
+        model = _model_source(self.settings.model, option.mcp_model)
         self.options = RunOptions.model_validate(
             {
                 "folder": self.configuration.folder,
                 "examples": option.mcp_examples,
                 "soak": option.mcp_soak,
                 "seed": option.mcp_seed,
-                "model": _model_source(self.settings.model, option.mcp_model),
+                "model": model,
                 "revision": option.mcp_revision,
                 "allow": option.mcp_allow or [],
                 "allow_read_only": option.mcp_allow_read_only,
-                "later_round": bool(self.later_round),
+                "calls_made": {
+                    name: list(calls_of(target)) for name, target in self.settings.targets.items() if self.later_round
+                },
+                "spares_the_model": bool(self.later_round) and model in ("live", "record"),
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mcp_layers.model.problem import FirstRoundOnly, clip, counted
+from mcp_layers.model.problem import Spared, clip, counted
 from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, ToolUse, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
@@ -124,8 +124,8 @@ def item_name(item: Item) -> str:
 
 
 def why_not_run(item: Item, target: TargetResult) -> str:
-    if FirstRoundOnly.explains(item.reason):
-        return f"not run: {FirstRoundOnly.REASON}"
+    if Spared.explains(item.reason):
+        return f"not run: {Spared.REASON}"
     state = _NOT_RUN.get(item.outcome, "stopped by a fault that is reported at another check")
     return f"{state}: {reason}" if (reason := item.reason or target.facts.unavailable) else state
 
@@ -229,8 +229,8 @@ def run_notes(result: Result) -> list[str]:
         notes.append(f"This is shard {result.shard.index}/{result.shard.count}. `mcp-layers merge` gives the whole verdict.")
     if result.partial:
         notes.append("The run was partial: only the selected checks ran.")
-    if spared := [item for target in result.targets for item in target.items if FirstRoundOnly.explains(item.reason)]:
-        notes.append(f"{counted(len(spared), 'check')} not run: {FirstRoundOnly.REASON}.")
+    if spared := [item for target in result.targets for item in target.items if Spared.explains(item.reason)]:
+        notes.append(f"{counted(len(spared), 'check')} not run: {Spared.REASON}.")
     scripted = [target.name for target in result.targets if target.facts.model == "scripted"]
     if scripted and any(target.facts.model in ("live", "replayed") for target in result.targets):
         notes.append(f"Layer 3 had a real model, except for {counted(len(scripted), 'target')}.")

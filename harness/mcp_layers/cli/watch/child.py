@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from mcp_layers.cli import explained, streams
-from mcp_layers.model.problem import FirstRoundOnly
+from mcp_layers.model.problem import Spared
 from mcp_layers.model.result import Finding
 from mcp_layers.plugin.verdicts import destinations
 
@@ -54,7 +54,7 @@ class Round:
         verdicts = config.pluginmanager.get_plugin("mcp-layers-verdicts")
         self.reports = destinations(config).with_alternatives if verdicts else []
         for target in verdicts.result.targets if verdicts and verdicts.result else ():
-            self.spared |= {item.id for item in target.items if FirstRoundOnly.explains(item.reason)}
+            self.spared |= {item.id for item in target.items if Spared.explains(item.reason)}
             if target.cause:
                 self.failures[target.name] = [target.cause, *(one for one in target.findings if one.effect == "fails")]
 

@@ -13,7 +13,7 @@ from mcp_layers.engine.layer3.refusals import of_refusal
 from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, joint_toolbox
 from mcp_layers.engine.probe import Probe
-from mcp_layers.model.problem import FirstRoundOnly, Found, show
+from mcp_layers.model.problem import Found, Spared, show
 from mcp_layers.model.settings import Step, matches_any
 
 Script = Sequence[tuple[str, dict[str, Any]]]
@@ -41,7 +41,7 @@ class AgentRun:
 async def run_for_a_test(server: Probe, question: Question, script: Script | None, allow: Sequence[str]) -> AgentRun:
     """Raise Found, Blocked and NotApplicable as a check does, and whatever exception ends the agent."""
     if script is None and server.options.spares_the_model:
-        raise FirstRoundOnly
+        raise Spared
     box = await joint_toolbox(server)
     owners = {name: box.borrowed.get(name, (server, name)) for name in box.adapted if matches_any(name, allow)}
     allowed = [name for name, (owner, there) in owners.items() if not owner._run.gate.denies(there)]
