@@ -2,6 +2,7 @@
 
 import shlex
 import socket
+import sys
 
 import pytest
 
@@ -106,13 +107,72 @@ def test_a_fresh_test_has_its_own_process_folder_and_back_end(project, fixed_por
     assert (ran.status, outcomes(ran)) == (0, ["passed"] * 4), ran
 
 
+ALONE = """
+transport = {transport!r}
+tools = [tool("use")]
+held = None
+
+def take(self):
+    import fcntl, os, socket
+    if not self.held:
+        {take}
+        type(self).held = self.held
+
+def __init__(self):
+    super().__init__()
+    if {early}:
+        self.take()
+
+def run_use(self):
+    import os
+    self.take()
+    return text(os.getpid())
+"""
+LOCK = "self.held = open('data.db', 'w'); fcntl.flock(self.held, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+SECOND_PORT = "self.held = socket.create_server(('127.0.0.1', int(os.environ['METRICS'])))"
+TAKING_TURNS = """
+import pytest
+seen = []
+
+@pytest.mark.parametrize("turn", [1, pytest.param(2, marks=pytest.mark.mcp_fresh), 3])
+async def test_turn(mcp_client, turn):
+    seen.append((await mcp_client.call_tool("use", {})).content[0].text)
+    assert len(set(seen)) == turn
+"""
+
+
+@pytest.mark.parametrize(
+    ("transport", "take", "early"),
+    [("http", LOCK, True), ("stdio", LOCK, False), ("stdio", SECOND_PORT, True)],
+    ids=["a lock", "a lock at the first call", "a second port"],
+)
+def test_the_shared_server_makes_way_for_a_fresh_one(project, transport, take, early):
+    if sys.platform != "linux" and not early:
+        pytest.skip("only Linux shows locks")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    project.server(ALONE.format(transport=transport, take=take, early=early))
+    project.configure('args = ["{port}"]\nurl = "http://127.0.0.1:{port}/mcp"' if transport == "http" else "")
+    project.write("test_mine.py", TAKING_TURNS)
+    ran = project.check("-k", "test_mine", METRICS=str(port))
+    assert (ran.status, outcomes(ran)) == (0, ["passed"] * 3), ran
+
+
+def test_a_fresh_server_that_does_not_start_fails_the_setup(project):
+    project.write("server.py", "import no_such_module")
+    project.configure()
+    project.write("test_mine.py", "import pytest\n@pytest.mark.mcp_fresh\ndef test_fresh(): pass")
+    judged = project.check("-k", "test_mine").target()
+    assert (judged.verdict, judged.layer, judged.cause.check) == ("failed", "setup", "start.answers")
+
+
 def test_a_running_server_is_not_passed_off_as_a_fresh_one(project):
     project.write("mcp-layers.toml", '[targets.far]\nurl = "http://127.0.0.1:${PORT}/mcp"')
     project.write("test_mine.py", "import pytest\n@pytest.mark.mcp_fresh\ndef test_fresh(): pass")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         ran = project.check("-k", "test_mine", PORT=str(silent.getsockname()[1]))
     [item] = [item for item in ran.target().items if item.check == "test.passes"]
-    assert (item.outcome, "needs a server that we start" in item.reason) == ("skipped", True), ran
+    assert (item.outcome, "needs a server that we start" in item.reason) == ("deselected", True), ran
 
 
 @pytest.mark.parametrize(("earlier", "selection"), [(1, "test_mine.py::test_adds"), (6, "--target=fake -m layer2")])

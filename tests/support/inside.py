@@ -14,7 +14,7 @@ from mcp_layers.engine.findings import Policy
 from mcp_layers.engine.plan import planned
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.runner import Runner
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.target import ConfiguredTarget
 from mcp_layers.model.result import Item, TargetResult
 from mcp_layers.model.settings import Model, RunOptions, Target, matches_any
 from mcp_layers.model.verdict import judge as verdict_of
@@ -114,9 +114,12 @@ class FakeBackend(Backend):
         await server.start(self.path)
         return server
 
-    async def close(self):
+    async def stop_servers(self):
         for server in self.servers:
             await server.stop()
+
+    async def close(self):
+        await self.stop_servers()
 
 
 class Judged:
@@ -172,11 +175,13 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
     assert entries, f"no item matches {only}"
 
     async def run_items():
-        run = TargetRun("fake", target, run_options, Workspace(run_options.folder), with_unit_tests=True)
-        run.model, run.chat_model = model and Model.model_validate(model), chat_model
+        workspace, chosen_model = Workspace(run_options.folder), model and Model.model_validate(model)
+        configured = ConfiguredTarget("fake", target, run_options, workspace, model=chosen_model, with_unit_tests=True)
+        runner = Runner(configured, policy or Policy(), [entry.rule for entry in entries if entry.rule.kind == "watch"])
+        run = runner.run
+        run.chat_model = chat_model
         if kind:
             run.backend = FakeBackend(kind, target.stated_transport, path)
-        runner = Runner(run, policy or Policy(), [entry.rule for entry in entries if entry.rule.kind == "watch"])
         result = TargetResult(name="fake")
         try:
             for entry in entries:

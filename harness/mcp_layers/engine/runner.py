@@ -2,35 +2,29 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine import shortcut
-from mcp_layers.engine.connect import diagnosis, revisions, startup
+from mcp_layers.engine.connect import diagnosis, revisions
 from mcp_layers.engine.findings import Policy, finding_of, is_ignored
+from mcp_layers.engine.fresh import fresh_server
 from mcp_layers.engine.history import History
 from mcp_layers.engine.internal_errors import NO_BUG, own_bug
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.registry import RULES, Rule, rule
-from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.registry import RULES, Rule
+from mcp_layers.engine.running import CAN_START, CAN_TEST, NotRunning, problem_of
+from mcp_layers.engine.setup import Setup
+from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.engine.view import TargetView
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, Spared, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
-from mcp_layers.model.settings import Target
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
-
-BUILDS = rule("build.succeeds", "The server builds.", layer="setup")
-_AVAILABLE = {
-    "build": rule("build.possible", "This machine has what the build needs.", layer="setup", blames_server=False),
-    "unit": rule("unit.possible", "This machine has the test runner.", layer="layer1", blames_server=False),
-    "start": rule("start.possible", "This machine has what the server needs to start.", layer="setup", blames_server=False),
-}
 
 Ending = tuple[Outcome, str]
 """How an item or a part of it ended, and why."""
@@ -41,19 +35,19 @@ _BLOCKERS = {"setup": "setup did not succeed", **{f"layer{number}": f"layer {num
 
 
 class Runner:
-    def __init__(self, run: TargetRun, policy: Policy, watching: Iterable[Rule]) -> None:
-        self.run, self._policy = run, policy
+    def __init__(self, target: ConfiguredTarget, policy: Policy, watching: Iterable[Rule]) -> None:
+        run = TargetRun(target, self._report_on_the_way, is_judged=True)
+        self.run = run
+        """The run that the items share, or for the time being that of a test with a server of its own."""
+        self.setup = Setup(run, lambda step: self._update.items.append(step))
+        self._policy = policy
         self._watchers = Watchers(run, watching)
         self._update = Update()
         self._facts = Facts()
-        self._steps: dict[str, bool] = {}
-        """Whether each step of setup that has been tried went well."""
         self._broken: set[Stage] = set()
         self._reported: dict[tuple[str, str, str, str], Finding] = {}
         self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
         self.history = History(run)
-        self._set_aside: tuple[TargetRun, dict[str, bool]] | None = None
-        """The run that the items share and its steps, while a test has a run of its own."""
         self._probes: set[str] = set()
         """The items so far whose requests are of our own devising."""
         self._item = Item(id="", check="", layer="setup")
@@ -65,33 +59,25 @@ class Runner:
         self._attach(run)
 
     def _attach(self, run: TargetRun) -> None:
-        run.report = self._report_on_the_way
         run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
 
-    async def turn_to(self, own: TargetRun) -> None:
-        """Give the item that has begun a run of its own, which is set up like the shared one. That one keeps its state."""
-        shared = self.run
-        if shared.cannot_run_twice:
-            await diagnosis.notice_deaths(shared)
-            await shared.sessions.close_all()
-            await shared.servers.stop_all()
-        self._attach(own)
-        own.traffic.item = self._item.id
-        self._set_aside = shared, self._steps
-        self._switch(own, {})
-
-    async def turn_back(self) -> None:
-        assert self._set_aside
-        own, (shared, steps), self._set_aside = self.run, self._set_aside, None
+    @asynccontextmanager
+    async def on_a_fresh_server(self, target: ConfiguredTarget) -> AsyncIterator[None]:
+        """Give the item that has begun a server of its own, and then go back to the one that the items share."""
         try:
-            await own.close()
+            async with fresh_server(self.setup.run, target) as run:
+                self._attach(run)
+                self._turn_to(run)
+                yield
         finally:
-            self._switch(shared, steps)
+            self._turn_to(self.setup.run)
 
-    def _switch(self, run: TargetRun, steps: dict[str, bool]) -> None:
-        self._watchers.look()
-        self._watchers.follow(run)
-        self.run, self._steps = run, steps
+    def _turn_to(self, run: TargetRun) -> None:
+        if run is not self.run:
+            self._watchers.look()
+            self._watchers.follow(run)
+            run.traffic.item = self._item.id
+            self.run = run
 
     def begin(self, item: Item) -> None:
         self._item, self._latest, self._fault, self._cut_short = item, None, None, False
@@ -102,8 +88,8 @@ class Runner:
 
     def take(self) -> Update:
         update, self._update = self._update, Update()
-        if self.run.facts != self._facts:
-            self._facts = self.run.facts.model_copy(deep=True)
+        if self.setup.run.facts != self._facts:
+            self._facts = self.setup.run.facts.model_copy(deep=True)
             update.facts = self.run.redactor.record(self._facts)
         return update
 
@@ -115,43 +101,19 @@ class Runner:
         """Why the item that has begun cannot run."""
         if self.run.facts.unavailable:
             return "skipped", self.run.facts.unavailable
-        if not all(self._steps.values()):
+        if self.setup.has_failed:
             return "blocked", _BLOCKERS["setup"]
         earlier = [stage for stage in STAGES[: STAGES.index(self._item.layer)] if stage in self._broken]
         return ("blocked", _BLOCKERS[earlier[0]]) if earlier and not self._policy.keep_going else None
 
-    async def change_settings(self, settings: Target) -> None:
-        """Before the start. A build that has been done is shared with the new backend."""
-        await self.run.close()
-        self.run.settings = settings
-        if BUILDS in self._steps:
-            await self.run.backend.build()
-
     async def set_up(self) -> None:
-        await self.step("build", BUILDS, lambda: self.run.backend.build())
-        if self._item.layer != "layer1":
-            await self.step("start", startup.ANSWERS, self._start)
-
-    async def _start(self) -> None:
-        if folder := self.run.backend.servers_tmp():
-            self.run.settings = self.run.settings.with_tmp(folder)
-        if not await shortcut.start(self.run):
-            await startup.start(self.run)
-
-    async def step(self, area: str, check: str, work: Callable[[], Awaitable[None]]) -> None:
-        """Do a step of setup, unless it has been done or nothing needs it."""
-        if check in self._steps or self.obstacle():
+        """Take the steps of set-up that the item needs, unless it cannot run anyway."""
+        if self.run is not self.setup.run:
             return
-        began, went_well = time.monotonic(), False
-        with self._explaining(check, area):
-            await work()
-            went_well = True
-        self._steps[check] = went_well
-        if went_well and self._set_aside and check in self._set_aside[1]:
-            return
-        outcome: Outcome = "passed" if went_well else "skipped" if self.run.facts.unavailable else "failed"
-        step_id = f"{self.run.name}::setup::{check}"
-        self._update.items.append(Item(id=step_id, check=check, layer="setup", outcome=outcome, seconds=time.monotonic() - began))
+        if not self.obstacle():
+            await self.setup.build()
+        if not self.obstacle() and self._item.layer != "layer1":
+            await self.setup.start()
 
     async def perform(self, planned: Planned) -> None:
         """Run the item that has begun: a built-in one, or a user's check."""
@@ -233,7 +195,7 @@ class Runner:
     async def attempt(self, check: str, outcomes: list[Ending], revision: str = "") -> AsyncIterator[None]:
         """Run a part of an item. Whatever ends it is reported, and how it ended is added to `outcomes`."""
         ending: Ending = "skipped", "a fault ended it"
-        with self._explaining(check, "unit" if self._item.layer == "layer1" else "start", revision):
+        with self._explaining(check, revision):
             try:
                 yield
                 ending = "passed", ""
@@ -246,22 +208,16 @@ class Runner:
         outcomes.append(ending)
 
     @contextmanager
-    def _explaining(self, check: str, area: str, revision: str = "") -> Iterator[None]:
+    def _explaining(self, check: str, revision: str = "") -> Iterator[None]:
         try:
             yield
         except Found as found:
             self.report(found.problem, check, revision)
             self._fault = found.problem
         except BuildFailed as failure:
-            log = Evidence(log=failure.log[-20_000:])
-            problem = Problem(message=str(failure), actual=failure.actual, hint=failure.hint, evidence=log, whole_log=failure.log)
-            self.report(problem, BUILDS)
+            self.report(problem_of(failure, check), check)
         except Unavailable as lack:
-            if self.run.settings.optional:
-                self.run.facts.unavailable = self.run.redactor.text(f"{lack}. {lack.hint}".strip())
-            else:
-                self.report(Problem(message=str(lack), hint=lack.hint, whole_log=lack.log), _AVAILABLE[area])
-                self._steps[area] = False
+            self.setup.note_failure(NotRunning.because_of(lack, CAN_TEST if self._item.layer == "layer1" else CAN_START))
         except Exception as error:
             self.report(_crash(check, error), check, revision)
 

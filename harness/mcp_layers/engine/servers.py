@@ -25,6 +25,9 @@ class Servers:
     def __contains__(self, server: Server) -> bool:
         return server in self._recent
 
+    def __len__(self) -> int:
+        return len(self._recent)
+
     async def get(self) -> Server:
         """A server for one more client. It may not be ready yet. Raise Unavailable."""
         if self._recent and self._backend().transport != "stdio":
@@ -51,6 +54,7 @@ class Servers:
     async def stop_all(self) -> None:
         for server in list(self._recent):
             await self.stop(server)
+        await self._backend().stop_servers()  # A spare process is known only there.
 
     def ended(self) -> list[Server]:
         """Those that ended by themselves, and have not been blamed for it."""

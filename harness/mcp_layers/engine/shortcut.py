@@ -23,9 +23,9 @@ async def start(run: TargetRun) -> bool:
     asked, stdio = run.options.revision, run.backend.transport == "stdio"
     # A slower start on stdio is a finding.
     patience = min(startup.patience_of(run), startup.CLIENTS_WAIT_SECONDS) if stdio else startup.patience_of(run)
-    if stdio and run.only_client == "fastmcp" and asked in (None, MODERN, LEGACY[-1]):
+    if stdio and run.target.only_client == "fastmcp" and asked in (None, MODERN, LEGACY[-1]):
         opened = await _with_fastmcp(run, patience)
-    elif asked or (stdio and run.only_client == "raw"):
+    elif asked or (stdio and run.target.only_client == "raw"):
         opened = await _with_our_own(run, patience)
     else:
         return False

@@ -1,15 +1,18 @@
 """The state of one target's run. Rules never see it: they get a view."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Union
 
 from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.oauth.flow import Applicant, Flow
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.gate import CallGate
+from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
 from mcp_layers.model.problem import Problem
@@ -17,54 +20,77 @@ from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import Facts
 from mcp_layers.model.settings import Model, RunOptions, Target
 from mcp_layers.runtime.backend import Backend, Server, Workspace
+from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.kinds import backend_for
+
+Report = Callable[[Problem], None]
+Neighbour = Union["TargetRun", Problem, str]
+"""A target that runs alongside, or the fault that kept it from starting, or what this machine lacks for an optional one."""
+
+
+@dataclass(frozen=True)
+class ConfiguredTarget:
+    """All that is needed to start a target. Any number of runs can be made from it."""
+
+    name: str
+    settings: Target
+    """Here {tmp} is still a placeholder, because each run has a folder of its own."""
+    options: RunOptions
+    workspace: Workspace
+    redactor: Redactor = field(default_factory=Redactor)
+    model: Model | None = None
+    with_unit_tests: bool = False
+    """Whether the build has to compile the unit tests too."""
+    only_client: Literal["raw", "fastmcp"] | None = None
+    """The one client that will be used, if that is known. The start can then be shorter."""
 
 
 class TargetRun:
-    report: Callable[[Problem], None]
-    """The runner's, for a problem that the engine meets on the way. It names its rule, and does not end the running check."""
-
-    def __init__(self, name: str, settings: Target, options: RunOptions, workspace: Workspace, *, with_unit_tests: bool) -> None:
-        self.name, self.settings, self.options, self.workspace = name, settings, options, workspace
-        self.model: Model | None = None
+    def __init__(
+        self, target: ConfiguredTarget, report: Report, instruments: Sequence[Instrument] = (), *, is_judged: bool = False
+    ) -> None:
+        self.target = target
+        self.name, self.settings, self.options = target.name, target.settings, target.options
+        self.workspace, self.redactor, self.model = target.workspace, target.redactor, target.model
+        self.report = report
+        """Takes a problem that the engine meets on the way. The problem names its rule, and does not end the running check."""
         self.chat_model: Any = None
         """What the fixture that [model] names has returned."""
-        self.only_client: Literal["raw", "fastmcp"] | None = None
-        """The one client that the selected items use, if they are all declared calls or all the user's tests."""
-        self.neighbours: dict[str, TargetRun | Problem] = {}
-        """Once layer 3 needs them, the targets that `alongside` names, or why each has not started."""
+        self.neighbours: dict[str, Neighbour] = {}
+        """Once layer 3 needs them, the targets that `alongside` names."""
+        self.runs_alone = False
+        """A second copy has been seen to start only once this one was stopped."""
         self.facts = Facts()
-        self.redactor = Redactor()
         self.traffic = Traffic()
         self.servers = Servers(lambda: self.backend, self.traffic)
         self.sessions = Sessions(self.servers)
         # The outcomes outlive this run, because a plugin may retry a target's last item after the target has been closed.
-        self.gate = CallGate(lambda: self.settings, options, workspace.shared.setdefault((CallGate, name), {}))
+        outcomes = self.workspace.shared.setdefault((CallGate, self.name), {}) if is_judged else {}
+        self.gate = CallGate(lambda: self.settings, self.options, outcomes)
         self.traffic.taps.append(self.gate.note)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
-        """For `per_target` alone."""
+        """The values that `per_target` keeps. Nothing else uses it."""
         self._logins: dict[tuple[Server | None, str], Login] = {}
         self.login: Login | None = None
-        """With `oauth`, that of the server whose endpoint was last asked for."""
-        self._with_unit_tests = with_unit_tests
+        """With `oauth`, the login to the server whose endpoint was last asked for."""
+        self._added_instruments = instruments
+
+    # These two are made late, because a fixture may still change the settings. `close` forgets them.
+    @cached_property
+    def instruments(self) -> list[Instrument]:
+        return [*instruments_for(self.name, self.settings, self.options, self.workspace), *self._added_instruments]
 
     @cached_property
     def backend(self) -> Backend:
-        return backend_for(self.settings, self.workspace, with_unit_tests=self._with_unit_tests)
+        return backend_for(self.settings, self.workspace, self.instruments, with_unit_tests=self.target.with_unit_tests)
 
     @property
     def cannot_run_twice(self) -> bool:
         """Whether a second copy of the server cannot run beside the first."""
         url = self.settings.url
-        return self.settings.launched and (self.sessions.exclusive or bool(url and "{port}" not in url))
-
-    def another(self, settings: Target) -> "TargetRun":
-        """A run of the same target, with its own servers and {tmp}. What it learns goes to the same report."""
-        run = TargetRun(self.name, settings, self.options, self.workspace, with_unit_tests=self._with_unit_tests)
-        run.model, run.chat_model, run.facts, run.redactor = self.model, self.chat_model, self.facts, self.redactor
-        run.only_client, run.neighbours = "fastmcp", self.neighbours
-        return run
+        has_fixed_port = bool(url and "{port}" not in url)
+        return self.settings.launched and (self.sessions.exclusive or self.runs_alone or has_fixed_port)
 
     def endpoint(self, server: Server) -> Endpoint:
         """How any client reaches this server."""
@@ -83,10 +109,18 @@ class TargetRun:
         return self._logins[key]
 
     async def close(self) -> None:
-        try:
-            await self.sessions.close_all()
+        """Disconnect the clients, stop the servers, let the instruments collect, and remove {tmp}, whatever goes wrong."""
+        backend: Backend | None = vars(self).get("backend")
+        # A stack runs its callbacks from the last to the first.
+        async with AsyncExitStack() as stack:
+            stack.callback(vars(self).pop, "instruments", None)
+            stack.callback(vars(self).pop, "backend", None)
+            if backend:
+                stack.push_async_callback(backend.close)
+            for instrument in vars(self).get("instruments", self._added_instruments):
+                stack.push_async_callback(instrument.collect, self.facts)
+            if backend:
+                stack.push_async_callback(backend.stop_servers)
             for login in self._logins.values():
-                await login.close()
-        finally:
-            if backend := self.__dict__.pop("backend", None):
-                await backend.close()
+                stack.push_async_callback(login.close)
+            await self.sessions.close_all()

@@ -67,9 +67,9 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     register(client_fixtures, "mcp-layers-client-fixtures")
     register(libraries, "mcp-layers-libraries")
     if option.mcp_login:
-        register(LoggingIn(execution, int(option.mcp_serve)), "mcp-layers-logging-in")
+        register(LoggingIn(invocation, execution, int(option.mcp_serve)), "mcp-layers-logging-in")
     elif option.mcp_serve:
-        register(Serving(execution, int(option.mcp_serve)), "mcp-layers-serving")
+        register(Serving(invocation, execution, int(option.mcp_serve)), "mcp-layers-serving")
     verdicts = Verdicts(invocation, collection, expected=expected)
     if judges:
         register(verdicts, "mcp-layers-verdicts")

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,6 +21,15 @@ class EventLoop:
             return future.result()
         finally:
             future.cancel()
+
+    @contextmanager
+    def entered(self, manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+        """From pytest's thread: do what `async with` would do on this loop."""
+        stack = AsyncExitStack()
+        try:
+            yield self.call(stack.enter_async_context(manager))
+        finally:
+            self.call(stack.aclose())
 
     async def call_from_other_loop(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._running()))

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from mcp_layers.model.problem import Problem, Spared
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import Collection
+from mcp_layers.plugin.configured_targets import configured
 from mcp_layers.plugin.current_target import CurrentTarget
 from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.invocation import Invocation
@@ -50,7 +52,7 @@ class Execution:
         self._invocation, self._collection = invocation, collection
         self.loop = EventLoop()
         self.progress = Progress(after_dots=not invocation.config.option.mcp_only)
-        self._workspace = Workspace(invocation.configuration.folder, self.progress.show)
+        self.workspace = Workspace(invocation.configuration.folder, self.progress.show)
         self._current: CurrentTarget | None = None
         self._members: list[Membership] = []
         self._plan_sent = False
@@ -114,13 +116,13 @@ class Execution:
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
-        target = CurrentTarget(name, self._invocation, self.loop, self._workspace, self._watchers(name), with_unit_tests)
+        target = replace(configured(name, self._invocation, self.workspace), with_unit_tests=with_unit_tests)
         served = [member for member in self._members if member.target == name and member.layer != "layer1"]
         if all(member.phase == Phase.DECLARED for member in served):
-            target.run.only_client = "raw"
+            target = replace(target, only_client="raw")
         elif not any(member.planned for member in served):
-            target.run.only_client = "fastmcp"
-        return target
+            target = replace(target, only_client="fastmcp")
+        return CurrentTarget(target, self._invocation, self.loop, self._watchers(name))
 
     def _watchers(self, name: str) -> list[Rule]:
         """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""
@@ -136,14 +138,14 @@ class Execution:
 
     def admit(self, request: pytest.FixtureRequest) -> None:
         """Get the server ready for a user's test, or end the test."""
-        test = request.node
-        if (
-            test.get_closest_marker("mcp_fresh")
-            and test.stash[MEMBERSHIP].layer != "layer1"
-            and not self.target.runner.obstacle()
-        ):
-            self.target.begin_fresh(request)
-        self.target.prepare(request)
+        test, runner = request.node, self.target.runner
+        wants_fresh = test.get_closest_marker("mcp_fresh") and test.stash[MEMBERSHIP].layer != "layer1"
+        fresh = bool(wants_fresh) and not runner.obstacle()
+        if fresh and not self.target.can_be_fresh(request):
+            # It counts as left out, so that its layer cannot meet a gate.
+            runner.record("deselected", f"mcp_fresh needs a server that we start, and {runner.run.name} is already running")
+            self._end(request)
+        self.target.prepare(request, fresh=fresh)
         if not self.loop.call(self.target.runner.admit()):
             self._end(request)
 

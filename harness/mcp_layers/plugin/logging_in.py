@@ -1,33 +1,21 @@
 """`mcp-layers login`: once the target is up, a person signs in, and the server is asked whether it takes the token."""
 
-import sys
-
-import pytest
+from dataclasses import replace
 
 from mcp_layers.clients.oauth import browser
 from mcp_layers.engine.connect import diagnosis, opening, revisions
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Found, Problem
 from mcp_layers.model.revisions import LEGACY
-from mcp_layers.plugin.execution import Execution
+from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.serving import Serving
 from mcp_layers.report.text import lines
 
 
 class LoggingIn(Serving):
-    _failed = False
-
-    def use(self, execution: Execution) -> None:
-        run = execution.target.run
-        if problem := execution.loop.call(_log_in(run)):
-            parts = {"": problem.message, "expected: ": problem.expected, "actual: ": problem.actual, "hint: ": problem.hint}
-            told = run.redactor.text("\n".join(label + text for label, text in parts.items() if text))
-            print(*lines(f"{run.name} is not logged in: {told}"), sep="\n", file=sys.stderr, flush=True)
-            self._failed = True
-
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._failed:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    def use(self, run: TargetRun, loop: EventLoop) -> list[Problem]:
+        problem = loop.call(_log_in(run))
+        return [replace(problem, message=f"{run.name} is not logged in: {problem.message}")] if problem else []
 
 
 async def _log_in(run: TargetRun) -> Problem | None:

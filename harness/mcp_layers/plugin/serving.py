@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import sys
 import threading
 from collections.abc import Generator
@@ -12,47 +13,72 @@ import pytest
 
 from mcp_layers.engine.connect import opening
 from mcp_layers.engine.connect.diagnosis import how_it_ended
+from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.model.problem import Found, Problem
+from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures
+from mcp_layers.plugin.configured_targets import configured, with_variables
+from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.execution import Execution
-from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.nodes import CheckItem, TargetNode
 from mcp_layers.report.text import lines
 from mcp_layers.runtime.backend import Server
 
 _LOG_SECONDS = 0.2
+_LOG_LINES = 20
+
+
+class _ServingItem(CheckItem):
+    """It is no test. Only an item can ask pytest for the target's fixture."""
 
 
 class Serving:
-    def __init__(self, execution: Execution, stdout: int) -> None:
-        self._execution, self._stdout = execution, stdout
+    def __init__(self, invocation: Invocation, execution: Execution, stdout: int) -> None:
+        self._invocation, self._execution, self._stdout = invocation, execution, stdout
         """pytest's own output goes to stderr, so that the real stdout carries only the URL or the server's messages."""
+        self._node: TargetNode | None = None
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, TargetNode) and collector.name in self._invocation.chosen[:1]:
+            self._node = collector
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Any one item of layer 2 will do, since it is not run."""
-        members = {item: item.stash[MEMBERSHIP] for item in items}
-        items[:] = [item for item, member in members.items() if member.layer == "layer2" and member.planned][:1]
+        items[:] = [_ServingItem.from_parent(self._node, name=self._node.name, callobj=self._run)] if self._node else []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
         """This is no test, so it gets no dot."""
         return (yield)[0], "", ""
 
-    def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool:
-        execution, request = self._execution, pyfuncitem.funcargs["request"]
-        target = execution.target
-        target.prepare(request)
-        execution.loop.call(target.runner.set_up())
-        if target.runner.obstacle():
-            target.runner.record("blocked")
-            pytest.fail(target.run.facts.unavailable or "it did not start", pytrace=False)
-        self.use(execution)
-        return True
+    def _run(self, request: pytest.FixtureRequest) -> None:
+        name, execution, fixtures = request.node.name, self._execution, ConfiguredFixtures()
+        target = configured(name, self._invocation, execution.workspace)
+        execution.progress.begin(name, target.redactor)
+        problems: list[Problem] = []
+        # So that the fixture is torn down after SIGTERM, as after Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            target = with_variables(target, self._invocation.configuration, fixtures, request)
+            with execution.loop.entered(running(target, handshake=False)) as run:
+                problems += self.use(run, execution.loop)
+        except NotRunning as failure:
+            problems.append(failure.problem)
+        except Found as found:
+            problems.append(found.problem)
+        finally:
+            problems += fixtures.release()
+        if problems:
+            told = target.redactor.text("\n\n".join(map(_described, problems)))
+            pytest.fail("\n".join(lines(told)), pytrace=False)
 
-    def use(self, execution: Execution) -> None:
-        """The target is up."""
+    def use(self, run: TargetRun, loop: EventLoop) -> list[Problem]:
+        """Do what the command is for, now that the target is up. Return what went wrong."""
         with contextlib.suppress(KeyboardInterrupt):
-            if status := execution.loop.call(self._serve(execution.target.run)):
-                pytest.fail(f"the server {how_it_ended(status)}", pytrace=False)
+            if status := loop.call(self._serve(run)):
+                return [Problem(message=f"the server {how_it_ended(status)}")]
+        return []
 
     async def _serve(self, run: TargetRun) -> int:
         await run.sessions.close_all()
@@ -89,3 +115,9 @@ class Serving:
             while chunk := await stdout.read(2**16):
                 ours.write(chunk)
                 ours.flush()
+
+
+def _described(problem: Problem) -> str:
+    log = "\n".join(problem.evidence.log.splitlines()[-_LOG_LINES:])
+    parts = {"expected": problem.expected, "actual": problem.actual, "hint": problem.hint, "log": log or problem.evidence.detail}
+    return "\n".join([problem.message, *(f"{label}: {text}" for label, text in parts.items() if text.strip())])

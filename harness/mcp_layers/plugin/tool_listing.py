@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_layers.config.load import Configuration
-from mcp_layers.engine.findings import Policy
+from mcp_layers.engine.connect import startup
+from mcp_layers.engine.internal_errors import NO_BUG
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import catalogue
-from mcp_layers.engine.runner import Runner
-from mcp_layers.engine.target import TargetRun
-from mcp_layers.model.result import Item
+from mcp_layers.engine.running import NotRunning, running
+from mcp_layers.engine.target import ConfiguredTarget
+from mcp_layers.model.problem import NotApplicable, clip
 from mcp_layers.model.settings import RunOptions
 from mcp_layers.plugin.invocation import learn_secrets
 from mcp_layers.plugin.progress import Progress
@@ -33,31 +34,31 @@ def list_tools(configuration: Configuration, name: str, builds: dict[Any, Any]) 
     if unset := configuration.unset("targets", name):
         return Listing(problem=unset)
     settings, folder, progress = configuration.settings.targets[name], configuration.folder, Progress()
-    run = TargetRun(name, settings, RunOptions(folder=folder), Workspace(folder, progress.show, builds), with_unit_tests=False)
-    learn_secrets(run.redactor, settings, None)
-    progress.begin(name, run.redactor)
+    target = ConfiguredTarget(name, settings, RunOptions(folder=folder), Workspace(folder, progress.show, builds))
+    learn_secrets(target.redactor, settings, None)
+    progress.begin(name, target.redactor)
     try:
-        return asyncio.run(_list_tools(run))
+        return asyncio.run(_list_tools(target))
+    except NotApplicable:
+        return Listing(answered=True)
+    except Exception as error:
+        return _without_tools(target, NotRunning.because_of(error, "lists.served"))
     finally:
         progress.close()
 
 
-async def _list_tools(run: TargetRun) -> Listing:
-    catalogue()  # What goes wrong on the way is reported under rules that checks/ declares.
-    runner = Runner(run, Policy(), [])
-    runner.begin(Item(id="tools", check="lists.served", layer="layer2"))
-    try:
-        if await runner.admit():
-            async with runner.attempt("lists.served", []):
-                server = Probe(run, run.sessions.spoken[0])
-                tools = [run.redactor.data(tool) for tool in (await server.tools()).values()]
-                log = run.redactor.text((await server.session()).server.log.since())
-                return Listing(tools, log, started=True, answered=True)
-    finally:
-        await run.close()
-    causes = [finding for finding in runner.take().findings if finding.effect != "none"]
-    if not causes:
-        return Listing(problem=run.facts.unavailable, answered=not run.facts.unavailable)
-    cause, answered = causes[0], causes[0].layer != "setup" and causes[0].check != "harness.no-bug"
-    problem = ": ".join(filter(None, [cause.message, cause.actual]))
-    return Listing(problem=problem, hint=cause.hint, started=answered or cause.check == "start.answers", answered=answered)
+async def _list_tools(target: ConfiguredTarget) -> Listing:
+    async with running(target) as run:
+        server = Probe(run, run.sessions.spoken[0])
+        tools = [run.redactor.data(tool) for tool in (await server.tools()).values()]
+        log = run.redactor.text((await server.session()).server.log.since())
+        return Listing(tools, log, started=True, answered=True)
+
+
+def _without_tools(target: ConfiguredTarget, failure: NotRunning) -> Listing:
+    cause, redactor = failure.problem, target.redactor
+    answered = catalogue()[str(cause.check)].layer != "setup" and cause.check != NO_BUG
+    problem = ": ".join(clip(redactor.text(text)) for text in (cause.message, cause.actual) if text)
+    return Listing(
+        problem=problem, hint=redactor.text(cause.hint), started=answered or cause.check == startup.ANSWERS, answered=answered
+    )

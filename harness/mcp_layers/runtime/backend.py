@@ -100,6 +100,10 @@ class Server(ABC):
         """None if we cannot see its processes."""
         return None
 
+    def locked_files(self) -> list[Path]:
+        """Return the files on which its processes hold an exclusive lock. Only Linux shows them."""
+        return []
+
     async def left_behind(self, patience: float) -> list[str]:
         """Once it has ended: its `children` that have not followed it within these seconds. Only Linux shows them."""
         deadline = time.monotonic() + patience
@@ -128,9 +132,17 @@ class Backend(ABC):
         """What {tmp} stands for, if the server is given that folder."""
         return None
 
+    def locks_a_common_file(self) -> bool:
+        """Whether one of its servers has locked a file that a copy with another {tmp} would use too, such as a database."""
+        return False
+
     @abstractmethod
     def let_others_build(self) -> None:
         """From `build` until this or `close`, other runs wait before they build in the same folder."""
+
+    @abstractmethod
+    async def stop_servers(self) -> None:
+        """Stop every server that it has launched."""
 
     @abstractmethod
     async def close(self) -> None:

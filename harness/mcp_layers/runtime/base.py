@@ -11,12 +11,15 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from mcp_layers.model.settings import Target, Unit, as_list
 from mcp_layers.options import STAND_IN
 from mcp_layers.runtime import crashes, java, locks, node_tests, ports, reports, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
-from mcp_layers.runtime.job import host_job, inherited
+from mcp_layers.runtime.instrument import Instrument, Launch
+from mcp_layers.runtime.job import Job, host_job, inherited
+from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import last_line
 from mcp_layers.runtime.own_build import OwnBuild, is_untouched
 from mcp_layers.runtime.process import Process
@@ -34,7 +37,9 @@ class BaseBackend(Backend):
         """With its {port} still in it."""
         self.cwd = (workspace.folder / target.cwd).resolve()
         self.unit = target.unit or Unit()
+        self.instruments: list[Instrument] = []
         self._servers: list[Process] = []
+        self._outer_ports: dict[int, int] = {}
         self._reservations = ExitStack()
 
     @abstractmethod
@@ -54,22 +59,30 @@ class BaseBackend(Backend):
         return str(self.tmp) if any("{tmp}" in word for word in given) else None
 
     def fill(self, words: Iterable[str], port: int) -> list[str]:
-        def value(match: re.Match[str]) -> str:
-            return str(port if match[1] == "port" else self.tmp if match[1] == "tmp" else sys.executable)
+        """Replace the placeholders in each word. Braces around any other name stay as they are."""
+        added = {name: text for instrument in self.instruments for name, text in instrument.placeholders().items()}
+        values = {"port": str(port), "python": sys.executable, **added}
 
-        return [re.sub(r"\{(port|tmp|python)\}", value, word) for word in words]
+        def value(match: re.Match[str]) -> str:
+            # The folder is made only if something names it.
+            return str(self.tmp) if match[1] == "tmp" else values.get(match[1], match[0])
+
+        return [re.sub(r"\{(\w+)\}", value, word) for word in words]
 
     def fill_values(self, env: Mapping[str, str], port: int) -> dict[str, str]:
         return dict(zip(env, self.fill(env.values(), port), strict=True))
 
     async def launch(self) -> Server:
         fixed = ports.local_port(self.url) if self.url and "{port}" not in self.url else None
-        if self.url and fixed:
-            ours = any(server.status is None for server in self._servers)
-            claim = await ports.fixed_port(self.url, fixed, patience=0 if ours else self.target.startup_timeout)
+        has_own_network = any(instrument.has_own_network for instrument in self.instruments)
+        if self.url and fixed and not has_own_network:
+            is_ours = any(server.status is None for server in self._servers)
+            claim = await ports.fixed_port(self.url, fixed, patience=0 if is_ours else self.target.startup_timeout)
         else:
             claim = ports.free_port()
-        port = claim.port if claim else fixed or 0
+        outer_port = claim.port if claim else fixed or 0
+        port = fixed or outer_port
+        self._outer_ports[port] = outer_port
         release = claim.release if claim else lambda: None
         try:
             server = await self.start(port)
@@ -77,13 +90,49 @@ class BaseBackend(Backend):
             release()
             raise
         server.after_stop = release
-        server.url = self.fill([self.url], port)[0] if self.url else None
+        server.url = self.url_at(port)
         self._servers.append(server)
         return server
 
-    async def close(self) -> None:
+    def outer_port(self, port: int) -> int:
+        """Return the port of this machine that leads to a server which listens on `port`."""
+        return self._outer_ports.get(port, port)
+
+    def url_at(self, port: int) -> str | None:
+        """Return the address at which we reach a server that listens on `port`, or None on stdio."""
+        if not self.url:
+            return None
+        url = self.fill([self.url], port)[0]
+        if self.outer_port(port) == port:
+            return url
+        return urlsplit(url)._replace(netloc=f"127.0.0.1:{self.outer_port(port)}").geturl()
+
+    async def start_job(self, job: Job, port: int) -> Process:
+        """Start the server as a process of this machine, changed by each instrument in turn."""
+        if not self.instruments:
+            return await start(job)
+        launch = Launch(port, self.outer_port(port), self.tmp, self.scratch)
+        for instrument in self.instruments:
+            job = await instrument.change(job, launch)
+        process = await start(job)
+        try:
+            for instrument in self.instruments:
+                await instrument.started(process, launch)
+        except BaseException:
+            await process.stop()
+            raise
+        return process
+
+    def locks_a_common_file(self) -> bool:
+        locked = [path for server in self._servers if server.status is None for path in server.locked_files()]
+        return any(not path.is_relative_to(self.tmp) for path in locked)
+
+    async def stop_servers(self) -> None:
         await asyncio.gather(*(server.stop() for server in self._servers))
         self._servers.clear()
+
+    async def close(self) -> None:
+        await self.stop_servers()
         self.let_others_build()
         for folder in filter(None, [self.__dict__.pop(name, None) for name in ("tmp", "scratch")]):
             shutil.rmtree(folder, ignore_errors=True)

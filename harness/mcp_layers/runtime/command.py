@@ -6,7 +6,6 @@ from mcp_layers.runtime import java
 from mcp_layers.runtime.backend import Server
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
-from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.log import Log
 from mcp_layers.runtime.process import Process
 
@@ -19,7 +18,7 @@ class CommandBackend(BaseBackend):
         ours = inherited("PYTHONUNBUFFERED") if stdio else inherited()
         env = {**ours, **self.fill_values(self.target.env, port)}
         await java.require_for(command, self.cwd, env, self.workspace)
-        return await start(host_job(command, self.cwd, env, stdio=stdio))
+        return await self.start_job(host_job(command, self.cwd, env, stdio=stdio), port)
 
     async def launch(self) -> Server:
         return await super().launch() if self.target.launched else RunningServer(self.url)

@@ -15,7 +15,6 @@ from mcp_layers.runtime.container import Image, inside
 from mcp_layers.runtime.fingerprint import matching
 from mcp_layers.runtime.java import CLASS_FILE_OFFSET, find_java, working_release
 from mcp_layers.runtime.job import host_job, inherited
-from mcp_layers.runtime.launch import start
 from mcp_layers.runtime.process import Process
 
 QUICK_START = "-XX:TieredStopAtLevel=1"
@@ -120,7 +119,7 @@ class JarBackend(BaseBackend):
             server.waited = self.target.startup_timeout
             self._use(watcher.likeliest())
         if self.url and not self._watching:
-            server.url = self.fill([self.url], port)[0]
+            server.url = self.url_at(port)
             return server
         # On stdio, the banner that we asked for would be its fault, and would hide one of its own.
         await server.stop()
@@ -144,7 +143,7 @@ class JarBackend(BaseBackend):
         if not self.image:
             env = {**inherited(), **env}
             command = [self.java(env), *options, "-jar", str(self.jar), *args]
-            return await start(host_job(command, self.cwd, env, stdio=stdio or self._watching))
+            return await self.start_job(host_job(command, self.cwd, env, stdio=stdio or self._watching), port)
         return await self.image.start(
             [*options, "-Duser.home=/tmp", "-jar", inside(self.jar), *args],
             {"LANG": "C.UTF-8", **env},

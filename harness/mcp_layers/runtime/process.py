@@ -1,6 +1,7 @@
 """A running process with all that it starts. posix.py and windows.py supply the part that differs."""
 
 import asyncio
+import re
 import shlex
 import sys
 from abc import abstractmethod
@@ -12,6 +13,16 @@ from mcp_layers.runtime.backend import Server, Usage
 from mcp_layers.runtime.log import Log
 
 _LAST_WORDS_SECONDS = 0.2
+
+
+def _locked_by(pid: int) -> list[Path]:
+    locked = []
+    for info in Path(f"/proc/{pid}/fdinfo").glob("*"):
+        with suppress(OSError):
+            if re.search(rb"(?m)^lock:.* WRITE ", info.read_bytes()):
+                locked.append(Path(f"/proc/{pid}/fd/{info.name}").readlink())
+    # No other process wants a file that is named after this one, as the JVM's performance data is.
+    return [path for path in locked if path.stem != str(pid)]
 
 
 class Process(Server):
@@ -84,6 +95,16 @@ class Process(Server):
             return None
         memory, threads, open_files, programs = zip(*held, strict=True)
         return Usage(sum(memory), sum(threads), sum(open_files), set(programs))
+
+    def locked_files(self) -> list[Path]:
+        import psutil
+
+        own, root = self._root()
+        locked = []
+        with suppress(psutil.Error):
+            for pid in {own, *(child.pid for child in psutil.Process(root).children(recursive=True))}:
+                locked += _locked_by(pid)
+        return locked
 
     def children(self) -> list[str]:
         import psutil

@@ -33,7 +33,7 @@ def neighbours(server: Probe) -> list[Probe]:
         if isinstance(run, Problem):
             server._run.report(of_a_neighbour(name, run))
             raise Blocked(f"{name} does not run alongside")
-        if run.facts.unavailable:
-            raise NotApplicable(f"{name} cannot run alongside: {run.facts.unavailable}")
+        if isinstance(run, str):
+            raise NotApplicable(f"{name} cannot run alongside: {run}")
         found.append(Probe(run, run.sessions.spoken[0]))
     return found
