@@ -35,6 +35,8 @@ class Endpoint:
     """Where to record what is said."""
     admit: Callable[[str, dict[str, Any]], None]
     """To be given the method and params of a request before it is sent. It raises if the request may not be."""
+    require_heard: Callable[[Exchange], None]
+    """To be given a settled exchange before anything is made of it. It raises if the server has not looked at the request."""
 
 
 class Unusable(Exception):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Literal
 
 from mcp_layers.clients.frames import Frame
@@ -21,6 +22,26 @@ EVENT_STREAM = "text/event-stream"
 
 # It follows a stack trace that would fill the summary.
 _JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
+
+
+class Refusal(Enum):
+    """Why a request was turned away before any tool saw it. Each value completes "the status means …"."""
+
+    CREDENTIALS = "refused credentials"
+    RATE_LIMIT = "a rate limit"
+    FORM = "a limit on the size or the form of requests"
+    BUSY = "a server or gateway that is not available"
+    GATEWAY = "a gateway's error"
+    SESSION_OUTLIVED = "a session that ended with its token"
+
+
+_REFUSALS = {
+    **dict.fromkeys((401, 403, 407), Refusal.CREDENTIALS),
+    429: Refusal.RATE_LIMIT,
+    **dict.fromkeys((411, 413, 417, 431), Refusal.FORM),
+    503: Refusal.BUSY,
+    **dict.fromkeys((502, 504), Refusal.GATEWAY),
+}
 
 
 @dataclass(eq=False)
@@ -45,6 +66,8 @@ class Http:
     """It has the login's token, or would if there were one. A 401 then renews that."""
     outlived: bool = False
     """The server has tied the session to a token that has been renewed since, and so has not looked at this request."""
+    unreached: bool = False
+    """No connection could be made, so the server never got the request."""
     untrusted: bool = False
     """The server's certificate is not from an authority that this machine trusts."""
 
@@ -110,6 +133,8 @@ class Exchange:
     """Set when the response has come, or none is awaited any longer."""
     outcome: "Exchange | None" = None
     """If this brings a task's result: the call that started the task, with that result as its response."""
+    task_failure: str = ""
+    """Of a call that started a task: what the server said when that task ended as `failed`."""
     steps: tuple["Exchange", ...] = ()
     """Of such an outcome: the two exchanges that it is made of."""
 
@@ -182,6 +207,28 @@ class Exchange:
     @property
     def status(self) -> int | None:
         return self.http.status if self.http else None
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """This is the one place that says what "turned away" means."""
+        if self.http and self.http.outlived:
+            return Refusal.SESSION_OUTLIVED
+        return _REFUSALS.get(self.status or 0)
+
+    @property
+    def is_unwelcome(self) -> bool:
+        """It was refused for who sent it, how often or how large, and not because anything is broken."""
+        return self.refusal in (Refusal.CREDENTIALS, Refusal.RATE_LIMIT, Refusal.FORM)
+
+    @property
+    def met_a_limit(self) -> bool:
+        """It was refused in a way that a healthy server may choose under load."""
+        return self.refusal in (Refusal.RATE_LIMIT, Refusal.FORM, Refusal.BUSY)
+
+    @property
+    def is_unheard(self) -> bool:
+        """The refusal says nothing about this request, since any other would have got it too."""
+        return self.refusal in (Refusal.RATE_LIMIT, Refusal.SESSION_OUTLIVED)
 
     @property
     def summary(self) -> str:

@@ -13,7 +13,7 @@ import httpx2
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.connection import Connection, HeaderChanges
-from mcp_layers.clients.exchange import Exchange, Failure, Http
+from mcp_layers.clients.exchange import Exchange, Failure, Http, Refusal
 from mcp_layers.clients.frames import parse
 from mcp_layers.clients.pieces import OneByOne, Pieces
 from mcp_layers.clients.traffic import Conversation
@@ -185,7 +185,7 @@ class WebConnection(Connection):
         except limits.LimitHit as limit:
             self.broke(exchange, limit)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            http.untrusted = _is_untrusted(error)
+            http.untrusted, http.unreached = _is_untrusted(error), isinstance(error, httpx2.ConnectError)
             self.broke(exchange, limits.message_too_large() if "byte limit" in str(error) else error)
         finally:
             self._transfers.pop(exchange, None)
@@ -216,12 +216,12 @@ class WebConnection(Connection):
             traffic.served_with |= {session: token} if session else {}
         elif http.status == 404 and traffic.served_with.get(session, self._served_with) not in (None, token):
             http.outlived = True
-            traffic.outlived.add(round(exchange.started, 6))
+            traffic.sessions_end_with_tokens = True
 
     @property
     def is_outlived(self) -> bool:
         """Whether the token has changed, on a server that is known to end sessions for that."""
-        is_known = bool(self.conversation.traffic.outlived)
+        is_known = self.conversation.traffic.sessions_end_with_tokens
         return is_known and self._served_with not in (None, _header(self.credentials, "Authorization"))
 
     @contextlib.asynccontextmanager
@@ -301,3 +301,8 @@ def has_expired(exchange: Exchange) -> bool:
     """The server has ended the session, and has not looked at this request."""
     http = exchange.http
     return http is not None and http.status == 404 and (http.outlived or SESSION_ID.lower() in map(str.lower, http.headers))
+
+
+def may_have_expired(exchange: Exchange, idle: float) -> bool:
+    """Whether the server had a right to end the session, which had been idle for so many seconds before this request."""
+    return has_expired(exchange) and (idle > EXPIRY_SECONDS or exchange.refusal is Refusal.SESSION_OUTLIVED)

@@ -28,8 +28,10 @@ class Traffic:
         """Each is told of every new exchange, at the moment that it is sent."""
         self.served_with: dict[str, str] = {}
         """For each session id, the token of its last request that succeeded."""
-        self.outlived: set[float] = set()
-        """When each request was sent whose session had outlived its token. A record of it has the same `started`."""
+        self.sessions_end_with_tokens = False
+        """The server has been seen to end a session because its token was renewed."""
+        self.response_taps: list[Callable[[Exchange], None]] = []
+        """Each is told of every response, at the moment that it comes. For a task, that is when its result comes."""
         self._held: dict[Exchange, Conversation] = {}
         self._weight = 0
 
@@ -170,8 +172,20 @@ class Conversation(SessionFacts):
             if exchange.method == "initialize" and isinstance(agreed := exchange.result.get("protocolVersion"), str):
                 exchange.revision = self.revision = agreed
         exchange.settle()
-        if exchange.method == "tools/call" and (task := tasks.created(exchange.result)):
-            self._tasks[task["taskId"]] = exchange
-        elif (id := str(exchange.params.get("taskId"))) in self._tasks and (outcome := outcome_of(self._tasks[id], exchange)):
-            exchange.outcome = outcome
+        self._follow_task(exchange)
+        for tap in self.traffic.response_taps:
+            tap(exchange.outcome or exchange)
+
+    def _follow_task(self, exchange: Exchange) -> None:
+        created = tasks.created(exchange.result) if exchange.method == "tools/call" else None
+        id, state = (created["taskId"], created) if created else (str(exchange.params.get("taskId")), exchange.result)
+        if created:
+            self._tasks[id] = exchange
+        call = self._tasks.get(id)
+        if call is None:
+            return
+        if state.get("status") == "failed":
+            call.task_failure = f"The task ended as failed. {state.get('statusMessage') or ''}".strip()
+        exchange.outcome = outcome_of(call, exchange)
+        if exchange.outcome:
             del self._tasks[id]

@@ -1,31 +1,31 @@
 """What a check is given: the server, on one revision, through a client that repairs nothing."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients import limits
-from mcp_layers.clients.base import LISTS
+from mcp_layers.clients.base import LISTS, Attempt
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.clients.http import EXPIRY_SECONDS, WebConnection, changed, has_expired
+from mcp_layers.clients.http import WebConnection, changed, may_have_expired
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.raw import answers
-from mcp_layers.clients.raw.session import Session, cheap_method
+from mcp_layers.clients.raw.session import Session, cheap_method, notification
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.engine.connect import diagnosis, opening
-from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.listing import Listing, read_pages
+from mcp_layers.engine.request import Request, Sent, invented_call
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.tasks import Task, accepting, demanding
+from mcp_layers.engine.turned_away import ending_for
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern, tasks
-from mcp_layers.model.flows import flows
-from mcp_layers.model.labels import calls_of
-from mcp_layers.model.problem import Found, NotApplicable, Problem, Spared
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import MODERN
+from mcp_layers.model.secrets import credential_headers
 
 Tools = dict[str, dict[str, Any]]
 """By name, as JSON."""
@@ -48,7 +48,7 @@ class Probe(TargetView):
 
     def on(self, revision: str, session: Session | None = None) -> "Probe":
         """Given a session, the probe keeps to it, and reports a death instead of starting another server."""
-        return Probe(self._run, revision, session)
+        return Probe(self.run, revision, session)
 
     @property
     def newest(self) -> "Probe":
@@ -79,49 +79,53 @@ class Probe(TargetView):
         headers: HeaderChanges | None = None,
         timeout: float | None = None,
         may_time_out: bool = False,
+        without_credentials: bool = False,
     ) -> Exchange:
-        """A request that gets some answer, which may be a bare HTTP status."""
-        run = self._run
+        """Make a request that gets some answer, which may be a bare HTTP status."""
+        run = self.run
         if diagnosis.fingerprint(method, params) in run.sessions.fatal:
             raise NotApplicable(f"this {method} has already been blamed for a death or a silence")
-        run.sessions.require_hope()
+        run.sessions.raise_if_failure_limit_reached()
+        if without_credentials:
+            headers = {**(headers or {}), **dict.fromkeys(credential_headers(self.settings))}
         session, exchange = await self._unless_expired(
-            lambda session: session.wait(session.start(session.message(method, params, id=id), headers=headers), timeout)
+            lambda session: session.start(session.message(method, params, id=id), headers=headers), timeout
         )
         if exchange.failure == "timeout" and may_time_out and session.server.status is None:
             await self.recover(session)
-        elif exchange.failure or diagnosis.refused_credentials(run, exchange):
-            raise Found(await diagnosis.examine(run, session, exchange))
+        elif exchange.failure or (not without_credentials and diagnosis.refused_credentials(run, exchange)):
+            raise ending_for(await diagnosis.examine(run, session, exchange), exchange)
         return exchange
 
-    async def _unless_expired(self, send: Callable[[Session], Awaitable[Exchange]]) -> tuple[Session, Exchange]:
+    async def _unless_expired(self, start: Callable[[Session], Exchange], timeout: float | None) -> tuple[Session, Exchange]:
         """A server may end a session that is idle, or whose token has been renewed. The message then goes to a new one."""
         for tries in range(1, _SESSIONS_FOR_A_MESSAGE + 1):
             session = await self.session()
-            was_idle = session.idle > EXPIRY_SECONDS
-            exchange = await send(session)
-            has_ended = has_expired(exchange) and (was_idle or (exchange.http and exchange.http.outlived))
-            if self._own or not has_ended or tries == _SESSIONS_FOR_A_MESSAGE:
+            idle = session.idle
+            exchange = await session.settled(start(session), timeout)
+            if self._own or not may_have_expired(exchange, idle) or tries == _SESSIONS_FOR_A_MESSAGE:
                 break
             await self.close(session)
+        session.endpoint.require_heard(exchange)
         return session, exchange
 
     async def answered(self, exchange: Exchange) -> Exchange:
         """End the check with a diagnosis, unless this settled request has its response."""
         if exchange.response is None:
-            raise Found(await self.diagnose(exchange))
+            raise ending_for(await self.diagnose(exchange), exchange)
         return exchange
 
     async def diagnose(self, exchange: Exchange) -> Problem:
         """Why a request got no response."""
-        return await diagnosis.examine(self._run, self._run.sessions.of(exchange) or await self.session(), exchange)
+        return await diagnosis.examine(self.run, self.run.sessions.of(exchange) or await self.session(), exchange)
 
-    async def complete(self, method: str, params: dict[str, Any], **how: Any) -> Exchange:
+    async def complete(self, method: str, params: dict[str, Any] | None, **how: Any) -> Exchange:
         """A call, read or prompt, sent again with the configured answers while a 2026-07-28 server asks for input."""
         more: dict[str, Any] = {}
         for _ in range(limits.INPUT_ROUNDS):
-            exchange = await self.attempt(method, params | more, **how)
-            if exchange.failure or not (await self.answered(exchange)).wants_input:
+            exchange = await self.attempt(method, (params or {}) | more if more else params, **how)
+            is_kept_out = how.get("without_credentials") and exchange.response is None
+            if exchange.failure or is_kept_out or not (await self.answered(exchange)).wants_input:
                 break
             given = answers.results_for(exchange.result.get("inputRequests"), self.settings.answers)
             if None in given.values():
@@ -131,7 +135,7 @@ class Probe(TargetView):
         return exchange
 
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
-        return (await self._unless_expired(lambda session: session.notify(method, params)))[1]
+        return (await self._unless_expired(lambda session: session.start(notification(method, params)), None))[1]
 
     # Lists and tools
 
@@ -154,83 +158,87 @@ class Probe(TargetView):
     async def tools(self) -> Tools:
         return await _tools(self, self.revision)
 
-    def may_invent(self, tool: str) -> bool:
-        """Whether a listed tool may be sent arguments that the user has not declared."""
-        return self._run.gate.may_invent(tool)
-
-    def changes_something(self, tool: str) -> bool:
-        """Whether a declared call of it is made only once."""
-        return self._run.gate.changes_something(tool)
-
     async def misspelt_denials(self) -> dict[str, str]:
         await self.tools()
-        return dict(self._run.gate.misspelt_denials)
+        return dict(self.gate.misspelt_denials)
 
-    async def call(
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Exchange:
+        """Call a tool. A call that needs a task is followed to its end."""
+        return (await self.play(invented_call(tool, arguments))).exchange
+
+    async def play(
         self,
-        tool: str,
-        arguments: dict[str, Any],
+        request: Request,
         *,
-        timeout: float | None = None,
-        invented: bool = False,
+        may_time_out: bool = False,
+        without_credentials: bool = False,
         meta: dict[str, Any] | None = None,
-    ) -> Exchange:
-        """With `invented` arguments, a time-out is returned and not blamed. A call that needs a task is followed to its end."""
-        params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
-        if not await self._takes_a_task(tool, invented):
-            exchange = await self._call(params, timeout, invented)
-            if tasks.is_demanded(exchange.reply):
-                demanding(self).add(tool)
-            if not (tasks.is_demanded(exchange.reply) and await self._takes_a_task(tool, invented)):
-                return exchange
-        exchange = await self._call(accepting(params, self.revision, self.settings), timeout, invented)
-        return await Task(self.request, self.settings, exchange).outcome(timeout) if tasks.created(exchange.result) else exchange
+    ) -> Sent:
+        """Send a request to its end: answer the server's questions, and follow its task if it needs one.
 
-    async def _takes_a_task(self, tool: str, invented: bool) -> bool:
+        With `may_time_out`, a time-out is returned and not blamed, since nobody has said how long the request should take.
+        """
+        how: dict[str, Any] = {
+            "timeout": request.timeout,
+            "may_time_out": may_time_out,
+            "without_credentials": without_credentials,
+        }
+        params = request.params
+        if meta:
+            params = (params or {}) | {"_meta": meta}
+        if request.is_call:
+            exchange = await self._call_to_its_end(request, params or {}, how)
+        else:
+            exchange = await self.complete(request.method, params, **how)
+        return self.sent(request, exchange)
+
+    def sent(self, request: Request, exchange: Exchange) -> Sent:
+        """Pair a request with the exchange in which our own client made it."""
+        return Sent.of(request, Attempt(requests=[exchange]), self.settings.error_pattern)
+
+    async def _call_to_its_end(self, call: Request, params: dict[str, Any], how: dict[str, Any]) -> Exchange:
+        if not await self._takes_a_task(call.tool, how["may_time_out"]):
+            exchange = await self._call(params, how)
+            if not tasks.is_demanded(exchange.reply):
+                return exchange
+            demanding(self).add(call.tool)
+            if not await self._takes_a_task(call.tool, how["may_time_out"]):
+                return exchange
+        exchange = await self._call(accepting(params, self.revision, self.settings), how)
+        if tasks.created(exchange.result):
+            return await Task(self, self.request, exchange).outcome(call.timeout)
+        return exchange
+
+    async def _takes_a_task(self, tool: str, is_a_guess: bool) -> bool:
         if not tasks.are_offered(self.revision, self.capabilities):
             return False
         if self.revision != MODERN:
             return tasks.support((await self.tools()).get(tool, {})) == "required"
         # Only a refusal tells that a tool needs a task, and a `once` call is not sent twice to find that out.
-        return not invented and (tool in demanding(self) or self.changes_something(tool))
+        return not is_a_guess and (tool in demanding(self) or self.gate.has_a_once_call(tool))
 
-    async def start_task(self, tool: str, arguments: dict[str, Any], timeout: float | None, *, invented: bool) -> Exchange:
-        """A call that asks for a task or, on 2026-07-28, will take one. The task is not followed."""
-        params = accepting({"name": tool, "arguments": arguments}, self.revision, self.settings)
-        return await self._call(params, timeout, invented)
+    async def start_task(self, call: Request) -> Exchange:
+        """Send a call that asks for a task or, on 2026-07-28, will take one. The task is not followed."""
+        params = accepting({"name": call.tool, "arguments": call.arguments}, self.revision, self.settings)
+        return await self._call(params, {"timeout": call.timeout, "may_time_out": not call.declared})
 
-    async def _call(self, params: dict[str, Any], timeout: float | None, invented: bool) -> Exchange:
-        tool, arguments = params["name"], params["arguments"]
-        headers = await self.call_headers(tool, arguments)
-        self._run.gate.admit("tools/call", params)
-        if tool in await self.tools():
-            self.facts.used("called", tool)
-        return await self.complete("tools/call", params, headers=headers, timeout=timeout, may_time_out=invented)
+    async def _call(self, params: dict[str, Any], how: dict[str, Any]) -> Exchange:
+        headers = await self.call_headers(params["name"], params["arguments"])
+        self.gate.admit("tools/call", params)
+        if params["name"] in await self.tools():
+            self.facts.used("called", params["name"])
+        return await self.complete("tools/call", params, headers=headers, **how)
 
     async def call_headers(self, tool: str, arguments: dict[str, Any]) -> dict[str, str]:
         """Those that mirror a call's arguments."""
         schema = (await self.tools()).get(tool, {}).get("inputSchema")
         return dict(modern.parameter_headers(schema, arguments)) if self.revision == MODERN else {}
 
-    async def call_declared(self, label: str) -> Exchange:
-        gate, call = self._run.gate, calls_of(self.settings)[label]
-        await self.tools()
-        calls, made = calls_of(self.settings), self.options.calls_made.get(self._run.name, [])
-        if any(linked in made and gate.is_once(calls[linked]) for linked in flows(calls).get(label, [label])):
-            raise Spared
-        if call.once is None and gate.is_once(call) and label not in self.facts.not_repeated:
-            self.facts.not_repeated.append(label)
-        return await gate.declared(label, lambda made: self.call(made.tool, made.arguments, timeout=made.timeout))
-
-    def never_repeat(self, label: str) -> None:
-        """A declared call has failed, and other clients would only find that again."""
-        self._run.gate.failed.add(label)
-
     # Any message, of which nothing is judged
 
     async def session(self) -> Session:
         """The session that this revision's checks share, unless the probe has one of its own."""
-        return self._own or await opening.shared(self._run, self.revision)
+        return self._own or await opening.shared(self.run, self.revision)
 
     async def message(self, method: str, params: dict[str, Any] | None = None, *, id: Any = None) -> dict[str, Any]:
         """A well-formed request, to alter and then `send`."""
@@ -256,9 +264,8 @@ class Probe(TargetView):
         return await self._outcome(start, None)
 
     async def _outcome(self, start: Callable[[Session], Exchange], timeout: float | None) -> Exchange:
-        session, exchange = await self._unless_expired(lambda session: session.wait(start(session), timeout))
-        if self.settings.launched:
-            await diagnosis.has_ended(session.server, exchange)
+        session, exchange = await self._unless_expired(start, timeout)
+        await diagnosis.has_ended(session.server, exchange)
         return exchange
 
     async def alive(self) -> bool:
@@ -270,7 +277,7 @@ class Probe(TargetView):
     @asynccontextmanager
     async def fresh(self, *, greet: bool = True, capabilities: dict[str, Any] | None = None) -> AsyncIterator["Probe"]:
         """A new client. On stdio it costs a start of the server. Without `greet`, use `first_timeout`."""
-        run = self._run
+        run = self.run
         if greet:
             session = await opening.new_session(run, self.revision, capabilities)
         else:
@@ -300,19 +307,17 @@ class Probe(TargetView):
     @asynccontextmanager
     async def throwaway(self) -> AsyncIterator["Probe"]:
         """A session for illegal input, in which whatever goes wrong is a warning at most. It belongs in Phase.ILLEGAL."""
-        session = await opening.throwaway(self._run, self.revision)
+        session = await opening.throwaway(self.run, self.revision)
         try:
             yield self.on(self.revision, session)
         finally:
-            await opening.recycle(self._run, session)
+            await opening.recycle(self.run, session)
 
     @asynccontextmanager
     async def stranger(self, credentials: HeaderChanges) -> AsyncIterator[Session]:
         """A session with other credentials, in which nothing has been sent."""
-        endpoint = await opening.ready_endpoint(self._run)
-        session = opening.bare(
-            self._run, replace(endpoint, credentials=changed(endpoint.credentials, credentials)), self.revision
-        )
+        endpoint = await opening.ready_endpoint(self.run)
+        session = opening.bare(self.run, replace(endpoint, credentials=changed(endpoint.credentials, credentials)), self.revision)
         session.conversation.spoiled = True
         try:
             yield session
@@ -321,53 +326,53 @@ class Probe(TargetView):
 
     async def logged_in(self) -> Login:
         """Of a target with `oauth`. If the server has not asked for a login yet, one is made now."""
-        await opening.ready_endpoint(self._run)
-        assert self._run.login
-        await self._run.login.require()
-        return self._run.login
+        await opening.ready_endpoint(self.run)
+        assert self.run.login
+        await self.run.login.require()
+        return self.run.login
 
     async def greet(self, revision: str, capabilities: dict[str, Any]) -> Greeting:
         """How a new client's first message fares. If it ends the server, that is for the check to report."""
-        greeting = await opening.greet(self._run, revision, capabilities)
-        ended = self.settings.launched and await diagnosis.has_ended(greeting.session.server, greeting.exchange)
+        greeting = await opening.greet(self.run, revision, capabilities)
+        ended = await diagnosis.has_ended(greeting.session.server, greeting.exchange)
         await (self.retire if ended else self.close)(greeting.session)
         return greeting
 
     async def start_next_server_early(self) -> None:
         """On stdio, if copies are known to run side by side."""
         if self.transport == "stdio" and len(self.spoken) > 1 and not self.takes_one_client:
-            await self._run.servers.launch_spare()
+            await self.run.servers.launch_spare()
 
     @property
     def takes_one_client(self) -> bool:
-        return self._run.sessions.exclusive
+        return self.run.sessions.exclusive
 
     def keep_to_one_client(self) -> None:
-        self._run.sessions.exclusive = True
+        self.run.sessions.exclusive = True
 
     # Clearing up
 
     async def close(self, session: Session) -> None:
-        await self._run.sessions.discard(session)
+        await self.run.sessions.discard(session)
 
     async def recover(self, session: Session) -> None:
         """After a time-out: if the server no longer serves, the next client gets another."""
-        await diagnosis.recover(self._run, session)
+        await diagnosis.recover(self.run, session)
 
     async def retire(self, session: Session) -> None:
         """Stop the session's server without blaming it, so that the next client gets another."""
-        await self._run.sessions.retire(session)
+        await self.run.sessions.retire(session)
 
     async def restart(self) -> None:
         """Let the next client have a new process, if we start the server. On stdio, each client has one anyway."""
         if self.settings.launched and self.transport != "stdio":
-            await self._run.sessions.close_all()
-            await self._run.servers.stop_all()
+            await self.run.sessions.close_all()
+            await self.run.servers.stop_all()
 
     @contextmanager
-    def experiment(self) -> Iterator[None]:
+    def on_purpose(self) -> Iterator[None]:
         """Around requests that may end the server for a reason of the check's own. Later checks do not avoid them for it."""
-        sessions = self._run.sessions
+        sessions = self.run.sessions
         before, sessions.fatal = (sessions.fatal, sessions.setbacks), set()
         try:
             yield
@@ -383,14 +388,14 @@ async def _listing(server: Probe, revision: str, method: str) -> Listing:
 @per_target
 async def _tools(server: Probe, revision: str) -> Tools:
     tools = {tool["name"]: tool for tool in (await server.listing("tools/list")).entries if isinstance(tool.get("name"), str)}
-    server._run.gate.learn(tools, newest=revision == server.spoken[0])
+    gate = server.gate
+    gate.learn(tools, revision)
     if revision == server.spoken[0]:
         server.facts.used("offered", *tools)
-        server.facts.used("callable", *filter(server.may_invent, tools))
-        # Never suggest invented arguments for a tool that the user wants called only once.
-        spared = (server.may_invent, server._run.gate.denies, server.changes_something)
-        allowable = [name for name in tools if not any(applies(name) for applies in spared)]
+        server.facts.used("callable", *filter(gate.may_invent, tools))
+        # Never suggest invented arguments for a tool whose declared call is made only once.
+        allowable = [name for name in tools if not (gate.may_invent(name) or gate.denies(name) or gate.has_a_once_call(name))]
         if allowable:
             server.facts.used("allowable", *allowable)
-            server.facts.used("read_only", *(name for name in allowable if is_read_only(tools[name])))
+            server.facts.used("read_only", *filter(gate.only_reads, allowable))
     return tools

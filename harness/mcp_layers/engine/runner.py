@@ -20,10 +20,10 @@ from mcp_layers.engine.running import CAN_START, CAN_TEST, NotRunning, problem_o
 from mcp_layers.engine.setup import Setup
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
-from mcp_layers.engine.view import TargetView
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, Spared, clip
-from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Stage, Update
+from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Rank, Stage, Update
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 
 Ending = tuple[Outcome, str]
@@ -48,14 +48,12 @@ class Runner:
         self._reported: dict[tuple[str, str, str, str], Finding] = {}
         self._seen: dict[str, set[tuple[str, str | None, str]]] = defaultdict(set)
         self.history = History(run)
-        self._probes: set[str] = set()
-        """The items so far whose requests are of our own devising."""
+        self._phases: dict[str, Phase] = {}
+        """The phase of each built-in item so far."""
         self._item = Item(id="", check="", layer="setup")
         self._latest: Exchange | None = None
         self._fault: Problem | None = None
         """What has ended the running item, or what it has found that an earlier item has reported."""
-        self._cut_short = False
-        """The running item has lost a session to a new token, which is no fault, and so has not got its answer."""
         self._attach(run)
 
     def _attach(self, run: TargetRun) -> None:
@@ -80,7 +78,7 @@ class Runner:
             self.run = run
 
     def begin(self, item: Item) -> None:
-        self._item, self._latest, self._fault, self._cut_short = item, None, None, False
+        self._item, self._latest, self._fault = item, None, None
         self.run.traffic.item = item.id
         self.history.begin(item)
         # So that an item which is tried again fails again.
@@ -123,15 +121,16 @@ class Runner:
             return self.record(*obstacle)
         if planned.rule.needs_model and self.run.options.spares_the_model:
             return self.record("deselected", Spared.REASON)
-        checked, entry = planned.rule, planned.entry(self.run.settings)
+        checked, entry = (
+            planned.rule,
+            _entries(TargetView(self.run), planned.rule.id)[planned.position] if planned.rule.each else None,
+        )
         is_declared = checked.each and item.layer == "layer2" and checked.phase != Phase.SDK_CLIENTS
-        if checked.phase.is_probing and not checked.is_users:
-            self._probes.add(item.id)
+        if not checked.is_users:
+            self._phases[item.id] = checked.phase
         began = time.monotonic()
         outcomes = await (self._watch(checked) if checked.kind == "watch" else self._check(checked, entry))
         best = min(outcomes, key=lambda ending: ("blocked", "deselected", "passed", "skipped").index(ending[0]))
-        if self._cut_short:
-            best = "skipped", "its session ended when the token was renewed"
         if is_declared and best[0] == "skipped" and not self.run.facts.unavailable:
             best = self._never_judged(planned, best[1])
         elif best[0] == "passed" and self._fault:
@@ -223,10 +222,6 @@ class Runner:
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
         """The one way out for a problem. Return its finding, which an earlier item may have made."""
-        if self._rests_on_an_outlived_session(problem):
-            self._cut_short = True
-            return None
-        problem = self._unless_logged_out(self._unless_rate_limited(problem))
         broken = RULES[problem.check or check]
         self.run.broken_rules.add(broken.id)
         if problem.waivable and is_ignored(broken, self.run.settings):
@@ -248,7 +243,11 @@ class Runner:
         if revision and revision not in first.evidence.revisions:
             first.evidence.revisions.append(revision)
         if first is finding:
-            finding.item, finding.from_probe = self._item.id, (provoked_by or self._item.id) in self._probes
+            phase = self._phases.get(provoked_by or self._item.id)
+            finding.item, finding.from_probe = self._item.id, bool(phase and phase.is_probing)
+            if provoked_by and phase is Phase.CONDITIONS:
+                # What a server sends wrongly only after a condition follows from that condition.
+                finding.rank = max(finding.rank, Rank.CONSEQUENCE + 1)
             finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
             self._update.findings.append(finding)
             if finding.effect in _DENIALS:
@@ -257,28 +256,6 @@ class Runner:
 
     def _report_on_the_way(self, problem: Problem) -> None:
         self.report(problem, self._item.check)
-
-    def _unless_rate_limited(self, problem: Problem) -> Problem:
-        """Whatever a rule makes of a 429, the server has not answered its question."""
-        shown = [record.http.status for record in problem.evidence.exchanges if record.http]
-        last = self.run.traffic.throttle.refused
-        rests_on_it = 429 in shown if shown else last is self._latest and problem.severity != "note"
-        if last and rests_on_it and problem.check != diagnosis.RATE_LIMIT:
-            return diagnosis.rate_limited(last) or problem
-        return problem
-
-    def _rests_on_an_outlived_session(self, problem: Problem) -> bool:
-        if shown := problem.evidence.exchanges:
-            return any(record.started in self.run.traffic.outlived for record in shown)
-        return bool(self._latest and self._latest.http and self._latest.http.outlived)
-
-    def _unless_logged_out(self, problem: Problem) -> Problem:
-        """Once a token cannot be renewed, a 401 says nothing about what a rule has asked."""
-        if not (self.run.login and self.run.login.failure):
-            return problem
-        shown = [record.http.status for record in problem.evidence.exchanges if record.http]
-        rests_on_it = 401 in shown if shown else self._latest and self._latest.status == 401
-        return self.run.login.failure.problem if rests_on_it else problem
 
     def _needed_items(self, provoker: str) -> list[str]:
         return list(dict.fromkeys([*self.history.before(provoker), provoker, self._item.id]))
@@ -306,6 +283,14 @@ class Runner:
             outcome, reason = "skipped", self.run.facts.unavailable
         changes = {"outcome": outcome, "reason": clip(self.run.redactor.text(reason)), "seconds": round(seconds, 4)}
         self._update.items.append(self._item.model_copy(update=changes))
+
+
+@per_target
+def _entries(target: TargetView, check: str) -> list[object]:
+    """Return the declared calls, reads or the like. They are looked up late, because a fixture's values and {tmp} change them."""
+    each = RULES[check].each
+    assert each
+    return list(each(target.settings).values())
 
 
 def _crash(check: str, error: Exception) -> Problem:

@@ -1,12 +1,11 @@
-"""How much we send that the user did not declare, and what we make of being turned away."""
+"""How much we send that the user did not declare."""
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import TypeVar
 
 from mcp_layers.engine.probe import Probe
-from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.problem import Problem
 
 Entry = TypeVar("Entry")
 
@@ -17,26 +16,6 @@ PATIENCE = 2
 
 _SAMPLE = 20
 _SAMPLE_SECONDS = 5
-
-
-class TurnedAway(NotApplicable):
-    """A limit or a lack of rights stopped a request that the user did not ask for, which is no fault."""
-
-    def __init__(self, status: int) -> None:
-        super().__init__(f"the server turned a request away with HTTP {status}")
-        self.status = status
-
-
-@contextmanager
-def unasked() -> Iterator[None]:
-    """Around requests that the user did not declare, or not so often. Raise TurnedAway."""
-    try:
-        yield
-    except Found as found:
-        status = next((record.http.status for record in reversed(found.problem.evidence.exchanges) if record.http), None)
-        if status and status in (401, 403, 413, 429):
-            raise TurnedAway(status) from None
-        raise
 
 
 def sample(server: Probe, entries: Sequence[Entry]) -> Iterator[Entry]:

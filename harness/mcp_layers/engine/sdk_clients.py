@@ -1,6 +1,7 @@
 """Keeps an SDK's client connected to a target, and tells the server's deaths from the client's refusals."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -9,12 +10,14 @@ from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable, told
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.clients.fastmcp.client import FastMcpClient
-from mcp_layers.clients.http import has_expired
+from mcp_layers.clients.http import may_have_expired
 from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.engine.connect import diagnosis, opening
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.request import Request, Sent
+from mcp_layers.engine.turned_away import ending_for
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.problem import Blocked, Found, Problem, clip, trace_of
+from mcp_layers.model.problem import Blocked, Problem, clip, trace_of
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.revisions import MODERN
 
@@ -55,10 +58,11 @@ class SharedClient(Generic[Sdk]):
     def __init__(self, target: TargetView, title: str, make: Callable[[Endpoint], Sdk], name: str = "") -> None:
         self.title = title
         """Such as "the FastMCP client"."""
-        self._run, self._make, self._name = target._run, make, name
+        self._run, self._make, self._name = target.run, make, name
         self._client: Sdk | None = None
         self._failure: Problem | None = None
         self._turn = asyncio.Lock()
+        self._last_used = 0.0
         self._run.sessions.other_clients.append(self.disconnect)
 
     def about(self, subject: str) -> str:
@@ -75,7 +79,7 @@ class SharedClient(Generic[Sdk]):
 
     def adopt(self, client: Sdk) -> None:
         """One that is connected already."""
-        self._client = client
+        self._client, self._last_used = client, time.monotonic()
 
     async def connect(self) -> Problem | None:
         """Unless it is connected. After one failure, it does not try again."""
@@ -86,6 +90,11 @@ class SharedClient(Generic[Sdk]):
         self._failure = self._failure or await self._open()
         return self._failure
 
+    async def play(self, request: Request) -> Sent:
+        """Send a request as this client's users do."""
+        attempt = await self.ask(request.method, request.params, request.timeout)
+        return Sent.of(request, attempt, self._run.settings.error_pattern)
+
     async def ask(self, method: str, params: dict[str, Any] | None = None, timeout: float | None = None) -> Attempt:
         patience = timeout or self._run.settings.timeout * (limits.LIST_TIMEOUTS if method in LISTS else 1)
         return await self.attempt(lambda client: client.ask(method, params, patience))
@@ -93,13 +102,17 @@ class SharedClient(Generic[Sdk]):
     async def attempt(self, work: Callable[[Sdk], Awaitable[Attempt]]) -> Attempt:
         """One at a time, so that each knows its own requests. A death meanwhile raises Found."""
         async with self._turn:
-            attempt = await work(client := await self.connected())
-            if any(map(has_expired, attempt.requests)):
-                # A server may end an idle session, and a model can take minutes over a reply.
-                attempt = await work(client := await self.connected())
+            client = await self.connected()
+            idle = time.monotonic() - self._last_used
+            attempt = await work(client)
+            # A server may end an idle session, and a model can take minutes over a reply.
+            if any(may_have_expired(exchange, idle) for exchange in attempt.requests):
+                client = await self.connected()
+                attempt = await work(client)
+            self._last_used = time.monotonic()
             if problem := await self._diagnose(client, attempt):
                 await self.disconnect()
-                raise Found(problem)
+                raise ending_for(problem, attempt.requests[-1])
             return attempt
 
     async def disconnect(self) -> None:
@@ -113,7 +126,7 @@ class SharedClient(Generic[Sdk]):
         await self._run.servers.release(client.server)
 
     async def _open(self) -> Problem | None:
-        self._run.sessions.require_hope()
+        self._run.sessions.raise_if_failure_limit_reached()
         client = self._make(await opening.ready_endpoint(self._run))
         try:
             attempt = await client.connect()
@@ -121,7 +134,7 @@ class SharedClient(Generic[Sdk]):
             problem: Problem | None = replace(unusable(lack, INSTALLED), subject=self._name)
         else:
             if attempt.error is None:
-                self._client = client
+                self.adopt(client)
                 return None
             message = f"{self.title} cannot connect, though our own client can"
             refusal = Problem(
@@ -132,23 +145,18 @@ class SharedClient(Generic[Sdk]):
         return problem
 
     async def _diagnose(self, client: Sdk, attempt: Attempt) -> Problem | None:
-        """What would have stopped any client."""
-        if not (attempt.error and attempt.requests):
+        if not (attempt.error and attempt.requests and client.server in self._run.servers):
             return None
-        run, last = self._run, attempt.requests[-1]
-        if run.settings.launched and await diagnosis.has_ended(client.server, last) and client.server in run.servers:
-            return await diagnosis.death(run, client.server)
-        if last.failure == "limit":
-            return diagnosis.over_the_limit(last)
-        return diagnosis.refused_credentials(run, last) or diagnosis.rate_limited(last)
+        return await diagnosis.stops_any_client(self._run, client.endpoint, attempt.requests[-1])
 
 
 @per_target
 def fastmcp_client(target: TargetView) -> SharedClient[FastMcpClient]:
     """The checks, the user's tests and the adapter share it."""
     # If our own `server/discover` met death or silence, that has been judged.
-    discovers = not ((greeting := target.greetings.get(MODERN)) and greeting.exchange.failure)
-    discovers &= target.options.revision in (None, MODERN)
+    greeting = target.greetings.get(MODERN)
+    is_tolerated = not (greeting and greeting.exchange.failure) and not target.has_failed("handshake.discover-tolerated")
+    discovers = is_tolerated and target.options.revision in (None, MODERN)
     return SharedClient(
         target, "the FastMCP client", lambda endpoint: FastMcpClient(endpoint, target.spoken, discovers=discovers)
     )
@@ -158,5 +166,5 @@ def fastmcp_client(target: TargetView) -> SharedClient[FastMcpClient]:
 def witness(target: TargetView, release: Release) -> SharedClient[SdkClient]:
     from mcp_layers.clients.witnesses.client import Witness
 
-    workspace, major = target._run.workspace, f"{release.name}@{release.major}"
+    workspace, major = target.run.workspace, f"{release.name}@{release.major}"
     return SharedClient(target, release.title, lambda endpoint: Witness(endpoint, release, workspace), major)

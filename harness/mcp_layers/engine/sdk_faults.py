@@ -8,14 +8,13 @@ from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.witnesses.sdk import Release
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.request import invented_call
 from mcp_layers.engine.sdk_clients import SharedClient, complaint, evidence_of
 from mcp_layers.engine.unknown_names import is_unknown_tool
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.schema.tree import follow
 
 CALLS = "client.calls"
-_TURNED_AWAY = (403, 413, 429)
 
 
 def listing_fault(client: SharedClient[Any], attempt: Attempt, method: str) -> Problem | None:
@@ -40,9 +39,9 @@ async def call_fault(
 ) -> Problem | None:
     """What is wrong with a call that the client has made, whatever it was meant to return."""
     exchange = attempt.last("tools/call")
-    if exchange is None or (invented and exchange.status in _TURNED_AWAY):
+    if exchange is None or (invented and exchange.is_unwelcome):
         return None
-    name, reply = exchange.subject, Reply.of(exchange.reply)
+    name, reply = exchange.subject, server.reply_to(exchange)
     if exchange.response is None:
         if attempt.timed_out:
             await clear_after_silence(server, client)
@@ -51,9 +50,9 @@ async def call_fault(
         message = f"{diagnosis.named(exchange)} gets no response through {client.title}"
         arguments = as_object(exchange.params.get("arguments"))
         # A call without a response may still have done its work.
-        if server._run.gate.permits(name, arguments):
+        if server.gate.permits(name, arguments):
             # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
-            await server.call(name, arguments, timeout=timeout, invented=invented)
+            await server.play(replace(invented_call(name, arguments), timeout=timeout), may_time_out=invented)
             message += ", though it does through ours"
     elif invented and await is_unknown_tool(server, exchange, reply):
         message = f"{name} is listed, but the server does not know it when it is called"
@@ -62,7 +61,8 @@ async def call_fault(
         return None
     else:
         message = f"{client.title} refuses the result of {name}"
-        message += ", whose text has half a character: a lone surrogate" * (exchange.response.fault == "lone-surrogate")
+        if exchange.response.fault == "lone-surrogate":
+            message += ", whose text has half a character: a lone surrogate"
     return Problem(
         check=CALLS, subject=client.about(name), message=message, actual=complaint(attempt), evidence=evidence_of(attempt)
     )
@@ -73,7 +73,7 @@ async def clear_after_silence(server: Probe, client: SharedClient[Any]) -> str:
     await client.disconnect()
     if server.transport == "stdio":
         return ""
-    if await diagnosis.recover(server._run, await server.session()):
+    if await diagnosis.recover(server.run, await server.session()):
         return "The server still answers other clients."
     return "After that the server is blocked, and answers no other client either."
 
@@ -85,7 +85,7 @@ async def narrowed(
     from mcp_layers.clients.witnesses.narrowing import narrow
     from mcp_layers.clients.witnesses.program import running
 
-    async with running(release, server._run.workspace) as program:
+    async with running(release, server.run.workspace) as program:
         culprits = await narrow(program, method, LISTS[method], entries)
     problems = []
     for culprit in culprits:

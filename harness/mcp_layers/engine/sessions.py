@@ -11,7 +11,7 @@ from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.servers import Servers
 from mcp_layers.model.problem import Blocked
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server
 
 MOST_SETBACKS = 12
 """A death counts one, and a silence three, since it costs a whole time-out."""
@@ -40,6 +40,8 @@ class Sessions:
         self.fatal: set[str] = set()
         """The requests that it did not survive or answer. They are not sent again."""
         self.setbacks = 0
+        self.is_gone = False
+        """A server that was already running has ended."""
         self.open: list[Session] = []
         self.shared: dict[str, Session] = {}
         """The one that the checks share, for each revision."""
@@ -53,7 +55,9 @@ class Sessions:
         # A server that is started again has another port.
         return self.redirected._replace(netloc=urlsplit(url).netloc).geturl() if self.redirected else url
 
-    def require_hope(self) -> None:
+    def raise_if_failure_limit_reached(self) -> None:
+        if self.is_gone:
+            raise Blocked("the server has ended, and it is not ours to start again")
         if self.setbacks >= MOST_SETBACKS:
             raise Blocked("the server died or fell silent too often to go on")
 
@@ -87,7 +91,9 @@ class Sessions:
 
     async def retire(self, session: Session) -> None:
         """Stop its server too, so that the next client gets another."""
-        await self._servers.stop(session.server)
+        # The end of somebody else's server is always reported, by `notice_deaths`.
+        if session.server.status != UNKNOWN_STATUS:
+            await self._servers.stop(session.server)
         await self.discard(session)
 
     async def close_all(self) -> None:

@@ -4,19 +4,22 @@ import shlex
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Union
 
 from mcp_layers.clients.base import Endpoint
+from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.oauth.flow import Applicant, Flow
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.traffic import Traffic
-from mcp_layers.engine.gate import CallGate
+from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
+from mcp_layers.engine.turned_away import raise_if_unheard
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Facts
 from mcp_layers.model.settings import Model, RunOptions, Target
 from mcp_layers.runtime.backend import Backend, Server, Workspace
@@ -52,6 +55,8 @@ class TargetRun:
         self.target = target
         self.name, self.settings, self.options = target.name, target.settings, target.options
         self.workspace, self.redactor, self.model = target.workspace, target.redactor, target.model
+        self.is_judged = is_judged
+        """It is the run that the checks share, and not a copy."""
         self.report = report
         """Takes a problem that the engine meets on the way. The problem names its rule, and does not end the running check."""
         self.chat_model: Any = None
@@ -64,10 +69,10 @@ class TargetRun:
         self.traffic = Traffic()
         self.servers = Servers(lambda: self.backend, self.traffic)
         self.sessions = Sessions(self.servers)
-        # The outcomes outlive this run, because a plugin may retry a target's last item after the target has been closed.
-        outcomes = self.workspace.shared.setdefault((CallGate, self.name), {}) if is_judged else {}
-        self.gate = CallGate(lambda: self.settings, self.options, outcomes)
-        self.traffic.taps.append(self.gate.note)
+        self.gate = CallGate(lambda: self.settings, self.options)
+        self.succeeded: set[str] = set()
+        """The tools that have given a result without an error."""
+        self.traffic.response_taps.append(self._note_success)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """The values that `per_target` keeps. Nothing else uses it."""
@@ -92,11 +97,21 @@ class TargetRun:
         has_fixed_port = bool(url and "{port}" not in url)
         return self.settings.launched and (self.sessions.exclusive or self.runs_alone or has_fixed_port)
 
+    def _note_success(self, exchange: Exchange) -> None:
+        # A request for input, or a task that has only been accepted, has no content.
+        is_result = exchange.method == "tools/call" and exchange.result.keys() & {"content", "structuredContent"}
+        if not is_result or exchange.subject in self.succeeded or exchange.subject.startswith(NO_SUCH):
+            return
+        if not Reply.of(exchange.reply, self.settings.error_pattern).is_error:
+            self.succeeded.add(exchange.subject)
+            self.facts.used("succeeded", exchange.subject)
+
     def endpoint(self, server: Server) -> Endpoint:
         """How any client reaches this server."""
         url, transport = self.sessions.url_of(server), self.backend.transport
         self.login = self._login_to(server, url) if self.settings.oauth and url else None
-        return Endpoint(server, transport, url, self.login or self.settings.headers, self.settings, self.traffic, self.gate.admit)
+        credentials, require_heard = self.login or self.settings.headers, partial(raise_if_unheard, login=self.login)
+        return Endpoint(server, transport, url, credentials, self.settings, self.traffic, self.gate.admit, require_heard)
 
     def _login_to(self, server: Server, url: str) -> Login:
         # A server that is started again may have another address, and have forgotten its tokens.

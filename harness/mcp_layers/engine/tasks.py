@@ -1,7 +1,6 @@
 """Follows a task as a client does: polls it, answers its questions and fetches its result."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,7 +11,6 @@ from mcp_layers.clients.raw import answers
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model import modern, tasks
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Found, Problem, show
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.revisions import MODERN
@@ -34,8 +32,8 @@ CLIENT_RUNS = rule(
 _USUAL_PAUSE, _LEAST_PAUSE = 0.1, 0.02
 _KEPT_SECONDS = 60
 
-Request = Callable[..., Awaitable[Exchange]]
-"""Probe.request."""
+Ask = Callable[..., Awaitable[Exchange]]
+"""`Probe.request`, which this module cannot import."""
 
 
 class Unfinished(Found):
@@ -52,12 +50,12 @@ def needs_a_task(target: TargetView, tool: dict[str, Any]) -> bool:
     return tasks.support(tool) == "required" or tool.get("name") in demanding(target)
 
 
-def is_beyond(target: TargetView, tool: dict[str, Any], attempt: Attempt) -> bool:
+def failed_because_task_required(target: TargetView, tool: dict[str, Any], attempt: Attempt) -> bool:
     """Whether a client's call came to nothing because the tool runs only as a task."""
     if (made := attempt.last("tools/call")) is None:
         return needs_a_task(target, tool) and not attempt.timed_out
     is_plain = made.response and not (made.steps or tasks.created(made.result))
-    return bool(is_plain and Reply.of(made.reply).is_error) and (needs_a_task(target, tool) or tasks.is_demanded(made.reply))
+    return bool(is_plain and target.reply_to(made).is_error) and (needs_a_task(target, tool) or tasks.is_demanded(made.reply))
 
 
 def cannot_run(check: str, client: str, tool: str, subject: str, attempt: Attempt) -> Problem:
@@ -88,9 +86,10 @@ def naming(id: str, revision: str, settings: Target) -> dict[str, Any]:
 
 
 class Task:
-    def __init__(self, request: Request, settings: Target, call: Exchange) -> None:
+    def __init__(self, target: TargetView, request: Ask, call: Exchange) -> None:
         """`call` has been answered with a task."""
-        self._request, self._settings, self.call = request, settings, call
+        self._request, self._settings, self.call = request, target.settings, call
+        self._now = target.run.traffic.throttle.now
         self.state = tasks.created(call.result) or {}
         """As the server last told it."""
         self.id: str = self.state["taskId"]
@@ -102,7 +101,7 @@ class Task:
     async def outcome(self, timeout: float | None = None) -> Exchange:
         """The call with the task's result as its response. Raise Found if there is none."""
         patience = timeout or self._settings.timeout
-        deadline = time.monotonic() + patience
+        deadline = self._now() + patience
         while True:
             last = await self._poll(deadline)
             status = self.state.get("status")
@@ -111,7 +110,7 @@ class Task:
                 return await self._fetch(last, patience)
             if status == "input_required":
                 await self._answer(last)
-            if time.monotonic() >= deadline:
+            if self._now() >= deadline:
                 hint = "Store the result and end the task, also when the work fails. If it is slow, give the call a `timeout`."
                 raise Unfinished(self._problem(f"has not ended after {patience:g} s", last, hint))
 
@@ -119,7 +118,7 @@ class Task:
         asked = self.state.get("pollIntervalMs", self.state.get("pollInterval"))
         pause = max(min(asked, 10**9) / 1000, _LEAST_PAUSE) if isinstance(asked, int | float) else _USUAL_PAUSE
         if self.state.get("status") not in tasks.ENDED:
-            await asyncio.sleep(min(pause, deadline - time.monotonic()))
+            await asyncio.sleep(min(pause, deadline - self._now()))
         polled = await self.ask("tasks/get")
         if not polled.succeeded:
             hint = "Store a task before answering with it, where each later request can find it."

@@ -6,7 +6,7 @@ from contextlib import suppress
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.gate import NO_SUCH
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.reply import Reply
 

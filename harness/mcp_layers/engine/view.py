@@ -1,4 +1,4 @@
-"""What every rule may know of its target. Only the engine reaches behind it."""
+"""What every rule may know of its target."""
 
 import functools
 import inspect
@@ -23,14 +23,16 @@ class TargetView:
     """It sends nothing. Layer 1 and the rules that watch traffic are given this, and the others a Probe."""
 
     def __init__(self, run: TargetRun) -> None:
-        self._run = run
+        self.run = run
+        """For the engine's own modules. A rule uses the other names."""
+        self.gate = run.gate
         self.name, self.settings, self.options, self.facts = run.name, run.settings, run.options, run.facts
         self.redactor = run.redactor
 
     @property
     def spoken(self) -> list[str]:
         """The revisions that the server speaks, newest first. Under --revision, only that one."""
-        return list(self._run.sessions.spoken)
+        return list(self.run.sessions.spoken)
 
     @property
     def has_no_handshake(self) -> bool:
@@ -40,15 +42,20 @@ class TargetView:
     @property
     def greetings(self) -> Mapping[str, Greeting]:
         """How the server answered each revision that it was asked for."""
-        return self._run.sessions.greetings
+        return self.run.sessions.greetings
 
     @property
     def item(self) -> str:
         """The id of the running item."""
-        return self._run.traffic.item
+        return self.run.traffic.item
+
+    @property
+    def has_given_a_result(self) -> bool:
+        """Whether some tool has answered some client without an error."""
+        return bool(self.run.succeeded)
 
     def capabilities_in(self, revision: str) -> dict[str, Any]:
-        return self._run.sessions.capabilities.get(revision, {})
+        return self.run.sessions.capabilities.get(revision, {})
 
     def reply_to(self, exchange: Exchange) -> Reply:
         """As the target's `error_pattern` has it."""
@@ -60,7 +67,7 @@ class TargetView:
 
     def has_failed(self, check: str) -> bool:
         """Whether this check has found something, even if the user ignores it."""
-        return check in self._run.broken_rules
+        return check in self.run.broken_rules
 
     def watch(self, exchange: Exchange, *checks: str) -> list[Problem]:
         """What these rules, which watch traffic, make of one exchange now."""
@@ -70,12 +77,16 @@ class TargetView:
                 problems += RULES[check].problems_in(exchange, self)
         return problems
 
+    def report(self, problem: Problem) -> None:
+        """Report a problem that names its own rule, without ending the running check."""
+        self.run.report(problem)
+
     def progress(self, line: str) -> None:
         """Tell the user what a long check is doing."""
-        self._run.workspace.progress(line)
+        self.run.workspace.progress(line)
 
     async def unit_tests(self) -> UnitRun:
-        return await self._run.backend.unit_tests()
+        return await self.run.backend.unit_tests()
 
 
 def per_target(function: Function) -> Function:
@@ -85,13 +96,13 @@ def per_target(function: Function) -> Function:
     """
 
     def plain(target: TargetView, *arguments: Any) -> Any:
-        kept = target._run.kept.setdefault(function, {})
+        kept = target.run.kept.setdefault(function, {})
         if arguments not in kept:
             kept[arguments] = function(target, *arguments)
         return kept[arguments]
 
     async def awaited(target: TargetView, *arguments: Any) -> Any:
-        kept = target._run.kept.setdefault(function, {})
+        kept = target.run.kept.setdefault(function, {})
         if arguments not in kept:
             kept[arguments] = await function(target, *arguments)
         return kept[arguments]

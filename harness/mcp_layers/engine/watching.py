@@ -52,12 +52,10 @@ class Watchers:
                         self._show(rule, exchange.outcome, target)
 
     def _applies(self, rule: Rule, exchange: Exchange) -> bool:
-        if exchange.conversation.transport not in rule.transports or exchange.status == 429:
+        if exchange.conversation.transport not in rule.transports or exchange.is_unheard:
             return False
         if exchange.conversation.client == "witness":
             return False  # We have those messages only as the SDK has parsed them.
-        if exchange.http and exchange.http.outlived:
-            return False
         revisions = rule.revisions or ALL
         if exchange.revision in self._run.sessions.spoken:
             return exchange.revision in revisions

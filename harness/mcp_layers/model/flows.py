@@ -69,10 +69,10 @@ def flows(calls: Calls) -> dict[str, set[str]]:
     return found
 
 
-def filled(label: str, call: Call, results: Mapping[str, Reply]) -> Call:
-    """With the arguments that it takes from `results`, which are by name. Raise Blocked if one is missing, and Found."""
+def taken_arguments(label: str, tool: str, paths: Mapping[str, str], results: Mapping[str, Reply]) -> dict[str, Any]:
+    """Return what each argument's path finds in `results`, which are by name. Raise Blocked if one is missing, and Found."""
     taken = {}
-    for argument, path in call.arguments_from.items():
+    for argument, path in paths.items():
         for name in names_in(path):
             if name not in results:
                 raise Blocked(f"it needs the call {name}, which did not pass")
@@ -82,13 +82,13 @@ def filled(label: str, call: Call, results: Mapping[str, Reply]) -> Call:
             shown = (f"{name} gave {show(_readings(reply)[0], 500)}" for name, reply in read.items())
             problem = Problem(
                 subject=label,
-                message=f"{call.tool} takes {argument} from {path}, which finds nothing",
+                message=f"{tool} takes {argument} from {path}, which finds nothing",
                 expected=f"a value at {path}",
                 actual="; ".join(shown),
                 hint=complaint or "Correct the path in `arguments_from`, or make the earlier tool return that value.",
             )
             raise Found(problem)
-    return call.model_copy(update={"arguments": call.arguments | taken}) if taken else call
+    return taken
 
 
 def _search(path: str, replies: Mapping[str, Reply]) -> tuple[Any, str]:

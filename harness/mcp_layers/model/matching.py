@@ -31,6 +31,13 @@ class Mismatch:
 
 
 def unmet(expectation: Expectation, reply: Reply) -> Mismatch | None:
+    # A leak is the gravest, so it is named even if the call should have failed and has not.
+    for part in as_list(expectation.not_contains):
+        for place, said in reply.places():
+            if reading := next((reading for reading in said.readings if part in reading), None):
+                start = max(reading.index(part) - 100, 0)
+                actual = f"in {place}: {'…' * bool(start)}{clip(reading[start:], 400)}"
+                return Mismatch("not_contains", describe(expectation, "not_contains"), actual)
     if reply.is_error != (expectation.error is not None):
         return Mismatch("success" if reply.is_error else "error", describe(expectation), reply.shown)
     for key, holds in _tests(expectation):
@@ -40,12 +47,6 @@ def unmet(expectation: Expectation, reply: Reply) -> Mismatch | None:
         if not holds(reply):
             actual = show(reply.structured, 600) if key == "json" and reply.structured is not None else reply.shown
             return Mismatch(key, describe(expectation, key), actual)
-    for part in as_list(expectation.not_contains):
-        for place, said in reply.places():
-            if reading := next((reading for reading in said.readings if part in reading), None):
-                start = max(reading.index(part) - 100, 0)
-                actual = f"in {place}: {'…' * bool(start)}{clip(reading[start:], 400)}"
-                return Mismatch("not_contains", describe(expectation, "not_contains"), actual)
     return None
 
 

@@ -17,7 +17,7 @@ Verdict = Literal["passed", "failed", "error", "incomplete", "not_run"]
 Status = Literal["passed", "failed", "error", "blocked", "not_run", "not_configured"]
 Outcome = Literal["passed", "failed", "error", "skipped", "blocked", "deselected", "missing"]
 Effect = Literal["fails", "stops", "incomplete", "accepted", "none"]
-ToolUse = Literal["offered", "callable", "called", "verified", "adapter", "model", "allowable", "read_only"]
+ToolUse = Literal["offered", "callable", "called", "succeeded", "verified", "adapter", "model", "allowable", "read_only"]
 
 
 class Rank(IntEnum):
@@ -199,10 +199,11 @@ class Facts(Record):
     tools: dict[ToolUse, list[str]] = {}
     """`callable` with any arguments; `called` and `verified` directly; called through the `adapter`; picked by a real `model`.
 
+    Those that have `succeeded` gave a result without an error.
     `allow` would add the `allowable` ones to the callable, and `allow_read_only` the `read_only` ones.
     """
     not_repeated: list[str] = []
-    """The declared calls that were made only once because their tools say `destructiveHint: true`."""
+    """The tools whose declared calls were made only once, because nothing says that they are harmless."""
     tool_tokens: int = 0
     """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcp_layers.model.settings import Target
+
 SCHEME = r"(?i:bearer|basic|token|apikey|api-key|bot|dpop) +"
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -71,3 +73,10 @@ def _suspects(text: str, name: str) -> Iterator[Span]:
         yield from (Span(*match.span(2), match[1]) for match in pattern.finditer(text) if names_a_secret(match[1]))
     for kind, pattern in _BY_FORM.items():
         yield from (Span(*match.span(match.lastindex or 0), kind) for match in pattern.finditer(text))
+
+
+def credential_headers(target: Target) -> list[str]:
+    """Return the names of the headers with which a client proves itself to the server."""
+    if target.oauth:
+        return ["Authorization"]
+    return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]

@@ -115,7 +115,7 @@ class Call(Expectation):
     arguments_from: dict[str, Text] = {}
     """More arguments, each a JMESPath into the results of earlier named calls, such as "create.id"."""
     once: bool | None = None
-    """The call changes something, so it is never repeated. The default is true if the tool says that it is destructive."""
+    """Never repeat the call. The default is true, unless the tool is read-only or allowed, and is not destructive or denied."""
     timeout: Seconds | None = None
     """Seconds for this call, if it needs more than the target's `timeout`."""
 

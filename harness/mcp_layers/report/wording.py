@@ -280,7 +280,7 @@ def model(facts: Facts) -> str:
 
 def _not_repeated(facts: Facts) -> str:
     names = ", ".join(facts.not_repeated)
-    return f"not repeated, for destructiveHint: {names}. Give a harmless call `once = false`" if names else ""
+    return f"not repeated: {names}. To test other clients with a harmless call, give it `once = false`" if names else ""
 
 
 def _soak(facts: Facts) -> str:

@@ -1,6 +1,7 @@
 """What every kind of target offers to the layers: a build, its unit tests, and servers to talk to."""
 
 import asyncio
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,6 +28,10 @@ class BuildFailed(Exception):
     def __init__(self, message: str, actual: str = "", log: str = "", hint: str = "") -> None:
         super().__init__(message)
         self.actual, self.log, self.hint = actual, log, hint
+
+
+UNKNOWN_STATUS = 2**32
+"""The exit status of a server that we did not start, once it takes no more connections."""
 
 
 @dataclass
@@ -86,7 +91,12 @@ class Server(ABC):
 
     @abstractmethod
     async def wait(self) -> int:
-        """Return when it has ended and its log is complete. For a server that we did not start, never."""
+        """Return when it has ended and its log is complete. For a server that we did not start, perhaps never."""
+
+    async def ends_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.wait(), seconds)
+        return self.status is not None
 
     @abstractmethod
     async def stop(self) -> None:

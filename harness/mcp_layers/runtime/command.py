@@ -1,9 +1,11 @@
 """A server that a command starts on this machine, and one that is already running."""
 
 import asyncio
+import socket
+from urllib.parse import urlsplit
 
 from mcp_layers.runtime import java
-from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import Log
@@ -27,13 +29,31 @@ class CommandBackend(BaseBackend):
 class RunningServer(Server):
     def __init__(self, url: str | None) -> None:
         self.url, self.log = url, Log()
+        self._ended = asyncio.Event()
 
     @property
-    def status(self) -> None:
-        return None
+    def status(self) -> int | None:
+        return UNKNOWN_STATUS if self._ended.is_set() else None
 
     async def wait(self) -> int:
-        return await asyncio.Future[int]()
+        await self._ended.wait()
+        return UNKNOWN_STATUS
+
+    async def ends_within(self, seconds: float) -> bool:
+        """We cannot see its process, only that its port has closed."""
+        address = urlsplit(self.url or "")
+        port = address.port or (443 if address.scheme == "https" else 80)
+        looks = 5
+        for _ in range(looks):
+            try:
+                (await asyncio.to_thread(socket.create_connection, (address.hostname, port), seconds)).close()
+            except ConnectionRefusedError:
+                self._ended.set()
+                return True
+            except OSError:
+                break
+            await asyncio.sleep(seconds / looks)
+        return False
 
     async def stop(self) -> None:
         """It is not ours to stop."""

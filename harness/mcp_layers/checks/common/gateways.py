@@ -1,6 +1,6 @@
 """Errors that do not come from the tool, whatever their body says. They meet no expectation, not even `error`."""
 
-from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.clients.exchange import Exchange, Refusal, evidence
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.problem import Problem
@@ -13,17 +13,13 @@ REACHED = rule(
     blames_server=False,
 )
 
-_MEANINGS = {
-    **dict.fromkeys((401, 403, 407), "refused credentials"),
-    429: "a rate limit",
-    **dict.fromkeys((502, 503, 504), "a gateway's error"),
-}
-
 
 def turned_away(exchange: Exchange, subject: str) -> Problem | None:
-    if exchange.status not in _MEANINGS:
+    # A limit on the size of a call may be the very error that the user expects.
+    if exchange.refusal in (None, Refusal.FORM):
         return None
-    message = f"{exchange.title} got HTTP {exchange.status}, which means {_MEANINGS[exchange.status]}, so it was not judged"
+    assert exchange.refusal
+    message = f"{exchange.title} got HTTP {exchange.status}, which means {exchange.refusal.value}, so it was not judged"
     return Problem(check=REACHED, subject=subject, message=message, actual=exchange.summary, evidence=evidence(exchange))
 
 

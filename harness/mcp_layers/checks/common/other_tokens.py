@@ -7,28 +7,28 @@ from typing import Any
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session
+from mcp_layers.engine.calls.declared import repeatable
+from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.greeting import greet_on
-from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.tasks import accepting, needs_a_task
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.secrets import secrets_in
-from mcp_layers.model.settings import Target
+from mcp_layers.model.secrets import credential_headers
 
-
-def credential_headers(target: Target) -> list[str]:
-    if target.oauth:
-        return ["Authorization"]
-    return [name for name, value in target.headers.items() if secrets_in(value, name) and name.lower() != "proxy-authorization"]
+_MOST_TOOLS = 8
 
 
 async def requests_to_try(server: Probe) -> Sequence[tuple[str, dict[str, Any] | None, dict[str, str]]]:
-    """A repeatable declared call of each tool, or else a list, with the headers that it needs."""
-    calls = {call.tool: call.arguments for call in (await repeatable(server)).values() if not call.error}
+    """Return a call of each tool that has worked and may be repeated, or else a list, with the headers that it needs."""
+    tools = await server.tools() if "tools" in server.capabilities else {}
+    calls = {call.tool: call.arguments for call in await repeatable(server) if not (call.declared and call.declared.error)}
+    for sent in await known_calls(server.newest) if tools else ():
+        if sent.succeeded and sent.tool in tools and len(calls) < _MOST_TOOLS:
+            calls.setdefault(sent.tool, sent.request.arguments)
     if not calls:
         return [(next(iter(server.declared_lists), server.cheap_method), None, {})]
-    tools, requests = await server.tools(), []
+    requests = []
     for name, given in calls.items():
         params = {"name": name, "arguments": given}
         # Without a task it would be refused whatever the credentials.

@@ -3,19 +3,23 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from mcp_layers.agent.transcript import Transcript, Use, calling
+from mcp_layers.clients.base import Attempt
 from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.engine.known_calls import declared_calls, in_turn, known_calls
+from mcp_layers.engine.calls.declared import declared_calls, repeatable_as_first_sent
+from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.calls.replay import replay
 from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
 from mcp_layers.engine.layer3.toolbox import RUNS_TASKS, Agent, toolbox
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
+from mcp_layers.engine.request import Request, Sent
 from mcp_layers.model.problem import Found, NotApplicable, Problem, require
 from mcp_layers.model.result import Evidence
+from mcp_layers.model.settings import Call
 
 _NAMES_AT_ONCE = 200
 
@@ -57,31 +61,38 @@ async def results_kept(server: Probe) -> AsyncIterator[Problem]:
     """The model is shown what the server sent, under the id of its call."""
     box = await toolbox(server)
     agent = Agent(server, box)
-    known = [*await declared_calls(server, with_flows=True), *(call for call in await known_calls(server) if not call.declared)]
-    known = [call for call in known if call.tool in box.adapted and call.first.response and not call.first.steps]
-    covered = {call.tool for call in known if call.declared and call.succeeded}
-    declared = [call.label for call in known if call.declared]
-    invented = [(call.tool, call.arguments, None) for call in known if not call.declared and call.tool not in covered]
-    if not (declared or invented):
-        raise NotApplicable("no declared call can be repeated, and no tool may be called freely")
-    repeats = ((call.tool, call.arguments, call) for _, call in in_turn(server, declared))
-    for tool, arguments, expected in chain(repeats, invented):
+    first = await repeatable_as_first_sent(server, with_flows=True)
+    first += [sent for sent in await known_calls(server) if not sent.request.declared]
+    usable = [sent for sent in first if sent.tool in box.adapted and sent.exchange.response and not sent.became_a_task]
+    covered = {sent.tool for sent in usable if sent.request.declared and sent.succeeded}
+    sequence = declared_calls(server).in_whole_flows([sent.request.label for sent in usable if sent.request.declared])
+    sequence += [sent.request for sent in usable if not sent.request.declared and sent.tool not in covered]
+    require(sequence, "no declared call can be repeated, and no tool may be called freely")
+    problems: list[Problem] = []
+
+    async def through_the_adapter(call: Request) -> Sent:
+        attempt = None
         try:
-            transcript = await agent.follow([calling((tool, arguments))])
+            transcript = await agent.follow([calling((call.tool, call.arguments))])
         except Found as found:
-            yield found.problem
-            continue
-        use = transcript.uses[0]
-        lost = [*lost_arguments(use), *lost_results(use, box.listed[tool], expected)]
-        for problem in _with_evidence(lost, use, transcript):
-            yield problem
+            problems.append(found.problem)
+        else:
+            use, declared = transcript.uses[0], call.declared if isinstance(call.declared, Call) else None
+            lost = [*lost_arguments(use), *lost_results(use, box.listed[call.tool], declared)]
+            problems.extend(_with_evidence(lost, use, transcript))
+            attempt = use.attempt
+        return Sent.of(call, attempt or Attempt(), server.settings.error_pattern)
+
+    async for _ in replay(server, sequence, through_the_adapter):
+        while problems:
+            yield problems.pop(0)
 
 
 @check(RUNS_TASKS, layer="layer3", phase=Phase.DECLARED, severity="warning", when=lambda target: bool(target.calls))
 async def runs_tasks(server: Probe) -> AsyncIterator[Problem]:
     """The adapter can call a tool that runs only as a task."""
-    if not (calls := {call.tool: call for call in await declared_calls(server) if call.first.steps}):
-        raise NotApplicable("no repeatable call needs a task")
+    calls = {sent.tool: sent.request for sent in await repeatable_as_first_sent(server) if sent.became_a_task}
+    require(calls, "no repeatable call needs a task")
     box = await toolbox(server)
     for call in (call for call in calls.values() if call.tool in box.adapted):
         try:

@@ -37,6 +37,13 @@ def cheap_method(revision: str) -> str:
     return "server/discover" if revision == MODERN else "ping"
 
 
+def notification(method: str, params: dict[str, Any] | None = None) -> dict[str, Any]:
+    message: dict[str, Any] = {"jsonrpc": "2.0", "method": method}
+    if params:
+        message["params"] = params
+    return message
+
+
 def compact(message: Any) -> bytes:
     return json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str).encode("utf-8", "backslashreplace")
 
@@ -96,11 +103,17 @@ class Session(Client):
         usual = {name: value for name, value in usual.items() if name.lower() not in map(str.lower, changes)}
         return self.connection.start(message, {**usual, **changes}, legal)
 
-    async def wait(self, exchange: Exchange, timeout: float | None = None) -> Exchange:
+    async def settled(self, exchange: Exchange, timeout: float | None = None) -> Exchange:
+        """Wait for a response or a time-out. The caller must allow for any refusal."""
         await self.conversation.traffic.throttle.wait(exchange, timeout or self.settings.timeout)
         if not exchange.settled.is_set():
             exchange.settle("timeout")
             self.connection.abandon(exchange)
+        return exchange
+
+    async def wait(self, exchange: Exchange, timeout: float | None = None) -> Exchange:
+        """Wait for a response or a time-out. A refusal that any request would have got, such as a rate limit's, raises."""
+        self.endpoint.require_heard(await self.settled(exchange, timeout))
         return exchange
 
     async def request(self, method: str, params: dict[str, Any] | None = None, timeout: float | None = None) -> Exchange:
@@ -114,7 +127,7 @@ class Session(Client):
         await self.connection.close()
 
     async def notify(self, method: str, params: dict[str, Any] | None = None) -> Exchange:
-        return await self.wait(self.start({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}))
+        return await self.wait(self.start(notification(method, params)))
 
     @property
     def cancels_by_closing(self) -> bool:
@@ -148,32 +161,37 @@ class Session(Client):
 
         with self.hearing(notice):
             request = self.start(self.message("subscriptions/listen", {"notifications": wanted}))
-            ended = asyncio.create_task(self.wait(request))
+            ended = asyncio.create_task(self.settled(request))
             try:
                 await asyncio.wait([first, ended], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 ended.cancel()
+        self.endpoint.require_heard(request)
         return request, first.result() if first.done() else None
+
+    async def ping(self, timeout: float | None = None) -> Exchange:
+        """Send this revision's cheapest request, and return whatever comes of it."""
+        return await self.settled(self.start(self.message(cheap_method(self.revision))), timeout)
 
     async def is_served(self, timeout: float | None = None) -> bool:
         """Whether a cheap request gets any answer, an error too."""
-        return (await self.request(cheap_method(self.revision), timeout=timeout)).failure is None
+        return (await self.ping(timeout)).failure is None
 
     async def greet(self, revision: str, timeout: float | None = None) -> Exchange:
         """Send what a client of this revision sends first: `server/discover` or `initialize`."""
         self.conversation.revision = revision
         if revision == MODERN:
-            return await self.request("server/discover", timeout=timeout)
+            return await self.settled(self.start(self.message("server/discover")), timeout)
         hello = {"protocolVersion": revision, "capabilities": self.capabilities, "clientInfo": CLIENT_INFO}
-        return await self.request("initialize", hello, timeout)
+        return await self.settled(self.start(self.message("initialize", hello)), timeout)
 
     async def confirm(self) -> None:
         """End a legacy handshake."""
-        await self.notify("notifications/initialized")
+        await self.settled(self.start(notification("notifications/initialized")))
         can_answer = self.capabilities.keys() & answers.capabilities(self.settings.answers).keys()
         if can_answer and isinstance(self.connection, StreamableConnection):
             # Some servers put their questions on the GET stream, and not on that of the call.
-            await self.wait(self.connection.listen(), min(self.settings.timeout, 1))
+            await self.settled(self.connection.listen(), min(self.settings.timeout, 1))
 
     def _hear(self, frame: Frame) -> None:
         for listener in self._listeners:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import itertools
 import json
 import re
 from collections.abc import Awaitable, Callable
@@ -11,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable
-from mcp_layers.clients.exchange import Http, as_objects
-from mcp_layers.clients.http import Renewing, changed, is_loopback
+from mcp_layers.clients.exchange import Http, Refusal, as_objects
+from mcp_layers.clients.http import SESSION_ID, Renewing, changed, is_loopback
 from mcp_layers.clients.raw.answers import result_for
 from mcp_layers.clients.traffic import Conversation
 from mcp_layers.clients.witnesses.bridge import bridge, piped_to
@@ -44,7 +45,7 @@ class Witness(SdkClient):
         self._headers: dict[str, str] | None = None
         """Those with which it has connected."""
         self._heard = asyncio.Event()
-        self._is_sound = self._knows_tools = False
+        self._is_sound = self._is_connected = self._knows_tools = False
 
     @property
     def is_up(self) -> bool:
@@ -69,12 +70,24 @@ class Witness(SdkClient):
             headers = await login.renewed(refused) if isinstance(login, Renewing) else dict(login)
             if headers == refused:
                 break
-            attempt = Attempt() if headers == self._headers else await self._connect(headers)
-            if work and not attempt.error:
-                attempt = await work()
+            attempt = await self._past_rate_limits(headers, work)
             if not any(exchange.status == 401 for exchange in attempt.requests):
                 break
             refused = headers
+        return attempt
+
+    async def _past_rate_limits(self, headers: dict[str, str], work: Callable[[], Awaitable[Attempt]] | None) -> Attempt:
+        """No official SDK waits out a rate limit, so we do that for it. It does not tell us the Retry-After."""
+        throttle = self.endpoint.traffic.throttle
+        for retries in itertools.count():
+            attempt = Attempt() if headers == self._headers and self._is_connected else await self._connect(headers)
+            if work and not attempt.error:
+                attempt = await work()
+            refused = next((one for one in attempt.requests if one.refusal is Refusal.RATE_LIMIT), None)
+            seconds = throttle.next_wait(refused, retries, None) if refused else None
+            if seconds is None:
+                break
+            await throttle.sit_out(seconds)
         return attempt
 
     async def _connect(self, headers: dict[str, str]) -> Attempt:
@@ -91,6 +104,7 @@ class Witness(SdkClient):
         answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
         patience = 2 * (settings.timeout if endpoint.url else settings.startup_timeout)
         attempt = await self._attempt(self._program.request("connect", where | {"answers": answers}), patience)
+        self._is_connected = attempt.error is None
         if isinstance(attempt.error, Raised) and not is_loopback(endpoint.url) and _NO_WAY_THERE.search(attempt.error.trace):
             advice = "Node.js and Java have their own settings for proxies and for certificate authorities."
             raise Unusable(f"{self._release} cannot reach the server from this machine. {advice}") from attempt.error
@@ -133,13 +147,8 @@ class Witness(SdkClient):
         # An SDK may go on waiting for a server that has ended.
         working, ending = asyncio.ensure_future(work), asyncio.create_task(self.server.wait())
         try:
-            async with asyncio.timeout(max(silence, in_all) + OWN_SECONDS):
-                while not (await asyncio.wait([working, ending], timeout=silence + OWN_SECONDS, return_when="FIRST_COMPLETED"))[
-                    0
-                ]:
-                    if not self._heard.is_set():
-                        raise TimeoutError
-                    self._heard.clear()
+            async with self.endpoint.traffic.throttle.timeout(max(silence, in_all) + OWN_SECONDS):
+                await self._while_it_talks([working, ending], silence + OWN_SECONDS)
             with suppress(TimeoutError):
                 attempt.value = await asyncio.wait_for(working, 1)
             if working.cancelled():
@@ -155,15 +164,26 @@ class Witness(SdkClient):
         self._settle(attempt)
         return attempt
 
+    async def _while_it_talks(self, waits: list["asyncio.Future[Any]"], silence: float) -> None:
+        """Wait for the first of these. Raise TimeoutError after so many seconds in which no message has passed."""
+        while True:
+            try:
+                async with self.endpoint.traffic.throttle.timeout(silence):
+                    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                return
+            except TimeoutError:
+                if not self._heard.is_set():
+                    raise
+                self._heard.clear()
+
     def _settle(self, attempt: Attempt) -> None:
         error, unanswered = attempt.error, [exchange for exchange in attempt.requests if not exchange.response]
         self._is_sound = not (unanswered or attempt.timed_out or self._program.has_ended)
         for exchange in unanswered:
             if isinstance(error, Raised) and self.endpoint.url and (status := _TURNED_AWAY.search(error.trace)):
                 exchange.http = Http("POST", self.endpoint.url, {}, int(status[1] or 401))
-                exchange.http.rate_limit = f"{self._release} does not wait for it" * (exchange.status == 429)
             elif isinstance(error, Raised) and exchange.method != "initialize" and _SESSION_GONE.search(error.trace):
-                exchange.http = Http("POST", self.endpoint.url, {}, 404, outlived=True)
+                exchange.http = Http("POST", self.endpoint.url, {SESSION_ID: "(the SDK's)"}, 404)
             exchange.settle(
                 "timeout" if attempt.timed_out else "limit" if isinstance(error, limits.LimitHit) else "closed", str(error)
             )

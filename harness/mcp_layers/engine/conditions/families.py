@@ -7,7 +7,7 @@ from typing import Any
 from mcp_layers.clients.http import is_loopback
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problem
-from mcp_layers.engine.conditions.trial import Condition, Step, Trial
+from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import QUICK_SECONDS, Working, harmless
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
@@ -30,7 +30,7 @@ class Family:
         self, id: str, requirement: str, *, pick: Callable[[list[Working]], Working] = lambda found: found[0], **details: Any
     ) -> None:
         """`pick` chooses among the harmless requests, and `details` are Rule's."""
-        self._pick = pick
+        self._id, self._pick = id, pick
         self._conditions: list[Condition] = []
         self._transports = details.get("transports", ("stdio", "http", "sse"))
 
@@ -47,7 +47,9 @@ class Family:
 
         def register(play: Play) -> Play:
             name, hint = play.__name__.replace("_", " "), " ".join((play.__doc__ or "").split())
-            declared = Condition(name=name, words=words, play=play, hint=hint, **{"transports": self._transports, **details})
+            declared = Condition(
+                name=name, words=words, play=play, check=self._id, hint=hint, **{"transports": self._transports, **details}
+            )
             self._conditions.append(declared)
             # Checks run in the order of their files.
             self._check.__module__ = play.__module__
@@ -68,12 +70,12 @@ class Family:
             raise NotApplicable("conditions are tried only on servers that we start, or that are on this machine")
         lab, played, faults = Lab(server, await harmless(server)), 0, 0
         for condition in self._conditions:
-            if fits(server, condition) and faults < _MOST_FAULTS and not server._run.traffic.throttle.waited:
+            if fits(server, condition) and faults < _MOST_FAULTS and not server.run.traffic.throttle.waited:
                 with suppress(NotApplicable):
-                    incident = await lab.test(Step(condition, self._request_for(condition, lab.requests)), harmless=True)
+                    incident = await lab.test(Episode(condition, self._request_for(condition, lab.requests)), harmless=True)
                     played += 1
                     if incident and (found := problem(incident)):
-                        reported(server).add(incident.trial.step.condition.name)
+                        reported(server).add(incident.trial.episode.condition.name)
                         faults += 1
                         yield found
         if not played:
@@ -84,7 +86,8 @@ def fits(server: Probe, condition: Condition) -> bool:
     """Whether it can be played, and could show something new."""
     known = condition.overlaps and any(map(server.has_failed, ("overlap.all-answered", "overlap.results-right")))
     possible = server.transport in condition.transports and server.revision in condition.revisions
-    return possible and not known and condition.name not in reported(server)
+    is_ignored = bool(condition.check) and server.ignores(condition.check)
+    return possible and not (known or is_ignored or condition.name in reported(server))
 
 
 @per_target

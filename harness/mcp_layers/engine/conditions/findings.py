@@ -1,32 +1,31 @@
 """Puts an incident into words: the condition, what changed, and both exchanges."""
 
-import re
 from collections.abc import Iterator
 
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.calls.experiment import Proof
 from mcp_layers.engine.conditions.experiments import Incident
 from mcp_layers.engine.conditions.trial import Doubt
 from mcp_layers.engine.connect.diagnosis import how_it_ended, named, with_log
+from mcp_layers.engine.turned_away import sounds_busy
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.settings import Severity
 from mcp_layers.runtime.log import error_line
 
 _MOST_SHOWN = 3
 _UNPROVED = {
-    "shown": "",
-    "not again": ". It did not happen again",
-    "by itself": ". That also happens without this condition",
-    "no control": ". No new server could show whether the condition is the cause",
+    Proof.SHOWN: "",
+    Proof.NOT_AGAIN: ". It did not happen again",
+    Proof.BY_ITSELF: ". That also happens without this condition",
+    Proof.NO_CONTROL: ". No new server could show whether the condition is the cause",
 }
-# Words decide only between a warning and a note, where no experiment has decided.
-_BUSY = re.compile(r"(?i)rate.?limit|too many|\bbusy\b|try again|quota|throttl")
 
 
 def problems(incident: Incident) -> Iterator[tuple[Doubt, Problem]]:
     """One for each doubt of the gravest kind. A result that changes by itself gives none."""
     change = incident.doubt.change
-    if incident.proof in ("shown", "no control") or change != "differs":
+    if incident.proof in (Proof.SHOWN, Proof.NO_CONTROL) or change != "differs":
         yield from ((doubt, _problem(incident, doubt)) for doubt in incident.trial.doubts if doubt.change == change)
 
 
@@ -45,7 +44,7 @@ def _problem(incident: Incident, doubt: Doubt) -> Problem:
     proof = evidence(*dict.fromkeys([request.control, *[*beside, *trial.shown][-_MOST_SHOWN:]]), exchange)
     if exchange in trial.shown:
         proof = evidence(*dict.fromkeys(trial.shown[-_MOST_SHOWN:]))
-    hints = [trial.step.condition.hint, cause.hint if cause and "stderr" in cause.hint else ""]
+    hints = [trial.episode.condition.hint, cause.hint if cause and "stderr" in cause.hint else ""]
     return Problem(
         subject=trial.subject,
         message=f"{trial.words}, {_what_happens(incident, doubt)}{_UNPROVED[incident.proof]}",
@@ -78,14 +77,14 @@ def _severity(incident: Incident, doubt: Doubt) -> Severity | None:
     reply = request.reply(doubt.made.exchange)
     if incident.is_death:
         return None
-    if incident.proof != "shown":
-        return "note" if incident.proof == "by itself" or _BUSY.search(reply.text[:600]) else "warning"
+    if incident.proof is not Proof.SHOWN:
+        return "note" if incident.proof is Proof.BY_ITSELF or sounds_busy(reply) else "warning"
     if doubt.change == "differs" and not trial.whose(doubt.made):
         # One error in the place of another may be a limit, and a tool may well tell how many clients or calls there are.
-        promised = request.is_promised or not (trial.others or trial.step.condition.overlaps)
+        promised = request.is_promised or not (trial.others or trial.episode.condition.overlaps)
         if reply.is_error or not promised:
             return "warning"
-    return trial.step.condition.severity
+    return trial.episode.condition.severity
 
 
 def problem(incident: Incident) -> Problem | None:

@@ -9,8 +9,9 @@ from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import has_expired
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
+from mcp_layers.engine.calls.experiment import Proof
 from mcp_layers.engine.conditions.experiments import Incident, Lab
-from mcp_layers.engine.conditions.trial import Condition, Step, Trial
+from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.model.problem import counted
 from mcp_layers.model.revisions import MODERN
 
@@ -34,8 +35,8 @@ class Quiet:
             for request in trial.requests:
                 await trial.ask(request)
 
-        step = Step(Condition(name="quiet", words=words, play=ask_all, hint=_HINT), self._lab.requests[0])
-        return Trial(self._lab.server, self.client, step, self._lab.requests)
+        episode = Episode(Condition(name="quiet", words=words, play=ask_all, hint=_HINT), self._lab.requests[0])
+        return Trial(self._lab.server, self.client, episode, self._lab.requests)
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -61,7 +62,7 @@ class Quiet:
             return None
         incident = await lab.examine(trial)
         # The control is the client that has been busy all the while.
-        return incident if await lab.play(trial.step) else replace(incident, proof="shown")
+        return incident if await lab.play(trial.episode) else replace(incident, proof=Proof.SHOWN)
 
     async def _crowded_out(self, sessions: int) -> Incident | None:
         """A session may expire with time, but not because others have come and gone."""
@@ -84,7 +85,7 @@ class Quiet:
 
         hint = "Remove a session from the table when it ends, and never drop a live one to make room."
         crowding = Condition(name="crowded out", words="", play=crowd, hint=hint)
-        incident = await lab.play(Step(crowding, lab.requests[0]))
-        if incident and not await lab.play(Step(replace(crowding, play=wait), lab.requests[0])):
-            return replace(incident, proof="shown")
+        incident = await lab.play(Episode(crowding, lab.requests[0]))
+        if incident and not await lab.play(Episode(replace(crowding, play=wait), lab.requests[0])):
+            return replace(incident, proof=Proof.SHOWN)
         return None

@@ -9,11 +9,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.calls.declared import declared_calls
+from mcp_layers.engine.calls.experiment import Proof
 from mcp_layers.engine.conditions.experiments import Incident, Lab
 from mcp_layers.engine.conditions.families import CONDITIONS, fits, reported
-from mcp_layers.engine.conditions.shrinking import Shrinker
-from mcp_layers.engine.conditions.trial import Condition, Step, Trial
-from mcp_layers.engine.conditions.working import find_harmless
+from mcp_layers.engine.conditions.shrinking import shrink
+from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
+from mcp_layers.engine.conditions.working import Working, find_harmless
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import NotApplicable, counted
 from mcp_layers.model.result import Activity, Sample, Soaked
@@ -32,7 +35,7 @@ async def _call(trial: Trial) -> None:
 
 async def _session(trial: Trial) -> None:
     trial.afterwards = []
-    await trial.ask(by=await trial.another_client(insists=True))
+    await trial.ask(by=await trial.another_client(fail_if_overloaded=True))
 
 
 CALL = Condition(name="call", words="in a plain request", play=_call)
@@ -47,7 +50,7 @@ def eras(server: Probe) -> list[Probe]:
 
 class Soak:
     def __init__(self, server: Probe) -> None:
-        self._server, self._run = server, server._run
+        self._server, self._run = server, server.run
         self.record = Soaked(seed=server.options.seed)
         self.programs: set[str] = set()
         """The names of the server's processes."""
@@ -55,11 +58,11 @@ class Soak:
         """Those after which the server was right again."""
         self.lasting: Incident | None = None
         """The one that ended the soak."""
-        self.drifted: dict[str, tuple[Incident, int]] = {}
-        """By label, the declared calls that have stopped giving what is declared, and after how many requests."""
+        self.drifted: dict[str, tuple[Working, Exchange, int]] = {}
+        """By label, each declared request that has stopped giving what is declared: how, and after how many requests."""
         self.is_limited = False
         self._labs: dict[str, Lab] = {}
-        self._history: list[Step] = []
+        self._history: list[Episode] = []
 
     async def prepare(self) -> Lab:
         """Return the first era's lab."""
@@ -67,9 +70,19 @@ class Soak:
         await self._run.sessions.close_all()
         for era in eras(self._server):
             self._labs[era.revision] = Lab(era, await find_harmless(era))
+        self._note_earlier_drift()
         requests = [request.control for lab in self._labs.values() for request in lab.requests]
         self.record.tools = sorted({request.subject for request in requests if request.method == "tools/call"})
         return next(iter(self._labs.values()))
+
+    def _note_earlier_drift(self) -> None:
+        """The checks before the soak may have worn a result out already. If none has changed anything, that counts too."""
+        if not all(map(self._server.gate.only_reads, self._server.facts.tools.get("called", []))):
+            return
+        for request in (request for lab in self._labs.values() for request in lab.requests):
+            first = declared_calls(self._server).first_sending(request.label) if request.alone.request.is_call else None
+            if first and request.alone.mismatch and first.exchange.revision == request.control.revision:
+                self.drifted.setdefault(request.label, (request, request.control, 0))
 
     async def go(self) -> None:
         seconds, began, throttle = self._server.options.soak, time.monotonic(), self._run.traffic.throttle
@@ -78,11 +91,11 @@ class Soak:
             await lab.client()
         self._run.traffic.when_full()
         activities = self._activities()
-        for activity, steps in itertools.cycle(activities.items()):
+        for activity, episodes in itertools.cycle(activities.items()):
             turn_ends = time.monotonic() + min(seconds / _SAMPLES, _LONGEST_TURN)
             while time.monotonic() < turn_ends and not (self.lasting or self.is_limited):
-                await self._take(next(steps))
-                self.is_limited = throttle.waited > waited or throttle.refused is not None
+                await self._take(next(episodes))
+                self.is_limited = throttle.waited > waited or throttle.has_given_up
             self.record.seconds = round(time.monotonic() - began, 1)
             if self.lasting:
                 return
@@ -98,31 +111,31 @@ class Soak:
                 await asyncio.sleep(began + seconds - time.monotonic())
                 return
 
-    def _activities(self) -> dict[Activity, Iterator[Step]]:
-        """Each has its own dice, so that a seed gives the same steps however many of them a turn has time for."""
+    def _activities(self) -> dict[Activity, Iterator[Episode]]:
+        """Each has its own dice, so that a seed gives the same episodes however many of them a turn has time for."""
 
-        def steps(conditions: list[Condition], labs: list[Lab]) -> Iterator[Step]:
+        def episodes(conditions: list[Condition], labs: list[Lab]) -> Iterator[Episode]:
             dice = random.Random(self.record.seed)
             fitting = [(lab, one) for lab in labs for one in conditions if fits(lab.server, one)]
-            choices = [Step(one, request) for lab, one in fitting for request in lab.requests]
+            choices = [Episode(one, request) for lab, one in fitting for request in lab.requests]
             # A slow request gets as much of the time as a quick one.
-            weights = [1 / max(round(step.request.seconds, 1), 0.1) for step in choices]
+            weights = [1 / max(round(episode.request.seconds, 1), 0.1) for episode in choices]
             while True:
                 yield from dice.choices(choices, weights)
 
         labs = list(self._labs.values())
-        activities: dict[Activity, Iterator[Step]] = {"calls": steps([CALL], labs)}
+        activities: dict[Activity, Iterator[Episode]] = {"calls": episodes([CALL], labs)}
         if self._server.transport != "stdio" and labs[0].server.revision != MODERN and not self._server.takes_one_client:
-            activities["sessions"] = steps([SESSION], labs[:1])
-        return activities | {"conditions": steps([CALL, *(one for one in CONDITIONS if one.in_soak)], labs)}
+            activities["sessions"] = episodes([SESSION], labs[:1])
+        return activities | {"conditions": episodes([CALL, *(one for one in CONDITIONS if one.in_soak)], labs)}
 
-    async def _take(self, step: Step) -> None:
-        lab = self._labs[step.request.control.revision]
-        if step.condition.name in reported(self._server) - {CALL.name, SESSION.name}:
+    async def _take(self, episode: Episode) -> None:
+        lab = self._labs[episode.request.control.revision]
+        if episode.condition.name in reported(self._server) - {CALL.name, SESSION.name}:
             return
-        self._history.append(step)
+        self._history.append(episode)
         with suppress(NotApplicable):
-            if incident := await lab.play(step):
+            if incident := await lab.play(episode):
                 await self._look_into(lab, incident)
         self.record.sessions, self.record.calls = (
             sum(one.sessions for one in self._labs.values()),
@@ -131,21 +144,21 @@ class Soak:
         lab.forget_traffic()
 
     async def _look_into(self, lab: Lab, incident: Incident) -> None:
-        name = incident.trial.step.condition.name
+        name = incident.trial.episode.condition.name
         if not await lab.is_right_alone(incident):
             if incident.doubt.change == "differs":
                 lab.by_itself(incident)
                 request = incident.doubt.made.request
                 is_alone_in_writing = all(one.read_only or one is request for one in lab.requests)
                 if request.declared and request.is_promised and is_alone_in_writing:
-                    self.drifted.setdefault(request.label, (incident, self.record.calls))
+                    self.drifted.setdefault(request.label, (request, incident.doubt.made.exchange, self.record.calls))
             else:
                 self.lasting = incident
         elif name in (CALL.name, SESSION.name) and incident.doubt.change != "lost":
             self.passing.append(lab.by_itself(incident))
         elif name not in reported(self._server):
             self.passing.append(repeated := await lab.repeat(incident))
-            if repeated.proof != "by itself":
+            if repeated.proof is not Proof.BY_ITSELF:
                 reported(self._server).add(name)
 
     async def _sample(self, after: Activity) -> None:
@@ -164,9 +177,7 @@ class Soak:
         if self._server.settings.launched:
             self._server.progress("looking for the fewest steps that break the server")
             request = incident.trial.request
-            plain = [Step(CALL, request), *[step for step in self._history if step.condition is SESSION][:1]]
-            incident = (
-                await Shrinker(self._labs, _SHRINKING_SECONDS + self.record.seconds).shrink(self._history, plain) or incident
-            )
+            plain = [Episode(CALL, request), *[episode for episode in self._history if episode.condition is SESSION][:1]]
+            incident = await shrink(self._labs, self._history, plain, _SHRINKING_SECONDS + self.record.seconds) or incident
         await next(iter(self._labs.values())).renew()
         return incident

@@ -20,7 +20,6 @@ from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.model.settings import Severity, Transport
 
-_CLEAN_REFUSALS = (411, 413, 417, 429, 431, 503)
 _LONGEST_SILENCE = 10
 _SPARE_SECONDS = 0.1
 # Far from those that a session counts, since no id may be used twice in one.
@@ -34,6 +33,8 @@ class Condition:
     words: str
     """Begins the sentence of a finding: "after a client hangs up"."""
     play: Callable[["Trial"], Awaitable[None]]
+    check: str = ""
+    """The id of its family. Ignoring that keeps it out of a soak too."""
     hint: str = ""
     transports: Collection[Transport] = ("stdio", "http", "sse")
     revisions: Collection[str] = ALL
@@ -47,7 +48,9 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Step:
+class Episode:
+    """A condition, with the request that it is played on."""
+
     condition: Condition
     request: Working
 
@@ -80,14 +83,16 @@ class Doubted(Exception):
 class Trial:
     """One run of a condition."""
 
-    def __init__(self, server: Probe, client: Session, step: Step, requests: list[Working], doubt: Doubt | None = None) -> None:
-        self.server, self.client, self.step, self.request, self.requests = server, client, step, step.request, requests
+    def __init__(
+        self, server: Probe, client: Session, episode: Episode, requests: list[Working], doubt: Doubt | None = None
+    ) -> None:
+        self.server, self.client, self.episode, self.request, self.requests = server, client, episode, episode.request, requests
         self.quick = [one for one in requests if one.seconds < QUICK_SECONDS]
         self.confirming = doubt
         """What an earlier run has shown, if this one is to confirm it."""
-        self.words, self.subject = step.condition.words, step.condition.name
+        self.words, self.subject = episode.condition.words, episode.condition.name
         """For the finding. A condition may make them more exact."""
-        self.afterwards = [step.request]
+        self.afterwards = [episode.request]
         """What the first client asks when the condition is over."""
         self.made: list[Made] = []
         self.shown: list[Exchange] = []
@@ -110,7 +115,7 @@ class Trial:
         headers: HeaderChanges | None = None,
         written: Callable[[Any], bytes] = compact,
     ) -> Exchange:
-        """Without waiting. By default the step's request, by the first client. Its answer will be compared."""
+        """Without waiting. By default the episode's request, by the first client. Its answer will be compared."""
         request, by = request or self.request, by or self.client
         progress = {"_meta": asking_for_progress()} if request.method == "tools/call" else {}
         message = by.message(request.method, request.params and request.params | progress, id=id)
@@ -129,7 +134,7 @@ class Trial:
         waiting = [made for made in self.made if not made.exchange.settled.is_set()]
         # A server may take them one after the other.
         patience = self.patience + 2 * sum(made.request.seconds for made in waiting)
-        await asyncio.gather(*(made.session.wait(made.exchange, patience) for made in waiting))
+        await asyncio.gather(*(made.session.settled(made.exchange, patience) for made in waiting))
         if any(made.exchange.failure == "timeout" for made in waiting):
             raise Doubted
 
@@ -174,26 +179,23 @@ class Trial:
             yield answer
 
     async def another_client(
-        self, revision: str = "", *, confirms: bool = True, insists: bool = False, **capabilities: Any
+        self, revision: str = "", *, send_initialized: bool = True, fail_if_overloaded: bool = False, **capabilities: Any
     ) -> Session:
-        """Connected to the same server until the condition is over.
-
-        Unless it `confirms`, its handshake is half done. If it `insists`, the server has no reason to be full.
-        """
+        """Return a client that is connected to the same server until the condition is over."""
         if self.server.takes_one_client:
             raise NotApplicable("the server takes one client at a time")
-        run, revision = self.server._run, revision or self.server.revision
+        run, revision = self.server.run, revision or self.server.revision
         other = opening.bare(run, run.endpoint(self.client.server), revision, capabilities)
         self.others.append(other)
         if revision == MODERN and self.server.transport == "http":
             return other
         greeting = await greet_on(other, revision, self.patience)
         self.shown.append(greeting.exchange)
-        if greeting.exchange.status in ((429,) if insists else _CLEAN_REFUSALS):
+        if greeting.exchange.is_unheard or (greeting.exchange.met_a_limit and not fail_if_overloaded):
             raise NotApplicable("the server limits how many clients it takes")
         if not greeting.agreed:
             self.doubt(greeting.exchange, other, "a new client cannot connect")
-        if confirms and revision != MODERN:
+        if send_initialized and revision != MODERN:
             await other.confirm()
         return other
 
@@ -209,7 +211,7 @@ class Trial:
         try:
             with suppress(Doubted):
                 try:
-                    await self.step.condition.play(self)
+                    await self.episode.condition.play(self)
                 except OSError as error:
                     # A bare socket got no connection. What follows shows whether the server is gone.
                     self.words = f"when a new connection fails with {type(error).__name__}"
@@ -232,7 +234,7 @@ class Trial:
         exchange = self.send(request)
         self.made[-1].afterwards = True
         await self.settle()
-        refused = exchange.status in _CLEAN_REFUSALS or (exchange.response and request.change_in(exchange) == "fails")
+        refused = exchange.met_a_limit or (exchange.response and request.change_in(exchange) == "fails")
         if refused and exchange.started < self._busy_until:
             self.excuse(exchange)
             await asyncio.sleep(self._busy_until - time.monotonic())
@@ -249,7 +251,7 @@ class Trial:
 
     def _change_in(self, made: Made) -> Change | None:
         exchange, request = made.exchange, made.request
-        if exchange.status == 429 or (exchange.status in _CLEAN_REFUSALS and not made.afterwards):
+        if exchange.is_unheard or (exchange.met_a_limit and not made.afterwards):
             self.excuse(exchange)
         if exchange in self._excused or not exchange.settled.is_set():
             return None
@@ -257,7 +259,7 @@ class Trial:
         if change != "differs":
             return change
         theirs = self.whose(made)
-        in_company = self.step.condition.overlaps or self.shown or any(one.request is not request for one in self.made)
+        in_company = self.episode.condition.overlaps or self.shown or any(one.request is not request for one in self.made)
         if in_company and not all(one.request.read_only for one in self.made):
             # One call can change what another tool returns, but it does not hand its own result to the same tool.
             return change if theirs and request.declared and theirs.control.subject == exchange.subject else None

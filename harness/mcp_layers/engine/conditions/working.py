@@ -3,14 +3,16 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects
-from mcp_layers.engine.gate import is_read_only
-from mcp_layers.engine.known_calls import Known, known_calls
+from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.calls.reads import readable_uris
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.sampling import INVENTED, PATIENCE, TurnedAway, unasked
+from mcp_layers.engine.request import Request, Sent, declared_prompt, declared_read, invented_read
+from mcp_layers.engine.sampling import INVENTED, PATIENCE
+from mcp_layers.engine.turned_away import NotWelcome, unasked
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.matching import unmet
 from mcp_layers.model.problem import NotApplicable
@@ -30,26 +32,26 @@ _NO_LONGER_CHANCE = 30
 
 @dataclass(eq=False)
 class Working:
-    label: str
-    control: Exchange
-    """The request, made alone."""
+    """A request with its control, which is what it gets alone, and with what we have learnt of its steadiness."""
+
+    alone: Sent
     earlier: Exchange
-    """The same, before that."""
+    """The same request, made alone before that."""
     error_pattern: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
-    declared: Call | None = None
     read_only: bool = True
     wavers: set[Change] = field(default_factory=set)
     """The changes that it shows by itself, which therefore prove nothing."""
-
     errors_in_a_row: int = 0
 
     def __post_init__(self) -> None:
-        self.method, self.seconds = self.control.method, min(self.control.seconds, self.earlier.seconds)
+        request, self.control = self.alone.request, self.alone.exchange
+        self.label, self.method, self.declared = request.label, request.method, request.declared
         self.params = {key: value for key, value in self.control.params.items() if key != "_meta"} or None
+        self.seconds = min(self.control.seconds, self.earlier.seconds)
         if self.reply(self.control).is_error or self.reply(self.earlier).is_error:
             self.wavers.add("fails")
-        if not self.is_answer(self.earlier) or (self.declared and unmet(self.declared, self.reply(self.control))):
+        if not self.is_answer(self.earlier) or self.alone.mismatch:
             self.wavers.add("differs")
 
     @property
@@ -81,35 +83,38 @@ class Working:
         return "differs"
 
 
-async def of_call(server: Probe, call: Known) -> Working:
-    """It is made once more, unless it has never been answered."""
+async def of_call(server: Probe, first: Sent) -> Working:
+    """Make the call once more as its control, unless it has never been answered."""
+    call = first.request
     with unasked():
-        control = call.first if call.first.failure else await server.call(call.tool, call.arguments, timeout=call.timeout)
+        alone = first if first.exchange.failure else await server.play(call)
     headers = await server.call_headers(call.tool, call.arguments)
-    read_only = is_read_only((await server.newest.tools())[call.tool])
     # An older revision may be answered in another form.
-    earlier = call.first if call.declared or call.first.revision == server.revision else control
-    return Working(call.label, control, earlier, server.settings.error_pattern, headers, call.declared, read_only)
+    earlier = first if call.declared or first.exchange.revision == server.revision else alone
+    return Working(alone, earlier.exchange, server.settings.error_pattern, headers, server.gate.only_reads(call.tool))
 
 
-async def of_request(server: Probe, method: str, params: dict[str, Any] | None = None) -> Working:
+async def of_request(server: Probe, request: Request) -> Working:
     """Raise NotApplicable unless it succeeds twice."""
     made = []
     for _ in range(2):
         with unasked():
-            made.append(exchange := await server.attempt(method, params, timeout=PATIENCE if params else None, may_time_out=True))
+            patience = PATIENCE if request.params else None
+            exchange = await server.attempt(request.method, request.params, timeout=patience, may_time_out=True)
         if not exchange.succeeded or exchange.wants_input or exchange.weight > _LARGE:
             raise NotApplicable(f"{exchange.title} cannot serve as a control")
-    return Working(made[0].subject, made[1], made[0])
+        made.append(server.sent(request, exchange))
+    return Working(made[1], made[0].exchange, server.settings.error_pattern)
 
 
 async def cheap(server: Probe) -> Working:
-    """A request that every server answers, if only with an error."""
+    """Return a request that every server answers, if only with an error."""
+    method = server.cheap_method
     with unasked():
-        control = await server.attempt(server.cheap_method)
+        control = await server.attempt(method)
     if not control.response:
-        raise NotApplicable(f"{server.cheap_method} is not answered")
-    return Working(control.subject, control, control)
+        raise NotApplicable(f"{method} is not answered")
+    return Working(server.sent(Request(method, method), control), control)
 
 
 async def harmless(server: Probe) -> list[Working]:
@@ -127,10 +132,10 @@ async def find_harmless(server: Probe) -> list[Working]:
     found: list[Working] = []
     for call in await _harmless_calls(server):
         found.append(await of_call(server, call))
-    for method, params in await _other_requests(server):
+    for request in await _other_requests(server):
         try:
-            found.append(await of_request(server, method, params))
-        except TurnedAway:
+            found.append(await of_request(server, request))
+        except NotWelcome:
             raise
         except NotApplicable:
             continue
@@ -138,33 +143,30 @@ async def find_harmless(server: Probe) -> list[Working]:
     return found if found and found[0].seconds < QUICK_SECONDS else [await cheap(server), *found]
 
 
-async def _harmless_calls(server: Probe) -> list[Known]:
-    calls: dict[str, Known] = {}
+async def _harmless_calls(server: Probe) -> list[Sent]:
+    calls: dict[str, Sent] = {}
     with suppress(NotApplicable):
-        known, tools = await known_calls(server.newest), await server.newest.tools()
-        for call in known if "tools" in server.capabilities else ():
-            permitted = is_read_only(tools[call.tool]) or (call.declared and call.declared.once is False)
-            usable = call.succeeded and not call.asks_for_input and call.first.weight < _LARGE
-            if permitted and usable and call.seconds < AFFORDABLE_SECONDS and call.tool in await server.tools():
-                calls.setdefault(json.dumps([call.tool, call.arguments], ensure_ascii=False, default=str), call)
-    beyond_ascii = [call for written, call in calls.items() if not written.isascii() and call.seconds < QUICK_SECONDS]
-    by_time = sorted(calls.values(), key=lambda call: -call.seconds)
-    quick = [call for call in by_time if call.seconds < QUICK_SECONDS]
-    declared = [call for call in quick if call.declared]
-    return list(dict.fromkeys([*by_time[:1], *beyond_ascii[:1], *quick[:1], *declared, *quick]))[:_MOST_CALLS]
+        for sent in await known_calls(server.newest) if "tools" in server.capabilities else ():
+            declared = sent.request.declared
+            may_be_broken_off = server.gate.only_reads(sent.tool) or (isinstance(declared, Call) and declared.once is False)
+            is_usable = sent.succeeded and not sent.asked_for_input and sent.exchange.weight < _LARGE
+            if may_be_broken_off and is_usable and sent.seconds < AFFORDABLE_SECONDS and sent.tool in await server.tools():
+                calls.setdefault(json.dumps(sent.request.params, ensure_ascii=False, default=str), sent)
+    beyond_ascii = [sent for written, sent in calls.items() if not written.isascii() and sent.seconds < QUICK_SECONDS]
+    by_time = sorted(calls.values(), key=lambda sent: -sent.seconds)
+    quick = [sent for sent in by_time if sent.seconds < QUICK_SECONDS]
+    declared_ones = [sent for sent in quick if sent.request.declared]
+    return list(dict.fromkeys([*by_time[:1], *beyond_ascii[:1], *quick[:1], *declared_ones, *quick]))[:_MOST_CALLS]
 
 
-async def _other_requests(server: Probe) -> list[tuple[str, dict[str, Any] | None]]:
-    """A listing, a read and a prompt."""
-    reads = [read.uri for read in server.settings.reads if not read.error]
-    if not server.ignores("resources.readable"):
-        reads += [str(one.get("uri")) for one in await server.entries("resources/list") if not one.get("size")]
-    prompts = [{"name": prompt.name, "arguments": prompt.arguments} for prompt in server.settings.prompts if not prompt.error]
-    for one in [] if server.ignores("prompts.fetchable") else (await server.entries("prompts/list"))[:1]:
-        required = [str(argument.get("name")) for argument in as_objects(one.get("arguments")) if argument.get("required")]
-        prompts.append({"name": str(one.get("name")), "arguments": dict.fromkeys(required, INVENTED)})
-    return [
-        *((method, None) for method in server.declared_lists[:1]),
-        *(("resources/read", {"uri": uri}) for uri in reads[:1] if not uri.lower().startswith(("http://", "https://"))),
-        *(("prompts/get", params) for params in prompts[:1]),
-    ]
+async def _other_requests(server: Probe) -> list[Request]:
+    """Return a listing, a read and a prompt."""
+    listings = [Request(method, method) for method in server.declared_lists]
+    reads = [declared_read(read) for read in server.settings.reads if not read.error]
+    reads += map(invented_read, await readable_uris(server))
+    prompts = [declared_prompt(prompt) for prompt in server.settings.prompts if not prompt.error]
+    for listed in [] if server.ignores("prompts.fetchable") else (await server.entries("prompts/list"))[:1]:
+        name = str(listed.get("name"))
+        required = [str(argument.get("name")) for argument in as_objects(listed.get("arguments")) if argument.get("required")]
+        prompts.append(Request(name, "prompts/get", {"name": name, "arguments": dict.fromkeys(required, INVENTED)}))
+    return [*listings[:1], *reads[:1], *prompts[:1]]

@@ -7,6 +7,7 @@ import signal
 from dataclasses import replace
 from typing import Any
 
+from mcp_layers.clients.base import Endpoint
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.http import EXPIRY_SECONDS, SESSION_ID
 from mcp_layers.clients.oauth.discovery import challenge
@@ -15,10 +16,11 @@ from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.frameworks import advice, tools_fault
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.target import TargetRun
-from mcp_layers.model.problem import Problem, show
+from mcp_layers.engine.turned_away import rate_limited
+from mcp_layers.model.problem import Problem, clip, show
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server
 from mcp_layers.runtime.crashes import crash_line
 from mcp_layers.runtime.log import error_line, last_line
 
@@ -32,13 +34,6 @@ CREDENTIALS = rule(
     "The configured credentials let a client in.",
     rank=Rank.CONNECTION,
     spec="basic/authorization",
-    transports={"http", "sse"},
-    blames_server=False,
-)
-RATE_LIMIT = rule(
-    "http.rate-limit-ends",
-    "A rate limit can be waited out, so that the server can be judged.",
-    rank=Rank.CONNECTION,
     transports={"http", "sse"},
     blames_server=False,
 )
@@ -61,6 +56,8 @@ def named(exchange: Exchange) -> str:
 
 
 def how_it_ended(status: int) -> str:
+    if status == UNKNOWN_STATUS:
+        return "ended"
     with contextlib.suppress(ValueError):
         return f"was killed by {signal.Signals(-status).name}"
     return f"exited with status {status}"
@@ -78,13 +75,7 @@ def with_log(actual: str, logged: str) -> str:
 
 
 async def has_ended(server: Server, exchange: Exchange) -> bool:
-    return (server.status is not None or exchange.failure == "closed") and await _ends_soon(server)
-
-
-async def _ends_soon(server: Server) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(server.wait(), _EXIT_SECONDS)
-    return server.status is not None
+    return (server.status is not None or exchange.failure == "closed") and await server.ends_within(_EXIT_SECONDS)
 
 
 async def notice_deaths(run: TargetRun) -> None:
@@ -93,7 +84,7 @@ async def notice_deaths(run: TargetRun) -> None:
         if not (session.connection.lost and run.sessions.is_live(session)):
             continue
         failure, detail = session.connection.lost
-        if failure == "closed" and run.settings.launched and await _ends_soon(session.server):
+        if failure == "closed" and await session.server.ends_within(_EXIT_SECONDS):
             continue
         if failure == "limit" or session.idle < _IDLE_SECONDS:
             run.report(_cut_off(session, failure, detail))
@@ -118,40 +109,73 @@ def _cut_off(session: Session, failure: str, detail: str) -> Problem:
 
 async def death(run: TargetRun, server: Server) -> Problem:
     """Blame a server that has ended on the message that ended it, and let the next client start another."""
-    recent = run.servers.recent(server)
+    recent = [exchange for exchange in run.servers.recent(server) if not (exchange.http and exchange.http.unreached)]
     how = how_it_ended(server.status or 0)
     await run.servers.stop(server)
+    run.sessions.is_gone = not run.settings.launched
     if not recent:
         message = f"the server {how} before it was sent anything"
-        return Problem(check=STAYS_UP, message=message, actual=_last_words(server, 0), whole_log=server.log.since())
+        return Problem(check=STAYS_UP, message=message, actual=last_words(run, server, []), whole_log=server.log.since())
     served = max((at for at, exchange in enumerate(recent) if exchange.is_request and exchange.response), default=-1)
     suspects = recent[served + 1 :] or recent[-1:]
     culprit = next((exchange for exchange in suspects if exchange.is_request), suspects[-1])
     before = [exchange for exchange in suspects[: suspects.index(culprit)] if exchange.body]
-    message = f"the server {how} {'after it answered' if culprit.response else 'on'} {named(culprit)}"
+    message = f"the server {how} {'after it answered' if culprit.response else 'on'} {_named_or_quoted(culprit)}"
     if before:
-        message += f", or on {before[-1].title} just before it"
+        message += f", or on {_named_or_quoted(before[-1])} just before it"
     elif culprit.is_request and not culprit.response:
         run.sessions.fatal.add(fingerprint(culprit.method, culprit.params))
     legal = all(exchange.legal for exchange in suspects)
-    run.sessions.setbacks += legal
-    in_tool = f"{tools_fault(run).capitalize()} Return a tool error instead of ending."
+    if legal:
+        run.sessions.setbacks += 1
+    else:
+        message += ", after input that a client may not send"
+    hint = ""
+    if run.sessions.is_gone:
+        hint = "It was running before this run began, and has to be started again."
+    elif culprit.method == "tools/call" and not before:
+        hint = f"{tools_fault(run).capitalize()} Return a tool error instead of ending."
     return Problem(
         check=STAYS_UP,
         subject=culprit.subject,
-        message=message if legal else f"{message}, after input that a client may not send",
-        severity=None if legal else "warning",
+        message=message,
+        # A server that was already running is somebody's, so ending it is never a small matter.
+        severity=None if legal or run.sessions.is_gone else "warning",
         expected="a response, and a server that goes on running",
-        actual=_last_words(server, suspects[0].log_mark),
+        actual=last_words(run, server, suspects) if run.settings.launched else "it takes no more connections",
         whole_log=server.log.since(),
-        hint=in_tool if culprit.method == "tools/call" and not before else "",
+        hint=hint,
         evidence=evidence(*before, culprit).model_copy(update={"log": server.log.since(suspects[0].log_mark)[-4000:]}),
     )
 
 
-def _last_words(server: Server, mark: int) -> str:
-    log = server.log.since(mark)
-    return crash_line(log) or last_line(log) or crash_line(server.log.since()) or "it logged nothing"
+def _named_or_quoted(exchange: Exchange) -> str:
+    if exchange.method or not exchange.body:
+        return named(exchange)
+    return f"the message {clip(exchange.body[:400].decode(errors='replace'), 100)}"
+
+
+def last_words(run: TargetRun, server: Server, suspects: list[Exchange]) -> str:
+    """Return what a server said as it ended. If that went to stdout, it is no banner, so no rule is shown it."""
+    printed = ""
+    for exchange in suspects:
+        stray = [frame.text(2000) for frame in exchange.frames[-100:] if not frame.resembles_message]
+        if stray and exchange.conversation.transport == "stdio":
+            printed += "\n".join(stray) + "\n"
+            run.traffic.withhold(exchange)
+    log = server.log.since(suspects[0].log_mark if suspects else 0)
+    said = crash_line(log) or crash_line(printed) or last_line(printed) or last_line(log)
+    return said or crash_line(server.log.since()) or "it logged nothing"
+
+
+async def has_broken_down(run: TargetRun, server: Server) -> bool:
+    """Whether a process that still runs has stopped serving even the client that it had."""
+    for earlier in run.sessions.shared.values():
+        if earlier.server is server and run.sessions.is_live(earlier):
+            asked = await earlier.ping()
+            run.traffic.withhold(asked)
+            return bool(asked.failure) or (asked.status or 0) >= 500
+    return False
 
 
 def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
@@ -160,7 +184,7 @@ def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
     challenged = exchange.http and "www-authenticate" in exchange.http.reply_headers
     if exchange.status != 401 and not (exchange.status == 403 and challenged):
         return None
-    sent = ", ".join([*run.settings.headers, *["the login's token"] * bool(run.login)])
+    sent = ", ".join([*run.settings.headers, "the login's token"] if run.login else run.settings.headers)
     message = f"{exchange.title} got HTTP {exchange.status}: credentials are " + (f"refused ({sent})" if sent else "missing")
     hint = 'Give the target `headers = { Authorization = "Bearer ${TOKEN}" }`, or pass --header, with a token that it accepts.'
     if run.login:
@@ -173,55 +197,39 @@ def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
     return replace(problem, evidence=evidence(exchange))
 
 
-async def kept_out(run: TargetRun, session: Session, exchange: Exchange) -> Problem | None:
+async def _kept_out(run: TargetRun, endpoint: Endpoint, exchange: Exchange) -> Problem | None:
     """As `refused_credentials`, after judging the server's metadata, which needs no credentials."""
     if exchange.status == 401 and not run.login and run.sessions.offers_login is None:
         run.sessions.offers_login = False
-        reading = await oauth.read_metadata(session.endpoint, run.redactor, exchange)
+        reading = await oauth.read_metadata(endpoint, run.redactor, exchange)
         run.sessions.offers_login = reading.offers_login
         for problem in reading.problems:
             run.report(problem)
     return refused_credentials(run, exchange)
 
 
-def over_the_limit(exchange: Exchange) -> Problem:
-    message = f"for {exchange.title}, the server sent {exchange.detail}"
-    return Problem(check=WITHIN_LIMITS, subject=exchange.subject, message=message, evidence=evidence(exchange))
-
-
-def rate_limited(exchange: Exchange) -> Problem | None:
-    if not (exchange.http and exchange.http.rate_limit):
-        return None
-    asked = exchange.http.reply_headers.get("retry-after")
-    return Problem(
-        check=RATE_LIMIT,
-        message=f"the server's rate limit (HTTP 429) stops the checks: {exchange.http.rate_limit}",
-        actual=f"{exchange.title} got {exchange.summary}" + (f", with Retry-After: {asked}" if asked else ""),
-        hint="Raise the limit for this client, or test a copy of the server that has none.",
-        evidence=evidence(exchange),
-    )
+async def stops_any_client(run: TargetRun, endpoint: Endpoint, exchange: Exchange) -> Problem | None:
+    """Return why a request got no response, if the cause is the same for every client: a death, a refusal or a size."""
+    if await has_ended(endpoint.server, exchange):
+        return await death(run, endpoint.server)
+    if exchange.failure == "limit":
+        message = f"for {exchange.title}, the server sent {exchange.detail}"
+        return Problem(check=WITHIN_LIMITS, subject=exchange.subject, message=message, evidence=evidence(exchange))
+    return await _kept_out(run, endpoint, exchange) or rate_limited(exchange)
 
 
 async def examine(run: TargetRun, session: Session, exchange: Exchange) -> Problem:
-    """Diagnose a request that got no response, and clear away what cannot be used any more."""
-    server = session.server
-    if await has_ended(server, exchange):
-        problem = await death(run, server)
-        await run.sessions.discard(session)
+    """Diagnose a request of our own client that got no response, and clear away what cannot be used any more."""
+    problem = await stops_any_client(run, session.endpoint, exchange)
+    if problem and problem.check != WITHIN_LIMITS:
+        if problem.check == STAYS_UP:
+            await run.sessions.discard(session)
         return problem
-    if refusal := await kept_out(run, session, exchange):
-        return refusal
-    if limited := rate_limited(exchange):
-        return limited
     run.sessions.fatal.add(fingerprint(exchange.method, exchange.params))
-    if exchange.failure == "limit":
+    if exchange.failure in ("limit", "timeout"):
         run.sessions.setbacks += 3
-        problem = over_the_limit(exchange)
-    elif exchange.failure == "timeout":
-        run.sessions.setbacks += 3
-        problem = await _silence(run, session, exchange)
-    else:
-        problem = await _no_response(run, exchange)
+    if problem is None:
+        problem = await (_silence(run, session, exchange) if exchange.failure == "timeout" else _no_response(run, exchange))
     if exchange.failure == "limit" or session.connection.lost:
         await run.sessions.discard(session)
     return replace(problem, subject=exchange.subject, evidence=evidence(exchange), severity=None if exchange.legal else "warning")

@@ -2,18 +2,20 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.base import Endpoint
-from mcp_layers.clients.exchange import Exchange, comes, evidence
+from mcp_layers.clients.exchange import Exchange, Refusal, comes, evidence
 from mcp_layers.clients.http import EXPIRY_SECONDS
-from mcp_layers.clients.raw.session import Session, cheap_method
+from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
 from mcp_layers.clients.traffic import Conversation, Traffic
 from mcp_layers.engine.connect import diagnosis, oauth
 from mcp_layers.engine.greeting import Greeting, greet_on
 from mcp_layers.engine.sessions import MOST_SETBACKS
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.turned_away import rate_limited
 from mcp_layers.model.problem import Blocked, Found, Problem
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.runtime.backend import Server
@@ -23,7 +25,7 @@ from mcp_layers.runtime.steps import reporting
 _SPOILED_SECONDS = 2
 _RETRY_SECONDS = 0.03
 # What a proxy says while the server behind it starts.
-_NOT_UP_YET = (502, 503)
+_NOT_UP_YET = (Refusal.BUSY, Refusal.GATEWAY)
 
 
 def bare(run: TargetRun, endpoint: Endpoint, revision: str, capabilities: dict[str, Any] | None = None) -> Session:
@@ -68,7 +70,7 @@ async def _greet_when_up(
             greeting = await greet_on(session, revision, began + patience - time.monotonic())
             exchange = greeting.exchange
             absent = exchange.http and not (exchange.status or exchange.http.untrusted) and exchange.failure == "closed"
-            starting = absent or (exchange.status in _NOT_UP_YET and not exchange.response and run.settings.launched)
+            starting = absent or (exchange.refusal in _NOT_UP_YET and not exchange.response and run.settings.launched)
             if not starting or server.status is not None or time.monotonic() + 0.5 > began + patience:
                 return greeting
             await run.sessions.discard(session)
@@ -78,18 +80,23 @@ async def _greet_when_up(
 
 
 async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any] | None = None) -> Session:
-    """Past its handshake, on a revision that the server is known to speak."""
-    run.sessions.require_hope()
-    first = greeting = await greet(run, revision, capabilities)
+    """Return a session that is past its handshake, on a revision that the server is known to speak."""
+    run.sessions.raise_if_failure_limit_reached()
+    greeting = await greet(run, revision, capabilities)
+    if not greeting.agreed and await _reported_a_breakdown(run, greeting):
+        run.sessions.raise_if_failure_limit_reached()
+        greeting = await greet(run, revision, capabilities)
+    first = greeting.exchange
     while not greeting.agreed:
-        if refusal := diagnosis.refused_credentials(run, greeting.exchange):
-            await run.sessions.discard(greeting.session)
-            raise Found(refusal)
-        problem = await _second_client_refused(first.exchange, run.sessions.most_at_once)
+        exchange = greeting.exchange
+        refusal = diagnosis.refused_credentials(run, exchange) or rate_limited(exchange)
+        problem = refusal or await _second_client_refused(first, run.sessions.most_at_once)
         await run.sessions.discard(greeting.session)
+        if refusal:
+            raise Found(refusal)
         if not _demand_less(run):
             run.sessions.setbacks = MOST_SETBACKS
-            run.report(problem)
+            run.report(_starts_no_more(problem) if run.settings.launched else problem)
             raise Blocked("the server takes no new client")
         greeting = await greet(run, revision, capabilities)
         if greeting.agreed:
@@ -97,6 +104,37 @@ async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any
     if revision != MODERN:
         await greeting.session.confirm()
     return greeting.session
+
+
+async def _reported_a_breakdown(run: TargetRun, refused: Greeting) -> bool:
+    """A new client may be refused only because the server has crashed. If so, say that, and make way for a new server."""
+    server, exchange = refused.session.server, refused.exchange
+    if not server.url or exchange.is_unwelcome:
+        return False
+    if await diagnosis.has_ended(server, exchange):
+        problem = await diagnosis.death(run, server)
+    elif await diagnosis.has_broken_down(run, server):
+        problem = Problem(
+            check=diagnosis.STAYS_UP,
+            subject="breakdown",
+            message="the server has stopped serving: its process runs on, but neither a new client nor an old one is answered",
+            actual=diagnosis.with_log(exchange.summary, error_line(server.log.since())),
+            evidence=evidence(*run.servers.recent(server)[-6:]),
+            whole_log=server.log.since(),
+        )
+        run.sessions.setbacks += 3 if run.settings.launched else MOST_SETBACKS
+    else:
+        return False
+    run.report(problem)
+    await run.sessions.retire(refused.session)
+    return True
+
+
+def _starts_no_more(refusal: Problem) -> Problem:
+    """A new process has failed with no other beside it, so the number of clients is not the cause."""
+    message = "the server has started once, but does not start again, even alone"
+    hint = "Look for a lock or a half-written file that the earlier process has left behind."
+    return replace(refusal, check=diagnosis.STAYS_UP, subject="restart", message=message, hint=hint)
 
 
 def _demand_less(run: TargetRun) -> bool:
@@ -111,8 +149,6 @@ def _demand_less(run: TargetRun) -> bool:
 
 
 async def _second_client_refused(exchange: Exchange, most_at_once: int) -> Problem:
-    if limited := diagnosis.rate_limited(exchange):
-        return limited
     stdio = exchange.conversation.transport == "stdio"
     logged = await diagnosis.logged_error(exchange) or (error_line(exchange.conversation.log.since()) if stdio else "")
     if most_at_once > 1:
@@ -170,7 +206,7 @@ async def _await_http(endpoint: Endpoint) -> None:
         while server.status is None and (left := deadline - time.monotonic()) > 0:
             exchange = connection.fetch("OPTIONS", connection.url, {})
             await comes(exchange.settled, left)
-            if exchange.status and exchange.status not in _NOT_UP_YET:
+            if exchange.status and exchange.refusal not in _NOT_UP_YET:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
     finally:
@@ -206,8 +242,8 @@ async def recycle(run: TargetRun, session: Session) -> None:
     if session in run.sessions.open and await _can_serve_again(session):
         run.sessions.spoiled[session.revision] = session
         return
-    if run.settings.launched and (latest := session.conversation.latest):
-        await diagnosis.has_ended(session.server, latest)
+    if session.conversation.latest:
+        await diagnosis.has_ended(session.server, session.conversation.latest)
     await diagnosis.notice_deaths(run)
     await run.sessions.discard(session)
 
@@ -217,6 +253,4 @@ async def _can_serve_again(session: Session) -> bool:
     settings, transport = session.settings, session.conversation.transport
     if transport == "stdio":
         return await session.is_served(min(settings.timeout, _SPOILED_SECONDS))
-    if not settings.launched and session.revision == MODERN:
-        return True
-    return (await session.request(cheap_method(session.revision))).succeeded and transport == "http"
+    return (await session.ping()).succeeded and transport == "http"

@@ -29,12 +29,8 @@ def with_path(url: str, path: str) -> str:
 async def diagnose(run: TargetRun, greeting: Greeting) -> Problem:
     """For the first greeting, when no revision could be agreed."""
     exchange = greeting.exchange
-    if refusal := await diagnosis.kept_out(run, greeting.session, exchange):
-        return refusal
-    if limited := diagnosis.rate_limited(exchange):
-        return limited
-    if exchange.failure == "limit":
-        return diagnosis.over_the_limit(exchange)
+    if cause := await diagnosis.stops_any_client(run, greeting.session.endpoint, exchange):
+        return cause
     logged = await diagnosis.logged_error(exchange)
     problem = Problem(
         check="handshake.completes",
@@ -64,7 +60,7 @@ async def _over_http(run: TargetRun, greeting: Greeting, logged: str) -> tuple[s
     if found := await _elsewhere(run, greeting):
         path, transport = found
         spring = " Spring AI serves SSE on /sse unless spring.ai.mcp.server.protocol=STREAMABLE is set."
-        doubled = " The path is given both to the app and to its mount." * path.endswith("/mcp/mcp")
+        doubled = " The path is given both to the app and to its mount." if path.endswith("/mcp/mcp") else ""
         hint = f'Use {path} in `url`, with `transport = "{transport}"`, or change the server.'
         hint += advice(run, doubled, spring=spring)
         return f"{got}, but the server speaks {_TRANSPORT_NAMES[transport]} at {path}", hint
@@ -72,7 +68,7 @@ async def _over_http(run: TargetRun, greeting: Greeting, logged: str) -> tuple[s
         return f"{got}, but no `endpoint` event comes", "Send the endpoint event first, and let no proxy buffer the stream."
     if "task group" in logged.lower():
         return got, "The parent app must run the MCP app's lifespan, which starts its session manager."
-    unknown = "No other usual path or transport on this port speaks MCP either." * (exchange.status in (404, 405))
+    unknown = "No other usual path or transport on this port speaks MCP either." if exchange.status in (404, 405) else ""
     return got if not exchange.response else "", unknown
 
 

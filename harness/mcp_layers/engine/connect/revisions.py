@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
@@ -12,11 +13,12 @@ from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.greeting import Greeting, greet_on
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.turned_away import rate_limited
 from mcp_layers.model import modern
 from mcp_layers.model.problem import Blocked, Found, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
-from mcp_layers.runtime.log import telling_line
+from mcp_layers.runtime.log import error_line, telling_line
 
 NO_REDIRECT = rule(
     "http.no-redirect",
@@ -108,7 +110,7 @@ async def _past_redirect(run: TargetRun, first: Greeting, hops: int = 5) -> Gree
         return first
     run.sessions.redirected = urlsplit(target)
     # A query may hold a key.
-    path = urlsplit(target).path + "?…" * bool(urlsplit(target).query)
+    path = urlsplit(target).path + ("?…" if urlsplit(target).query else "")
     message = f"{urlsplit(exchange.http.url).path} redirects to {path} with HTTP {exchange.status}"
     hint = f"Give clients the address with {path}, or serve both."
     run.report(Problem(check=NO_REDIRECT, message=message, hint=hint, evidence=evidence(exchange)))
@@ -140,11 +142,9 @@ async def _ask_the_rest(run: TargetRun, first: Greeting) -> None:
 async def _ask(run: TargetRun, revision: str) -> list[Problem]:
     greeting = run.sessions.greetings[revision] = await opening.greet(run, revision)
     exchange = greeting.exchange
-    lost = (
-        [await diagnosis.examine(run, greeting.session, exchange)]
-        if (exchange.failure and exchange.method) or exchange.status == 429
-        else []
-    )
+    lost = []
+    if (exchange.failure and exchange.method) or exchange.is_unheard:
+        lost.append(await diagnosis.examine(run, greeting.session, exchange))
     await run.sessions.adopt(greeting)
     return lost
 
@@ -162,12 +162,18 @@ async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
         return await _ask(run, _AFTER_DISCOVER)
     if await diagnosis.has_ended(session.server, discover):
         problem = _not_tolerated(run, probe, f"the server {diagnosis.how_it_ended(session.server.status or 0)} on it")
+        said = diagnosis.last_words(run, session.server, [discover])
         await sessions.retire(session)
-        return [problem, *await _ask(run, _AFTER_DISCOVER)]
+        return [replace(problem, actual=said), *await _ask(run, _AFTER_DISCOVER)]
+    if not stdio and await diagnosis.has_broken_down(run, session.server):
+        problem = _not_tolerated(run, probe, "the server crashes on it: from then on it serves no client")
+        said = diagnosis.with_log(discover.summary, error_line(session.server.log.since(discover.log_mark)))
+        await sessions.retire(session)
+        return [replace(problem, actual=said), *await _ask(run, _AFTER_DISCOVER)]
     if not stdio:
         await sessions.discard(session)
         return [*_judge_refusal(run, probe), *await _ask(run, _AFTER_DISCOVER)]
-    patience = settings.timeout + settings.startup_timeout * (not probe.answered)
+    patience = settings.timeout if probe.answered else settings.timeout + settings.startup_timeout
     fallback = sessions.greetings[_AFTER_DISCOVER] = await greet_on(session, _AFTER_DISCOVER, patience)
     if probe.agreed:
         # The answer was merely late.
@@ -184,7 +190,7 @@ async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
 
 def _judge_refusal(run: TargetRun, probe: Greeting) -> list[Problem]:
     discover = probe.exchange
-    if limited := diagnosis.rate_limited(discover):
+    if limited := rate_limited(discover):
         return [limited]
     if (discover.status or 0) >= 500:
         return [_not_tolerated(run, probe, f"it gets HTTP {discover.status}")]

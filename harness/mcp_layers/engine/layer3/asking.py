@@ -25,7 +25,7 @@ class Question:
 
 
 async def ask(agent: Agent, question: Question, trials: int = 1) -> list[Transcript]:
-    run = agent.server._run
+    run = agent.server.run
     if run.options.model == "scripted":
         raise NotApplicable(NO_MODEL)
     if run.options.model == "replay":
@@ -42,7 +42,7 @@ async def ask(agent: Agent, question: Question, trials: int = 1) -> list[Transcr
 
 async def record(agent: Agent, question: Question, transcripts: list[Transcript]) -> None:
     """If the run records. This replaces what was recorded before, so first rule out a fault of the endpoint."""
-    run = agent.server._run
+    run = agent.server.run
     if run.options.model == "record":
         recorder = Recorder(agent.server, agent.box)
         await recorder.save(recorder.entry(question.prompt, question.system, question.only), transcripts)
@@ -71,7 +71,7 @@ async def _side_by_side(agent: Agent, question: Question, models: list[Any]) -> 
 async def _replay(agent: Agent, question: Question, trials: int) -> list[Transcript]:
     from mcp_layers.agent import loop
 
-    run = agent.server._run
+    run = agent.server.run
     recorder = Recorder(agent.server, agent.box)
     entry = recorder.find(recorder.entry(question.prompt, question.system, question.only), trials)
     run.facts.model, run.facts.model_name = "replayed", entry.model

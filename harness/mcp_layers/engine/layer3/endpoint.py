@@ -39,7 +39,7 @@ _STATUS_HINTS = {
 
 @asynccontextmanager
 async def live_model(target: TargetView) -> AsyncIterator[Any]:
-    run = target._run
+    run = target.run
     assert run.model
     need(target, "agent.loop")
     from mcp_layers.agent import loop
@@ -70,7 +70,7 @@ def control_tool() -> Any:
 @per_target
 async def control_fault(target: TargetView) -> Problem | None:
     """Found out once for all the targets of a process, unless each has its own model from a fixture."""
-    run = target._run
+    run = target.run
     known = {} if run.model and run.model.fixture else run.workspace.shared
     if CALLS_TOOLS not in known:
         known[CALLS_TOOLS] = await _on_either_api(target)
@@ -80,7 +80,7 @@ async def control_fault(target: TargetView) -> Problem | None:
 
 async def _on_either_api(target: TargetView) -> Problem | None:
     """Some models take tools only on the Responses API. Trying it tells which, for any name and behind any gateway."""
-    run, first = target._run, await _control(target)
+    run, first = target.run, await _control(target)
     if run.model and not run.model.fixture and not first.uses and status_of(first) in (400, 404, 405):
         run.workspace.shared[_ON_RESPONSES] = True
         second = await _control(target)

@@ -29,9 +29,9 @@ def blaming(name: str) -> Iterator[None]:
 def neighbours(server: Probe) -> list[Probe]:
     """Raise Blocked, and report why, if one has not started. Raise NotApplicable if that one is optional."""
     found = []
-    for name, run in server._run.neighbours.items():
+    for name, run in server.run.neighbours.items():
         if isinstance(run, Problem):
-            server._run.report(of_a_neighbour(name, run))
+            server.report(of_a_neighbour(name, run))
             raise Blocked(f"{name} does not run alongside")
         if isinstance(run, str):
             raise NotApplicable(f"{name} cannot run alongside: {run}")

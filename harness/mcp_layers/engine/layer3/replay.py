@@ -22,7 +22,7 @@ CURRENT = rule(
 
 
 def stale(target: TargetView, reason: str, actual: str = "") -> Problem:
-    model = target._run.model
+    model = target.run.model
     assert model
     message = f"the recording {model.recording} is stale: {reason}"
     return Problem(check=CURRENT, message=message, actual=actual, hint="Record it again, with --mcp-model=record.")
@@ -30,7 +30,7 @@ def stale(target: TargetView, reason: str, actual: str = "") -> Problem:
 
 class Recorder:
     def __init__(self, target: TargetView, box: Toolbox) -> None:
-        run = target._run
+        run = target.run
         assert run.model and run.model.recording
         self._target, self._run, self._box = target, run, box
         self._name, self._path = run.model.recording, run.options.folder / run.model.recording

@@ -15,9 +15,10 @@ from mcp_layers.clients.fastmcp.client import Work
 from mcp_layers.engine.layer3.neighbours import blaming, neighbours
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.request import invented_call
 from mcp_layers.engine.sdk_clients import fastmcp_client, unusable
 from mcp_layers.engine.sdk_faults import call_fault, listing_fault
-from mcp_layers.engine.tasks import cannot_run, is_beyond
+from mcp_layers.engine.tasks import cannot_run, failed_because_task_required
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.matching import same
@@ -51,7 +52,7 @@ def need(target: TargetView, part: stack.Part) -> None:
     try:
         stack.load(part)
     except Unusable as lack:
-        target._run.report(unusable(lack, INSTALLED))
+        target.report(unusable(lack, INSTALLED))
         raise Blocked(str(lack)) from None
 
 
@@ -65,11 +66,11 @@ async def toolbox(server: Probe) -> Toolbox:
     client = fastmcp_client(server)
     listing = await client.ask("tools/list")
     if problem := listing_fault(client, listing, "tools/list"):
-        server._run.report(problem)
+        server.report(problem)
         raise Blocked(problem.message)
     need(server, "agent.loop")
     box = await _converted(listing, (await client.connected()).client)
-    server._run.gate.learn(box.listed, newest=False)
+    server.gate.learn(box.listed, listing.requests[-1].revision if listing.requests else server.revision)
     return box
 
 
@@ -169,16 +170,17 @@ class Agent:
     def must_not_repeat(self, name: str) -> bool:
         """The user's scenario may call this tool, but no experiment of ours."""
         owner, there = self.owner_of(name)
-        return owner.changes_something(there) or owner._run.gate.is_destructive(there)
+        return not owner.gate.is_harmless(there) or owner.gate.has_a_once_call(there)
 
     async def repeat_directly(self, use: Use, *, invented: bool) -> Exchange | None:
-        """Through our own client, unless the tool changes something."""
-        gate = self.server._run.gate
-        is_safe = gate.permits(use.name, use.arguments)
-        if use.name in self.box.borrowed or gate.changes_something(use.name) or (gate.is_destructive(use.name) and not is_safe):
+        """Make the call again through our own client, if that is harmless."""
+        if use.name in self.box.borrowed:
+            return None
+        gate = self.server.gate
+        if self.must_not_repeat(use.name) and not gate.permits(use.name, use.arguments):
             return None
         with gate.for_the_user():
-            return await self.server.call(use.name, use.arguments, invented=invented)
+            return (await self.server.play(invented_call(use.name, use.arguments), may_time_out=invented)).exchange
 
     async def _dispatch(self, use: Use, call: Work) -> Attempt | None:
         server, name = self.owner_of(use.name)
@@ -187,7 +189,7 @@ class Agent:
 
     async def _send(self, server: Probe, name: str, use: Use, call: Work) -> Attempt | None:
         asked_for = [Step(tool=name, arguments=step.arguments) for step in self.asked_for if step.tool == use.name]
-        permitted = use.name not in self.withheld and server._run.gate.permits(name, use.arguments, asked_for)
+        permitted = use.name not in self.withheld and server.gate.permits(name, use.arguments, asked_for)
         if not (permitted and same(use.arguments, use.passed_on)):
             return None
         timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])
@@ -195,9 +197,9 @@ class Agent:
         async with self._turn:
             client = fastmcp_client(server)
             attempt = await client.attempt(lambda sdk: sdk.attempt(call, timeout))
-            if is_beyond(server, self.box.listed[use.name], attempt):
+            if failed_because_task_required(server, self.box.listed[use.name], attempt):
                 problem = cannot_run(RUNS_TASKS, "the LangChain adapter", name, name, attempt)
-                server._run.report(problem)
+                server.report(problem)
                 raise NotApplicable(problem.message)
             server.facts.used("adapter", name)
             if fault := await call_fault(server, client, attempt, invented=not self.is_declared(use), timeout=timeout):

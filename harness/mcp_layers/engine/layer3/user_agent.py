@@ -44,7 +44,7 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
         raise Spared
     box = await joint_toolbox(server)
     owners = {name: box.borrowed.get(name, (server, name)) for name in box.adapted if matches_any(name, allow)}
-    allowed = [name for name, (owner, there) in owners.items() if not owner._run.gate.denies(there)]
+    allowed = [name for name, (owner, there) in owners.items() if not owner.gate.denies(there)]
     steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
     agent = Agent(server, box, steps)
     if script is None:
@@ -73,7 +73,5 @@ async def _with_the_model(agent: Agent, question: Question) -> Transcript:
         if use.recorded is not None:
             # Only the test knows whether the recorded answer still follows.
             actual = f"{show(use.shown)}, where it gave {show(use.recorded)}"
-            agent.server._run.report(
-                replace(stale(agent.server, f"{use.name} now gives another result", actual), severity="warning")
-            )
+            agent.server.report(replace(stale(agent.server, f"{use.name} now gives another result", actual), severity="warning"))
     return transcript

@@ -12,7 +12,8 @@ from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import sample, sampled, unasked
+from mcp_layers.engine.sampling import sample, sampled
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.view import per_target
 from mcp_layers.model import apps
 from mcp_layers.model.problem import NotApplicable, Problem, clip, require, show

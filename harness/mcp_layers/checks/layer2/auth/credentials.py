@@ -4,17 +4,19 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from mcp_layers.checks.common.other_tokens import ask_in, credential_headers, requests_to_try, try_with
+from mcp_layers.checks.common.other_tokens import ask_in, requests_to_try, try_with
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.steps import Step
+from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import per_target
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.revisions import ALL, MODERN
+from mcp_layers.model.secrets import credential_headers
 
 _NOT_A_TOKEN = "mcp-layers-not-a-token"
 _EXPIRED = "an expired token"
@@ -28,28 +30,31 @@ _IF_PROTECTED: dict[str, Any] = {
 }
 
 
-@check("auth.required", revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
+@check(NEEDS_CREDENTIALS, revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
 async def required(server: Probe) -> AsyncIterator[Problem]:
-    """A server for which credentials are configured refuses a declared call without them."""
+    """A server for which credentials are configured refuses a call without them."""
     server.once_for_each_era()
     without = dict.fromkeys(credential_headers(server.settings))
     tried = await try_with(server, server.revision, None)
+    # A call that is made only once has had its try before it was made.
+    tried = [*declared_calls(server).tried_without_credentials.values(), *tried]
     if not any(_got_in(server, exchange) for exchange in tried):
         if borrowed := await _in_anothers_session(server, without):
             message = f"{borrowed.title} succeeds without credentials, in a session that was opened with them"
             hint = "Check the credentials of every request. A session id is no proof of identity."
             yield _admitted(borrowed, message, hint=hint)
         return
-    if tried[0].method != "tools/call":
-        raise NotApplicable("the lists are open, which may be meant, and no declared call can be repeated")
-    for exchange in tried:
-        if _got_in(server, exchange):
-            # Tools may be public beside protected ones, and a key may only raise a quota.
-            certain = _has_bearer(server) and all(_got_in(server, other) for other in tried)
-            problem = _admitted(
-                exchange, f"{exchange.title} succeeds without credentials", hint="If that is meant, ignore this check."
-            )
-            yield replace(problem, severity=None if certain else "warning")
+    calls = [exchange for exchange in tried if exchange.method == "tools/call"]
+    require(calls, "the lists are open, which may be meant, and no call may be made")
+    admitted = {exchange.subject: exchange for exchange in calls if _got_in(server, exchange)}
+    # Tools may be public beside protected ones, and a key may only raise a quota.
+    should_be_closed = (
+        any(call.tool in admitted for call in server.settings.calls) or admitted.keys() >= (await server.tools()).keys()
+    )
+    is_certain = _has_bearer(server) and should_be_closed and all(_got_in(server, exchange) for exchange in calls)
+    for exchange in admitted.values():
+        problem = _admitted(exchange, f"{exchange.title} succeeds without credentials", "If that is meant, ignore this check.")
+        yield replace(problem, severity=None if is_certain else "warning")
 
 
 @check("auth.bad-token-refused", revisions=ALL, spec="basic/authorization#token-handling", **_IF_PROTECTED)

@@ -4,20 +4,22 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from mcp_layers.clients.base import LISTS, Attempt
 from mcp_layers.clients.witnesses.sdk import Release, release_named
-from mcp_layers.engine.known_calls import holds_for_a_new_client, in_turn, is_steady, repeatable
+from mcp_layers.engine.calls.declared import declared_calls, repeatable
+from mcp_layers.engine.calls.direct_control import holds_for_a_new_client
+from mcp_layers.engine.calls.replay import replay
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
+from mcp_layers.engine.request import Request, Sent, declared_prompt, declared_read
 from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
 from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
-from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, is_beyond
-from mcp_layers.model.matching import Mismatch, unmet
+from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, failed_because_task_required
+from mcp_layers.model.matching import Mismatch
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import Expectation, Target
+from mcp_layers.model.settings import Target
 
 
 def _clients_of(target: Target) -> dict[str, Release | None]:
@@ -42,10 +44,11 @@ async def connects(server: Probe, release: Release | None) -> AsyncIterator[Prob
     if not (problem := await client.connect()):
         return
     if release and problem.check == CONNECTS:
-        only_modern = f"The server speaks only {MODERN}, for which this SDK does not ask by default." * (
-            server.spoken == [MODERN]
-        )
-        problem = replace(problem, hint=only_modern or await clear_after_silence(server, client))
+        if server.spoken == [MODERN]:
+            hint = f"The server speaks only {MODERN}, for which this SDK does not ask by default."
+        else:
+            hint = await clear_after_silence(server, client)
+        problem = replace(problem, hint=hint)
     yield problem
 
 
@@ -73,76 +76,64 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
     client, repeats, tools = await _client(server, release), await repeatable(server, with_flows=True), await server.tools()
-    made: list[str] = []
+    made: list[Request] = []
     broken = 0
-    for label, call in in_turn(server, repeats):
-        attempt = await client.ask("tools/call", {"name": call.tool, "arguments": call.arguments}, call.timeout)
-        if is_beyond(server, tools[call.tool], attempt):
+    async for sent in replay(server, repeats, client.play):
+        call, attempt = sent.request, sent.attempt
+        if failed_because_task_required(server, tools[call.tool], attempt):
             yield cannot_run(CLIENT_RUNS, client.title, call.tool, client.about(call.tool), attempt)
             continue
-        made.append(label)
-        if attempt.error and not attempt.last("tools/call"):
-            yield _problem(client, attempt, label, f"{client.title} does not send the call of {call.tool}")
+        made.append(call)
+        if not sent.reached_the_wire:
+            yield _problem(client, sent, f"{client.title} does not send the call of {call.tool}")
             if attempt.timed_out:
                 await clear_after_silence(server, client)
                 return
         elif problem := await call_fault(server, client, attempt, invented=False, timeout=call.timeout):
             yield problem
-        elif mismatch := _mismatch(server, attempt, call):
-            if await is_steady(server, label):
-                yield _difference(client, attempt, label, call.tool, mismatch)
+        elif mismatch := sent.mismatch:
+            if await holds_for_a_new_client(server, call):
+                yield _difference(client, sent, call.tool, mismatch)
             elif mismatch.key == "success":
                 broken += 1
             if server.takes_one_client:
                 # Our own client has taken its place, so the state that later calls may need is gone.
                 break
-    others: list[tuple[str, str, dict[str, Any], Expectation]] = [
-        *((read.uri, "resources/read", {"uri": read.uri}, read) for read in server.settings.reads),
-        *((one.name, "prompts/get", {"name": one.name, "arguments": one.arguments}, one) for one in server.settings.prompts),
-    ]
-    for subject, method, params, expected in others:
-        if problem := await _fetch_fault(server, client, made, subject, method, params, expected):
+    others = [*map(declared_read, server.settings.reads), *map(declared_prompt, server.settings.prompts)]
+    earlier = declared_calls(server).in_whole_flows([call.label for call in made])
+    async for sent in replay(server, others, client.play):
+        if problem := await _fetch_fault(server, client, sent, earlier):
             yield problem
     if release:
         await client.disconnect()
     if len(made) == broken and not others:
-        raise NotApplicable("no declared call can be repeated" + " without a task" * bool(repeats and not made))
+        raise NotApplicable("no declared call can be repeated" + (" without a task" if repeats and not made else ""))
 
 
-def _problem(client: SharedClient[Any], attempt: Attempt, subject: str, message: str) -> Problem:
-    return Problem(subject=client.about(subject), message=message, actual=complaint(attempt), evidence=evidence_of(attempt))
+def _problem(client: SharedClient[Any], sent: Sent, message: str) -> Problem:
+    subject = client.about(sent.request.label)
+    return Problem(subject=subject, message=message, actual=complaint(sent.attempt), evidence=evidence_of(sent.attempt))
 
 
-def _mismatch(server: Probe, attempt: Attempt, expected: Expectation) -> Mismatch | None:
-    answers = [exchange.outcome or exchange for exchange in attempt.requests if exchange.method not in LISTS]
-    return unmet(expected, server.reply_to(answers[-1])) if answers else None
-
-
-def _difference(client: SharedClient[Any], attempt: Attempt, subject: str, asked: str, mismatch: Mismatch) -> Problem:
-    problem = _problem(client, attempt, subject, f"{asked} gives {client.title} another result than it gives ours")
+def _difference(client: SharedClient[Any], sent: Sent, asked: str, mismatch: Mismatch) -> Problem:
+    problem = _problem(client, sent, f"{asked} gives {client.title} another result than it gives ours")
     return replace(problem, expected=mismatch.expected, actual=mismatch.actual)
 
 
-async def _fetch_fault(
-    server: Probe,
-    client: SharedClient[Any],
-    made: list[str],
-    subject: str,
-    method: str,
-    params: dict[str, Any],
-    expected: Expectation,
-) -> Problem | None:
-    """Of a read or a prompt, after the calls that the client has `made`."""
-    attempt = await client.ask(method, params)
-    if not (last := attempt.last(method)) or last.wants_input:
+async def _fetch_fault(server: Probe, client: SharedClient[Any], sent: Sent, earlier: list[Request]) -> Problem | None:
+    """Return what is wrong with a read or a prompt that the client has sent after these earlier calls."""
+    if not sent.reached_the_wire or sent.exchange.wants_input:
         return None
-    if attempt.error and last.succeeded:
-        return _problem(client, attempt, subject, f"{client.title} refuses the result of {last.title}")
-    if attempt.timed_out:
+    exchange, mismatch = sent.exchange, sent.mismatch
+    if sent.attempt.error and exchange.succeeded:
+        return _problem(client, sent, f"{client.title} refuses the result of {exchange.title}")
+    if sent.attempt.timed_out:
         await clear_after_silence(server, client)
-    mismatch = _mismatch(server, attempt, expected)
-    problem = _difference(client, attempt, subject, last.title, mismatch) if mismatch else None
-    if not last.response:
-        problem = _problem(client, attempt, subject, f"{last.title} gets no response through {client.title}")
+    if not exchange.response:
+        problem = _problem(client, sent, f"{exchange.title} gets no response through {client.title}")
+    elif mismatch:
+        problem = _difference(client, sent, exchange.title, mismatch)
+    else:
+        return None
     # If one of ours fares no better, the client is not the cause: it may be the state that the calls have left.
-    return problem if problem and await holds_for_a_new_client(server, made, method, params, expected) else None
+    return problem if await holds_for_a_new_client(server, sent.request, earlier) else None

@@ -6,16 +6,17 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.calls.known import is_blocking, known_calls, start
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problems
-from mcp_layers.engine.conditions.trial import Condition, Step, Trial
+from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import QUICK_SECONDS, of_call
 from mcp_layers.engine.frameworks import advice
-from mcp_layers.engine.known_calls import Known, known_calls, start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.engine.request import Sent
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank
 
 STAYS_RIGHT = rule(
@@ -40,7 +41,7 @@ async def _at_once(trial: Trial) -> None:
     for _ in range(_BURSTS if sum(call.seconds for call in burst) < _BURST_SECONDS else 1):
         sent = [trial.send(call) for call in burst]
         await trial.settle()
-        if any(exchange.status in (429, 503) for exchange in sent):
+        if any(exchange.met_a_limit for exchange in sent):
             raise NotApplicable("the server limits how many calls it takes")
 
 
@@ -50,30 +51,30 @@ _OVERLAP = Condition(name="", words="when calls overlap", play=_at_once, hint=_O
 @check("overlap.all-answered", phase=Phase.CONDITIONS, rank=Rank.SURVIVAL, spec="basic#responses")
 async def all_answered(server: Probe) -> AsyncIterator[Problem]:
     """Each of several calls that are sent at once gets its response."""
-    quick = [call for call in await known_calls(server) if call.seconds < QUICK_SECONDS and not call.asks_for_input]
-    if not (
-        calls := [await of_call(server, call) for call in [one for one in quick if one.declared or one.succeeded][:_MOST_CALLS]]
-    ):
-        raise NotApplicable("there is no quick call that may be repeated")
-    incident = await Lab(server, calls).test(Step(_OVERLAP, calls[0]))
+    quick = [call for call in await known_calls(server) if call.seconds < QUICK_SECONDS and not call.asked_for_input]
+    calls = [
+        await of_call(server, sent) for sent in [one for one in quick if one.request.declared or one.succeeded][:_MOST_CALLS]
+    ]
+    require(calls, "there is no quick call that may be repeated")
+    incident = await Lab(server, calls).test(Episode(_OVERLAP, calls[0]))
     for doubt, problem in problems(incident) if incident else ():
         if doubt.change == "lost":
             yield problem
             return
-        subject = doubt.made.request.label + " afterwards" * doubt.made.afterwards
+        subject = doubt.made.request.label + (" afterwards" if doubt.made.afterwards else "")
         yield replace(problem, check=STAYS_RIGHT, subject=subject, hint=_SHARED)
 
 
 @check("overlap.slow-call-blocks-nothing", phase=Phase.CONDITIONS, severity="warning")
 async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
     """While one call is slow, the server answers other requests."""
-    slow = [call for call in await known_calls(server) if call.seconds >= QUICK_SECONDS and not call.asks_for_input]
+    slow = [call for call in await known_calls(server) if call.seconds >= QUICK_SECONDS and not call.asked_for_input]
     if server.has_failed("overlap.all-answered"):
         raise NotApplicable("the server loses the replies to requests that overlap")
     if not slow:
         raise NotApplicable("no call that may be repeated is slow")
-    blocking = next((call for call in slow if call.held_up), None)
-    if not blocking and (answered := [call for call in slow if not call.first.failure]):
+    blocking = next(iter([call for call in slow if await is_blocking(server, call)]), None)
+    if not blocking and (answered := [call for call in slow if not call.exchange.failure]):
         quickest = min(answered, key=lambda call: call.seconds)
         blocking = quickest if await _blocks(server, quickest) else None
     if blocking:
@@ -82,14 +83,14 @@ async def slow_call_blocks_nothing(server: Probe) -> AsyncIterator[Problem]:
             subject=blocking.tool,
             message=f"while the slow tool {blocking.tool} runs, the server is blocked and answers nothing else",
             hint=advice(server, "Handle each request in a task or thread of its own.", python=python),
-            evidence=evidence(blocking.first),
+            evidence=evidence(blocking.exchange),
         )
 
 
-async def _blocks(server: Probe, call: Known) -> bool:
+async def _blocks(server: Probe, call: Sent) -> bool:
     session = await server.session()
-    patience = (call.timeout or server.settings.timeout) + call.seconds
-    running = await start(server, session, call)
+    patience = (call.request.timeout or server.settings.timeout) + call.seconds
+    running = await start(server, session, call.request)
     ended = asyncio.create_task(session.wait(running, patience))
     # Nothing tells when the tool has begun.
     await asyncio.wait([ended], timeout=call.seconds / 4)

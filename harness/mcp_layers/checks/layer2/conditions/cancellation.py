@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 
 from mcp_layers.clients.exchange import Exchange, evidence
+from mcp_layers.engine.calls.known import is_blocking, known_calls
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problem
-from mcp_layers.engine.conditions.trial import Condition, Step, Trial
+from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import AFFORDABLE_SECONDS, Working, cheap, of_call
-from mcp_layers.engine.known_calls import known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -62,7 +62,7 @@ async def survived(server: Probe) -> AsyncIterator[Problem]:
     lab = Lab(server, [ping := await cheap(server)])
     for play, request in ((_too_late, ping), (_in_time, call)):
         condition = Condition(name="", words="beside a call that is about to be cancelled", play=play, hint=_HINT)
-        if request and (incident := await lab.test(Step(condition, request))) and (found := problem(incident)):
+        if request and (incident := await lab.test(Episode(condition, request))) and (found := problem(incident)):
             yield found
             return
 
@@ -71,12 +71,12 @@ async def _slow_call(server: Probe) -> Working | None:
     """One that will be running when it is cancelled, and will not keep us waiting."""
     calls = await known_calls(server.newest)
     tools = await server.tools() if calls else {}
-    affordable = (
+    affordable = [
         call
         for call in calls
-        if call.tool in tools and not call.asks_for_input and not call.held_up
-        if _CATCHABLE_SECONDS <= call.seconds < AFFORDABLE_SECONDS or (call.first.failure and not call.first.response)
-    )
+        if call.tool in tools and not call.asked_for_input and not await is_blocking(server, call)
+        if _CATCHABLE_SECONDS <= call.seconds < AFFORDABLE_SECONDS or (call.exchange.failure and not call.exchange.response)
+    ]
     for call in sorted(affordable, key=lambda call: call.seconds, reverse=True)[:_MOST_TIMED]:
         # A first call is often slow only for what it has to load.
         if (again := await of_call(server, call)).seconds >= _CATCHABLE_SECONDS:

@@ -90,7 +90,8 @@ async def stream_reopened(trial: Trial) -> None:
     other.connection.abandon(first)
     for pause in _REOPENING_SECONDS:
         await asyncio.sleep(pause)
-        if (again := await _get(trial, other)).status in (None, 200, 429):
+        again = await _get(trial, other)
+        if again.status in (None, 200) or again.is_unheard:
             return
     trial.shown.append(again)
     trial.doubt(again, other, f"it cannot open the stream again, and gets HTTP {again.status}")

@@ -46,7 +46,7 @@ async def cancelled_id(trial: Trial) -> None:
 @condition("while another client is in the middle of its handshake, and when it then leaves", revisions=LEGACY)
 async def unfinished_handshake(trial: Trial) -> None:
     """Keep whether the handshake is done for each session, and not for the process."""
-    await trial.another_client(confirms=False)
+    await trial.another_client(send_initialized=False)
     await trial.ask()
 
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from itertools import groupby
 
-from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.clients.exchange import Refusal, as_object, evidence
 from mcp_layers.engine.conditions.experiments import Incident
 from mcp_layers.engine.conditions.findings import problem
 from mcp_layers.engine.conditions.growth import Measure, growth
@@ -16,6 +16,7 @@ from mcp_layers.engine.listing import Listing
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.turned_away import sounds_busy
 from mcp_layers.model.matching import unmet
 from mcp_layers.model.problem import Problem, counted, require, show
 from mcp_layers.model.result import Evidence, Rank
@@ -69,19 +70,22 @@ async def same_answers(server: Probe) -> AsyncIterator[Problem]:
 def _worn_out(incident: Incident, seed: int) -> Problem:
     found = problem(incident)
     assert found
-    steps = [*incident.after, incident.trial.step]
-    counts = Counter(step.condition.name for step in steps)
-    kinds = ", ".join(f"{count:,} × {name}" for name, count in counts.most_common(4)) + " and others" * (len(counts) > 4)
-    runs = ((step, len(list(same))) for step, same in groupby(steps))
-    listed = [f"{count} × {step.request.control.title}, {step.condition.words}" for step, count in runs]
-    exchange = incident.doubt.made.exchange
-    # A used-up quota and a full table of sessions look the same as wear.
-    may_be_policy = exchange.status == 503 or (counts.keys() == {CALL.name} and exchange.response and exchange.code != -32603)
+    episodes = [*incident.after, incident.trial.episode]
+    counts = Counter(episode.condition.name for episode in episodes)
+    kinds = ", ".join(f"{count:,} × {name}" for name, count in counts.most_common(4)) + (" and others" if len(counts) > 4 else "")
+    runs = ((episode, len(list(same))) for episode, same in groupby(episodes))
+    listed = [f"{count} × {episode.request.control.title}, {episode.condition.words}" for episode, count in runs]
+    doubt = incident.doubt
+    request, exchange = doubt.made.request, doubt.made.exchange
+    # A used-up quota looks the same as wear. But no policy keeps every client out when each session has been ended properly.
+    is_only_calls = counts.keys() == {CALL.name} and exchange.response and exchange.code != -32603
+    may_be_policy = exchange.refusal is Refusal.BUSY or is_only_calls or sounds_busy(request.reply(exchange))
+    is_certain = exchange.failure or doubt.said or (request.declared and not sounds_busy(request.reply(exchange)))
     return replace(
         found,
         subject="wear",
-        severity="warning" if may_be_policy else None if exchange.failure else found.severity,
-        message=f"the server wears out in {counted(len(steps), 'step')} ({kinds}; seed {seed}): {found.message}",
+        severity=None if is_certain else "warning" if may_be_policy else found.severity,
+        message=f"the server wears out in {counted(len(episodes), 'step')} ({kinds}; seed {seed}): {found.message}",
         hint=found.hint
         or "Something is kept for each call or session, such as a connection or a place in a table, until none is left.",
         evidence=found.evidence.model_copy(update={"detail": "\n".join(listed[-100:])}),
@@ -89,18 +93,15 @@ def _worn_out(incident: Incident, seed: int) -> Problem:
 
 
 def _drifted(soak: Soak) -> Iterator[Problem]:
-    """Only a warning, since the clock or a used-up quota would look the same."""
-    for label, (incident, after) in soak.drifted.items():
-        request, exchange = incident.doubt.made.request, incident.doubt.made.exchange
+    for label, (request, exchange, after) in soak.drifted.items():
         if request.declared and (mismatch := unmet(request.declared, request.reply(exchange))):
             yield Problem(
                 subject=label,
-                severity="warning",
                 message=f"after {counted(after, 'request')} of the soak, {exchange.subject} stops giving the declared result",
                 expected=mismatch.expected,
                 actual=mismatch.actual,
                 hint="Unless the result may change, look for a cache, a cursor or a pool that use wears out.",
-                evidence=evidence(request.control, exchange),
+                evidence=evidence(request.earlier, exchange),
             )
 
 
@@ -109,7 +110,7 @@ def _growing(soak: Soak) -> Iterator[Problem]:
     for measure, noun in _NOUNS.items():
         if grows := growth(samples, measure, soak.programs):
             first, last = getattr(samples[0], measure), getattr(samples[-1], measure)
-            unit = " MB" * (measure == "megabytes")
+            unit = " MB" if measure == "megabytes" else ""
             rate = f"{grows.rate * 1024:,.1f} KB" if unit else f"{grows.rate:.2g}"
             how = f"by about {rate} per {grows.per}" if grows.per else "under conditions such as hang-ups"
             yield Problem(

@@ -8,24 +8,25 @@ from itertools import takewhile
 from typing import Any
 
 from mcp_layers.checks.common.bugs import reads_like_a_bug
-from mcp_layers.checks.common.gateways import refused_like_any_request, turned_away
+from mcp_layers.checks.common.gateways import REACHED, refused_like_any_request, turned_away
 from mcp_layers.checks.common.lists import not_offered
 from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_problems
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.engine import request
+from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
-from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.request import Sent
 from mcp_layers.engine.unknown_names import is_unknown_tool
-from mcp_layers.model.flows import flows
 from mcp_layers.model.labels import calls_of, labelled
-from mcp_layers.model.matching import Reply, describe, unmet
+from mcp_layers.model.matching import Reply, describe
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import Call, Expectation, Prompt, Read, Target
+from mcp_layers.model.settings import Call, Prompt, Read, Target
 from mcp_layers.schema.complexity import TooComplex
 from mcp_layers.schema.validation import instance_violations
 
@@ -54,44 +55,60 @@ def _prompts_of(target: Target) -> dict[str, Prompt]:
 @check("calls.declared", phase=Phase.DECLARED, rank=Rank.CALL, each=calls_of)
 async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     """A declared call gives what the configuration expects."""
-    subject = next(label for label, other in calls_of(server.settings).items() if other is call)
-    tool = (await server.tools()).get(call.tool)
+    declared = declared_calls(server)
+    label, tool = declared.label_of(call), (await server.tools()).get(call.tool)
     if tool is None:
-        yield replace(await not_offered(server, call.tool), subject=subject)
+        yield replace(await not_offered(server, call.tool), subject=label)
         return
-    exchange = await server.call_declared(subject)
-    reply = server.reply_to(exchange)
-    misfit = _fault_in(tool, as_object(exchange.params.get("arguments")))
-    if not (isinstance(call.error, str) and not unmet(call, reply)) and await is_unknown_tool(server, exchange, reply):
+    sent = await declared.make(server, label)
+    exchange, reply = sent.exchange, sent.reply
+    misfit = _fault_in(tool, sent.request.arguments)
+    is_the_declared_error = isinstance(call.error, str) and not sent.mismatch
+    if not is_the_declared_error and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
-        server.never_repeat(subject)
-        yield Problem(subject=subject, message=message, expected=describe(call), actual=reply.shown)
-    elif problem := await _judge(server, exchange, call, reply, subject, misfit or await _blame(server, subject)):
-        server.never_repeat(subject)
-        yield problem
+        problem: Problem | None = Problem(subject=label, message=message, expected=describe(call), actual=reply.shown)
     else:
-        # A rule that watches traffic reports that.
-        if any(output_problems(exchange, tool, server)):
-            server.never_repeat(subject)
-        # Any error will do for `error = true`, even a crash, or a refusal before the tool is reached.
-        said = with_log(reply.shown, await _only_logged(exchange, reply)) if call.error is True else ""
-        is_bug = reads_like_a_bug(Reply(said, is_error=True)) or ("outputSchema" in tool and OUTPUT_REFUSED.search(said))
-        if is_bug or _TURNED_AWAY_PROSE.search(said):
-            what = "a bug" if is_bug else "a rate limit, an outage or refused credentials"
-            message = f"{call.tool} meets `error = true` with what reads like {what}"
-            hint = "If this is the error that you mean, give `error` some words of its message."
-            yield Problem(check=ERROR_MEANT, subject=subject, message=message, actual=said, hint=hint)
-        elif call.expects_something and not (misfit and call.error is True):
-            server.facts.used("verified", call.tool)
-        if not reply.is_error and _reads_like_an_error(reply):
-            yield Problem(
-                check=READS_LIKE_SUCCESS,
-                subject=subject,
-                message=f"{call.tool} succeeds, but its result reads like an error",
-                actual=reply.shown,
-                hint=advice(server, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
-                + " If the server cannot, `error_pattern` tells its errors from its results.",
-            )
+        problem = await _judge(server, sent, label, (misfit or _blame(server, label)) if sent.mismatch else "")
+    # A rule that watches traffic reports a result that does not fit its schema.
+    if problem or any(output_problems(exchange, tool, server)):
+        declared.failed.add(label)
+    if problem:
+        yield _unless_sent_without_credentials(server, sent, problem)
+        return
+    if call.error is True and (accident := await _error_by_accident(sent, tool)):
+        yield accident
+    if call.expects_something and sent.succeeded:
+        server.facts.used("verified", call.tool)
+    if sent.succeeded and _reads_like_an_error(reply):
+        yield Problem(
+            check=READS_LIKE_SUCCESS,
+            subject=label,
+            message=f"{call.tool} succeeds, but its result reads like an error",
+            actual=reply.shown,
+            hint=advice(server, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
+            + " If the server cannot, `error_pattern` tells its errors from its results.",
+        )
+
+
+def _unless_sent_without_credentials(server: Probe, sent: Sent, problem: Problem) -> Problem:
+    """A guest may rightly be given another result than the declared one."""
+    if declared_calls(server).tried_without_credentials.get(sent.tool) is not sent.exchange:
+        return problem
+    message = f"{sent.tool} succeeded without credentials, with another result than the declared one, and is made only once"
+    hint = f'If guests may call it, add "{NEEDS_CREDENTIALS}" to `ignore`, and it is sent with the credentials.'
+    return replace(problem, check=REACHED, message=message, hint=hint)
+
+
+async def _error_by_accident(sent: Sent, tool: dict[str, Any]) -> Problem | None:
+    """Any error will do for `error = true`, even a crash, or a refusal before the tool is reached."""
+    said = with_log(sent.reply.shown, await _only_logged(sent.exchange, sent.reply))
+    is_bug = reads_like_a_bug(Reply(said, is_error=True)) or ("outputSchema" in tool and OUTPUT_REFUSED.search(said))
+    if not (is_bug or _TURNED_AWAY_PROSE.search(said)):
+        return None
+    what = "a bug" if is_bug else "a rate limit, an outage or refused credentials"
+    message = f"{sent.tool} meets `error = true` with what reads like {what}"
+    hint = "If this is the error that you mean, give `error` some words of its message."
+    return Problem(check=ERROR_MEANT, subject=sent.request.label, message=message, actual=said, hint=hint)
 
 
 @check(
@@ -102,30 +119,29 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
 )
 async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
     """A declared read gives what the configuration expects."""
-    exchange = await server.complete("resources/read", {"uri": read.uri})
+    sent = await server.play(request.declared_read(read))
     same_uri = [other for other in server.settings.reads if other.uri == read.uri]
     # Numbered, so that a baseline which accepts one read does not hide another.
     number = next(number for number, other in enumerate(same_uri, 1) if other is read)
-    if problem := await _judge(server, exchange, read, Reply.of(exchange.reply), read.uri + f" ({number})" * (number > 1)):
+    if problem := await _judge(server, sent, f"{read.uri} ({number})" if number > 1 else read.uri):
         yield problem
 
 
 @check("prompts.declared", phase=Phase.DECLARED, rank=Rank.CALL, each=_prompts_of)
 async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
     """A declared prompt gives what the configuration expects."""
-    exchange = await server.complete("prompts/get", {"name": prompt.name, "arguments": prompt.arguments})
+    sent = await server.play(request.declared_prompt(prompt))
     subject = next((label for label, other in _prompts_of(server.settings).items() if other is prompt), prompt.name)
-    if problem := await _judge(server, exchange, prompt, Reply.of(exchange.reply), subject):
+    if problem := await _judge(server, sent, subject):
         yield problem
 
 
-async def _judge(
-    server: Probe, exchange: Exchange, expectation: Expectation, reply: Reply, subject: str, hint: str = ""
-) -> Problem | None:
+async def _judge(server: Probe, sent: Sent, subject: str, hint: str = "") -> Problem | None:
+    exchange, expectation, reply, mismatch = sent.exchange, sent.request.declared, sent.reply, sent.mismatch
+    assert expectation
     if problem := turned_away(exchange, subject):
         return problem
     asked = named(exchange).removeprefix("tools/call ")
-    mismatch = unmet(expectation, reply)
     # A call that has broken the server looks the same, so it keeps the blame unless the words agree with the control.
     is_suspect = not mismatch or _TURNED_AWAY_PROSE.search(reply.text[:600])
     if is_suspect and (problem := await refused_like_any_request(server, exchange, subject)):
@@ -142,6 +158,8 @@ async def _judge(
     elif mismatch.disagrees:
         message = f"the text and the structured content of {asked} disagree about the declared value"
         hint = "A model reads the text, and a program the structured content. Make both from the same value."
+    elif mismatch.key == "not_contains":
+        message = f"the {'error' if reply.is_error else 'result'} of {asked} holds what `not_contains` forbids"
     elif mismatch.key == "success":
         message = f"{asked} fails"
         if exchange.revision == MODERN and re.search("(?i)server-initiated request|back-channel", reply.text[:600]):
@@ -166,18 +184,18 @@ async def _only_logged(exchange: Exchange, reply: Reply) -> str:
     return logged if logged.rpartition(": ")[2] not in reply.shown else ""
 
 
-async def _blame(server: Probe, label: str) -> str:
-    calls, tools = calls_of(server.settings), await server.tools()
-    flow = flows(calls).get(label, set())
+def _blame(server: Probe, label: str) -> str:
+    declared = declared_calls(server)
+    calls, flow = declared.calls, declared.flow_of(label)
     earlier = [calls[other].tool for other in takewhile(label.__ne__, calls) if other in flow]
     # A change that was lost shows only in the call that looks for it.
-    if writers := dict.fromkeys(name for name in reversed(earlier) if not is_read_only(tools.get(name, {}))):
+    if writers := dict.fromkeys(name for name in reversed(earlier) if not server.gate.only_reads(name)):
         return (
             f"If the expectation is right, the fault is in {calls[label].tool}, "
             f"or in what its flow did before with {' or '.join(writers)}."
         )
     hint = f"The call is well formed, so if the expectation is right, {tools_fault(server)}"
-    if any(server.changes_something(call.tool) for call in server.settings.calls):
+    if any(server.gate.is_once(call) for call in server.settings.calls):
         hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
     return hint
 
@@ -194,7 +212,7 @@ def _fault_in(tool: dict[str, Any], arguments: dict[str, Any]) -> str:
     schema = as_object(tool.get("inputSchema"))
     known = as_object(schema.get("properties"))
     if known and (unknown := [name for name in arguments if name not in known]):
-        compiled = " Compile with -parameters to keep their names." * ("arg0" in known)
+        compiled = " Compile with -parameters to keep their names." if "arg0" in known else ""
         return f"Its schema has no argument {unknown[0]}, only {', '.join(known)}.{compiled}"
     with suppress(TooComplex):
         for violation in instance_violations(schema, arguments):

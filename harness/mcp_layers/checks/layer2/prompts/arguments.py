@@ -8,7 +8,8 @@ from mcp_layers.checks.common.lists import listed_prompts
 from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, unasked
+from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.reply import Reply
 

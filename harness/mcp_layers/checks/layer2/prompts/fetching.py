@@ -10,7 +10,8 @@ from mcp_layers.clients.exchange import Exchange, as_objects, evidence
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
+from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.unknown_names import answered_alike
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL
@@ -52,7 +53,6 @@ async def fetchable(server: Probe) -> AsyncIterator[Problem]:
         if (
             got.error
             and got.code != -32021
-            and got.status != 429
             and (whatever_the_arguments or sounds_unknown or _BAD_ROLE.search(said) or not (invented or name in declared))
         ):
             logged = await logged_error(got)

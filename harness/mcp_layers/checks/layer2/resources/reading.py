@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 from mcp_layers.checks.common.capabilities import not_handled
-from mcp_layers.checks.common.observing import is_served_here, readable_uris
 from mcp_layers.checks.common.refusals import unless_refused
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.engine.calls.reads import is_served_here, readable_uris
 from mcp_layers.engine.connect.diagnosis import logged_error, with_log
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled, unasked
+from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
-from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, LEGACY, MODERN
 
@@ -34,7 +34,7 @@ async def readable(server: Probe) -> AsyncIterator[Problem]:
         tried += 1
         with unasked():
             read = await server.complete("resources/read", {"uri": uri})
-        if read.succeeded or read.code == -32021 or read.status == 429:
+        if read.succeeded or read.code == -32021:
             continue
         still_listed = still_listed or [one.get("uri") for one in (await server.list_again("resources/list")).entries]
         if uri in still_listed:
@@ -82,13 +82,13 @@ async def templates_decoded(server: Probe) -> AsyncIterator[Problem]:
             if encoded == plain or not is_served_here(plain) or not (control := await _read(server, plain)).succeeded:
                 continue
             judged, read = True, await _read(server, encoded)
-            is_left_encoded = quote(_NEEDS_ENCODING) in Reply.of(read.reply).text.replace(encoded, "")
+            is_left_encoded = quote(_NEEDS_ENCODING) in server.reply_to(read).text.replace(encoded, "")
             if read.error or is_left_encoded:
                 how = "is not found" if read.error else "is read without being decoded"
                 yield Problem(
                     subject=template,
                     message=f"{encoded}, which a client makes of the template {template}, {how}, though {plain} can be read",
-                    actual=Reply.of(read.reply).shown,
+                    actual=server.reply_to(read).shown,
                     hint="Decode the URI before matching it, and decode the values of its variables.",
                     evidence=evidence(control, read),
                 )

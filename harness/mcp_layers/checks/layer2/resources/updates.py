@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.common.observing import observers
 from mcp_layers.clients.exchange import as_object, comes, evidence
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
-from mcp_layers.engine.gate import is_read_only
-from mcp_layers.engine.known_calls import known_calls
+from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.calls.reads import first_reads
+from mcp_layers.engine.calls.replay import trace
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import PATIENCE, unasked
+from mcp_layers.engine.sampling import PATIENCE
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.revisions import ALL, MODERN
 
@@ -28,30 +29,29 @@ async def updates_delivered(server: Probe) -> AsyncIterator[Problem]:
     server.once_for_each_era()
     require(as_object(server.capabilities.get("resources")).get("subscribe") is True, "the server takes no subscriptions")
     tools, known = await server.tools(), await known_calls(server.newest)
-    calls = [call for call in known if call.succeeded and call.tool in tools and not is_read_only(tools[call.tool])]
+    calls = [sent.request for sent in known if sent.succeeded and sent.tool in tools and not server.gate.only_reads(sent.tool)]
     require(calls, "no call that may be repeated changes anything")
     async with server.fresh(capabilities={}) as client:
-        session, watching, heard = await client.session(), await observers(client), asyncio.Event()
+        session, reads, heard = await client.session(), await first_reads(client), asyncio.Event()
         with session.hearing(lambda frame: heard.set() if _is_update(frame) else None), unasked():
-            require(await _subscribe(session, [observer.name for observer in watching]), "the subscription was not taken")
-            before = [await observer.answer() for observer in watching]
-            for call in calls[:_MOST_CALLS]:
-                await client.call(call.tool, call.arguments, timeout=call.timeout)
+            require(await _subscribe(session, [read.label for read in reads]), "the subscription was not taken")
+            before = await trace(client, reads)
+            await trace(client, calls[:_MOST_CALLS])
+            after, again = await trace(client, reads), await trace(client, reads)
             # A resource that differs at every read has not been changed.
             changed = [
-                observer
-                for observer, earlier in zip(watching, before, strict=True)
-                if (now := await observer.answer()) != earlier and now == await observer.answer()
+                (old, new) for old, new, same in zip(before, after, again, strict=True) if old.reply != new.reply == same.reply
             ]
             require(changed, "no call that may be repeated changes a resource")
             await comes(heard, min(PATIENCE, server.settings.timeout))
     if not heard.is_set():
+        old, new = changed[0]
         yield Problem(
-            subject=changed[0].name,
-            message=f"the resource {changed[0].name} changes, but a client that has subscribed to it is not notified",
+            subject=old.request.label,
+            message=f"the resource {old.request.label} changes, but a client that has subscribed to it is not notified",
             expected="notifications/resources/updated",
             hint="Send it to each subscriber after a change, or do not declare resources.subscribe.",
-            evidence=evidence(*changed[0].asked[:2]),
+            evidence=evidence(old.exchange, new.exchange),
         )
 
 

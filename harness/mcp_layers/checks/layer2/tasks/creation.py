@@ -5,17 +5,20 @@ from typing import Any
 
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.checks.common.task_calls import TaskCall, may_be_slow, task_calls
+from mcp_layers.checks.common.task_calls import may_be_slow, task_calls
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.known_calls import repeatable
+from mcp_layers.engine.calls.declared import repeatable
+from mcp_layers.engine.calls.experiment import Proof, experiment
+from mcp_layers.engine.calls.replay import trace
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.request import Request
 from mcp_layers.engine.tasks import Task, needs_a_task
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model import tasks
-from mcp_layers.model.matching import Reply, unmet
+from mcp_layers.model.matching import unmet
 from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.reply import NOT_JSON
 from mcp_layers.model.result import Rank
@@ -79,26 +82,26 @@ async def same_result(server: Probe) -> AsyncIterator[Problem]:
                     if problem := await _no_task(client, call, as_task):
                         yield problem
         # `tasks.only-when-asked` sees whether this client gets a task from a tool that says it has none.
-        for label, other in (await repeatable(server) if server.revision != MODERN else {}).items():
-            if all(call.label != label for call in calls):
-                with unasked():
-                    await client.call(other.tool, other.arguments, timeout=other.timeout)
+        if server.revision != MODERN:
+            labels = {call.label for call in calls}
+            with unasked():
+                await trace(client, [other for other in await repeatable(server) if other.label not in labels])
     require(tried, "no call that may be repeated runs both with a task and without")
 
 
-async def _as_task(client: Probe, call: TaskCall) -> Exchange:
-    begun = await client.start_task(call.tool, call.arguments, call.timeout, invented=not call.declared)
-    return await Task(client.request, client.settings, begun).outcome(call.timeout) if tasks.created(begun.result) else begun
+async def _as_task(client: Probe, call: Request) -> Exchange:
+    begun = await client.start_task(call)
+    return await Task(client, client.request, begun).outcome(call.timeout) if tasks.created(begun.result) else begun
 
 
-async def _plain(client: Probe, call: TaskCall) -> Exchange:
-    return await client.call(call.tool, call.arguments, timeout=call.timeout, invented=not call.declared)
+async def _plain(client: Probe, call: Request) -> Exchange:
+    return (await client.play(call, may_time_out=not call.declared)).exchange
 
 
-async def _no_task(client: Probe, call: TaskCall, asked: Exchange) -> Problem | None:
+async def _no_task(client: Probe, call: Request, asked: Exchange) -> Problem | None:
     # Bad arguments may be refused before there is a task.
     plain = await _plain(client, call)
-    if plain.failure or Reply.of(plain.reply).is_error:
+    if plain.failure or client.reply_to(plain).is_error:
         return None
     return Problem(
         subject=call.label,
@@ -110,22 +113,28 @@ async def _no_task(client: Probe, call: TaskCall, asked: Exchange) -> Problem | 
     )
 
 
-def _gist(exchange: Exchange) -> tuple[Any, ...]:
+def _gist(client: Probe, exchange: Exchange) -> tuple[Any, ...]:
     """An error's wording is left out, since SDKs word it in two places."""
-    reply = Reply.of(exchange.reply)
+    reply = client.reply_to(exchange)
     return (True,) if reply.is_error else (False, reply.text if reply.parsed is NOT_JSON else reply.parsed, reply.structured)
 
 
-async def _difference(client: Probe, call: TaskCall, as_task: Exchange) -> Problem | None:
+async def _difference(client: Probe, call: Request, as_task: Exchange) -> Problem | None:
     plain = await _plain(client, call)
-    if plain.failure or plain.steps or tasks.created(plain.result) or _gist(plain) == _gist(as_task):
+    usual = _gist(client, plain)
+    if plain.failure or plain.steps or tasks.created(plain.result) or _gist(client, as_task) == usual:
         return None
-    # A result may change by itself. Two plain calls follow each task, so that one which alternates shows too.
-    for _ in range(_CONFIRMATIONS):
-        if _gist(await _plain(client, call)) != _gist(plain) or _gist(await _as_task(client, call)) == _gist(plain):
-            return None
-        if _gist(await _plain(client, call)) != _gist(plain):
-            return None
+
+    async def differs_as_a_task() -> bool:
+        return _gist(client, await _as_task(client, call)) != usual
+
+    async def differs_by_itself() -> bool:
+        return _gist(client, await _plain(client, call)) != usual
+
+    # Two plain calls follow each task, so that a result which alternates shows too.
+    proof = await experiment(treatment=differs_as_a_task, control=differs_by_itself, controls=2, confirmations=_CONFIRMATIONS)
+    if proof is not Proof.SHOWN:
+        return None
     ours, theirs = (client.reply_to(one) for one in (plain, as_task))
     if call.declared and unmet(call.declared, ours):
         return None

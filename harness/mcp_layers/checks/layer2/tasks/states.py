@@ -8,9 +8,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from mcp_layers.checks.common.refusals import unless_refused
-from mcp_layers.checks.common.task_calls import TaskCall, may_be_slow, require_tasks, started
+from mcp_layers.checks.common.task_calls import may_be_slow, require_tasks, started
 from mcp_layers.clients import limits
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, as_objects, evidence
+from mcp_layers.engine.calls.declared import declared_calls
 from mcp_layers.engine.gate import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
@@ -52,7 +53,9 @@ def states(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
         if task.get("taskId") != id:
             yield _of_task(tool, "id", f"has another id in the result of {exchange.method}", task)
         elif before in tasks.ENDED and task["status"] != before:
-            yield _of_task(tool, "end", f"goes from {before} to {task['status']}", task, hint=_RUNS_ON * (before == "cancelled"))
+            yield _of_task(
+                tool, "end", f"goes from {before} to {task['status']}", task, hint=_RUNS_ON if before == "cancelled" else ""
+            )
     else:
         raise NotApplicable
     told[id] = tool, task.get("status")
@@ -152,9 +155,11 @@ async def cancellable(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("the server does not declare tasks.cancel")
     caught = False
     async for call, task in started(server):
+        first = declared_calls(server).first_sending(call.label) if call.declared else None
+        seconds = first.seconds if first else 0
         try:
-            with server.experiment():
-                cancel, after = await _cancel(task, call)
+            with server.on_purpose():
+                cancel, after = await _cancel(task, min(1.5 * seconds, _LONGEST_WAIT) if first else PATIENCE)
         except Found as found:
             message = f"a cancellation breaks the server: after tasks/cancel for {call.tool}, {found.problem.message}"
             yield replace(found.problem, check=None, subject=call.tool, message=message, hint=_RUNS_ON)
@@ -163,7 +168,7 @@ async def cancellable(server: Probe) -> AsyncIterator[Problem]:
             continue  # it was too quick
         caught = True
         # A quick task may have ended by itself meanwhile. With the extension, the server is free to go on.
-        right = tasks.ENDED if call.seconds < _SURELY_RUNNING_SECONDS else ["cancelled"]
+        right = tasks.ENDED if seconds < _SURELY_RUNNING_SECONDS else ["cancelled"]
         if cancel.error or (server.revision != MODERN and cancel.result.get("status") not in right):
             what = "is refused" if cancel.error else "succeeds, but the task is not cancelled"
             message = f"tasks/cancel of a running task of {call.tool} {what}"
@@ -171,12 +176,12 @@ async def cancellable(server: Probe) -> AsyncIterator[Problem]:
     require(caught, "each task had ended before it could be cancelled")
 
 
-async def _cancel(task: Task, call: TaskCall) -> tuple[Exchange, Exchange]:
+async def _cancel(task: Task, seconds_of_work: float) -> tuple[Exchange, Exchange]:
     """The cancellation, and the poll that follows it."""
     cancel, after = await task.ask("tasks/cancel"), await task.ask("tasks/get")
     if cancel.succeeded:
         # Work that runs on must neither end the server nor bring the task back, which `tasks.states` would see.
-        await asyncio.sleep(min(1.5 * call.seconds, _LONGEST_WAIT) if call.declared else PATIENCE)
+        await asyncio.sleep(seconds_of_work)
         await task.ask("tasks/get")
     return cancel, after
 
@@ -186,7 +191,8 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
     """A request about a task that does not exist gets the error -32602."""
     require_tasks(server)
     methods = ["tasks/get"] if server.revision == MODERN else ["tasks/get", "tasks/result"]
-    methods += ["tasks/cancel"] * (server.revision == MODERN or "cancel" in server.capabilities["tasks"])
+    if server.revision == MODERN or "cancel" in server.capabilities["tasks"]:
+        methods.append("tasks/cancel")
     for method in methods:
         exchange = await server.request(method, naming(f"{NO_SUCH}_task", server.revision, server.settings))
         hint = "A client whose task has expired would wait for it for ever."

@@ -1,19 +1,23 @@
 """How calls find their tool: every listed name does, an unknown one does not, and `arguments` is optional."""
 
 import re
+from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.invented_calls import Trial, survey
-from mcp_layers.engine.known_calls import known_calls
+from mcp_layers.engine.calls.declared import declared_calls
+from mcp_layers.engine.calls.invented import case_of, survey
+from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.request import Sent
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown, says_unknown_tool
 from mcp_layers.model.matching import Reply
-from mcp_layers.model.problem import NotApplicable, Problem, require
+from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.model.result import Rank
 
 _MOST_TRIED_BARE = 5
@@ -40,46 +44,75 @@ async def unknown_refused(server: Probe) -> AsyncIterator[Problem]:
 @check("tools.listed-callable", phase=Phase.INVENTED, rank=Rank.LISTING, spec="server/tools#calling-tools")
 async def listed_callable(server: Probe) -> AsyncIterator[Problem]:
     """The server knows each tool that it lists, when that tool is called."""
-    require(trials := (await survey(server)).answered, "no call with our own arguments was answered")
+    answered = (await survey(server)).answered
+    require(answered, "no call with our own arguments was answered")
     unknown = await call_unknown(server)
 
-    def is_like_unknown(trial: Trial) -> bool:
-        return NO_SUCH_TOOL in unknown.summary and answered_alike(trial.exchange, unknown)
+    def is_like_unknown(sent: Sent) -> bool:
+        return NO_SUCH_TOOL in unknown.summary and answered_alike(sent.exchange, unknown)
 
     # The wording proves something only if the server has other words for other failures.
-    has_other_words = any(trial.reply.is_error and not is_like_unknown(trial) for trial in trials)
-    valid: dict[str, list[Trial]] = {}
-    for trial in trials:
-        valid.setdefault(trial.tool, []).extend([trial] * trial.case.valid)
+    has_other_words = any(sent.reply.is_error and not is_like_unknown(sent) for sent in answered)
+    valid: dict[str, list[Sent]] = {}
+    for sent in answered:
+        if case_of(sent).valid:
+            valid.setdefault(sent.tool, []).append(sent)
     lost = [
         own[0]
         for own in valid.values()
-        if own and all(_says_unknown(trial) or (has_other_words and is_like_unknown(trial)) for trial in own)
+        if all(_says_unknown(sent) or (has_other_words and is_like_unknown(sent)) for sent in own)
     ]
     # A server may withdraw a tool as it runs.
     still_listed = [tool.get("name") for tool in (await server.list_again("tools/list")).entries] if lost else []
-    for trial in (trial for trial in lost if trial.tool in still_listed):
+    for sent in (sent for sent in lost if sent.tool in still_listed):
         yield Problem(
-            subject=trial.tool,
-            severity=None if answered_alike(trial.exchange, unknown) or trial.exchange.code == -32601 else "warning",
-            message=f"{trial.tool} is listed, but the server does not know it when it is called",
-            actual=trial.reply.shown,
+            subject=sent.tool,
+            severity=None if answered_alike(sent.exchange, unknown) or sent.exchange.code == -32601 else "warning",
+            message=f"{sent.tool} is listed, but the server does not know it when it is called",
+            actual=sent.reply.shown,
             hint="Make the list and the dispatch from one table.",
-            evidence=evidence(trial.exchange),
+            evidence=evidence(sent.exchange),
         )
 
 
-def _says_unknown(trial: Trial) -> bool:
+@check("tools.some-call-succeeds", phase=Phase.INVENTED, severity="warning")
+async def some_call_succeeds(server: Probe) -> AsyncIterator[Problem]:
+    """Some call of some tool gives a result without an error."""
+    declared = declared_calls(server)
+    require(not declared.failed, "a declared call has failed, which has been reported")
+    tried = declared.sent
+    with suppress(NotApplicable):
+        tried += [sent for sent in (await survey(server)).answered if case_of(sent).valid]
+    require(tried, "no tool was called")
+    if server.has_given_a_result or all(sent.exchange.wants_input for sent in tried):
+        return
+    # An error that the user has not foreseen tells more.
+    unforeseen = [sent for sent in tried if not sent.request.declared] or tried
+    commonest = Counter(sent.reply.shown for sent in unforeseen).most_common(1)[0][0]
+    example = next(sent for sent in unforeseen if sent.reply.shown == commonest)
+    yield Problem(
+        message=f"every call fails, so no tool has been seen to work: {example.tool} says {show(commonest, 200)}",
+        actual=commonest,
+        hint="If the server lacks a key or a service, give it that. If it only needs real arguments, declare a call.",
+        evidence=evidence(example.exchange),
+    )
+
+
+def _says_unknown(sent: Sent) -> bool:
     """Also in a result that is not flagged as an error, if that is all it says."""
-    unflagged = re.fullmatch(rf"(?i)\W*(?:error\W+)?unknown tool\W+{re.escape(trial.tool)}\W*", trial.reply.text[:300])
-    return bool(unflagged) or says_unknown_tool(trial.exchange, trial.reply)
+    unflagged = re.fullmatch(rf"(?i)\W*(?:error\W+)?unknown tool\W+{re.escape(sent.tool)}\W*", sent.reply.text[:300])
+    return bool(unflagged) or says_unknown_tool(sent.exchange, sent.reply)
 
 
 # A warning, because agents always send the key, and the TypeScript SDK needs it.
 @check("tools.arguments-optional", phase=Phase.INVENTED, severity="warning", spec="server/tools#calling-tools")
 async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
     """A call that works with empty `arguments` also works without that key."""
-    bare = {call.tool: call for call in await known_calls(server) if call.succeeded and not call.arguments and call.seconds < 1}
+    bare = {
+        sent.tool: sent
+        for sent in await known_calls(server)
+        if sent.succeeded and not sent.request.arguments and sent.seconds < 1
+    }
     if not bare:
         raise NotApplicable("no tool that we may call works without arguments")
 

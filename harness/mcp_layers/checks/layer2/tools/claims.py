@@ -7,15 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from mcp_layers.checks.common.lists import offered
-from mcp_layers.checks.common.observing import Observer, observers
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.calls.experiment import Proof, experiment
+from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.calls.reads import first_reads
+from mcp_layers.engine.calls.replay import trace
 from mcp_layers.engine.conditions.working import QUICK_SECONDS
-from mcp_layers.engine.gate import is_read_only
-from mcp_layers.engine.known_calls import Known, known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import unasked
+from mcp_layers.engine.request import Request
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.schema.tree import walk
 from mcp_layers.schema.validation import TooComplex, instance_violations
@@ -63,34 +65,41 @@ def _suggested(root: Any) -> Iterator[tuple[str, str, dict[str, Any], Any]]:
 @check("tools.read-only-changes-nothing", phase=Phase.INVENTED, severity="warning", spec="schema#toolannotations")
 async def read_only_changes_nothing(server: Probe) -> AsyncIterator[Problem]:
     """A tool that says `readOnlyHint: true` does not change what another tool or a resource answers."""
-    tools = await server.tools()
-    quick = [call for call in await known_calls(server) if call.succeeded and call.seconds < QUICK_SECONDS]
-    readers = list({call.tool: call for call in quick if is_read_only(tools[call.tool])}.values())[:_MOST_TOOLS]
-    watching = await observers(server, readers)
-    require(readers and len(watching) > 1, "there is no read-only tool, or no other answer that it could change")
+    quick = [sent.request for sent in await known_calls(server) if sent.succeeded and sent.seconds < QUICK_SECONDS]
+    readers = list({call.tool: call for call in quick if server.gate.only_reads(call.tool)}.values())[:_MOST_TOOLS]
+    observers = [*readers, *await first_reads(server)]
+    require(readers and len(observers) > 1, "there is no read-only tool, or no other answer that it could change")
     with unasked():
-        before = [await observer.answer() for observer in watching]
-        changed = [observer for observer, answer in zip(watching, before, strict=True) if await observer.answer() != answer]
-        for observer in changed:
-            others = [call for call in readers if call.tool != observer.name]
-            guilty = [call for call in others if await _changes(server, call, observer)]
-            # What every call changes is a count or a log of the calls.
-            if len(guilty) == 1 and not await _changes(server, None, observer):
+        for before, after in zip(await trace(server, observers), await trace(server, observers), strict=True):
+            if before.reply == after.reply:
+                continue
+            observer = before.request
+            guilty = [call for call in readers if call is not observer and await _changes(server, call, observer)]
+            # What every request changes is a count or a log of the requests.
+            if len(guilty) == 1 and not await _changes(server, Request("", server.cheap_method), observer):
+                observed = observer.tool if observer.is_call else observer.label
                 yield Problem(
                     subject=guilty[0].tool,
-                    message=f"{guilty[0].tool} says readOnlyHint: true, but each call changes the answer of {observer.name}",
+                    message=f"{guilty[0].tool} says readOnlyHint: true, but each call changes the answer of {observed}",
                     hint="Hosts run a read-only tool without asking the user. Remove the hint, or the side effect.",
-                    evidence=evidence(*observer.asked[-2:]),
+                    evidence=evidence(*(sent.exchange for sent in await trace(server, [observer, guilty[0], observer]))),
                 )
 
 
-async def _changes(server: Probe, call: Known | None, observer: Observer) -> bool:
-    """Each time, though the same wait does not. Without a call, a request that does nothing stands in."""
-    for _ in range(_CONFIRMATIONS):
-        first = await observer.answer()
-        made = await (server.call(call.tool, call.arguments) if call else server.request(server.cheap_method))
-        second = await observer.answer()
-        await asyncio.sleep(made.seconds)
-        if first == second or second != await observer.answer():
-            return False
-    return True
+async def _changes(server: Probe, suspect: Request, observer: Request) -> bool:
+    """Whether the suspect changes the observer's answer each time, though waiting as long does not."""
+    seconds = 0.0
+
+    async def changes_with_the_suspect() -> bool:
+        nonlocal seconds
+        before, made, after = await trace(server, [observer, suspect, observer])
+        seconds = made.seconds
+        return before.reply != after.reply
+
+    async def changes_with_time() -> bool:
+        before = await server.play(observer)
+        await asyncio.sleep(seconds)
+        return before.reply != (await server.play(observer)).reply
+
+    proof = await experiment(treatment=changes_with_the_suspect, control=changes_with_time, confirmations=_CONFIRMATIONS)
+    return proof is Proof.SHOWN

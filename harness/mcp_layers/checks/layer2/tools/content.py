@@ -13,7 +13,6 @@ from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Problem, require, show
 from mcp_layers.model.result import Rank
 
@@ -88,7 +87,7 @@ def uris_valid(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
 def encoded_once(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A tool's text is not a JSON-quoted string, nor a whole result written as JSON."""
     require(exchange.method == "tools/call" and exchange.succeeded)
-    reply = Reply.of(exchange.reply)
+    reply = target.reply_to(exchange)
     if reply.is_error or not reply.text.startswith(('"', "[", "{")):
         return
     value = reply.parsed

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator
 
 from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
 from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.engine.invented_calls import Trial, call_invented, free_tools, survey, with_call
+from mcp_layers.engine.calls.invented import call_invented, case_of, free_tools, survey, with_call
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import TurnedAway
+from mcp_layers.engine.request import Sent, invented_call
+from mcp_layers.engine.turned_away import NotWelcome
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
 from mcp_layers.schema.arguments import with_text
 
@@ -18,16 +19,16 @@ _JSON_LOOKING = '{"a": 1}'
 _MOST_TRIED_WITH_JSON = 10
 
 
-def _first_of_each_tool(trials: list[Trial]) -> list[Trial]:
-    return list({trial.tool: trial for trial in reversed(trials)}.values())[::-1]
+def _first_of_each_tool(calls: list[Sent]) -> list[Sent]:
+    return list({sent.tool: sent for sent in reversed(calls)}.values())[::-1]
 
 
 @check("inputs.handled", phase=Phase.INVENTED, severity="warning")
 async def handled(server: Probe) -> AsyncIterator[Problem]:
     """Arguments that fit a tool's schema, at its bounds and beyond ASCII, do not make it fail with an unhandled exception."""
     made = await survey(server)
-    for trial in _first_of_each_tool([trial for trial in made.answered if trial.case.valid and reads_like_a_bug(trial.reply)]):
-        yield with_call(escaped(trial.exchange, trial.reply), trial.tool, trial.case.arguments)
+    for sent in _first_of_each_tool([sent for sent in made.answered if case_of(sent).valid and reads_like_a_bug(sent.reply)]):
+        yield with_call(escaped(sent.exchange, sent.reply), sent.request)
     for reason, names in made.left_out.items():
         yield Problem(
             subject=f"tools that {reason}",
@@ -42,25 +43,25 @@ async def handled(server: Probe) -> AsyncIterator[Problem]:
 @check("inputs.validated", phase=Phase.INVENTED, severity="warning", spec="server/tools#security-considerations")
 async def validated(server: Probe) -> AsyncIterator[Problem]:
     """A tool refuses a call that lacks a required argument, or has one of the wrong type."""
-    if not (invalid := [trial for trial in (await survey(server)).answered if not trial.case.valid]):
+    if not (invalid := [sent for sent in (await survey(server)).answered if not case_of(sent).valid]):
         raise NotApplicable("no tool has a schema that arguments could break")
     accepted = [one for one in invalid if not one.reply.is_error and not one.exchange.wants_input]
-    for trial in _first_of_each_tool(accepted):
-        field = trial.case.field
+    for sent in _first_of_each_tool(accepted):
+        field = case_of(sent).field
         what = (
             f"without its required {field}"
-            if trial.case.kind == "missing"
-            else f"with {show(trial.case.arguments[field])} for {field}"
+            if case_of(sent).kind == "missing"
+            else f"with {show(sent.request.arguments[field])} for {field}"
         )
         yield Problem(
-            subject=trial.tool,
-            message=f"{trial.tool} succeeds {what}, which its inputSchema does not allow",
+            subject=sent.tool,
+            message=f"{sent.tool} succeeds {what}, which its inputSchema does not allow",
             # Some SDKs make a string of anything, and the tool then gets what it asked for.
-            severity="note" if trial.case.kind == "wrong-type" and await _is_text(server, trial.tool, field) else None,
+            severity="note" if case_of(sent).kind == "wrong-type" and await _is_text(server, sent.tool, field) else None,
             expected="a result with isError: true",
-            actual=trial.reply.shown,
+            actual=sent.reply.shown,
             hint="Validate the arguments against the schema. Models do send such calls.",
-            evidence=evidence(trial.exchange),
+            evidence=evidence(sent.exchange),
         )
 
 
@@ -73,32 +74,31 @@ async def _is_text(server: Probe, tool: str, field: str) -> bool:
 async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
     """A string argument that looks like JSON reaches the tool as a string."""
     tools, made = await free_tools(server), await survey(server)
-    working = [trial for trial in made.answered if trial.case.kind in ("required-only", "all-fields")]
-    fullest = {
-        trial.tool: trial for trial in working if trial.exchange.seconds < 0.5 and not _WANTS_A_STRING.search(trial.reply.text)
-    }
+    working = [sent for sent in made.answered if case_of(sent).kind in ("required-only", "all-fields")]
+    fullest = {sent.tool: sent for sent in working if sent.exchange.seconds < 0.5 and not _WANTS_A_STRING.search(sent.reply.text)}
     changed = (
-        (trial, with_text(tools[name].get("inputSchema"), trial.case.arguments, _JSON_LOOKING)) for name, trial in fullest.items()
+        (sent, with_text(tools[name].get("inputSchema"), sent.request.arguments, _JSON_LOOKING)) for name, sent in fullest.items()
     )
     tried = 0
-    for trial, arguments in changed:
-        if arguments == trial.case.arguments:
+    for sent, arguments in changed:
+        if arguments == sent.request.arguments:
             continue
-        if made.limited or (tried := tried + 1) > _MOST_TRIED_WITH_JSON:
+        if made.is_rate_limited or tried == _MOST_TRIED_WITH_JSON:
             break
+        tried += 1
         try:
-            exchange = await call_invented(server, trial.tool, arguments)
-        except TurnedAway:
+            with_json = await call_invented(server, invented_call(sent.tool, arguments))
+        except NotWelcome:
             break
-        reply = server.reply_to(exchange)
+        exchange, reply = with_json.exchange, with_json.reply
         if not exchange.failure and reply.is_error and _WANTS_A_STRING.search(reply.text):
             problem = Problem(
-                subject=trial.tool,
-                message=f"{trial.tool} parses a string that looks like JSON, and then refuses it for not being a string",
+                subject=sent.tool,
+                message=f"{sent.tool} parses a string that looks like JSON, and then refuses it for not being a string",
                 actual=reply.shown,
                 hint="Parse only the arguments whose schema asks for an object or an array.",
-                evidence=evidence(trial.exchange, exchange),
+                evidence=evidence(sent.exchange, exchange),
             )
-            yield with_call(problem, trial.tool, arguments)
+            yield with_call(problem, with_json.request)
     if not tried:
         raise NotApplicable("no tool takes free text")

@@ -7,12 +7,13 @@ from typing import Any
 from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
 from mcp_layers.checks.common.output_schemas import output_problems
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.calls.invented import call_invented, free_tools, with_call
 from mcp_layers.engine.connect.diagnosis import fingerprint, named
-from mcp_layers.engine.invented_calls import call_invented, free_tools, with_call
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.sampling import TurnedAway
+from mcp_layers.engine.request import invented_call
+from mcp_layers.engine.turned_away import NotWelcome
 from mcp_layers.model.problem import Found, NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.schema.arguments import CannotSearch
@@ -30,18 +31,18 @@ async def search(server: Probe) -> AsyncIterator[Problem]:
 
     for name, tool in tools.items():
         server.progress(f"searching the inputs of {name}")
-        trials = _Trials(server, name, tool)
+        searched = _Search(server, name, tool)
         try:
-            found = await smallest(tool.get("inputSchema"), trials.grade, server.options.examples, server.options.seed)
+            found = await smallest(tool.get("inputSchema"), searched.grade, server.options.examples, server.options.seed)
         except CannotSearch as reason:
-            message = f"the search of {name} ended after {trials.count} calls: {reason}"
+            message = f"the search of {name} ended after {searched.count} calls: {reason}"
             yield Problem(subject=f"{name} not searched", severity="note", message=message)
             continue
         if found is not None:
-            yield trials.problem_with(found)
+            yield searched.problem_with(found)
 
 
-class _Trials:
+class _Search:
     def __init__(self, server: Probe, name: str, tool: dict[str, Any]) -> None:
         self._server, self._name, self._tool = server, name, tool
         self._problems: dict[str, Problem] = {}
@@ -65,14 +66,15 @@ class _Trials:
 
     async def _try(self, arguments: dict[str, Any]) -> Problem | None:
         server = self._server
+        call = invented_call(self._name, arguments)
         self.count += 1
         try:
             # Shrinking ends the server on purpose, again and again.
-            with server.experiment():
-                exchange = await call_invented(server, self._name, arguments)
+            with server.on_purpose():
+                exchange = (await call_invented(server, call)).exchange
         except Found as found:
             return found.problem
-        except TurnedAway as refusal:
+        except NotWelcome as refusal:
             raise CannotSearch(str(refusal)) from None
         except NotApplicable:
             return None  # this very call is made only once
@@ -87,6 +89,6 @@ class _Trials:
         ]
         if error := next((one for one in watched if one.severity is None and one.check is None), None):
             said = error.message if error.message.startswith(named(exchange)) else f"for {named(exchange)}, {error.message}"
-            return with_call(replace(error, message=said, evidence=evidence(exchange)), self._name, arguments)
+            return with_call(replace(error, message=said, evidence=evidence(exchange)), call)
         reply = server.reply_to(exchange)
-        return with_call(escaped(exchange, reply), self._name, arguments) if reads_like_a_bug(reply) else None
+        return with_call(escaped(exchange, reply), call) if reads_like_a_bug(reply) else None

@@ -36,7 +36,7 @@ def output_fits_schema(exchange: Exchange, target: TargetView) -> Iterator[Probl
 def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """What a tool returns can be written as a result, so that the server does not send an error instead."""
     require(exchange.method == "tools/call" and exchange.response)
-    reply = Reply.of(exchange.reply)
+    reply = target.reply_to(exchange)
     arguments = as_object(exchange.params.get("arguments"))
     expected = any(call.error and call.covers(exchange.subject, arguments) for call in target.settings.calls)
     if reply.is_error and not expected and (said := _RESULT_REFUSED.search(reply.text[:600])) and said[0] not in show(arguments):
@@ -54,7 +54,7 @@ def result_sendable(exchange: Exchange, target: TargetView) -> Iterator[Problem]
 )
 def structured_also_text(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     """A result with `structuredContent` has the same data in a text block."""
-    reply = Reply.of(exchange.reply)
+    reply = target.reply_to(exchange)
     require(exchange.method == "tools/call" and not reply.is_error and reply.structured is not None)
     value = reply.structured
     # SDKs put {"result": ...} or the like around a bare value, and write its parts in a form of their own.
@@ -90,7 +90,7 @@ def errors_in_results(exchange: Exchange, target: TargetView) -> Iterator[Proble
         return
     about_arguments = exchange.code == -32602
     refused_earlier = exchange.status not in (None, 200, 202) and not about_arguments
-    reply = Reply.of(exchange.reply)
+    reply = target.reply_to(exchange)
     held_back = OUTPUT_REFUSED.search(reply.text[:600]) or _RESULT_REFUSED.search(reply.text[:600])
     if refused_earlier or held_back or says_unknown_tool(exchange, reply) or re.search("(?i)cancel", reply.text[:600]):
         return

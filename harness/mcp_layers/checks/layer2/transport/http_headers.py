@@ -9,8 +9,8 @@ from mcp_layers.checks.common.output_schemas import called_tool
 from mcp_layers.checks.common.refusals import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.engine.calls.declared import repeatable
 from mcp_layers.engine.gate import NO_SUCH
-from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -160,8 +160,10 @@ def _naming_request(server: Probe, word: str) -> tuple[str, dict[str, Any]] | No
 async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], dict[str, str]] | None:
     """A call that is safe even if the server lets it through, with its Mcp-Param headers."""
     tools = await server.tools()
-    calls = [(call.tool, call.arguments) for call in (await repeatable(server)).values()]
-    marked = [name for name, tool in tools.items() if server.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))]
+    calls = [(call.tool, call.arguments) for call in await repeatable(server)]
+    marked = [
+        name for name, tool in tools.items() if server.gate.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))
+    ]
     calls += [(name, sample_arguments(tools[name].get("inputSchema")) or {}) for name in marked]
     for name, arguments in calls:
         if headers := await server.call_headers(name, arguments):

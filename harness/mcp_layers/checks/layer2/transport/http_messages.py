@@ -124,6 +124,7 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
             get = session.connection.listen()
             assert get.http
             came = await comes(get.settled, seconds)
+            session.endpoint.require_heard(get)
             ping = await session.request("ping")
             if ping.failure == "timeout":
                 yield _starved(get, ping)

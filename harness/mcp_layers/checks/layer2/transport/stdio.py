@@ -8,8 +8,9 @@ from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.stdio import StdioConnection
+from mcp_layers.engine.calls.declared import repeatable
+from mcp_layers.engine.calls.replay import trace
 from mcp_layers.engine.frameworks import advice
-from mcp_layers.engine.known_calls import repeatable
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule, watch
@@ -103,8 +104,7 @@ async def exits_with_stdin(server: Probe) -> AsyncIterator[Problem]:
         return
     # Either may be due to what the checks did to it: a slow call that they gave up on, or illegal input.
     async with server.fresh() as plain:
-        for call in (await repeatable(server)).values():
-            await plain.call(call.tool, call.arguments, timeout=call.timeout)
+        await trace(plain, await repeatable(server))
         await plain.alive()
         exits, left_again = await _end_input(server, await plain.session(), _EXIT_SECONDS)
     if left_again and not left:

@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Iterator
 from weakref import WeakKeyDictionary
 
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, evidence, loose_id
-from mcp_layers.engine.known_calls import Known, known_calls, start
+from mcp_layers.engine.calls.known import known_calls, start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
+from mcp_layers.engine.request import Sent
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.revisions import MODERN
@@ -29,7 +30,7 @@ async def ends_messages(server: Probe) -> AsyncIterator[Problem]:
     """Once the server has read the cancellation of a request, it does not answer that request."""
     require(not server.has_failed("cancellation.survived"), "a cancellation breaks the server")
     slow = [call for call in await known_calls(server) if _CATCHABLE_SECONDS <= call.seconds < _AFFORDABLE_SECONDS]
-    require(slow := [call for call in slow if call.succeeded and not call.asks_for_input], "no call is slow enough to cancel")
+    require(slow := [call for call in slow if call.succeeded and not call.asked_for_input], "no call is slow enough to cancel")
     call = max(slow, key=lambda call: call.seconds)
     for _ in range(_TRIES):
         if not (cancelled := await _cancel(server, call)).response:
@@ -44,9 +45,9 @@ async def ends_messages(server: Probe) -> AsyncIterator[Problem]:
     )
 
 
-async def _cancel(server: Probe, call: Known) -> Exchange:
+async def _cancel(server: Probe, call: Sent) -> Exchange:
     session = await server.session()
-    running = await start(server, session, call)
+    running = await start(server, session, call.request)
     await server.attempt(server.cheap_method)
     await session.cancel(running)
     # Lines are read in order, so this answer shows that the cancellation has been read.

@@ -10,7 +10,8 @@ from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
-from mcp_layers.engine.sampling import PATIENCE, sample, unasked
+from mcp_layers.engine.sampling import PATIENCE, sample
+from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.result import Rank

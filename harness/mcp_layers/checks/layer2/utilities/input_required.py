@@ -5,7 +5,8 @@ from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.raw import answers
-from mcp_layers.engine.known_calls import declared_calls, start
+from mcp_layers.engine.calls.declared import repeatable_as_first_sent
+from mcp_layers.engine.calls.known import start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -57,7 +58,9 @@ def only_what_is_declared(exchange: Exchange, target: TargetView) -> Iterator[Pr
 @check("input.retry-tolerated", severity="warning", revisions=[MODERN], spec="basic/patterns/mrtr#error-handling")
 async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
     """A server asks again for input that a retry lacks, and ignores input that it did not ask for."""
-    call = next((call for call in await declared_calls(server) if call.asks_for_input and call.succeeded), None)
+    call = next(
+        (sent.request for sent in await repeatable_as_first_sent(server) if sent.asked_for_input and sent.succeeded), None
+    )
     if not call:
         raise NotApplicable("no repeatable call asks for input")
     session = await server.session()
@@ -83,8 +86,9 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
 async def state_verified(server: Probe) -> AsyncIterator[Problem]:
     """A retry whose `requestState` has been changed is refused, or asked for its input again."""
     # A changed state may stand for other arguments, so the tool must be one that may be sent any.
-    calls = [call for call in await declared_calls(server) if call.succeeded and server.may_invent(call.tool)]
-    require(stateful := {call.tool: call for call in calls if call.first.params.get("requestState")}, "no harmless call has one")
+    harmless = [sent for sent in await repeatable_as_first_sent(server) if sent.succeeded and server.gate.may_invent(sent.tool)]
+    stateful = {sent.tool: sent.request for sent in harmless if sent.exchange.params.get("requestState")}
+    require(stateful, "no harmless call has one")
     async with server.throwaway() as client:
         session = await client.session()
         for call in stateful.values():

@@ -138,12 +138,12 @@ def _of_one_call(use: Use, step: Step, scenario: Scenario, agent: Agent) -> Prob
         message = f"the model gives {name} arguments that the scenario does not have, so the call was not run"
         hint = f"Add them to the scenario's `arguments`, or add {name} to `allow` if any call of it is harmless."
         return Problem(check=ARGUMENTS, message=message, expected=show(wanted), actual=show(given), hint=hint)
-    reply, parts = reply_of(use, agent), as_list(scenario.answer)
+    reply = reply_of(use, agent)
     owner, there = agent.owner_of(name)
     foreseen = any(call.error and call.covers(there, given) for call in owner.settings.calls)
     if problem := use.exchange and turned_away(use.exchange, name):
         return problem
-    if not reply.is_error or foreseen or (parts and all(mentions(reply.text, part) for part in parts)):
+    if not reply.is_error or foreseen:
         return None
     message = f"{name} fails on the model's arguments {show(given, 200)}"
     with suppress(TooComplex):

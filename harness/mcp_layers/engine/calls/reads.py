@@ -1,0 +1,32 @@
+"""The resources that we may read, which show a server's state without changing it."""
+
+from typing import Any
+
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.request import Request, invented_read
+
+_MOST_RESOURCES = 4
+_LARGE = 2**20
+
+
+def is_served_here(uri: Any) -> bool:
+    """Clients fetch a web address themselves."""
+    return isinstance(uri, str) and not uri.lower().startswith(("http://", "https://"))
+
+
+async def readable_uris(server: Probe) -> list[str]:
+    """The listed resources that are modest in size, and not declared to fail."""
+    if server.ignores("resources.readable"):
+        return []
+    may_fail = [read.uri for read in server.settings.reads if read.error]
+    return [
+        one["uri"]
+        for one in await server.entries("resources/list")
+        if is_served_here(one.get("uri")) and one["uri"] not in may_fail and one.get("mimeType") != "inode/directory"
+        if not (isinstance(one.get("size"), int) and one["size"] > _LARGE)
+    ]
+
+
+async def first_reads(server: Probe) -> list[Request]:
+    """Return a read of each of the first few resources."""
+    return [invented_read(uri) for uri in (await readable_uris(server))[:_MOST_RESOURCES]]
