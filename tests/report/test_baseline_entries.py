@@ -6,6 +6,8 @@ from mcp_layers.model.result import Accepted
 from mcp_layers.model.settings import Gate
 from mcp_layers.report import baseline, files
 
+KNOWN = {"some.check"}
+
 
 @pytest.mark.parametrize(
     ("found", "taken"),
@@ -24,7 +26,7 @@ from mcp_layers.report import baseline, files
 def test_only_a_fault_of_a_running_server_is_taken(found, taken):
     entry = Accepted(target="calc", check=found.check, subject="calculate", layer=found.layer)
     assert baseline.acceptable(found) == taken
-    assert baseline.entries(result(target("calc", found))) == [entry] * taken
+    assert baseline.entries(result(target("calc", found)), [], KNOWN) == [entry] * taken
 
 
 def test_an_earlier_entry_stays_until_a_run_shows_it_to_be_gone():
@@ -32,8 +34,8 @@ def test_an_earlier_entry_stays_until_a_run_shows_it_to_be_gone():
     elsewhere = Accepted(target="other", check="some.check")
     # A note about the same thing is no sign that the entry is stale.
     run = result(target("calc", warning(severity="note", subject=unseen.title), only=["layer2"]), all_targets=["calc", "other"])
-    assert baseline.entries(run, [gone, unseen, elsewhere]) == [elsewhere, unseen]
-    assert baseline.entries(result(target(only=["layer2"], baseline=[gone, unseen]))) == [unseen]
+    assert baseline.entries(run, [gone, unseen, elsewhere], KNOWN) == [elsewhere, unseen]
+    assert baseline.entries(result(target(only=["layer2"], baseline=[gone, unseen])), [], KNOWN) == [unseen]
 
 
 def test_the_caveats_name_what_will_still_deny_the_pass():
@@ -61,3 +63,8 @@ def test_the_file_is_sorted_and_has_each_entry_once(tmp_path):
     path.write_text('{"format": 1}')
     with pytest.raises(files.BadFile, match=r'is not a baseline of .* "accepted"'):
         baseline.read(path)
+
+
+def test_an_entry_for_a_check_that_is_gone_is_kept():
+    entry = Accepted(target="calc", check="former.check")
+    assert baseline.entries(result(target()), [entry], KNOWN) == [entry]

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mcp_layers.cli import BAD_USAGE
+from mcp_layers.engine.registry import catalogue
 from mcp_layers.model.problem import counted
 from mcp_layers.report import baseline, files
 from mcp_layers.report.text import plain
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> int:
     try:
         result = files.read(arguments.result)
         earlier = baseline.read(output) if output.is_file() and output.stat().st_size else []
-        accepted = baseline.entries(result, earlier)
+        accepted = baseline.entries(result, earlier, catalogue())
         baseline.write(output, accepted)
     except (files.BadFile, files.CannotWrite) as error:
         print(f"mcp-layers baseline: {error}", file=sys.stderr)

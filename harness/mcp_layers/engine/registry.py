@@ -41,6 +41,8 @@ class Rule:
     phase: Phase = Phase.ORDINARY
     needs_model: bool = False
     """Its items talk to [model], so that table's variables and fixture are needed."""
+    steered_by: Collection[Literal["soak", "examples", "seed"]] = ()
+    """The options that decide what its items find. A baseline's entry is stale only in a run that has them."""
     when: Callable[[Target], bool] | None = None
     """Whether a target with these settings has the item at all."""
     each: Callable[[Target], Mapping[str, Any]] | None = None

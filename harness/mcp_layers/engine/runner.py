@@ -249,6 +249,7 @@ class Runner:
                 # What a server sends wrongly only after a condition follows from that condition.
                 finding.rank = max(finding.rank, Rank.CONSEQUENCE + 1)
             finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
+            finding.provoked_by = provoked_by
             self._update.findings.append(finding)
             if finding.effect in _DENIALS:
                 self._broken.add(finding.layer)

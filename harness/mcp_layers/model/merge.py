@@ -91,7 +91,10 @@ def _joined(name: str, same: list[TargetResult]) -> TargetResult:
     collected = {key.partition("::")[0] for key in items if "::" in key}
     items = {key: item for key, item in items.items() if key.removesuffix(f" {item.layer}") not in collected}
     baseline = {(entry.check, entry.subject): entry for target in same for entry in target.baseline}
-    return TargetResult(name=name, items=list(items.values()), findings=findings, facts=facts, baseline=list(baseline.values()))
+    ignored = {layer: checks for target in same for layer, checks in target.ignored.items()}
+    return TargetResult(
+        name=name, items=list(items.values()), findings=findings, facts=facts, baseline=list(baseline.values()), ignored=ignored
+    )
 
 
 def _identity(finding: Finding) -> tuple[str, ...]:

@@ -142,10 +142,37 @@ class Finding(Record):
     rank: int = Rank.RULE
     item: str = ""
     """The id of the item that found it. Empty for what the verdict itself adds."""
+    provoked_by: str = ""
+    """For a rule that watches traffic, the id of the item whose request it was."""
     from_probe: bool = False
     """It came of a request of our own devising, and not of the handshake, a list or something that the user declared."""
     waivable: bool = True
     """False when it means that something was never judged, so that a baseline cannot accept it."""
+
+
+class ItemOptions(Record, extra="forbid"):
+    """The options of a run on which an item's findings may depend."""
+
+    soak: float = 0
+    examples: int = 0
+    seed: int | None = None
+    client: str = ""
+    """An SDK and its major version, such as java@2."""
+    model: Literal["live", "replay"] | None = None
+    allow: list[str] = []
+    allow_read_only: bool = False
+    credentials: bool = False
+    """The command line gave a header or a login."""
+
+    def include(self, other: "ItemOptions") -> bool:
+        """Whether an item with these options finds all that it would find with the others."""
+        at_least = ("soak", "examples", "allow_read_only", "credentials")
+        the_same = ("seed", "client", "model")
+        return (
+            all(getattr(self, name) >= getattr(other, name) for name in at_least)
+            and all(getattr(other, name) in (None, "", getattr(self, name)) for name in the_same)
+            and set(self.allow) >= set(other.allow)
+        )
 
 
 class Item(Record):
@@ -159,6 +186,7 @@ class Item(Record):
     """`missing`: it was planned and never reported. `skipped`: it does not apply to this server."""
     reason: str = ""
     seconds: float = 0
+    options: ItemOptions | None = None
 
 
 Activity = Literal["calls", "sessions", "conditions"]
@@ -240,6 +268,9 @@ class Accepted(Record):
     check: str
     subject: str = ""
     layer: Stage = "layer2"
+    found_by: str = ""
+    found_with: ItemOptions | None = None
+    """If it took options to find it, those options, with the check whose item found it in `found_by`."""
 
     @property
     def title(self) -> str:
@@ -259,6 +290,8 @@ class TargetResult(Record):
     items: list[Item] = []
     facts: Facts = Field(default_factory=Facts)
     baseline: list[Accepted] = []
+    ignored: dict[Stage, list[str]] = {}
+    """The checks in `ignore` that would have judged something which the user has declared or written."""
 
 
 class Update(Record):

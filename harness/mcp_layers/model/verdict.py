@@ -1,5 +1,6 @@
 """The verdict rule: it compares a target's plan with what was reported. "Nothing was red" is not a pass."""
 
+import re
 from collections.abc import Iterator
 
 from mcp_layers.model.result import LAYERS, STAGES, Accepted, Effect, Finding, Item, Rank, Stage, Status, TargetResult, Verdict
@@ -7,7 +8,9 @@ from mcp_layers.model.settings import Gate
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
 _FROM_SCENARIOS = ("selection.", "arguments.", "answer.", "calls.from-scenario", "schema.endpoint-accepts")
+_MODELS_CHOICES = ("selection.", "arguments.expected", "answer.given")
 _PRECEDENCE: dict[Effect, Verdict] = {"fails": "failed", "stops": "error", "incomplete": "incomplete"}
+_STILL_BLOCKS = "An accepted fault still blocks what depends on it. Fix it, or remove what it blocks from the configuration."
 
 
 def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
@@ -76,20 +79,13 @@ def _unreported(target: TargetResult) -> Iterator[Finding]:
             "incomplete",
             f"{len(lost)} of the planned checks {'could not run' if is_blocked else 'never reported'}, from {first.id} on",
             actual=first.reason or "the run was interrupted, or its process died",
-            hint="An accepted fault still blocks what depends on it. Fix it, or remove what it blocks from the configuration."
-            * is_blocked,
+            hint=_STILL_BLOCKS if is_blocked else "",
         )
 
 
 def _stale(target: TargetResult) -> Iterator[Finding]:
     for entry in target.baseline:
-        if any(entry.covers(finding) for finding in target.findings):
-            continue
-        # A finding can depend on the traffic of any item, so only a layer that ran in full shows that it is gone.
-        layer = [item for item in target.items if item.layer == entry.layer]
-        outcomes = {item.outcome for item in layer}
-        own = {item.outcome for item in target.items if _would_find(item, entry)}
-        if "passed" in outcomes and outcomes <= {"passed", "failed", "skipped"} and (not own or own & {"passed", "failed"}):
+        if _has_looked_for(entry, target) and not any(entry.covers(finding) for finding in target.findings):
             yield _own(
                 "baseline.current",
                 entry.layer,
@@ -100,9 +96,30 @@ def _stale(target: TargetResult) -> Iterator[Finding]:
             )
 
 
-def _would_find(item: Item, entry: Accepted) -> bool:
+def _has_looked_for(entry: Accepted, target: TargetResult) -> bool:
+    """Whether this run would have found the entry's fault, if it were still there."""
+    # A finding can depend on the traffic of any item, so only a layer that ran in full shows that it is gone.
+    outcomes = {item.outcome for item in target.items if item.layer == entry.layer}
+    if "passed" not in outcomes or not outcomes <= {"passed", "failed", "skipped"}:
+        return False
+    ran = [item for item in target.items if item.outcome in ("passed", "failed")]
+    if entry.found_with:
+        return any(item.check == entry.found_by and item.options and item.options.include(entry.found_with) for item in ran)
+    # An entry that a person has written does not say what finds it, but its check and subject may.
+    client = re.match(r"\w+@\d+", entry.subject)
+    if client and entry.check.startswith("client."):
+        return any(f"[{client[0]}." in item.id for item in ran)
+    if target.facts.model == "scripted" and entry.check.startswith(_MODELS_CHOICES):
+        return False
+    own = [item for item in target.items if _reports(item, entry)]
+    return not own or any(item in ran for item in own)
+
+
+def _reports(item: Item, entry: Accepted) -> bool:
     if entry.check == item.check == "test.passes":
         return item.id.partition("::")[2] == entry.subject.partition("::")[2]
+    if entry.check.startswith("soak."):
+        return item.check.startswith("soak.")
     return item.check == ("selection.expected" if entry.check.startswith(_FROM_SCENARIOS) else entry.check)
 
 
@@ -116,6 +133,15 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
             state = "ran only in part" if status == "passed" else "is " + status.replace("_", " ")
             message = f"the gate requires layer {layer[-1]}, which {state}"
             yield _own("gate.layers", layer, "incomplete", message, actual=target.facts.unavailable, hint=hint)
+        elif layer in target.ignored:
+            yield _own(
+                "gate.layers",
+                layer,
+                "incomplete",
+                f"the gate requires layer {layer[-1]}, and `ignore` leaves a part of what you have declared for it unjudged",
+                actual=f"ignored: {', '.join(target.ignored[layer])}",
+                hint="Take that check out of `ignore`. To put up with a fault that it finds, accept the fault in a baseline.",
+            )
     facts = target.facts
     if gate.model and not (facts.scenarios and facts.model in ("live", gate.model)):
         actual = f"the model was {facts.model}" if facts.model not in (None, "live", gate.model) else "no scenario ran"

@@ -11,6 +11,8 @@ from typing import Any
 
 import pytest
 
+from mcp_layers.engine.reach import ignored_judges, options_of
+from mcp_layers.engine.registry import catalogue
 from mcp_layers.model.result import Facts, Finding, Item, Result, TargetResult, Update
 from mcp_layers.model.verdict import judge
 from mcp_layers.plugin.collection import Collection, Plan
@@ -94,16 +96,22 @@ class Verdicts:
 
     def _judged(self, plan: Plan) -> Result:
         invocation = self._invocation
+        with_credentials = bool(invocation.headers or self._config.option.mcp_oauth)
         targets = []
         for name, planned in plan.targets.items():
             reported = self._items[name]
             steps = [item for item in reported.values() if item.layer == "setup"]
+            settings, items = invocation.settings.targets[name], [reported.get(item.id, item) for item in planned]
+            for item in items:
+                item.options = options_of(item, settings, invocation.options, with_credentials=with_credentials)
             target = TargetResult(
                 name=name,
-                items=[*steps, *(reported.get(item.id, item) for item in planned)],
+                items=[*steps, *items],
                 findings=self._findings[name],
                 facts=self._facts[name],
-                baseline=[entry for entry in invocation.policy.baseline if entry.target == name],
+                # No run can show that the fault is gone if its check is, so such an entry is never stale.
+                baseline=[entry for entry in invocation.policy.baseline if entry.target == name and entry.check in catalogue()],
+                ignored=ignored_judges(settings, items),
             )
             targets.append(judge(target, None if self._config.option.mcp_no_gate else invocation.gate))
         narrowed = plan.narrowed or self._config.option.mcp_quick or bool(invocation.options.revision)

@@ -1,7 +1,7 @@
 """The baseline file: the findings that a project has accepted for now."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_layers.model.result import FORMAT, Accepted, Finding, Record, Result, TargetResult
@@ -32,8 +32,13 @@ def read(path: Path) -> list[Accepted]:
 def write(path: Path, accepted: Iterable[Accepted]) -> None:
     """Sorted, and an entry a line, so that a change reads well in a review."""
     unique = {key(entry): entry for entry in accepted}
-    rows = ",".join(f"\n    {json.dumps(unique[name].model_dump(), ensure_ascii=False)}" for name in sorted(unique))
+    rows = ",".join(f"\n    {_row(unique[name])}" for name in sorted(unique))
     files.save(path, f'{{\n  "format": {FORMAT},\n  "accepted": [{rows}\n  ]\n}}\n')
+
+
+def _row(entry: Accepted) -> str:
+    always = entry.model_dump(include={"target", "check", "subject", "layer"})
+    return json.dumps(always | entry.model_dump(exclude_defaults=True), ensure_ascii=False)
 
 
 def acceptable(finding: Finding) -> bool:
@@ -43,19 +48,28 @@ def acceptable(finding: Finding) -> bool:
     return finding.effect in ("fails", "accepted") or (finding.effect == "none" and finding.severity != "note")
 
 
-def entries(result: Result, earlier: Sequence[Accepted] = ()) -> list[Accepted]:
-    """What the run found, and what was accepted before that the run could not show to be gone."""
+def entries(result: Result, earlier: Sequence[Accepted], known_checks: Collection[str]) -> list[Accepted]:
+    """Return what the run found, and what was accepted before that the run could not show to be gone."""
     elsewhere = set(result.all_targets) - {target.name for target in result.targets}
     accepted = [entry for entry in earlier if entry.target in elsewhere]
     for target in result.targets:
+        known = {*known_checks, *(item.check for item in target.items), *(entry.check for entry in target.baseline)}
         held = [*target.baseline, *(entry for entry in earlier if entry.target == target.name)]
-        accepted += _not_stale(held, target)
-        accepted += [
-            Accepted(target=target.name, check=finding.check, subject=finding.subject, layer=finding.layer)
-            for finding in target.findings
-            if acceptable(finding)
-        ]
+        accepted += [entry for entry in held if entry.check not in known]
+        accepted += _not_stale([entry for entry in held if entry.check in known], target)
+        # Of two entries for one fault the later is written, and that should be one which needs no options.
+        accepted += sorted(_found_in(target), key=lambda entry: entry.found_with is None)
     return accepted
+
+
+def _found_in(target: TargetResult) -> Iterator[Accepted]:
+    items = {item.id: item for item in target.items}
+    for finding in filter(acceptable, target.findings):
+        entry = Accepted(target=target.name, check=finding.check, subject=finding.subject, layer=finding.layer)
+        finder = items.get(finding.provoked_by or finding.item)
+        if finder and finder.options:
+            entry.found_by, entry.found_with = finder.check, finder.options
+        yield entry
 
 
 def caveats(result: Result) -> Iterator[str]:

@@ -36,7 +36,7 @@ LEVELS_OFF = rule(
 _NOUNS: dict[Measure, str] = {"megabytes": "memory", "threads": "number of threads", "files": "number of open files"}
 
 
-@check("soak.same-answers", phase=Phase.CONDITIONS, rank=Rank.CONSEQUENCE)
+@check("soak.same-answers", phase=Phase.CONDITIONS, rank=Rank.CONSEQUENCE, steered_by=("soak", "seed"))
 async def same_answers(server: Probe) -> AsyncIterator[Problem]:
     """Through `--mcp-soak` seconds of calls, sessions and random conditions, a server goes on giving the same answers."""
     require(server.options.soak, "--mcp-soak SECONDS asks for it")

@@ -21,7 +21,7 @@ from mcp_layers.schema.arguments import CannotSearch
 _MOST_TIME_OUTS = 3
 
 
-@check("inputs.search", phase=Phase.INVENTED, rank=Rank.SHAPE)
+@check("inputs.search", phase=Phase.INVENTED, rank=Rank.SHAPE, steered_by=("examples", "seed"))
 async def search(server: Probe) -> AsyncIterator[Problem]:
     """No arguments that `--mcp-examples` finds within a tool's schema end the server, or give a malformed result."""
     if server.options.examples <= 0:
