@@ -84,8 +84,8 @@ def test_only_a_real_model_shows_a_wrong_choice_to_be_gone(model, verdict):
 def test_a_nightly_job_and_a_quicker_one_share_a_file(project):
     project.server(
         """
-        def run_tool(self, name, arguments):
-            return text("IndexError: list index out of range", error=True)
+        def run_echo(self, words):
+            return text("IndexError: list index out of range", is_error=True)
         tools = [{**tool, "annotations": {}} for tool in Fake.tools]
         """
     )

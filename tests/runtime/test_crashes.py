@@ -35,6 +35,38 @@ def test_python(tmp_path, code, said):
     assert line.startswith(said) and line.endswith("app.py:3)"), line
 
 
+INSTALLED = "env/lib/site-packages"
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "place"),
+    [
+        ("from shop import main\nsys.exit(main())", "def main():\n library.fail()", "shop/__init__.py:3"),
+        ("from shop import main\nsys.exit(main())", "\nlibrary.fail()", "shop/__init__.py:3"),
+        ("import runpy\nsys.exit(runpy.run_module('shop.x').get())", "\nlibrary.fail()", "shop/__init__.py:3"),
+        ("import library\nlibrary.fail()", "", "bin/shop:3"),
+    ],
+    ids=["when it runs", "when it is imported", "through the standard library", "a script that does its own work"],
+)
+def test_the_place_is_in_an_installed_package_and_not_in_its_launcher(tmp_path, script, code, place):
+    files = {
+        "env/bin/shop": f"import sys; sys.path.insert(0, {str(tmp_path / INSTALLED)!r})\n{script}",
+        f"{INSTALLED}/shop/__init__.py": f"import library\n{code}",
+        f"{INSTALLED}/library.py": "def fail():\n raise KeyError('SHOP_KEY')",
+    }
+    line = crash_line(output(tmp_path, files, sys.executable, "env/bin/shop"))
+    assert line.startswith("KeyError: 'SHOP_KEY'") and line.endswith(f"{place})"), line
+
+
+@needs_node
+def test_the_place_is_in_an_installed_node_package(tmp_path):
+    files = {
+        "node_modules/library/index.js": "module.exports = () => { throw new TypeError('no key') }",
+        "node_modules/@shop/server/cli.js": "\n\nrequire('library')()",
+    }
+    assert crash_line(output(tmp_path, files, "node", "node_modules/@shop/server/cli.js")).endswith("server/cli.js:3)")
+
+
 @needs_node
 @pytest.mark.parametrize(
     ("name", "code", "said"),

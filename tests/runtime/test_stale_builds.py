@@ -100,3 +100,17 @@ async def test_two_builds_that_make_one_file_from_different_sources(backend, tmp
         target = backend(build=["make", f"SRC=src/{source}.py"], command=["{python}", "built.py"])
         assert await says(target) == word
         await target.close()
+
+
+@pytest.mark.parametrize("pattern", ["src/**/*.py", "**/*.py", "src/*/*"])
+@pytest.mark.parametrize("source", ["src/.generated/word.py", "src/more/.word.py"])
+async def test_a_source_under_a_dotted_name_is_an_input(backend, tmp_path, pattern, source):
+    async def builds(files):
+        write(tmp_path, files)
+        build = ["{python}", "-c", "open('builds', 'a').write('x')"]
+        await backend(command=["server"], build=build, build_inputs=[pattern]).build()
+        return len((tmp_path / "builds").read_text())
+
+    assert await builds({source: "1", "src/more/plain.py": ""}) == 1
+    assert await builds({"src/.venv/pyvenv.cfg": "", "src/.venv/a.py": "", "src/.git/a.py": ""}) == 1
+    assert await builds({source: "2"}) == 2

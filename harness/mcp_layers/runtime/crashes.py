@@ -1,7 +1,7 @@
 """Why a program ended: its exception, with the place in the project's own code, or the usage that it printed."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from mcp_layers.runtime.backend import Unavailable
 from mcp_layers.runtime.log import error_line, without_colours
@@ -14,6 +14,10 @@ _LIBRARY_FILE = re.compile(
     r"^<|[/\\](?:site-packages|dist-packages|node_modules|lib(?:64)?[/\\]python[\d.t]+|Lib|pkg/mod|vendor)[/\\]"
     r"|/(?:go[\d.-]*|golang|libexec|x64|arm64)/src/(?![^/]+\.[^/]+/)|^runtime/|@v\d"
 )
+_PACKAGE = re.compile(r".*[/\\](?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?[^/\\:]+[/\\:]")
+# The script that an installer writes for a package's command, and the two lines at which it can stand in a trace.
+_COMMAND_SCRIPT = re.compile(r"(?:^|[/\\])(?:bin|Scripts)[/\\][^/\\]+(?:(?<!\.py)|-script\.py|\.exe[/\\]__main__\.py)$")
+_ENTERS_A_PACKAGE = re.compile(r"sys\.exit\(.*\(\)\)$|from [\w.]+ import \w+$")
 _LIBRARY_CLASS = re.compile(
     r"(?:javax?|jakarta|jdk|(?:com\.)?sun|kotlinx?|scala|groovy|reactor|ch\.qos|tools\.jackson|com\.(?:fasterxml|google|zaxxer|mysql)"
     r"|io\.(?:netty|micrometer|modelcontextprotocol|quarkus|micronaut|ktor|vertx)"
@@ -60,15 +64,31 @@ def _own_frame(before: list[str], after: list[str]) -> str:
         return min(own, key=lambda frame: ".jar" in frame[1], default=("", ""))[0]
     if any(line.startswith("at ") for line in after[:10]):
         # Node gives the place of a syntax error only above it.
-        return _first_own([found[1] for found in map(_NODE_FRAME.match, [*after[:30], *before[-5:]]) if found])
-    trace = takewhile(lambda line: "Traceback (most recent" not in line, reversed(before))
+        stack, above = ([found[1] for found in map(_NODE_FRAME.match, lines) if found] for lines in (after[:30], before[-5:]))
+        return _first_own([*stack, *(frame for frame in above if not _LIBRARY_FILE.search(frame))])
     if any(map(_PYTHON_FRAME.search, before[-6:])):
-        return _first_own([f"{found[1]}:{found[2]}" for found in map(_PYTHON_FRAME.search, trace) if found])
+        return _first_own(_python_frames(before))
     return ""
 
 
+def _python_frames(lines: list[str]) -> list[str]:
+    """Return the frames of the last trace, from the innermost, without a script that only launches a package."""
+    trace = list(takewhile(lambda line: "Traceback (most recent" not in line, reversed(lines)))
+    frames: list[str] = []
+    for code, line in pairwise(["", *trace]):
+        found = _PYTHON_FRAME.search(line)
+        if found and not (frames and _COMMAND_SCRIPT.search(found[1]) and _ENTERS_A_PACKAGE.search(code)):
+            frames.append(f"{found[1]}:{found[2]}")
+    return frames
+
+
 def _first_own(frames: list[str]) -> str:
-    return next((frame for frame in frames if not _LIBRARY_FILE.search(frame)), "")
+    """If all the code is installed, the server's own is the package that was entered first."""
+    own = [frame for frame in frames if not _LIBRARY_FILE.search(frame)]
+    packages = [found[0] for found in map(_PACKAGE.match, frames) if found]
+    if packages and not own:
+        own = [frame for frame in frames if (found := _PACKAGE.match(frame)) and found[0] == packages[-1]]
+    return own[0] if own else ""
 
 
 def usage(output: str) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 _NEVER_READ = (".git", ".mcp-layers", "__pycache__")
@@ -13,10 +14,26 @@ _LONG_AGO = 3660 * _DAY
 """In January 1980, since a zip file cannot hold an earlier date."""
 
 
-def matching(patterns: Iterable[str], folder: Path) -> list[Path]:
+def matching(patterns: Iterable[str], folder: Path, *, hidden: bool = False) -> list[Path]:
     # A name such as out[1].xml is also taken as it stands.
     forms = {form for pattern in patterns for form in (pattern, glob.escape(pattern))}
-    return sorted({folder / name for form in forms for name in glob.glob(form, root_dir=folder, recursive=True)})
+    names = (name for form in forms for name in glob.glob(form, root_dir=folder, recursive=True, include_hidden=hidden))
+    return sorted({folder / name for name in names})
+
+
+def sources_matching(pattern: str, folder: Path) -> list[Path]:
+    """Return what a pattern matches, also under names that begin with a dot, except in the folders that tools keep there."""
+    visible = set(matching([pattern], folder))
+    above = {folder, *folder.parents}
+
+    @cache
+    def is_in_a_tools_folder(path: Path) -> bool:
+        if path in above or path == path.parent:
+            return False
+        is_cache = os.path.isfile(path / "CACHEDIR.TAG")
+        return path.name in _NEVER_READ or is_cache or is_installed(path) or is_in_a_tools_folder(path.parent)
+
+    return [path for path in matching([pattern], folder, hidden=True) if path in visible or not is_in_a_tools_folder(path)]
 
 
 def files_under(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mcp_layers.model.settings import Target
-from mcp_layers.runtime.fingerprint import Stamp, backdated, files_under, fingerprint, is_installed, matching
+from mcp_layers.runtime.fingerprint import Stamp, backdated, files_under, fingerprint, is_installed, matching, sources_matching
 
 States = dict[str, list[int]]
 """For each path: its date, size and inode, and the time of its last change, which no program can set back.
@@ -106,7 +106,7 @@ class OwnBuild:
 
     def _sources(self) -> list[Path]:
         """Empty unless each of `build_inputs` matches something."""
-        found = [matching([pattern], self._cwd) for pattern in self._target.build_inputs]
+        found = [sources_matching(pattern, self._cwd) for pattern in self._target.build_inputs]
         paths = [path for each in found for path in each] if all(found) else []
         return [file for path in paths for file in (files_under(path) if path.is_dir() else [path])]
 

@@ -11,7 +11,7 @@ from mcp_layers.config import load
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.model.settings import Target, as_list
 from mcp_layers.report.files import Destinations
-from mcp_layers.runtime.fingerprint import matching
+from mcp_layers.runtime.fingerprint import matching, sources_matching
 from mcp_layers.runtime.own_build import OwnBuild
 
 
@@ -43,7 +43,8 @@ class Places:
         yield (cwd := self._folder / target.cwd)
         yield self._folder / (target.project or ".")
         yield from matching([target.jar] if target.jar else [], self._folder)
-        yield from matching(target.build_inputs, cwd)
+        for pattern in target.build_inputs:
+            yield from sources_matching(pattern, cwd)
         yield from (cwd / word for word in [*(target.command or ()), *target.args] if is_source(Path(word)))
 
     def written(self) -> set[Path]:
