@@ -32,6 +32,8 @@ TABLES = {
     "Unit": ("`[targets.NAME.unit]`", "unit-layer.md"),
     "Container": ("`[targets.NAME.container]`", "targets.md#containers"),
     "OAuth": ("`[targets.NAME.oauth]`", "oauth.md"),
+    "Upstream": ("`[targets.NAME.upstream]`", "upstream.md"),
+    "Route": ("A table in `routes`", "upstream.md#routes"),
     "Answers": ("`[targets.NAME.answers]`", "calls.md#answering-the-server"),
     "Call": ("`[[targets.NAME.calls]]`", "calls.md"),
     "Read": ("`[[targets.NAME.reads]]`", "calls.md"),

@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 from support.project import Project
+from support.sandboxed import sandbox  # noqa: F401
 
 # A shell's background job ignores SIGINT, and so would the commands that these tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

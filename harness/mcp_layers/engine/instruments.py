@@ -3,12 +3,19 @@
 from mcp_layers.model.settings import RunOptions, Target
 from mcp_layers.runtime.backend import Workspace
 from mcp_layers.runtime.instrument import Instrument
+from mcp_layers.runtime.sandbox.instrument import Sandbox
+from mcp_layers.runtime.upstream.stand_in import StandIn, is_given_its_address
 
 
-def instruments_for(name: str, settings: Target, options: RunOptions, workspace: Workspace) -> list[Instrument]:
+def instruments_for(name: str, settings: Target, options: RunOptions, workspace: Workspace, *, is_copy: bool) -> list[Instrument]:
     """Return new instruments for one run of the target.
 
     They change the launch in this order, so one that wraps the whole command comes last.
     """
     instruments: list[Instrument] = []
+    if settings.is_sandboxed or settings.upstream or is_given_its_address(settings):
+        stand_in = StandIn(settings, workspace.folder)
+        instruments.append(stand_in)
+        if settings.is_sandboxed:
+            instruments.append(Sandbox(settings, workspace.folder, stand_in, is_copy=is_copy))
     return instruments

@@ -25,6 +25,8 @@ from mcp_layers.model.settings import Model, RunOptions, Target
 from mcp_layers.runtime.backend import Backend, Server, Workspace
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.kinds import backend_for
+from mcp_layers.runtime.sandbox.instrument import Sandbox
+from mcp_layers.runtime.upstream.stand_in import StandIn
 
 Report = Callable[[Problem], None]
 Neighbour = Union["TargetRun", Problem, str]
@@ -46,6 +48,8 @@ class ConfiguredTarget:
     """Whether the build has to compile the unit tests too."""
     only_client: Literal["raw", "fastmcp"] | None = None
     """The one client that will be used, if that is known. The start can then be shorter."""
+    is_copy: bool = False
+    """It is the second copy, which runs in the sandbox and gets the calls that nobody has allowed."""
 
 
 class TargetRun:
@@ -84,11 +88,20 @@ class TargetRun:
     # These two are made late, because a fixture may still change the settings. `close` forgets them.
     @cached_property
     def instruments(self) -> list[Instrument]:
-        return [*instruments_for(self.name, self.settings, self.options, self.workspace), *self._added_instruments]
+        usual = instruments_for(self.name, self.settings, self.options, self.workspace, is_copy=self.target.is_copy)
+        return [*usual, *self._added_instruments]
 
     @cached_property
     def backend(self) -> Backend:
         return backend_for(self.settings, self.workspace, self.instruments, with_unit_tests=self.target.with_unit_tests)
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        return next((one for one in self.instruments if isinstance(one, Sandbox)), None)
+
+    @property
+    def stand_in(self) -> StandIn | None:
+        return next((one for one in self.instruments if isinstance(one, StandIn)), None)
 
     @property
     def cannot_run_twice(self) -> bool:

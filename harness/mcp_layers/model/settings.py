@@ -39,6 +39,12 @@ def _comes_back_here(url: str) -> str:
     return url
 
 
+def _is_a_request(request: str) -> str:
+    if not re.fullmatch(r"(?:[A-Za-z]+|\*) +(?:/|https?://[^\s/?#\[\]]+|\$\{).*", request.strip()):
+        raise ValueError('must be a method and a URL or a path, such as "GET https://api.example.com/orders/*" or "POST /orders"')
+    return request
+
+
 def fits_a_header(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[\t -~]*", value.strip()):
@@ -231,6 +237,34 @@ class OAuth(Table):
         return self
 
 
+class Route(Table):
+    request: Annotated[str, AfterValidator(_is_a_request)]
+    """A method, and a URL or a path, such as "GET /orders/*". `*` stands for any text. A query must be among what is sent."""
+    status: Annotated[int, Field(ge=200, le=599)] = 200
+    """The reply's HTTP status."""
+    json_body: Any = Field(None, alias="json")
+    """The reply's body, which is sent as JSON."""
+    text: str | None = None
+    """The reply's body, which is sent as it is."""
+    headers: Headers = {}
+    """The reply's headers."""
+
+    @model_validator(mode="after")
+    def _has_one_body(self) -> Self:
+        if self.json_body is not None and self.text is not None:
+            raise ValueError("has both `json` and `text`; keep one")
+        return self
+
+
+class Upstream(Table):
+    routes: list[Route] = []
+    """Replies to the server's own HTTP requests. The first that matches is used."""
+    recording: Text | None = None
+    """A HAR file that answers what no route does. `--upstream record` writes it, and one that a browser has saved works too."""
+    url: Url | None = None
+    """The real address that `{upstream}` stands for. It is needed only to record a server that is given `{upstream}`."""
+
+
 _SOURCES = ("command", "maven", "gradle", "jar")
 """The keys that each give us a server to start."""
 
@@ -269,6 +303,12 @@ class Target(Table):
     """A jar that is already built, such as Spring Boot's. A pattern works."""
     container: bool | Container = False
     """Build and run `maven`, `gradle` or `jar` in a container. With none of them, `image` is the server."""
+    sandbox: Annotated[bool | None, Field(strict=False)] = None
+    """`true` puts the whole run in the sandbox, and `false` none of it. By default, only a second copy of the server is there."""
+    tmp_from: Text | None = None
+    """A folder of which `{tmp}` starts as a copy, relative to the configuration file."""
+    upstream: Upstream | None = None
+    """Stands in for the HTTP API that the server calls. It implies `sandbox = true`, unless you set that key."""
 
     url: Url | None = None
     """The address of the MCP endpoint. If the target has nothing to start, this is a server that is already running."""
@@ -354,6 +394,9 @@ class Target(Table):
             raise ValueError("has both `oauth` and an Authorization header; keep one")
         if self.url and "{port}" in self.url and not self.launched:
             raise ValueError("has {port} in its `url`, but nothing to start on that port")
+        for key in ("sandbox", "upstream", "tmp_from"):
+            if getattr(self, key) and not self.launched:
+                raise ValueError(f"has `{key}`, which is for a server that we start, and this one is only a `url`")
         if self.unit and not (self.unit.command or self.unit.junit or self.project):
             raise ValueError("has a `unit` table with neither `command` nor `junit`")
         return self
@@ -381,6 +424,16 @@ class Target(Table):
     def launched(self) -> bool:
         """Whether we start it, as opposed to finding it running."""
         return bool(self.image) or any(getattr(self, key) for key in _SOURCES)
+
+    @property
+    def is_sandboxed(self) -> bool:
+        """Whether the whole run is in the sandbox."""
+        return self.upstream is not None if self.sandbox is None else self.sandbox
+
+    @property
+    def launch_words(self) -> list[str]:
+        """The words of its command and `args`, and the values of its `env`."""
+        return [*(self.command or ()), *self.args, *self.env.values()]
 
     @property
     def has_unit_tests(self) -> bool:
@@ -457,6 +510,8 @@ class RunOptions(Table):
     seed: int = 0
     model: Literal["live", "record", "replay", "scripted"] = "scripted"
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
+    upstream: Literal["replay", "record"] = "replay"
+    """With "record", the declared calls reach the real API."""
     revision: str | None = None
     """The only one to test."""
     allow: list[str] = []

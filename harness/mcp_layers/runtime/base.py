@@ -29,6 +29,17 @@ _NO_RUNNER = re.compile(
 )
 
 
+def _fill(tmp: Path, original: Path) -> None:
+    try:
+        if tmp.is_relative_to(original.resolve()):
+            raise OSError("it holds the temporary folder itself")
+        shutil.copytree(original, tmp, symlinks=True, dirs_exist_ok=True)
+    except OSError as error:
+        shutil.rmtree(tmp, ignore_errors=True)
+        message = f"`tmp_from` names {original}, which cannot be copied: {error.strerror or error}"
+        raise Unavailable(message, "It is a folder, relative to the configuration file.") from None
+
+
 class BaseBackend(Backend):
     def __init__(self, target: Target, workspace: Workspace) -> None:
         self.target, self.workspace = target, workspace
@@ -47,7 +58,10 @@ class BaseBackend(Backend):
 
     @cached_property
     def tmp(self) -> Path:
-        return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
+        folder = Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
+        if self.target.tmp_from:
+            _fill(folder, self.workspace.folder / self.target.tmp_from)
+        return folder
 
     @cached_property
     def scratch(self) -> Path:
@@ -55,8 +69,8 @@ class BaseBackend(Backend):
         return Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
 
     def servers_tmp(self) -> str | None:
-        given = [*(self.target.command or ()), *self.target.args, *self.target.env.values()]
-        return str(self.tmp) if any("{tmp}" in word for word in given) else None
+        is_given = any("{tmp}" in word for word in self.target.launch_words)
+        return str(self.tmp) if is_given or self.target.tmp_from else None
 
     def fill(self, words: Iterable[str], port: int) -> list[str]:
         """Replace the placeholders in each word. Braces around any other name stay as they are."""

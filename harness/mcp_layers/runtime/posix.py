@@ -112,7 +112,9 @@ class PosixProcess(Process):
         return {}
 
     async def _hear_status(self) -> int:
-        return (await self._hear()).get("status", -signal.SIGKILL)
+        status = (await self._hear()).get("status", -signal.SIGKILL)
+        # A wrapper tells of a signal as a shell does.
+        return 128 - status if self.wrapper and status - 128 in signal.valid_signals() else status
 
     async def _end_tree(self) -> None:
         with self._open:

@@ -30,6 +30,8 @@ class Process(Server):
         self.log = Log()
         self._spoke = asyncio.Event()
         self.after_stop: Callable[[], None] = lambda: None
+        self.wrapper = ""
+        """A program that only carries the server, such as bubblewrap. It is none of the server's children."""
         self._stopping: asyncio.Task[None] | None = None
 
     @abstractmethod
@@ -114,6 +116,6 @@ class Process(Server):
         with suppress(psutil.Error):
             for child in [] if self._stopping else psutil.Process(root).children(recursive=True):
                 with suppress(psutil.Error):
-                    if child.pid != own and (words := child.cmdline()):
+                    if child.pid != own and (words := child.cmdline()) and words[0] != self.wrapper:
                         lines.append(shlex.join(words))
         return lines
