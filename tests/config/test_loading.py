@@ -3,6 +3,7 @@ import tomllib
 
 import jsonschema
 import pytest
+from mcp_layers.config.lines import lines_of
 from mcp_layers.config.load import from_file
 from mcp_layers.config.mistakes import BadConfig
 from support.project import ROOT
@@ -80,7 +81,7 @@ def test_a_mistake_names_the_file_and_the_key(load, content, message):
         load(content)
     assert str(refused.value).startswith("mcp-layers.toml")
     assert message in str(refused.value)
-    assert "\n" not in str(refused.value)
+    assert str(refused.value).count("\n") == ("is not valid TOML" in str(refused.value))
 
 
 @pytest.mark.parametrize(
@@ -145,3 +146,56 @@ def test_the_schema_for_editors_takes_our_own_files():
     for path in [ROOT / "mcp-layers.toml", *ROOT.glob("targets/*/mcp-layers.toml"), *ROOT.glob("examples/*/mcp-layers.toml")]:
         validator.validate(tomllib.loads(path.read_text(encoding="utf-8")))
     assert not validator.is_valid(tomllib.loads(HEAD + "timout = 3"))
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("timeout = 1 s", "timeout = 1 s"),
+        ('tools = ["a"', 'tools = ["a"'),
+        ("cwd = \x1b[2J", "cwd =  [2J"),
+        ('env = { API_TOKEN = "k9Zq7Xw2 }', 'env = { API_TOKEN = "[redacted]'),
+        ("env = { API_TOKEN = k9Zq7Xw2 }", "env = { API_TOKEN = [redacted] }"),
+        ("env = { API_TOKEN = “k9Zq7Xw2” }", "env = { API_TOKEN = “[redacted]” }"),
+        ('headers = { "Authorization": "Bearer k9Zq7Xw2" }', 'headers = { "Authorization": "Bearer [redacted]" }'),
+        ('args = ["--token", "k9Zq7Xw2" "-v"]', 'args = ["--token", "[redacted]" "-v"]'),
+    ],
+)
+def test_a_syntax_error_shows_its_line_without_secrets(load, line, shown):
+    with pytest.raises(BadConfig) as refusal:
+        load(f"{HEAD}{line}\n")
+    assert str(refusal.value).endswith(f"\n  3 | {shown}")
+
+
+def test_a_long_line_is_shown_around_its_syntax_error(load):
+    with pytest.raises(BadConfig, match=r'\n  3 \| ….{70,80} oops, "a".{70,80}…$'):
+        load(HEAD + "args = [" + '"a", ' * 500 + "oops, " + '"a", ' * 500 + "]")
+
+
+def test_lines_are_found_past_whatever_looks_like_a_key():
+    text = """\
+a = '''
+[b]
+c = 1'''' # [d] "
+[[t."x]".calls]]
+when = 2026-01-02 03:04:05Z
+[t.y]
+[[ t . 'x]' . calls ]]
+list = [  # ]
+  "\\"]", [],
+  { k.m = "}" },
+]
+[t."x]".calls.inner]
+"""
+    calls = ("t", "x]", "calls")
+    assert lines_of(text) == {
+        ("a",): 1,
+        **dict.fromkeys([("t",), ("t", "x]"), calls, (*calls, 0)], 4),
+        (*calls, 0, "when"): 5,
+        ("t", "y"): 6,
+        (*calls, 1): 7,
+        (*calls, 1, "list"): 8,
+        **dict.fromkeys([(*calls, 1, "list", 0), (*calls, 1, "list", 1)], 9),
+        **dict.fromkeys([(*calls, 1, "list", 2, *key) for key in ((), ("k",), ("k", "m"))], 10),
+        (*calls, 1, "inner"): 12,
+    }

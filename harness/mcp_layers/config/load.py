@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from mcp_layers.clients.witnesses.sdk import release_named
 from mcp_layers.config.flow_mistakes import flow_mistakes
 from mcp_layers.config.lines import Lines, lines_of
-from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, nearest, syntax_hint
+from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, explain_syntax, nearest
 from mcp_layers.config.variables import Expansion
 from mcp_layers.model.settings import Settings, Target
 
@@ -179,7 +179,7 @@ def from_file(path: Path) -> Configuration:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadConfig(f"{source} is not UTF-8 (at line {line}). Save it as UTF-8, which TOML requires") from None
     except tomllib.TOMLDecodeError as error:
-        raise BadConfig(f"{source} is not valid TOML: {error}.{syntax_hint(text, str(error))}") from None
+        raise BadConfig(f"{source} is not valid TOML: {error}.{explain_syntax(text, str(error))}") from None
     except RecursionError:
         raise BadConfig(f"{source} is nested too deeply to read") from None
 

@@ -10,7 +10,8 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from mcp_layers.model.problem import show
+from mcp_layers.model.problem import clip, show
+from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.settings import Settings, Table
 
 Key = Sequence[str | int]
@@ -26,7 +27,9 @@ _KINDS = {
     "model_type": "a table",
 }
 _SUB_TABLES = {"answers", "calls", "prompts", "reads", "scenarios", "unit"}
+_PLACE = re.compile(r"line (\d+), column (\d+)")
 _MOST_SHOWN = 10
+_LONGEST_LINE = 160
 
 
 class BadConfig(Exception):
@@ -49,11 +52,35 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return f"The choices are {', '.join(names.values())}." if 0 < len(names) <= 40 else ""
 
 
+def explain_syntax(text: str, complaint: str) -> str:
+    """Return a hint, if there is one, and below it the line at which tomllib stopped."""
+    lines = text.rstrip().split("\n")
+    place = _PLACE.search(complaint)
+    number = min(int(place[1]), len(lines)) if place else len(lines)
+    line = lines[number - 1].rstrip()
+    column = int(place[2]) if place else len(line) + 1
+    shown = _without_secrets(line)
+    if len(shown) > _LONGEST_LINE and column > _LONGEST_LINE // 2:
+        shown = "…" + shown[min(column, len(shown)) - _LONGEST_LINE // 2 :]
+    shown = "".join(c if c.isprintable() else " " for c in clip(shown, _LONGEST_LINE))
+    return f"{syntax_hint(text, complaint)}\n  {number} | {shown}"
+
+
+def _without_secrets(line: str) -> str:
+    redactor = Redactor()
+    line = line[:20_000]
+    words = re.findall(r"[^\s,\[\]{}\"'“”‘’]+", line)
+    # Without the quotes and spaces, since they may be what is wrong with it.
+    redactor.learn({"": line, "pairs": re.sub(r" ?[=:] ", "=", " ".join(words))})
+    redactor.learn_arguments(words)
+    return redactor.text(line)
+
+
 def syntax_hint(text: str, complaint: str) -> str:
-    """Names what an editor, a web page, Windows or another language has put where tomllib stopped."""
+    """Name what an editor, a web page, Windows or another language has put where tomllib stopped."""
     if re.search(r"Unescaped '\\'|hex value", complaint):
         return " Put a text with backslashes in single quotes."
-    place = re.search(r"line (\d+), column (\d+)", complaint)
+    place = _PLACE.search(complaint)
     found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
     if found.startswith("```"):
         return " Remove the Markdown fence."

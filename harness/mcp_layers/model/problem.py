@@ -85,24 +85,5 @@ def trace_of(error: BaseException) -> str:
     return "".join(traceback.format_exception(error))[-20_000:]
 
 
-def as_toml(table: dict[str, Any]) -> str:
-    """An inline table that the configuration reads back as it is. Empty if it holds a null, which TOML cannot write."""
-    import tomlrt
-
-    def literal(data: Any) -> Any:
-        if isinstance(data, dict):
-            return {name: literal(inner) for name, inner in data.items()}
-        if isinstance(data, list):
-            return list(map(literal, data))
-        return data.replace("${", "$${") if isinstance(data, str) else data
-
-    try:
-        written = tomlrt.dumps({"_": tomlrt.Table.inline(literal(table))}).removeprefix("_ = ").rstrip()
-    except TypeError:
-        return ""
-    # What cannot be seen would not survive a terminal and a clipboard.
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in written.encode("utf-8", "replace").decode())
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

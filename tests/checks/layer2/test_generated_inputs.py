@@ -5,7 +5,7 @@ import tomllib
 import pytest
 from mcp_layers.config.variables import Expansion
 from mcp_layers.engine import invented_calls
-from mcp_layers.model.problem import as_toml
+from mcp_layers.model.toml_text import as_toml
 from support.fake import MODERN, Fake, text, tool
 from support.inside import judge
 
@@ -216,7 +216,7 @@ def test_the_command_searches_and_writes_nothing_of_its_own_into_the_project(pro
 
 
 @pytest.mark.parametrize(
-    "value", ['"\\\n\x7f\x00', "${HOME} $${x}", "杭州\u2028🙂\U000e0001", [1.5e300, True, {"a b": {}, "": []}]]
+    "value", ['"\\\n\x7f\x00', "\x1b \\e \\\x1b", "${HOME} $${x}", "杭州\u2028🙂\U000e0001", [1.5e300, True, {"a b": {}, "": []}]]
 )
 def test_a_call_reads_back_from_toml_as_it_was(value):
     call = Expansion({}).of(tomllib.loads(f"call = {as_toml({'tool': 'echo', 'arguments': {'words': value}})}"))["call"]

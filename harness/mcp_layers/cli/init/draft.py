@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_layers.model.problem import as_toml
+from mcp_layers.model.toml_text import as_toml, inline, key
 from mcp_layers.report.text import plain
 
 _MOST_EXAMPLES = 10
@@ -47,7 +47,7 @@ def render(drafts: list[Draft]) -> str:
 
 
 def _lines(draft: Draft) -> Iterator[str]:
-    table = _toml({"targets": {draft.name: {}}}).strip("[]")
+    table = f"targets.{key(draft.name)}"
     tools = {tool["name"]: tool for tool in draft.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
     # A name that the file cannot spell is left for the checks to report.
     tools = {name: tool for name, tool in tools.items() if name and name.isprintable() and "${" not in name}
@@ -74,13 +74,4 @@ def _example(tool: dict[str, Any]) -> Iterator[str]:
 
 
 def _pairs(table: dict[str, Any]) -> str:
-    from tomlrt import Table
-
-    given = {key: value for key, value in table.items() if value not in (None, [], {})}
-    return _toml({key: Table.inline(value) if isinstance(value, dict) else value for key, value in given.items()})
-
-
-def _toml(document: dict[str, Any]) -> str:
-    import tomlrt
-
-    return tomlrt.dumps(document).strip().encode("utf-8", "replace").decode()
+    return "\n".join(f"{key(name)} = {inline(value)}" for name, value in table.items() if value not in (None, [], {}))

@@ -14,7 +14,8 @@ from mcp_layers.engine.sampling import PATIENCE
 from mcp_layers.engine.tasks import needs_a_task
 from mcp_layers.engine.turned_away import NotWelcome, unasked
 from mcp_layers.engine.view import per_target
-from mcp_layers.model.problem import Found, NotApplicable, Problem, as_toml
+from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.toml_text import as_toml
 from mcp_layers.schema.arguments import Case, argument_cases, sample_arguments
 
 _ROUND_SECONDS = 5

@@ -4,8 +4,8 @@ import json
 from fnmatch import fnmatchcase
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from mcp_layers.model.problem import as_toml
 from mcp_layers.model.settings import Route
+from mcp_layers.model.toml_text import as_toml
 from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
 
 
