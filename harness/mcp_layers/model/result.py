@@ -24,6 +24,8 @@ class Rank(IntEnum):
     """Within a layer, the finding with the lowest rank is the cause: the later kinds follow from the earlier ones."""
 
     BYTES = 10
+    ACCESS = 15
+    """That a server lets anyone in follows from nothing below, and matters more."""
     ENVELOPE = 20
     CONNECTION = 30
     SHAPE = 40

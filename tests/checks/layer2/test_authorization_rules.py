@@ -63,6 +63,16 @@ def test_a_server_that_ignores_the_token_fails(base):
     assert judged.findings == [judged.fails("auth.required", "divide succeeds without credentials", "error")]
 
 
+def test_serving_anyone_is_the_cause_before_a_wrong_status():
+    class Careless(OldHttp):
+        def on_http(self, request, web):
+            return Reply(404) if request.method == "GET" else super().on_http(request, web)
+
+    judged = judge(Careless, "http.get-answered", "auth.required", **SIGNED_IN)
+    judged.fails("http.get-answered", "HTTP 404", "error")
+    assert judged.cause.check == "auth.required"
+
+
 def test_an_optional_key_only_warns_and_other_headers_are_no_credentials():
     judge(OldHttp, "auth.*", headers={"X-Api-Key": "key-1234"}, calls=DIVIDE).fails("auth.required", severity="warning")
     judged = judge(OldHttp, "auth.*", "ping.answered", headers={"X-Tenant": "a"})

@@ -100,7 +100,9 @@ def test_a_string_that_is_parsed_as_json():
         def run_echo(self, words):
             return text("Input should be a valid string", is_error=True) if words.startswith("{") else text(words)
 
-    judge(Parsing, "inputs.strings-stay-strings").fails("inputs.strings-stay-strings", "echo parses", "warning")
+    for words, severity in [("plain", "note"), ('{"b": 2}', "warning")]:
+        judged = judge(Parsing, "inputs.strings-stay-strings", calls=[{"tool": "echo", "arguments": {"words": words}}])
+        judged.fails("inputs.strings-stay-strings", "echo parses", severity)
 
 
 def test_a_tool_that_hangs_is_called_once_and_named_in_a_note():

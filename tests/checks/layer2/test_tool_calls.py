@@ -137,6 +137,7 @@ def test_a_call_without_an_arguments_key():
     calls = [{"tool": "now"}]
     judge(Lenient, "tools.arguments-optional", calls=calls).passes("tools.arguments-optional")
     judge(Strict, "tools.arguments-optional", calls=calls).fails("tools.arguments-optional", "left out", "warning")
+    judge(Strict, "tools.arguments-optional", allow=["now"]).fails("tools.arguments-optional", "left out", "note")
 
 
 def test_a_call_that_fails_only_in_an_older_revision():

@@ -15,6 +15,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.problem import NotApplicable, Problem, require
+from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, MODERN
 from mcp_layers.model.secrets import credential_headers
 
@@ -30,7 +31,7 @@ _IF_PROTECTED: dict[str, Any] = {
 }
 
 
-@check(NEEDS_CREDENTIALS, revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
+@check(NEEDS_CREDENTIALS, rank=Rank.ACCESS, revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
 async def required(server: Probe) -> AsyncIterator[Problem]:
     """A server for which credentials are configured refuses a call without them."""
     server.once_for_each_era()
@@ -57,7 +58,7 @@ async def required(server: Probe) -> AsyncIterator[Problem]:
         yield replace(problem, severity=None if is_certain else "warning")
 
 
-@check("auth.bad-token-refused", revisions=ALL, spec="basic/authorization#token-handling", **_IF_PROTECTED)
+@check("auth.bad-token-refused", rank=Rank.ACCESS, revisions=ALL, spec="basic/authorization#token-handling", **_IF_PROTECTED)
 async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
     """A server that needs credentials answers invalid ones with 401."""
     server.once_for_each_era()

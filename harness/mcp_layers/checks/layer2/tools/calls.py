@@ -104,10 +104,10 @@ def _says_unknown(sent: Sent) -> bool:
     return bool(unflagged) or says_unknown_tool(sent.exchange, sent.reply)
 
 
-# A warning, because agents always send the key, and the TypeScript SDK needs it.
-@check("tools.arguments-optional", phase=Phase.INVENTED, severity="warning", spec="server/tools#calling-tools")
+# A note, because agents always send the key, and the TypeScript SDK needs it.
+@check("tools.arguments-optional", phase=Phase.INVENTED, severity="note", spec="server/tools#calling-tools")
 async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
-    """A call that works with empty `arguments` also works without that key."""
+    """A call that works with empty `arguments` also works without that key. It warns if that call is a declared one."""
     bare = {
         sent.tool: sent
         for sent in await known_calls(server)
@@ -119,7 +119,8 @@ async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
     def fails(exchange: Exchange) -> bool:
         return server.reply_to(exchange).is_error
 
-    for name in list(bare)[:_MOST_TRIED_BARE]:
+    declared = {call.tool for call in server.settings.calls if not (call.arguments or call.arguments_from or call.error)}
+    for name in sorted(bare, key=lambda name: name not in declared)[:_MOST_TRIED_BARE]:
         with unasked():
             without = await server.complete("tools/call", {"name": name})
             empty = await server.call(name, {}) if fails(without) else without
@@ -127,6 +128,7 @@ async def arguments_optional(server: Probe) -> AsyncIterator[Problem]:
             said = Reply.of(without.reply).shown
             yield Problem(
                 subject=name,
+                severity="warning" if name in declared else None,
                 message=f'{name} works with "arguments": {{}}, but fails when arguments is left out',
                 actual=said,
                 hint="The key is optional, and the Python SDK's client leaves it out. Read a missing one as {}.",

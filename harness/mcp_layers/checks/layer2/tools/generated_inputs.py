@@ -12,6 +12,7 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.request import Sent, invented_call
 from mcp_layers.engine.turned_away import NotWelcome
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
+from mcp_layers.model.reply import parse
 from mcp_layers.schema.arguments import with_text
 
 _WANTS_A_STRING = re.compile(r"(?i)\b(?:valid|expected|be an?|type)\W{1,3}str(?:ing)?\b|string_type|'(?:dict|list)' object")
@@ -70,9 +71,16 @@ async def _is_text(server: Probe, tool: str, field: str) -> bool:
     return as_object(as_object(schema.get("properties")).get(field)).get("type") == "string"
 
 
-@check("inputs.strings-stay-strings", phase=Phase.INVENTED, severity="warning")
+def _is_declared_with_json(server: Probe, tool: str) -> bool:
+    values = (
+        value for call in server.settings.calls if call.tool == tool and not call.error for value in call.arguments.values()
+    )
+    return any(isinstance(value, str) and isinstance(parse(value), dict | list) for value in values)
+
+
+@check("inputs.strings-stay-strings", phase=Phase.INVENTED, severity="note")
 async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
-    """A string argument that looks like JSON reaches the tool as a string."""
+    """A string argument that looks like JSON reaches the tool as a string. It warns if a declared call has such an argument."""
     tools, made = await free_tools(server), await survey(server)
     working = [sent for sent in made.answered if case_of(sent).kind in ("required-only", "all-fields")]
     fullest = {sent.tool: sent for sent in working if sent.exchange.seconds < 0.5 and not _WANTS_A_STRING.search(sent.reply.text)}
@@ -94,6 +102,7 @@ async def strings_stay_strings(server: Probe) -> AsyncIterator[Problem]:
         if not exchange.failure and reply.is_error and _WANTS_A_STRING.search(reply.text):
             problem = Problem(
                 subject=sent.tool,
+                severity="warning" if _is_declared_with_json(server, sent.tool) else None,
                 message=f"{sent.tool} parses a string that looks like JSON, and then refuses it for not being a string",
                 actual=reply.shown,
                 hint="Parse only the arguments whose schema asks for an object or an array.",
