@@ -8,8 +8,8 @@ import tomllib
 from collections import Counter, deque
 from functools import lru_cache
 
-Path = tuple[str | int, ...]
-Lines = dict[Path, int]
+KeyPath = tuple[str | int, ...]
+Lines = dict[KeyPath, int]
 
 _TOKEN = re.compile(
     r"#[^\n]*"
@@ -29,21 +29,21 @@ def lines_of(text: str) -> Lines:
 class _Scanner:
     def __init__(self, text: str) -> None:
         self.lines: Lines = {}
-        self._tokens = deque(token for token in _TOKEN.findall(text) if not token.startswith("#"))
+        self._tokens: deque[str] = deque(token for token in _TOKEN.findall(text) if not token.startswith("#"))
         self._line = 1
-        self._lengths: Counter[Path] = Counter()
+        self._lengths: Counter[KeyPath] = Counter()
         """How many tables each [[header]] has begun so far."""
-        table: Path = ()
+        table: KeyPath = ()
         while self._skip("\n"):
             if self._tokens[0] == "[":
                 table = self._header()
             else:
                 self._pair(table)
 
-    def _header(self) -> Path:
+    def _header(self) -> KeyPath:
         written = self._take_until("\n")
         *outer, last = _names_in(written.strip("[]"))
-        table: Path = ()
+        table: KeyPath = ()
         for name in outer:
             table = (*table, name)
             if table in self._lengths:
@@ -55,12 +55,12 @@ class _Scanner:
         self._note(table)
         return table
 
-    def _pair(self, table: Path) -> None:
+    def _pair(self, table: KeyPath) -> None:
         key = (*table, *_names_in(self._take_until("=")))
         self._take()
         self._value(key)
 
-    def _value(self, key: Path) -> None:
+    def _value(self, key: KeyPath) -> None:
         self._note(key)
         first = self._take()
         if first == "[":
@@ -77,7 +77,7 @@ class _Scanner:
             # A date and its time may be two words.
             self._take_until(",", "]", "}", "\n")
 
-    def _note(self, key: Path) -> None:
+    def _note(self, key: KeyPath) -> None:
         """A table without a header of its own has the line of its first key."""
         self.lines[key] = self._line
         for length in range(1, len(key)):

@@ -129,6 +129,10 @@ class Configuration:
             for kind in ("calls", "reads", "prompts", "scenarios"):
                 for number, entry in enumerate(getattr(target, kind)):
                     entry._place = self.place(("targets", name, kind, number))
+        for key, value in expansion.taken:
+            if _is_sent_in_a_call(key):
+                argument = next(part for part in reversed(key) if isinstance(part, str))
+                settings.targets[str(key[1])]._from_variables.append((argument, value))
         return settings
 
     def _extended(self, targets: dict[str, Any]) -> dict[str, Any]:
@@ -146,6 +150,13 @@ class Configuration:
             return _merged(resolved(parent, (*heirs, name)), own)
 
         return {name: resolved(name, ()) for name in targets}
+
+
+def _is_sent_in_a_call(key: Key) -> bool:
+    """`not_contains` is not sent, but what a result must not show, a report should not either."""
+    if key[0] != "targets":
+        return False
+    return key[2] == "answers" or "arguments" in key[4:] or "not_contains" in key[4:5]
 
 
 def _client_mistake(name: str) -> str:

@@ -18,6 +18,8 @@ class Expansion:
     missing: dict[str, Key] = field(default_factory=dict)
     """The variables that have no value, each with the first key that uses it. They are left as they are written."""
     not_json: list[Key] = field(default_factory=list)
+    taken: list[tuple[Key, str]] = field(default_factory=list)
+    """Each value that a variable has given, with the key that it went to."""
 
     def of(self, data: Any, key: Key = ()) -> Any:
         if isinstance(data, dict):
@@ -34,6 +36,8 @@ class Expansion:
         name, default = match.groups()
         if name is None:
             return "${"
+        if self.values.get(name):
+            self.taken.append((key, self.values[name]))
         if default is not None:
             return self.values.get(name) or default
         if name not in self.values:

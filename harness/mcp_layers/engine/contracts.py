@@ -31,7 +31,7 @@ async def current(server: Probe) -> Contract:
         # A server without templates may not know their method.
         if listing and listing.problem and not (listing.pages[0].code == -32601 and method == "resources/templates/list"):
             raise Found(replace(listing.problem, check=listing.problem.check or "lists.served"))
-        lists.append(server.redactor.data(listing.entries) if listing else [])
+        lists.append(server.redactor.for_stored_files().data(listing.entries) if listing else [])
     return contract_of(*lists)
 
 

@@ -57,7 +57,13 @@ class Runner:
         self._attach(run)
 
     def _attach(self, run: TargetRun) -> None:
-        run.traffic.taps.append(lambda exchange: setattr(self, "_latest", exchange))
+        run.traffic.taps.append(self._note_sent)
+
+    def _note_sent(self, exchange: Exchange) -> None:
+        self._latest = exchange
+        # Only from the user's own code. A password that we have made up is no secret, and is needed to repeat the call.
+        if self._item.id not in self._phases:
+            self.run.redactor.of_calls.learn_data(exchange.params.get("arguments"))
 
     @asynccontextmanager
     async def on_a_fresh_server(self, target: ConfiguredTarget) -> AsyncIterator[None]:

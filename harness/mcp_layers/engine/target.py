@@ -12,6 +12,7 @@ from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.oauth.flow import Applicant, Flow
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.traffic import Traffic
+from mcp_layers.engine.call_secrets import PassedOn
 from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.servers import Servers
@@ -77,6 +78,7 @@ class TargetRun:
         self.succeeded: set[str] = set()
         """The tools that have given a result without an error."""
         self.traffic.response_taps.append(self._note_success)
+        self.traffic.response_taps.append(PassedOn(self.redactor, self.settings.calls).note)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """The values that `per_target` keeps. Nothing else uses it."""

@@ -128,3 +128,9 @@ def _readings(reply: Reply) -> list[Any]:
     structured = [] if reply.structured is None else [reply.structured]
     as_one_array = [reply.values] if len(reply.values) > 1 else []
     return [*structured, *reply.values, *as_one_array] or [reply.text]
+
+
+def value_at(path: str, results: Mapping[str, Reply]) -> Any:
+    """Return what a path finds in these results, which are by name, or None."""
+    names = names_in(path)
+    return _search(path, {name: results[name] for name in names})[0] if results.keys() >= set(names) else None

@@ -6,11 +6,12 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
-from mcp_layers.model.result import HttpRecord, Record, ToolCallRecord
-from mcp_layers.model.secrets import SCHEME, names_a_secret, secrets_in, with_options
+from mcp_layers.model.result import Finding, HttpRecord, Record, ToolCallRecord
+from mcp_layers.model.secrets import SCHEME, is_secret_argument, names_a_secret, secrets_in, with_options
 
 MASK = "[redacted]"
 
@@ -23,6 +24,7 @@ _ORDINARY = re.compile(
 _USER_INFO = re.compile(r"://([^\s/?#]+)@")
 _URL_PASSWORD = re.compile(r"(?<=://)[^\s/?#@:\"'\\]*:[^\s/?#\"\\]+(?=@)")
 
+_LONGEST_SEARCHED = 20_000
 # Marks where we or a library cut a text, and how much of a secret beside one is taken for the secret.
 _CUTS = {"…": 4, "...": 8}
 # These fields hold our own words, on which the verdict and the reports depend.
@@ -52,7 +54,24 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 class Redactor:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
-        self._forms: frozenset[str] = frozenset()
+        self._forms: set[str] = set()
+        self._short: set[tuple[str, str]] = set()
+        """Names with values that are too ordinary to mask anywhere but after that name."""
+        self._of_calls: Redactor | None = None
+
+    @property
+    def of_calls(self) -> "Redactor":
+        """What this one learns is masked in reports, but not in contracts and recordings.
+
+        Those are compared and replayed, which a city from a variable or a test account's password must not spoil.
+        """
+        self._of_calls = self._of_calls or Redactor()
+        return self._of_calls
+
+    def for_stored_files(self) -> "Redactor":
+        stored = copy(self)
+        stored._of_calls = None
+        return stored
 
     def add(self, secret: str) -> None:
         """Mask this from now on, unless it is so short or ordinary that masking it would garble the report."""
@@ -69,6 +88,25 @@ class Redactor:
         for line in secret.splitlines():
             if len(line) >= 16:
                 self.add(line)
+
+    def add_named(self, name: str, value: str) -> None:
+        """Mask this from now on. If it is short or ordinary, mask it only where it follows its name."""
+        if value.strip() and _ORDINARY.fullmatch(value.strip()):
+            self._short.add((name, value))
+        self.add(value)
+
+    def add_data(self, name: str, value: Any) -> None:
+        """Mask each text and number in JSON-like data."""
+        for path, leaf in _leaves(value, (name,)):
+            self.add_named(path[-1], leaf)
+
+    def learn_data(self, value: Any) -> None:
+        """Learn from the arguments or the result of a call."""
+        for path, leaf in _leaves(value, ()):
+            # Such as the `value` in `password = { value = "..." }`.
+            if path and is_secret_argument(" ".join(path[-2:]) if path[-1] == "value" else path[-1], leaf):
+                self.add_named(path[-1], leaf)
+            self.learn({"": leaf[:_LONGEST_SEARCHED]})
 
     def learn(self, values: Mapping[str, str]) -> None:
         """Learn from headers or an environment."""
@@ -110,13 +148,21 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Mapping):
-            return {self.data(key): self.data(inner) for key, inner in value.items()}
+            return {self.data(key): MASK if self._is_short(key, inner) else self.data(inner) for key, inner in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(inner) for inner in value]
-        return MASK if isinstance(value, int) and str(value) in self._secrets else value
+        return MASK if isinstance(value, int) and self.text(str(value)) == MASK else value
+
+    def _is_short(self, name: str, value: Any) -> bool:
+        if self._of_calls and self._of_calls._is_short(name, value):
+            return True
+        return isinstance(value, str | int) and (name, str(value)) in self._short
 
     def record(self, record: AnyRecord) -> AnyRecord:
         masked = {name: self._field(value) for name, value in record if name not in _STRUCTURE}
+        # A baseline stores the subject. It is a name, which may well hold an argument's value, unless it is a URI.
+        if isinstance(record, Finding) and "://" not in record.subject:
+            masked["subject"] = self.for_stored_files().text(record.subject)
         if isinstance(record, ToolCallRecord):
             masked["arguments"] = self.data(record.arguments)
         if isinstance(record, HttpRecord):
@@ -135,7 +181,14 @@ class Redactor:
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span() for match in _URL_PASSWORD.finditer(text))
         cuts = [(at, at + len(mark), least) for mark, least in _CUTS.items() for at in _places(mark, text)]
-        for form in self._forms:
+        if self._of_calls:
+            yield from self._of_calls._spans(text)
+        # Copies, since the event loop's thread may learn meanwhile.
+        for name, value in tuple(self._short):
+            if name in text:
+                after_name = rf"(?<![\w-]){re.escape(name)}\\*[\"']? *[:=] *\[?\\*[\"']?({re.escape(value)})(?!\w)"
+                yield from (match.span(1) for match in re.finditer(after_name, text))
+        for form in tuple(self._forms):
             yield from ((at, at + len(form)) for at in _places(form, text))
             for before, after, least in cuts:
                 head = text[max(before - len(form), 0) : before]
@@ -152,6 +205,19 @@ class Redactor:
         if isinstance(value, list):
             return [self._field(inner) for inner in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield each text and whole number in the data, with the last two keys that lead to it."""
+    pending = [(path, value)]
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, Mapping):
+            pending += (((*path[-1:], str(key)), inner) for key, inner in value.items())
+        elif isinstance(value, list):
+            pending += ((path, inner) for inner in value)
+        elif isinstance(value, str | int) and not isinstance(value, bool):
+            yield path, str(value)
 
 
 def _places(part: str, text: str) -> Iterator[int]:

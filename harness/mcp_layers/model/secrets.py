@@ -18,6 +18,12 @@ _ABOUT_A_SECRET = re.compile(
     r"path|file|dir|sock|socket|ur[il]|endpoint|host|port|name|user|username|type|mode|method|scheme|provider|enabled|ttl"
 )
 _OTHER_KEYS = re.compile(r"\b(?:idempotency|partition|routing|cache|sort) keys?\b")
+# Among a tool's arguments, a key is mostly what something is looked up by.
+_SECRET_KEY = re.compile(
+    r"\b(?:api|access|secret|private|app|licen[sc]e|signing|encryption|ssh|master|admin|session|client|service|auth) keys?\b"
+)
+_SECRET_CODE = re.compile(r"\b(?:pin|t?otp|passcode|cvv|cvc)(?: code)?$")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _NAME = r"(?<![\w.-])([\w.-]+)"
 _NAMED = [
     re.compile(rf"{_NAME}=(?![\"'])(?:{SCHEME})?(?=([^\s&;]+))"),
@@ -52,6 +58,16 @@ def names_a_secret(name: str) -> bool:
     if not words or name == "PWD" or _ABOUT_A_SECRET.fullmatch(words[-1]):
         return False
     return any(map(_SECRET_WORD.fullmatch, words))
+
+
+def is_secret_argument(name: str, value: str) -> bool:
+    """Whether an argument of a call, or a field of a result, holds a secret by its name."""
+    words = " ".join(_WORDS.findall(name)).lower()
+    if _SECRET_CODE.search(words):
+        return True
+    if not names_a_secret(name):
+        return False
+    return bool(names_a_secret(re.sub(r"\bkeys?\b", "", words)) or _SECRET_KEY.search(words) or _RANDOM.fullmatch(value))
 
 
 def secrets_in(text: str, name: str = "") -> list[Span]:

@@ -364,6 +364,13 @@ class Target(Table):
     scenarios: list[Scenario] = []
     """The questions to ask a model in layer 3."""
 
+    _from_variables: list[tuple[str, str]] = []
+
+    @property
+    def from_variables(self) -> list[tuple[str, str]]:
+        """Each value that a variable has put into an argument or an answer, after that argument's name."""
+        return self._from_variables
+
     @model_validator(mode="after")
     def _says_how_to_reach_it(self) -> Self:
         sources = [key for key in _SOURCES if getattr(self, key)]

@@ -14,6 +14,7 @@ import pytest
 from mcp_layers.config import flags, load
 from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
+from mcp_layers.engine.call_secrets import learn_declared
 from mcp_layers.engine.findings import Policy
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.redaction import MASK, Redactor
@@ -191,6 +192,7 @@ def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> No
     redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *target.gradle_args, *(unit or ())])
     redactor.learn_arguments([word for command in builds for word in command])
     redactor.learn_url(target.url or "")
+    learn_declared(redactor, target)
     if isinstance(target.oauth, OAuth):
         redactor.add(target.oauth.client_secret or "")
     if model:

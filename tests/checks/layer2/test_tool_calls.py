@@ -134,7 +134,7 @@ def test_a_call_without_an_arguments_key():
                 raise Refusal(-32602, "arguments is required")
             return super().tools_call(params, client)
 
-    calls = [{"tool": "now"}]
+    calls = [{"tool": "now", "once": False}]
     judge(Lenient, "tools.arguments-optional", calls=calls).passes("tools.arguments-optional")
     judge(Strict, "tools.arguments-optional", calls=calls).fails("tools.arguments-optional", "left out", "warning")
     judge(Strict, "tools.arguments-optional", allow=["now"]).fails("tools.arguments-optional", "left out", "note")

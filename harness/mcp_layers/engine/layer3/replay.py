@@ -38,7 +38,7 @@ class Recorder:
         self._saved: list[Entry] = run.workspace.shared.setdefault((Recorder, run.name), [])
 
     def entry(self, prompt: str, system: str | None, only: Collection[str] | None) -> Entry:
-        redacted = self._run.redactor.text
+        redacted = self._run.redactor.for_stored_files().text
         tools = {name: recording.digest(self._box.listed[name]) for name in self._box.adapted if only is None or name in only}
         return Entry(
             target=self._run.name,
@@ -54,7 +54,7 @@ class Recorder:
         whole = [turn for turn in transcript.turns if turn.role in ("assistant", "tool")]
         # Long results are cut, but never what the model said.
         kept = [cut if cut.role == "tool" else said for cut, said in zip(turns, whole, strict=True)]
-        return [self._run.redactor.record(turn) for turn in kept]
+        return [self._run.redactor.for_stored_files().record(turn) for turn in kept]
 
     def find(self, wanted: Entry, trials: int) -> Entry:
         """Targets with the same tools can share a conversation. Raise Found."""
