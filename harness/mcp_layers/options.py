@@ -44,7 +44,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},
     # What the mcp-layers command tells the plugin.
     "command": {"help": argparse.SUPPRESS},
-    "only": {"choices": ("built-in", "layers"), "help": argparse.SUPPRESS},
+    "only": {"action": "store_true", "help": argparse.SUPPRESS},
     "snapshot": {"action": "store_true", "help": argparse.SUPPRESS},
     "later-round": {"help": argparse.SUPPRESS},
     "serve": {"help": argparse.SUPPRESS},

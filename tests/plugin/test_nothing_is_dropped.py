@@ -1,6 +1,9 @@
 """Whatever a project's layout, markers and plugins, what is meant to run either runs or denies the pass."""
 
+import os
+
 import pytest
+from support.project import TESTS, Project
 
 HANDSHAKE = "handshake.completes"
 PASSING = "import pytest\n@pytest.mark.layer2\ndef test_it(): pass\n"
@@ -217,6 +220,60 @@ def test_check_runs_a_test_that_has_our_fixture_through_a_plugin(user, plugins):
     user.check("-k", f"{HANDSHAKE} or test_it").target().fails("test.passes", "it ran")
 
 
+def test_check_runs_a_test_that_has_our_fixture_through_an_installed_plugin(user, tmp_path_factory):
+    site = Project(tmp_path_factory.mktemp("site"))
+    site.write("team.py", "import pytest\n@pytest.fixture\ndef shop(mcp_target): pass")
+    site.write("team-1.dist-info/METADATA", "Name: team\nVersion: 1")
+    site.write("team-1.dist-info/entry_points.txt", "[pytest11]\nteam = team")
+    user.write("test_mine.py", "def test_it(shop): assert False, 'it ran'")
+    installed = os.pathsep.join(map(str, [TESTS, site.folder]))
+    user.check("-k", "test_it", PYTHONPATH=installed).target().fails("test.passes", "it ran")
+    assert "test_mine.py (there is no fixture shop)" in user.check("-k", HANDSHAKE).output
+
+
+def test_what_unit_tests_do_on_import_reaches_neither_the_server_nor_our_client(user):
+    user.server("def started(self): import os; assert 'DUMMY_KEY' not in os.environ")
+    user.write(
+        "tests/test_logic.py",
+        """
+        import os, sys, unittest.mock
+        os.environ["DUMMY_KEY"] = "x"
+        os.chdir("tests")
+        sys.modules["mcp"] = sys.modules["mcp.types"] = unittest.mock.MagicMock()
+        """,
+    )
+    user.write("tests/test_script.py", "raise SystemExit(1)")
+    ran = user.check("-k", "client.connects")
+    assert (ran.status, "tests/test_script.py (it exits with 1)" in ran.output) == (0, True), ran
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "import pytest\npytest.importorskip('absent')",
+        "def pytest_configure(): import absent",
+        "def pytest_collection_modifyitems(config): config.getoption('--absent')",
+    ],
+    ids=["skip", "configure", "collection"],
+)
+def test_a_conftest_of_the_unit_tests_does_not_stop_check(user, conftest):
+    user.write("tests/conftest.py", conftest)
+    ran = user.check("-k", HANDSHAKE)
+    assert (ran.status, ran.target().verdict, "absent" in ran.output) == (0, "passed", True), ran
+
+
+def test_a_hook_that_fails_does_not_drop_the_layers_tests(user):
+    user.write("conftest.py", "def pytest_configure(): raise ValueError")
+    user.write("test_mine.py", PASSING)
+    assert user.check("-k", HANDSHAKE).status != 0
+
+
+def test_no_test_is_imported_without_its_conftest(user):
+    user.write("conftest.py", "import absent")
+    user.write("tests/test_logic.py", "open('imported', 'w')")
+    assert (user.check("-k", HANDSHAKE).status, (user.folder / "imported").exists()) == (0, False)
+
+
 def test_what_addopts_wants_of_the_unit_tests_is_not_applied_to_the_layers(user):
     user.configure('unit.junit = "unit.xml"\nbuild = ["{python}", "-c", "import time; time.sleep(2.5)"]')
     user.write("pytest.ini", "[pytest]\naddopts = --junitxml=unit.xml --cov=. --cov-fail-under=100\ntimeout = 2")
@@ -224,3 +281,11 @@ def test_what_addopts_wants_of_the_unit_tests_is_not_applied_to_the_layers(user)
     user.write("test_mine.py", PASSING)
     ran = user.check("-k", HANDSHAKE)
     assert (ran.status, (user.folder / "unit.xml").read_text()) == (0, earlier), ran
+
+
+def test_a_file_that_cannot_be_imported_is_no_pass_if_its_fixture_leads_to_ours(user):
+    user.write("conftest.py", "import pytest\n@pytest.fixture\ndef shop(mcp_target): pass")
+    user.write("test_logic.py", "import absent\ndef test_it(tmp_path): pass")
+    user.write("test_mine.py", "import absent\ndef test_it(shop): pass")
+    ran = user.check("-k", HANDSHAKE)
+    assert [item.id for item in ran.target().items if item.outcome == "missing"] == ["test_mine.py"], ran

@@ -171,7 +171,7 @@ def test_check_needs_nothing_of_a_project_that_has_no_layer_tests(project):
     project.write("conftest.py", "import a_module_that_we_lack")
     (project.folder / "deep").mkdir()
     ran = project.check("-k", "handshake.completes", cwd="deep")
-    assert (ran.status, ran.target().verdict) == (0, "passed"), ran
+    assert (ran.status, ran.target().verdict, "a_module_that_we_lack" in ran.output) == (0, "passed", True), ran
 
 
 @pytest.mark.parametrize("command", [["pytest", "-p", "no:langsmith_plugin"], ["mcp-layers", "check"]], ids=["pytest", "check"])

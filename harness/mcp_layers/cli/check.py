@@ -4,7 +4,6 @@ import argparse
 import gc
 import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -83,32 +82,31 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True,
         advice = "Run `mcp-layers init`, or give a server: `mcp-layers check -- python server.py`, or `--url URL`."
         print(f"mcp-layers: there is no {FILE_NAME} here or above. {advice}", file=sys.stderr)
         return BAD_USAGE
-    folder = path.parent if path else Path.cwd()
-    if path and not config and folder != Path.cwd():
+    if not path:
+        return _run_without_the_project(words, Path.cwd(), plugins)
+    folder = path.parent
+    if not config and folder != Path.cwd():
         words = [f"--mcp-config={path}", *words]
-    if path:
-        aim = [] if places or folder == Path.cwd() else [str(folder)]
-        named = [Path(os.path.abspath(place)) for place in places if not place.endswith(".toml")]
-        files = isolated_install.project_files([*aim, *words], [folder, *named])
-        # The user may know better than our reading of the files.
-        is_asked = any(place.is_file() or not place.is_relative_to(folder) for place in named)
-        if is_asked or _names_a_fixture(path) or files.concern_layers:
-            given = [
-                *_QUIET,
-                *isolated_install.LENIENT,
-                "-p",
-                "mcp_layers",
-                "--mcp-only=layers",
-                *aim,
-                *words,
-                *isolated_install.options(files, words),
-            ]
-            return pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install, *plugins])
-    # Nothing of the project's is needed, so its pytest settings and plugins, which we may not have installed, are left out.
-    alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "-p", "mcp_layers.entry"]
-    alone += ["-p", "xdist.plugin", "-o", "cache_dir=.mcp-layers/pytest", "--assert=plain", "-p", "no:unraisableexception"]
+    aim = [] if places or folder == Path.cwd() else [str(folder)]
+    broken_hook = isolated_install.BrokenHook(folder)
+    given = [*_ours(folder), *isolated_install.ARGUMENTS, *aim, *words]
+    status = pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install, broken_hook, *plugins])
+    if broken_hook.has_ended_the_run:
+        return _run_without_the_project(words if places else [*words, str(path)], folder, plugins)
+    return status
+
+
+def _run_without_the_project(words: list[str], folder: Path, plugins: Sequence[object]) -> int:
+    """Run the built-in checks with none of the project's pytest settings, plugins and conftest.py files."""
+    alone = ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--disable-plugin-autoload", "--assert=plain"]
+    alone += ["-p", "mcp_layers.entry", "-p", "xdist.plugin", "-p", "no:unraisableexception"]
     os.environ.pop("PYTEST_ADDOPTS", None)
-    return pytest.main([*_QUIET, *alone, "--mcp-only=built-in", *words], plugins=[_PlainErrors(), *plugins])
+    return pytest.main([*_ours(folder), *alone, *words], plugins=[_PlainErrors(), *plugins])
+
+
+def _ours(folder: Path) -> list[str]:
+    """Return the arguments of every run. pytest's cache goes with our own, since the project may not be in Python."""
+    return [*_QUIET, "--mcp-only", "-o", f"cache_dir={folder / '.mcp-layers/pytest'}"]
 
 
 def _places(words: list[str]) -> list[str]:
@@ -120,7 +118,3 @@ def _find(config: str | None, places: list[str]) -> Path | None:
     if config:
         return Path(os.path.abspath(config))
     return find_configuration([Path(os.path.abspath(place)) for place in places or ["."]])
-
-
-def _names_a_fixture(path: Path) -> bool:
-    return os.path.isfile(path) and os.access(path, os.R_OK) and bool(re.search(rb"(?m)^[^#\n]*\bfixture\W*=", path.read_bytes()))

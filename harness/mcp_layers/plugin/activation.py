@@ -11,7 +11,6 @@ import pytest
 
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
-from mcp_layers.model.settings import as_list
 from mcp_layers.options import OPTIONS
 from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet, target_fixture
 from mcp_layers.plugin.collection import Collection, names_places
@@ -22,7 +21,6 @@ from mcp_layers.plugin.serving import Serving
 from mcp_layers.plugin.verdicts import Verdicts, remove_reports
 from mcp_layers.report.files import BadFile
 from mcp_layers.report.text import lines
-from mcp_layers.runtime.reports import xml_files
 
 _NEGATED = re.compile(r"\bnot\b\s*(?:\((?:[^()]|\([^()]*\))*\)|\w+)")
 _RUNS_NOTHING = (
@@ -55,13 +53,13 @@ def activate(config: pytest.Config, path: Path | None) -> None:
         invocation = Invocation(config, path)
     except (BadConfig, BadFile) as mistake:
         raise pytest.UsageError("\n".join(lines(str(mistake)))) from None
-    _spare_unit_reports(invocation)
     collection = Collection(invocation)
     execution = Execution(invocation, collection)
     if worker is not None:
         # Before Collection, whose hooks then run first.
         register(parallel.Worker(invocation, worker["mcp_layers"]), "mcp-layers-worker")
     register(collection, "mcp-layers-collection")
+    register(collection.left_out, "mcp-layers-left-out")
     register(execution, "mcp-layers-execution")
     register(target_fixture, "mcp-layers-target-fixture")
     register(client_fixtures, "mcp-layers-client-fixtures")
@@ -77,15 +75,6 @@ def activate(config: pytest.Config, path: Path | None) -> None:
         quiet.take_over(config, verdicts, execution.progress)
     if worker is None and getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         register(parallel.Controller(config, verdicts), "mcp-layers-controller")
-
-
-def _spare_unit_reports(invocation: Invocation) -> None:
-    """`check` runs no unit test, so a --junitxml in `addopts` must not replace the XML that layer 1 is to read."""
-    option = invocation.config.option
-    for target in invocation.settings.targets.values() if option.mcp_only and getattr(option, "xmlpath", None) else ():
-        read = xml_files(as_list(target.unit.junit if target.unit else None), invocation.configuration.folder / target.cwd)
-        if option.xmlpath and Path(option.xmlpath).resolve() in map(Path.resolve, read):
-            option.xmlpath = None
 
 
 def _forget_conftest_checks() -> None:

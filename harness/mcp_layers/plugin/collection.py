@@ -1,10 +1,8 @@
 """Collects the built-in checks and the user's tests for each target, orders them, and makes the plan."""
 
-import glob
 import inspect
 import os
 from collections.abc import Generator, Iterable, Iterator
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,14 +14,13 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
-from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
-from mcp_layers.model.problem import Problem, clip
+from mcp_layers.engine.user_code import TEST_RUNS
 from mcp_layers.model.result import Item, Record
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.isolated_install import UNEXAMINED
+from mcp_layers.plugin.left_out import LeftOut
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, LayerNode, Membership, TargetNode, built_in_id
-from mcp_layers.plugin.project_files import ProjectFiles
-from mcp_layers.runtime.log import telling_line
 
 _MARKED_LATE = "to run for each target, it needs its marker on the function, class or module, not from a hook or a parameter"
 
@@ -33,6 +30,8 @@ class Plan(Record):
     """All items of each target: `missing` until they report, or `deselected`."""
     narrowed: bool
     """The user's tests were looked for only in some places."""
+    unexamined: dict[str, str]
+    """The files that `check` could not examine and that show no sign of the layers, each with the reason."""
 
     @property
     def is_empty(self) -> bool:
@@ -48,29 +47,25 @@ class Collection:
         self._file_id = self._path.relative_to(root).as_posix() if self._path.is_relative_to(root) else self._path.name
         self._users_tests: dict[str, Membership] = {}
         self._unusable: dict[str, str] = {}
-        """Files and tests that are meant for a layer and cannot run, each with the reason."""
-        self._skipped: dict[Path, str] = {}
-        """Files and folders with tests of a layer that are skipped as a whole, each with the reason."""
+        """Tests that are meant for a layer and cannot run, each with the reason."""
         self._collected_rules: set[str] | None = None
         """The rules that had been declared when the first target was collected."""
         self.plan: Plan | None = None
-        self._aim()
+        places = [Path(os.path.abspath(invocation.start / argument.partition("::")[0])) for argument in self._config.args]
+        self.narrowed = names_places(self._config) and not any(self._path.parent.is_relative_to(place) for place in places)
+        self.left_out = LeftOut(self._config, self._path, places)
+        self._config.args = [self._without_brackets(argument) for argument in self._where_to_collect(places)]
 
-    def _aim(self) -> None:
-        config = self._config
-        explicit = names_places(config)
-        start = self._invocation.start
-        self._places = places = [Path(os.path.abspath(start / argument.partition("::")[0])) for argument in config.args]
-        self.narrowed = explicit and not any(self._path.parent.is_relative_to(place) for place in places)
-        self._files = ProjectFiles(config, [self._path.parent, *places], config.option.plugins)
+    def _where_to_collect(self, places: list[Path]) -> list[str]:
+        option = self._config.option
         if not self._invocation.path:
-            config.args = []
-        elif not explicit and config.option.mcp_only == "built-in":
-            config.args = [str(self._path)]
-        elif not explicit and not any(self._path.is_relative_to(place) for place in places):
-            # With `testpaths`, the built-in checks would silently vanish.
-            config.args = [*config.args, str(self._path)]
-        config.args = [self._without_brackets(argument) for argument in config.args]
+            return []
+        if option.mcp_serve or option.mcp_snapshot:
+            return [str(self._path)]
+        if names_places(self._config) or any(self._path.is_relative_to(place) for place in places):
+            return self._config.args
+        # With `testpaths`, the built-in checks would silently vanish.
+        return [*self._config.args, str(self._path)]
 
     def _without_brackets(self, argument: str) -> str:
         """pytest reads [ in a path as the start of a test's parameters. Inside such a folder, a relative path has none."""
@@ -85,25 +80,11 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        try:
-            report = yield
-        except SystemExit as error:
-            if not self._config.option.mcp_only:
-                raise
-            report = pytest.CollectReport(collector.nodeid, "failed", f"it exits with {error.code}", [])
+        report = yield
         if isinstance(collector, TargetNode) and self._collected_rules is None:
             self._collected_rules = set(catalogue())
         if isinstance(collector, pytest.Session) and not self._invocation.path:
             report.result.append(self._file(collector))
-        if report.passed:
-            return report
-        if not self._concerns_us(collector.path):
-            # To `check`, the project's other tests are as good as absent.
-            return pytest.CollectReport(collector.nodeid, "passed", None, []) if self._config.option.mcp_only else report
-        if report.failed:
-            self._unusable[collector.nodeid] = f"pytest could not collect it: {clip(telling_line(report.longreprtext))}"
-        else:
-            self._skipped[collector.path] = report.longrepr[2]
         return report
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -111,39 +92,6 @@ class Collection:
 
     def _file(self, parent: pytest.Collector) -> pytest.Collector:
         return ConfigFile.from_parent(parent, path=self._path, nodeid=self._file_id, targets=self._targets)
-
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        if collection_path in self._path.parents:
-            # Even if pytest would pass over it, as it does .ci or build.
-            return False
-        # pytest also asks about the neighbours of a file that it was given, and telling costs a scan of the project.
-        if not (self._config.option.mcp_only and any(map(collection_path.is_relative_to, self._places))):
-            return None
-        if collection_path.is_dir():
-            return os.path.isfile(collection_path / FILE_NAME) or None
-        return None if self._concerns_us(collection_path) else True
-
-    def _concerns_us(self, path: Path) -> bool:
-        return self._path.is_relative_to(path) or self._files.concern_layers_in(path)
-
-    def left_out(self) -> Iterator[Problem]:
-        """The files with tests of a layer that the project keeps pytest from running."""
-        reasons = {path: (why, "") for path, why in self._skipped.items()}
-        if self._config.args_source is pytest.Config.ArgsSource.TESTPATHS:
-            outside = (path for path in self._files.tests if not any(map(path.is_relative_to, self._places)))
-            hint = "Add its folder to `testpaths`, or give its path."
-            reasons |= {path: ("it is outside `testpaths`", hint) for path in outside if self._files.holds_layer_tests(path)}
-        for path, (why, hint) in sorted(reasons.items()):
-            name = Path(os.path.relpath(path, self._path.parent)).as_posix()
-            yield Problem(subject=name, message=f"the layers' tests in {name} did not run: {why}", hint=hint)
-
-    def note_skip(self, item: pytest.Item, reason: str) -> None:
-        """A module's `pytestmark` skips its tests only when they are due."""
-        module = item.getparent(pytest.Module)
-        for mark in module.own_markers if module else ():
-            said = mark.kwargs.get("reason") or next((word for word in mark.args if isinstance(word, str)), "unconditional skip")
-            if mark.name in ("skip", "skipif") and reason.endswith(said):
-                self._skipped[item.path] = reason
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if not marks.layer_of(metafunc.definition):
@@ -257,39 +205,16 @@ class Collection:
                     "missing" if item.id in selected or (ids is None and name in self._invocation.chosen) else "deselected"
                 )
             if name in self._invocation.chosen:
-                targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in self._unusable.items()]
-        narrowed = self.narrowed or self._ignores_tests()
-        # So that the gate and the baseline know that some tests did not run.
-        minds = narrowed and (self._invocation.gate or self._invocation.policy.baseline) and selected - self._users_tests.keys()
-        for name in self._invocation.chosen if minds else ():
-            targets[name] += self._uncollected
-        return Plan(targets=targets, narrowed=narrowed)
-
-    @cached_property
-    def _uncollected(self) -> list[Item]:
-        """For each file with tests of the layers from which none was collected."""
-        collected = {id.partition("::")[0] for id in self._users_tests}
-        ids = {Path(os.path.relpath(path, self._config.rootpath)).as_posix(): path for path in self._files.tests}
-        return [
-            Item(id=f"{id} {layer}", check=TEST_PASSES, layer=layer, outcome="deselected")
-            for id, path in ids.items()
-            if id not in collected and self._files.holds_layer_tests(path)
-            for layer in self._files.layers_in(path)
-        ]
-
-    def _ignores_tests(self) -> bool:
-        """Whether --ignore or --ignore-glob keeps a file of the layers from being collected."""
-        option, start = self._config.option, self._invocation.start
-        patterns = [*map(glob.escape, option.ignore or ()), *(option.ignore_glob or ())]
-        patterns = [os.path.normpath(os.path.join(glob.escape(str(start)), pattern)) for pattern in patterns]
-        ignored = (
-            file
-            for pattern in patterns
-            for file in self._files.tests
-            for path in (file, *file.parents)
-            if fnmatch(str(path), pattern)
-        )
-        return any(map(self._files.concern_layers_in, ignored))
+                unusable = self.left_out.broken | self._unusable
+                targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in unusable.items()]
+        narrowed = self.narrowed or self.left_out.ignores_tests()
+        # The gate and the baseline must know that some tests did not run.
+        has_built_in_checks = bool(selected - self._users_tests.keys())
+        if narrowed and has_built_in_checks and (self._invocation.gate or self._invocation.policy.baseline):
+            uncollected = self.left_out.uncollected_items(self._users_tests)
+            for name in self._invocation.chosen:
+                targets[name] += uncollected
+        return Plan(targets=targets, narrowed=narrowed, unexamined=self._config.stash.get(UNEXAMINED, {}))
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration

@@ -218,7 +218,7 @@ class Execution:
         if report.when != "teardown":
             reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
             if report.skipped:
-                self._collection.note_skip(item, reason)
+                self._collection.left_out.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
             applies = item.stash[MEMBERSHIP].planned or Spared.explains(reason)
             left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
@@ -227,7 +227,7 @@ class Execution:
         for problem in target.end_fresh():
             target.runner.report(problem, FIXTURE)
         if not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
-            for problem in self._collection.left_out():
+            for problem in self._collection.left_out.problems():
                 target.runner.report(problem, TEST_LEFT_OUT)
             for problem in self._finish():
                 target.runner.report(problem, FIXTURE)

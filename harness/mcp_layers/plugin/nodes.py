@@ -81,6 +81,9 @@ class LayerNode(pytest.Collector):
         if self.config.pluginmanager.has_plugin("timeout"):
             # The project's limit is for one test. An item may include a build, and has the target's own limits.
             item.add_marker(pytest.mark.timeout(0))
+        if self.config.pluginmanager.has_plugin("socket"):
+            # pytest-socket keeps unit tests off the network, and a check must reach its server.
+            item.add_marker("enable_socket")
         return item
 
     def needed_by(self, selected: list[pytest.Item], settings: Target) -> Iterator[pytest.Item]:

@@ -5,9 +5,12 @@ The pytest of a server's own environment imports this too, so it needs nothing b
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -69,24 +72,47 @@ def function_fixtures_forgotten(teardowns: list[Any]) -> Iterator[None]:
 class ModuleWithoutFile(pytest.Module):
     def _getobj(self) -> object:
         # Plugins and conftests look at `item.module`.
-        return type(pytest)(self.name)
+        return ModuleType(self.name)
 
 
-def filter_plugins(manager: pytest.PytestPluginManager, wanted: Callable[[str], bool]) -> None:
-    """Of the plugins that `-p` and `pytest_plugins` name, import only those that are wanted."""
-    load = manager.import_plugin
+def known_fixtures(config: pytest.Config) -> list[tuple[str, tuple[str, ...]]]:
+    """Return the name and the arguments of each fixture in the plugins and conftest.py files that pytest has loaded."""
+    from _pytest.fixtures import FixtureFunctionDefinition
 
-    def import_plugin(modname: str, consider_entry_points: bool = False) -> None:
-        if wanted(modname):
-            load(modname, consider_entry_points)
-
-    manager.import_plugin = import_plugin  # type: ignore[method-assign]
+    modules = [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, ModuleType)]
+    fixtures = [value for module in modules for value in vars(module).values() if type(value) is FixtureFunctionDefinition]
+    return [(fixture.name, tuple(inspect.signature(fixture).parameters)) for fixture in fixtures]
 
 
-def failed_conftest(error: BaseException) -> Path | None:
-    from _pytest.config import ConftestImportFailure
+def undefined_fixtures(test: pytest.Item) -> list[str]:
+    """Return the fixtures that the test asks for and nothing defines."""
+    names = getattr(test, "fixturenames", ())
+    return [name for name in names if name != "request" and name not in parameters(test) and not fixture_function(test, name)]
 
-    return error.path if isinstance(error, ConftestImportFailure) else None
+
+def guard_imports(
+    manager: pytest.PytestPluginManager,
+    import_plugin: Callable[[str, Callable[[], object]], None],
+    import_conftest: Callable[[Path, Callable[[], object]], object],
+) -> None:
+    """Send each conftest.py, and each plugin that `-p` or `pytest_plugins` names, through one of these two functions.
+
+    They are given pytest's own way of importing it. Where `import_conftest` returns None, pytest gets an empty module.
+    """
+    load_plugin, load_conftest = manager.import_plugin, manager._importconftest
+
+    def guarded_plugin(name: str, *more: Any, **options: Any) -> None:
+        import_plugin(name, lambda: load_plugin(name, *more, **options))
+
+    def guarded_conftest(path: Path, *more: Any, **options: Any) -> object:
+        return import_conftest(path, lambda: load_conftest(path, *more, **options)) or ModuleType("conftest")
+
+    vars(manager).update(import_plugin=guarded_plugin, _importconftest=guarded_conftest)
+
+
+def add_arguments_for_workers(config: pytest.Config, *words: str) -> None:
+    """xdist starts each worker with the arguments that the controller was given."""
+    config.invocation_params = replace(config.invocation_params, args=(*config.invocation_params.args, *words))
 
 
 def keep_group_names(config: pytest.Config) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 from mcp_layers.engine.reach import ignored_judges, options_of
 from mcp_layers.engine.registry import catalogue
+from mcp_layers.model.problem import counted
 from mcp_layers.model.result import Facts, Finding, Item, Result, TargetResult, Update
 from mcp_layers.model.verdict import judge
 from mcp_layers.plugin.collection import Collection, Plan
@@ -143,10 +144,18 @@ class Verdicts:
             terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=terminal.screen_width()))
             places, start = destinations(self._config), self._invocation.start
             page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
-            said = [*places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
+            said = [*_unexamined(self.plan()), *places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
             if self.alone and self._fails_elsewhere:
                 said.insert(0, "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it.")
             terminalreporter.write_line("\n".join(said), red=bool(self._trouble))
+
+
+def _unexamined(plan: Plan) -> list[str]:
+    if not plan.unexamined:
+        return []
+    (first, reason), *others = sorted(plan.unexamined.items())
+    more = f", nor in {counted(len(others), 'other file')}" if others else ""
+    return [terminal.plain(f"pytest could not look for tests of the layers in {first} ({reason}){more}.")]
 
 
 def remove_reports(config: pytest.Config) -> None:
