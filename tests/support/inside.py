@@ -31,6 +31,8 @@ REPORTED_BY = {
     **dict.fromkeys(["arguments.expected", "arguments.accepted", "answer.given", "answer.expected"], ("selection.expected",)),
     **dict.fromkeys(["schema.endpoint-accepts", "endpoint.recording-current"], ("selection.expected",)),
     **dict.fromkeys(["endpoint.answers", "endpoint.fixture"], ("selection.expected", "endpoint.*", "test.*")),
+    "sandbox.fits": ["calls.declared"],
+    "upstream.answered": ["calls.declared"],
     "adapter.installed": ["schema.*", "adapter.*"],
     "caching.hints-given": ["results.well-formed"],
     "server.registers-all": ["start.*", "server.*"],
@@ -165,7 +167,7 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
     if kind and kind.transport != "stdio":
         path = path or kind.path
         settings = {"url": f"http://127.0.0.1:{{port}}{path}", "transport": kind.transport} | settings
-    target = Target.model_validate(({"command": ["fake"]} if kind else {}) | settings)
+    target = Target.model_validate(({"command": ["fake"], "sandbox": False} if kind else {}) | settings)
     run_options = RunOptions.model_validate({"folder": Path.cwd(), "model": "live" if model else "scripted"} | (options or {}))
     entries = [
         entry

@@ -34,8 +34,9 @@ def is_read_only(tool: dict[str, Any]) -> bool:
 class CallGate:
     """Of our own accord, we send only what the user or the server has marked as harmless."""
 
-    def __init__(self, settings: Callable[[], Target], options: RunOptions) -> None:
-        self._settings, self._options = settings, options
+    def __init__(self, settings: Callable[[], Target], options: RunOptions, *, is_for_a_copy: bool = False) -> None:
+        """On the copy in the sandbox every call is harmless, so only `deny` and `once = true` hold anything back."""
+        self._settings, self._options, self._is_for_a_copy = settings, options, is_for_a_copy
         self.misspelt_denials: dict[str, str] = {}
         """The listed tools that `deny` seems to mean but does not match, each with what it says."""
         self._listed: dict[str, dict[str, dict[str, Any]]] = {}
@@ -81,7 +82,7 @@ class CallGate:
         return name in self.misspelt_denials or matches_any(name, self._settings().deny)
 
     def _allows(self, name: str) -> bool:
-        return matches_any(name, [*self._settings().allow, *self._options.allow])
+        return self._is_for_a_copy or matches_any(name, [*self._settings().allow, *self._options.allow])
 
     def may_invent(self, name: str) -> bool:
         """Whether a listed tool may be sent arguments that the user has not declared."""
@@ -93,7 +94,8 @@ class CallGate:
 
     def may_feed(self, name: str) -> bool:
         """Whether it may be given values from other results, such as the id of something that exists."""
-        return self.may_invent(name) and self.only_reads(name) and not self._any_says(name, "openWorldHint")
+        is_closed_reader = self.only_reads(name) and not self._any_says(name, "openWorldHint")
+        return self.may_invent(name) and (is_closed_reader or self._is_for_a_copy)
 
     def is_once(self, call: Call) -> bool:
         """A declared call is made once, unless something says that it is harmless."""
@@ -101,7 +103,7 @@ class CallGate:
 
     def is_harmless(self, name: str) -> bool:
         """Whether a call of this tool that somebody has asked for may be made again."""
-        if self.is_destructive(name) or self.denies(name):
+        if self.denies(name) or (self.is_destructive(name) and not self._is_for_a_copy):
             return False
         return self.only_reads(name) or self._allows(name)
 

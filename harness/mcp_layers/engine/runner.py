@@ -17,6 +17,7 @@ from mcp_layers.engine.plan import Planned
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, Rule
 from mcp_layers.engine.running import CAN_START, CAN_TEST, NotRunning, problem_of
+from mcp_layers.engine.sandbox.blame import Blame
 from mcp_layers.engine.setup import Setup
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
@@ -54,7 +55,9 @@ class Runner:
         self._latest: Exchange | None = None
         self._fault: Problem | None = None
         """What has ended the running item, or what it has found that an earlier item has reported."""
+        self._blame = Blame(run)
         self._attach(run)
+        run.copy_taps.append(self._attach_copy)
 
     def _attach(self, run: TargetRun) -> None:
         run.traffic.taps.append(self._note_sent)
@@ -64,6 +67,10 @@ class Runner:
         # Only from the user's own code. A password that we have made up is no secret, and is needed to repeat the call.
         if self._item.id not in self._phases:
             self.run.redactor.of_calls.learn_data(exchange.params.get("arguments"))
+
+    def _attach_copy(self, copy: TargetRun) -> None:
+        self._attach(copy)
+        copy.traffic.item, copy.traffic.when_full = self._item.id, self._watchers.look
 
     @asynccontextmanager
     async def on_a_fresh_server(self, target: ConfiguredTarget) -> AsyncIterator[None]:
@@ -86,6 +93,9 @@ class Runner:
     def begin(self, item: Item) -> None:
         self._item, self._latest, self._fault = item, None, None
         self.run.traffic.item = item.id
+        if self.run.copy:
+            self.run.copy.traffic.item = item.id
+        self._blame.item_began = time.monotonic()
         self.history.begin(item)
         # So that an item which is tried again fails again.
         self._reported = {key: finding for key, finding in self._reported.items() if finding.item != item.id}
@@ -228,6 +238,14 @@ class Runner:
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
         """The one way out for a problem. Return its finding, which an earlier item may have made."""
+        phase = self._phases.get(provoked_by or self._item.id)
+        is_probe = bool(phase and phase.is_probing)
+        if self._latest and RULES[problem.check or check].layer == "layer2" and problem.evidence == Evidence():
+            problem = replace(problem, evidence=evidence(self._latest))
+        reconsidered = self._blame.reconsidered(problem, RULES[problem.check or check], self.run, is_probe=is_probe)
+        if reconsidered is None:
+            return None
+        problem = reconsidered
         broken = RULES[problem.check or check]
         self.run.broken_rules.add(broken.id)
         if problem.waivable and is_ignored(broken, self.run.settings):
@@ -242,15 +260,12 @@ class Runner:
             # Of its own subject, so that a baseline of the first ones does not hide the rest.
             message = f"there are more than {_MOST_FINDINGS} findings of this check, and the rest are left out"
             problem = Problem(subject="the rest", message=message, severity=problem.severity)
-        elif self._latest and broken.layer == "layer2" and problem.evidence == Evidence():
-            problem = replace(problem, evidence=evidence(self._latest))
         finding = finding_of(problem, broken, self.run, self._policy)
         first = self._reported.setdefault((finding.check, finding.subject, finding.severity, finding.message), finding)
         if revision and revision not in first.evidence.revisions:
             first.evidence.revisions.append(revision)
         if first is finding:
-            phase = self._phases.get(provoked_by or self._item.id)
-            finding.item, finding.from_probe = self._item.id, bool(phase and phase.is_probing)
+            finding.item, finding.from_probe = self._item.id, is_probe
             if provoked_by and phase is Phase.CONDITIONS:
                 # What a server sends wrongly only after a condition follows from that condition.
                 finding.rank = max(finding.rank, Rank.CONSEQUENCE + 1)
@@ -274,6 +289,8 @@ class Runner:
     async def conclude(self, outcome: Outcome, reason: str = "", seconds: float = 0) -> None:
         """End the item, with what else has come to light while it ran."""
         await diagnosis.notice_deaths(self.run)
+        if self.run.copy:
+            await diagnosis.notice_deaths(self.run.copy)
         if self._item.layer == "layer3":
             for watcher in self._watchers.rules:
                 self._report_sightings(watcher)

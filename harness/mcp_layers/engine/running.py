@@ -3,6 +3,7 @@
 `running` does all of that at once. The checks take the same steps one at a time, in setup.py, because layer 1 runs between them.
 """
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -105,8 +106,10 @@ async def start(run: TargetRun) -> None:
         await instrument.prepare()
     if folder := run.backend.servers_tmp():
         run.settings = run.settings.with_tmp(folder)
+    began = time.monotonic()
     if not await shortcut.start(run):
         await startup.start(run)
+    run.start_seconds = time.monotonic() - began
 
 
 def problem_of(error: Exception, step: str) -> Problem:

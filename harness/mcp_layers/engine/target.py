@@ -70,11 +70,18 @@ class TargetRun:
         """Once layer 3 needs them, the targets that `alongside` names."""
         self.runs_alone = False
         """A second copy has been seen to start only once this one was stopped."""
+        self.start_seconds = 0.0
+        """How long the server took to give its first answer."""
+        self.copy: TargetRun | None = None
+        """The run of the second copy, in the sandbox, once there is one."""
+        self.copy_taps: list[Callable[[TargetRun], None]] = []
+        """Each is told of that run."""
+        self.until_closed = AsyncExitStack()
         self.facts = Facts()
         self.traffic = Traffic()
         self.servers = Servers(lambda: self.backend, self.traffic)
         self.sessions = Sessions(self.servers)
-        self.gate = CallGate(lambda: self.settings, self.options)
+        self.gate = CallGate(lambda: self.settings, self.options, is_for_a_copy=target.is_copy)
         self.succeeded: set[str] = set()
         """The tools that have given a result without an error."""
         self.traffic.response_taps.append(self._note_success)
@@ -111,6 +118,11 @@ class TargetRun:
         url = self.settings.url
         has_fixed_port = bool(url and "{port}" not in url)
         return self.settings.launched and (self.sessions.exclusive or self.runs_alone or has_fixed_port)
+
+    def adopt_copy(self, copy: "TargetRun") -> None:
+        self.copy = copy
+        for tap in self.copy_taps:
+            tap(copy)
 
     def _note_success(self, exchange: Exchange) -> None:
         # A request for input, or a task that has only been accepted, has no content.
@@ -153,4 +165,5 @@ class TargetRun:
                 stack.push_async_callback(backend.stop_servers)
             for login in self._logins.values():
                 stack.push_async_callback(login.close)
-            await self.sessions.close_all()
+            stack.push_async_callback(self.sessions.close_all)
+            await self.until_closed.aclose()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.internal_errors import own_bug
 from mcp_layers.engine.registry import Rule
+from mcp_layers.engine.sandbox.blame import counts_on_the_copy
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -43,8 +44,12 @@ class Watchers:
         return taken
 
     def look(self) -> None:
-        target = TargetView(self._run)
-        for exchange in self._run.traffic.take():
+        self._look_at(TargetView(self._run))
+        if self._run.copy:
+            self._look_at(TargetView(self._run.copy))
+
+    def _look_at(self, target: TargetView) -> None:
+        for exchange in target.run.traffic.take():
             for rule in self.rules:
                 if self._applies(rule, exchange):
                     self._show(rule, exchange, target)
@@ -69,6 +74,9 @@ class Watchers:
             return
         except Exception as error:
             problems = [own_bug(rule.id, error)]
+        # Here and not when it is reported, or it would pass for a later sighting that does count.
+        if target.run.target.is_copy and not counts_on_the_copy(exchange, target.run):
+            problems = [problem for problem in problems if problem.despite_the_sandbox]
         self.applied.add(rule.id)
         for problem in problems:
             check = problem.check or rule.id

@@ -32,6 +32,8 @@ class Problem:
     """It is kept in a file, which the finding names."""
     waivable: bool = True
     """False when it means that something was never judged. No `ignore`, `severity` or baseline then changes it."""
+    despite_the_sandbox: bool = False
+    """True if neither a reply that we made up nor the sandbox can be its cause, as with a request that the server sends."""
 
 
 class NotApplicable(Exception):

@@ -63,6 +63,19 @@ class ExchangeRecord(Record):
     seconds: float = 0
 
 
+class UpstreamRecord(Record):
+    """A request that the server sent to its API, and the stand-in's reply. Long texts are cut."""
+
+    request: str
+    """The method and the URL."""
+    body: str = ""
+    status: int | None = None
+    """Null if the connection was reset."""
+    reply: str = ""
+    source: str = ""
+    """Where the reply came from, such as `route`, `recording` or `made up`."""
+
+
 class ToolCallRecord(Record):
     id: str = ""
     name: str
@@ -113,6 +126,7 @@ class Evidence(Record):
     opening: list[ExchangeRecord] = []
     """What opened the session: the event stream and the handshake."""
     exchanges: list[ExchangeRecord] = []
+    upstream: list[UpstreamRecord] = []
     log: str = ""
     """What the server, the build or the test runner wrote at that moment."""
     detail: str = ""
@@ -242,6 +256,10 @@ class Facts(Record):
     scenarios: dict[str, ScenarioRun] = {}
     """By item id."""
     soak: Soaked | None = None
+    sandbox: str = ""
+    """What ran in the sandbox, or why nothing did."""
+    upstream: str = ""
+    """What became of the recording of the server's API."""
     unavailable: str = ""
     """Why an optional target did not run, and what to install."""
 
@@ -258,6 +276,8 @@ class Facts(Record):
         self.tool_tokens = other.tool_tokens or self.tool_tokens
         self.unit_tests = other.unit_tests or self.unit_tests
         self.soak = other.soak or self.soak
+        self.sandbox = other.sandbox or self.sandbox
+        self.upstream = other.upstream or self.upstream
         self.unavailable = other.unavailable or self.unavailable
         if other.model and (self.model is None or other.model != "scripted"):
             self.model, self.model_name = other.model, other.model_name

@@ -517,6 +517,8 @@ class RunOptions(Table):
     seed: int = 0
     model: Literal["live", "record", "replay", "scripted"] = "scripted"
     """Unless the command line says: replay if [model] names a recording, live if it does not, scripted without [model]."""
+    quick: bool = False
+    """Start no second copy."""
     upstream: Literal["replay", "record"] = "replay"
     """With "record", the declared calls reach the real API."""
     revision: str | None = None

@@ -66,6 +66,7 @@ class Invocation:
                 "examples": option.mcp_examples,
                 "soak": option.mcp_soak,
                 "seed": option.mcp_seed,
+                "quick": option.mcp_quick,
                 "model": model,
                 "revision": option.mcp_revision,
                 "allow": option.mcp_allow or [],

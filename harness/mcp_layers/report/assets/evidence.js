@@ -126,6 +126,12 @@ function trialsView(trials) {
   });
 }
 
+/** The requests that the server sent to its API, each with the stand-in's reply. */
+function upstreamText(records) {
+  const shown = ({ request, body, status, reply, source }) => [request, body, `→ ${status ?? "reset"} (${source})`, reply];
+  return records.map((record) => shown(record).filter(Boolean).join("\n")).join("\n\n");
+}
+
 async function evidenceView(finding, open = true) {
   const trials = await trialsOf(finding);
   const evidence = finding.evidence === undefined ? {} : await detail(finding.evidence);
@@ -134,6 +140,7 @@ async function evidenceView(finding, open = true) {
     trials && ["Conversation", () => h(".rows", trialsView(trials))],
     !trials && evidence.conversation?.length && ["Conversation", () => conversationView(evidence.conversation)],
     evidence.exchanges?.length && ["Exchange", () => exchangesView(evidence)],
+    evidence.upstream?.length && ["Its API", () => h("pre.text", upstreamText(evidence.upstream))],
     evidence.detail && [finding.layer === "layer1" ? "Failure" : "Detail", () => h("pre.text", evidence.detail)],
     evidence.log?.trim() && ["Log", () => h("pre.text.log", evidence.log)],
     evidence.curl && ["curl", () => curlView(evidence.curl)],
@@ -178,7 +185,7 @@ function fieldsView({ at, expected, actual, hint, rerun, requirement, spec }) {
 /** The finding as plain text, to paste into an issue or a chat. */
 async function findingText(finding) {
   const { message = finding.message, requirement, spec, ...fields } = (await detail(finding.fields)) ?? {};
-  const { exchanges = [], conversation = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
+  const { exchanges = [], conversation = [], upstream = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
   const turns = conversation.length ? conversation : (tellingTrial((await trialsOf(finding)) ?? [])?.conversation ?? []);
   const labelled = [
     ...Object.entries(fields),
@@ -189,6 +196,7 @@ async function findingText(finding) {
     ]),
     ...exchanges.flatMap(({ sent, received, http }) =>
       [["sent", sent], ["HTTP", http && `${http.method} ${http.status ?? "unanswered"}`], ["received", received.join("\n")]]),
+    ["its API", upstreamText(upstream)],
     ["detail", more],
     ["log", log?.trim()],
   ];

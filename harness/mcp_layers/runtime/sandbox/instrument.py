@@ -4,9 +4,12 @@ import asyncio
 import os
 import re
 import tempfile
+import time
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -47,7 +50,8 @@ class Sandbox(Instrument):
         self._settings, self._caps = settings, caps or Caps()
         self._cwd = (folder / settings.cwd).resolve()
         self._changes = Changes()
-        self._obstacles: list[str] = []
+        self._obstacles = stand_in.obstacles
+        self._resets = [0.0]
         self._doorways: dict[int, Doorway] = {}
         self._open = AsyncExitStack()
 
@@ -70,7 +74,7 @@ class Sandbox(Instrument):
             self._trust = await asyncio.to_thread(certificates.trust, self._own_folder)
         finally:
             await building
-        self._network = Network(self._inside)
+        self._network = Network(self._inside, self._obstacles)
         self._open.callback(self._network.close)
         url = self._settings.url
         own_port = ports.local_port(url) if url and "{port}" not in url else None
@@ -131,10 +135,10 @@ class Sandbox(Instrument):
         return self._changes.between(before, after)
 
     async def reset(self) -> None:
-        """Go back to the files that this machine has, and forget the obstacles. No server may be running."""
+        """Go back to the files that this machine has. No server may be running."""
+        self._look_for_obstacles()
         await asyncio.to_thread(self._files.reset)
-        self.obstacles()
-        self._obstacles = []
+        self._resets.append(time.monotonic())
         self._changes = Changes()
         self.stand_in.reset()
 
@@ -144,17 +148,25 @@ class Sandbox(Instrument):
         path.write_text(text, "utf-8")
         return path
 
-    def obstacles(self) -> list[str]:
-        """Return, in order, what the sandbox has been seen to refuse since the last reset, and the caps that have been hit."""
+    def between_resets(self, moment: float) -> tuple[float, float]:
+        """Return the last reset before this moment of `time.monotonic`, and the first one after it."""
+        later = bisect(self._resets, moment)
+        return self._resets[later - 1], self._resets[later] if later < len(self._resets) else inf
+
+    def obstacles(self, since: float | None = None, until: float = inf) -> list[str]:
+        """Return what the sandbox has been seen to refuse, and the caps that have been hit, by default since the last reset."""
+        self._look_for_obstacles()
+        return self._obstacles.between(self._resets[-1] if since is None else since, until)
+
+    def _look_for_obstacles(self) -> None:
         caps = self._caps
+        self._network.note_refusals()
         limits = {"tasks": f"{caps.tasks:,} processes and threads", "memory": f"{caps.memory >> 20:,} MiB of memory"}
-        self._obstacles += [f"the sandbox refused a connection to {place}" for place in self._network.take_refused()]
-        self._obstacles += self.stand_in.take_refused()
-        self._obstacles += [f"the server hit the sandbox's cap of {limits[cap]}" for cap in self._inside.caps_hit()]
-        full = f"the server hit the sandbox's cap of {caps.written >> 20:,} MiB or {caps.files:,} files written"
-        if self._files.are_full and full not in self._obstacles:
-            self._obstacles.append(full)
-        return list(self._obstacles)
+        hit = [limits[cap] for cap in self._inside.caps_hit()]
+        if self._files.are_full:
+            hit.append(f"{caps.written >> 20:,} MiB or {caps.files:,} files written")
+        for limit in hit:
+            self._obstacles.note(f"the server hit the sandbox's cap of {limit}")
 
     def refusal_in(self, text: str) -> str:
         """Return what a server's log or error says that may be the sandbox's doing, or else an empty string."""

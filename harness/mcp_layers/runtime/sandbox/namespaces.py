@@ -25,6 +25,7 @@ class NoSandbox(Unavailable):
 
     def __init__(self, reason: str, hint: str = _ALLOW_NAMESPACES) -> None:
         super().__init__(f"there is no sandbox, because {reason}", hint)
+        self.reason = reason
 
 
 @dataclass(frozen=True)

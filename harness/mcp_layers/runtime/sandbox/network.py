@@ -6,6 +6,7 @@ import socket
 import struct
 from contextlib import suppress
 
+from mcp_layers.runtime.obstacles import Obstacles
 from mcp_layers.runtime.sandbox.namespaces import Namespaces
 
 ANY_HOST = "192.88.99.1"
@@ -21,18 +22,17 @@ _ONLY_REFUSALS = [(0xB1, 0, 0, 0), (0x40, 0, 0, 4), (0x15, 0, 1, 0), (0x06, 0, 0
 
 
 class Network:
-    def __init__(self, inside: Namespaces) -> None:
-        self._inside = inside
+    def __init__(self, inside: Namespaces, obstacles: Obstacles) -> None:
+        self._inside, self._obstacles = inside, obstacles
         self._loop = asyncio.get_running_loop()
         self.own_ports: set[int] = set()
         """The ports of the servers themselves, at which we knock while they start."""
-        self._refused: list[str] = []
         self._take_every_address()
         self._refusals = self._listen_for_refusals()
         self._questions = inside.new_socket(kind=socket.SOCK_DGRAM)
         self._questions.bind(("127.0.0.1", 53))
         self._loop.add_reader(self._questions, self._answer_a_question)
-        self._loop.add_reader(self._refusals, self._note_refusals)
+        self._loop.add_reader(self._refusals, self.note_refusals)
 
     def listen(self, port: int) -> socket.socket:
         """Return a socket that takes the connections to this port of any host."""
@@ -48,12 +48,6 @@ class Network:
                 await self._loop.sock_connect(connection, (address, port))
                 return connection.dup()
         return None
-
-    def take_refused(self) -> list[str]:
-        """Return where a connection has been refused since this was last asked."""
-        self._note_refusals()
-        refused, self._refused = self._refused, []
-        return refused
 
     def close(self) -> None:
         for one in (self._questions, self._refusals):
@@ -85,14 +79,14 @@ class Network:
         listener.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER, struct.pack("HP", len(_ONLY_REFUSALS), ctypes.addressof(program)))
         return listener
 
-    def _note_refusals(self) -> None:
+    def note_refusals(self) -> None:
         with suppress(BlockingIOError):
             for _ in range(1000):
                 packet, (address, _) = self._refusals.recvfrom(128)
                 (port,) = struct.unpack_from("!H", packet, (packet[0] & 0xF) * 4)
                 place = f"port {port} of another host" if address == ANY_HOST else f"{address}:{port}"
-                if port not in self.own_ports and place not in self._refused:
-                    self._refused.append(place)
+                if port not in self.own_ports:
+                    self._obstacles.note(f"the sandbox refused a connection to {place}")
 
     def _answer_a_question(self) -> None:
         import dns.exception

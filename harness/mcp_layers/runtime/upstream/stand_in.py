@@ -13,6 +13,7 @@ from mcp_layers.model.result import Facts
 from mcp_layers.model.settings import Route, Target, Upstream
 from mcp_layers.runtime import ports
 from mcp_layers.runtime.instrument import Instrument
+from mcp_layers.runtime.obstacles import Obstacles
 from mcp_layers.runtime.upstream import har, routes
 from mcp_layers.runtime.upstream.connection import NotServed, converse
 from mcp_layers.runtime.upstream.messages import MADE_UP, UpstreamReply, UpstreamRequest
@@ -37,9 +38,10 @@ class StandIn(Instrument):
         """The latest, in the order in which they came."""
         self.first_routes: list[Route] = []
         """Those of the running test, which come before the target's."""
+        self.obstacles = Obstacles()
+        self.is_serving = False
         self._recording = Recording([])
         self._forced: UpstreamReply | None = None
-        self._refused: list[str] = []
         self._weight = 0
         self._claim: ports.Claim | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -57,6 +59,7 @@ class StandIn(Instrument):
         return {"upstream": f"http://127.0.0.1:{self._claim.port}"} if self._claim else {}
 
     async def collect(self, facts: Facts) -> None:
+        self.is_serving = False
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -82,6 +85,7 @@ class StandIn(Instrument):
         accepting = asyncio.create_task(self._accept(listener))
         accepting.add_done_callback(lambda _: listener.close())
         self._tasks.add(accepting)
+        self.is_serving = True
 
     def since(self, moment: float, until: float = float("inf")) -> list[UpstreamRequest]:
         """Return the requests that came between these moments of `time.monotonic`."""
@@ -101,11 +105,6 @@ class StandIn(Instrument):
         finally:
             self._forced = None
 
-    def take_refused(self) -> list[str]:
-        """Return why connections could not be served, since this was last asked."""
-        refused, self._refused = self._refused, []
-        return refused
-
     def reset(self) -> None:
         self._recording.rewind()
 
@@ -121,8 +120,7 @@ class StandIn(Instrument):
         try:
             await converse(connection, self._answer)
         except NotServed as reason:
-            if str(reason) not in self._refused:
-                self._refused.append(str(reason))
+            self.obstacles.note(str(reason))
 
     async def _answer(self, request: UpstreamRequest) -> UpstreamReply:
         address = self.placeholders().get("upstream")

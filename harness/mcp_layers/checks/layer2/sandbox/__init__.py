@@ -1,0 +1,1 @@
+"""What can be judged only with the sandbox or the stand-in."""

@@ -1,0 +1,161 @@
+"""A second copy of the server in the sandbox, on which every tool but the denied ones may be called."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.connect import diagnosis
+from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.running import NotRunning, running
+from mcp_layers.engine.target import ConfiguredTarget, TargetRun
+from mcp_layers.engine.view import per_target
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
+from mcp_layers.runtime.sandbox.changes import Change
+from mcp_layers.runtime.sandbox.namespaces import NoSandbox
+from mcp_layers.runtime.upstream.messages import UpstreamRequest
+
+
+@dataclass
+class Effects:
+    """What the copy did for a while, besides answering."""
+
+    files: dict[Path, Change] = field(default_factory=dict)
+    requests: list[UpstreamRequest] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """What the sandbox refused it, and the caps that it hit."""
+
+    @property
+    def met_a_made_up_reply(self) -> bool:
+        return any(request.got_a_made_up_reply for request in self.requests)
+
+
+class SecondCopy:
+    def __init__(self, run: TargetRun, original: TargetRun) -> None:
+        assert run.sandbox
+        self._run, self._original, self._sandbox = run, original, run.sandbox
+        self.stand_in = run.sandbox.stand_in
+        self.calls_to_the_api: dict[str, Exchange] = {}
+        """For each tool that has sent the stand-in a request, the first call that did so and succeeded."""
+        self._is_clean = True
+        run.traffic.taps.append(self._note_call)
+        run.traffic.response_taps.append(self._note_result)
+
+    @property
+    def server(self) -> Probe:
+        """A probe on the copy. It stays valid after a reset, and its settings have the copy's own {tmp}."""
+        return Probe(self._run, self._run.sessions.spoken[0])
+
+    async def reset(self) -> None:
+        """Let the next request meet a new process and this machine's own files. It costs a start, if a tool has been called."""
+        if self._is_clean:
+            return
+        run = self._run
+        await diagnosis.notice_deaths(run)
+        await run.sessions.close_all()
+        await run.servers.stop_all()
+        await run.backend.stop_servers()
+        await self._sandbox.reset()
+        # What ended the server in one state may be tried in another.
+        run.sessions.fatal.clear()
+        run.sessions.setbacks = 0
+        self._is_clean = True
+
+    @contextmanager
+    def observing(self) -> Iterator[Effects]:
+        """Give the block a value that is filled in when it ends. A start of the server within the block counts too."""
+        effects, before, began = Effects(), self._sandbox.snapshot(), time.monotonic()
+        try:
+            yield effects
+        finally:
+            effects.files = self._sandbox.changes(before, self._sandbox.snapshot())
+            effects.requests = self.stand_in.since(began)
+            effects.obstacles = self._sandbox.obstacles(began)
+
+    def plant(self, name: str, text: str) -> Path:
+        """Write a file outside the server's folders, and return its path. It outlasts a reset."""
+        return self._sandbox.plant(name, text)
+
+    def _note_call(self, exchange: Exchange) -> None:
+        if exchange.method == "tools/call" and not exchange.subject.startswith(NO_SUCH):
+            self._is_clean = False
+            if exchange.legal and exchange.subject not in self._original.facts.tools.get("called", ()):
+                self._original.facts.used("called", exchange.subject)
+
+    def _note_result(self, exchange: Exchange) -> None:
+        tool = exchange.subject
+        if exchange.method != "tools/call" or tool not in self._run.succeeded:
+            return
+        if tool not in self._original.succeeded:
+            self._original.succeeded.add(tool)
+            self._original.facts.used("succeeded", tool)
+        is_first = tool not in self.calls_to_the_api and self.stand_in.since(exchange.started)
+        if is_first and not self.server.reply_to(exchange).is_error:
+            self.calls_to_the_api[tool] = exchange
+
+
+@per_target
+async def second_copy(server: Probe) -> SecondCopy | None:
+    """Return the target's copy, which starts when it is first asked for. If there is none, the summary says why.
+
+    With `sandbox = true` too it has a sandbox of its own, so that the judged server keeps what the user's calls have left.
+    """
+    run = server.run
+    if run.settings.sandbox is False or run.options.quick or not run.settings.launched or run.target.is_copy:
+        return None
+    outcome = _ruled_out(run) or await _start(run, needs_tools=bool(await server.tools()))
+    if isinstance(outcome, str):
+        run.facts.sandbox = clip(f"no tool was called in a sandbox: {outcome}", 500)
+        return None
+    run.facts.sandbox = run.facts.sandbox or "a second copy ran in the sandbox, where any tool may be called"
+    return outcome
+
+
+def _ruled_out(run: TargetRun) -> str:
+    if run.settings.container:
+        return "a `container` target gets no copy there yet"
+    if run.settings.oauth:
+        return "a copy there could not reach the issuer of its `oauth` login"
+    if run.options.upstream == "record" and run.settings.upstream:
+        return "no copy runs while the API is being recorded"
+    return ""
+
+
+def _as_a_copy(run: TargetRun) -> ConfiguredTarget:
+    # A server that waits for a database would otherwise hold up the run for the whole `startup_timeout`.
+    patience = min(run.settings.startup_timeout, 5 + 4 * run.start_seconds)
+    settings = run.target.settings.model_copy(update={"sandbox": True, "startup_timeout": patience})
+    options = run.options.model_copy(update={"calls_made": {}})
+    return replace(run.target, settings=settings, options=options, only_client="raw", is_copy=True)
+
+
+async def _start(original: TargetRun, *, needs_tools: bool) -> SecondCopy | str:
+    """Return the copy, or why there is none."""
+    target = _as_a_copy(original)
+    try:
+        async with asyncio.timeout(1.5 * target.settings.startup_timeout):
+            run = await original.until_closed.enter_async_context(running(target, report=original.report))
+    except TimeoutError:
+        return f"a copy there did not start within {target.settings.startup_timeout:.0f} s"
+    except NotRunning as failure:
+        if isinstance(failure.__cause__, NoSandbox):
+            return f"{failure.__cause__.reason}. {failure.__cause__.hint}"
+        return f"a copy there could not start, because {_told(failure.problem)}"
+    original.adopt_copy(run)
+    copy = SecondCopy(run, original)
+    try:
+        if needs_tools and not await copy.server.tools():
+            return "a copy there offers no tools"
+    except Found as found:
+        return f"a copy there could not list its tools, because {_told(found.problem)}"
+    except (Blocked, NotApplicable) as reason:
+        return f"a copy there could not list its tools, because {reason}"
+    return copy
+
+
+def _told(problem: Problem) -> str:
+    return f"{problem.message} ({clip(problem.actual, 200)})" if problem.actual else problem.message

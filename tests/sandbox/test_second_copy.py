@@ -1,0 +1,120 @@
+"""The copy that gets the calls which nobody has allowed."""
+
+import shutil
+import socket
+
+import pytest
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.sandbox.second_copy import second_copy
+from support.inside import judge
+from support.sandboxed import inside, settings_of
+
+pytestmark = [pytest.mark.usefixtures("sandbox")]
+WORK = "sandbox.tools-work"
+
+
+def with_tool(code, more=""):
+    """The body of a server with one tool that nobody has allowed. `code` is one line."""
+    return f"""
+tools = [tool("act", safe=False)]
+def run_act(self):
+    import os, socket, urllib.request, json
+    {code}
+    return text("done")
+{more}"""
+
+
+def judged(project, body, *checks, **keywords):
+    return judge(None, WORK, *checks, **settings_of(project, body, **keywords))
+
+
+@pytest.fixture
+def database():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()
+
+
+def test_a_tool_is_called_on_the_copy_alone(project):
+    project.write("kept", "mine")
+    result = judged(project, with_tool("os.remove('kept')"))
+    result.passes("sandbox.tools-work")
+    assert result.facts.tools["succeeded"] == ["act"] and (project.folder / "kept").exists()
+
+
+def test_a_crash_there_is_found(project):
+    result = judged(project, with_tool("return text('KeyError: 0', is_error=True)"))
+    result.fails("sandbox.tools-work", saying="second copy, in the sandbox")
+
+
+def test_a_death_there_is_the_servers(project):
+    judged(project, with_tool("os._exit(3)")).fails("server.stays-up", saying="status 3")
+
+
+def test_its_results_are_watched(project):
+    result = judged(project, with_tool("return {'content': [], 'isError': 'no'}"), "results.*")
+    assert result.verdict == "failed" and "tools/call act" in result.cause.message, result
+
+
+@pytest.mark.parametrize("keywords", [{"deny": ["act"]}, {"sandbox": False}, {"options": {"quick": True}}], ids=str)
+def test_it_can_be_held_back(project, keywords):
+    assert judged(project, with_tool("os._exit(3)"), **keywords).findings == []
+
+
+@pytest.mark.parametrize(
+    ("code", "saying"),
+    [
+        ("socket.socket().connect_ex(DATABASE) and os._exit(1)", "refused a connection to 127.0.0.1"),
+        ("json.load(urllib.request.urlopen('https://api.shop.test/a')) or os._exit(1)", "made up the reply to GET https://api"),
+        ("os.rename('folder', 'other')", "cross-device link"),
+    ],
+    ids=["connection", "reply", "file"],
+)
+def test_a_death_that_we_may_have_caused_is_only_told(project, database, code, saying):
+    project.write("folder/file", "")
+    body = with_tool(
+        f"try: {code.replace('DATABASE', repr(database))}\n    except OSError as error: self.log(error); os._exit(1)"
+    )
+    result = judged(project, body)
+    assert result.findings == [] and saying in result.facts.sandbox, result
+
+
+def test_a_copy_that_cannot_start_is_only_told(project, database):
+    result = judged(project, with_tool("pass", f"import socket; socket.create_connection({database!r}).close()"))
+    assert result.findings == [] and "could not start" in result.facts.sandbox and "refused" in result.facts.sandbox, result
+
+
+def test_without_a_sandbox_nothing_more_is_called(project, monkeypatch):
+    (project.folder / "nsenter").symlink_to(shutil.which("nsenter"))
+    monkeypatch.setenv("PATH", str(project.folder))
+    result = judged(project, with_tool("open('called', 'w')"))
+    assert result.findings == [] and "apt-get install bubblewrap" in result.facts.sandbox
+    assert not (project.folder / "called").exists()
+
+
+def test_with_the_whole_run_inside_what_the_sandbox_refuses_is_not_blamed(project, database):
+    body = with_tool(f"return text('No database.', is_error=bool(socket.socket().connect_ex({database!r})))")
+    keywords = {"sandbox": True, "calls": [{"tool": "act"}]}
+    result = judge(None, "calls.declared", **settings_of(project, body, **keywords))
+    assert result.verdict == "error" and result.fails("sandbox.fits", saying="refused a connection")
+    judge(None, "calls.declared", "sandbox.*", **settings_of(project, with_tool("pass"), **keywords)).passes("sandbox.fits")
+
+
+def test_a_declared_call_that_needs_a_route_shows_one(project):
+    body = with_tool("return text(urllib.request.urlopen('https://api.shop.test/orders?page=1').read())")
+    keywords = {"calls": [{"tool": "act", "contains": "tea"}], "upstream": {}}
+    result = judge(None, "calls.declared", **settings_of(project, body, **keywords))
+    finding = result.fails("upstream.answered", saying='request = "GET https://api.shop.test/orders"')
+    assert result.verdict == "error" and finding.evidence.upstream[0].request == "GET https://api.shop.test/orders?page=1"
+    keywords["upstream"] = {"routes": [{"request": "GET /orders", "text": "tea"}]}
+    judge(None, "calls.declared", "upstream.*", **settings_of(project, body, **keywords)).passes("upstream.answered")
+
+
+@pytest.mark.asyncio
+async def test_what_a_call_did_can_be_seen_and_undone(project):
+    async with inside(project, sandbox=None, allow=[]) as real:
+        copy = await second_copy(Probe(real.run, real.run.sessions.spoken[0]))
+        with copy.observing() as effects:
+            await copy.server.call("python", {"code": "Path('new').touch(), urlopen('http://api.test/a')"})
+        assert effects.files == {project.folder / "new": "created"} and effects.met_a_made_up_reply and not effects.obstacles
+        await copy.reset()
+        assert copy.server.reply_to(await copy.server.call("python", {"code": "Path('new').exists()"})).text == "False"
