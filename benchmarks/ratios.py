@@ -151,6 +151,14 @@ def scale(scratch: Path) -> Iterator[Row]:
         yield work, f"{time:.1f} times the time, {memory:.1f} times the memory", "10 times", max(time, memory) <= 10
 
 
+def declared(scratch: Path) -> Iterator[Row]:
+    def with_calls(count: int) -> Command:
+        calls = (f'{{ tool = "echo", arguments = {{ words = "w{n}" }}, equals = "w{n}" }}' for n in range(count))
+        return check(folder=fakes(scratch / str(count), 1, 2, f"calls = [{', '.join(calls)}]"))
+
+    yield ratio("350 declared calls against 35", *side_by_side(with_calls(350), with_calls(35)), goal=10)
+
+
 def parallel(scratch: Path) -> Iterator[Row]:
     slow = 'unit = { command = ["{python}", "-c", "import time; time.sleep(10); print(NUMBER)"] }'
     folder = fakes(scratch / "slow", 8, 2, slow)
@@ -200,7 +208,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
 ALL = (
     USUAL
     | {"stdio": partial(three_layers, "stdio", 2)}
-    | {row.__name__: row for row in (spring, scale, parallel, excessive, report)}
+    | {row.__name__: row for row in (spring, scale, declared, parallel, excessive, report)}
 )
 
 

@@ -44,7 +44,7 @@ def test_once_means_once_through_every_client(transport, annotations, call, sett
 
 @pytest.mark.parametrize(
     ("annotations", "call"),
-    [({"destructiveHint": True}, PAY | {"once": False}), ({"destructiveHint": True, "readOnlyHint": True}, PAY), ({}, PAY)],
+    [({"destructiveHint": True}, PAY | {"once": False}), ({"readOnlyHint": True}, PAY)],
 )
 def test_other_declared_calls_are_repeated(annotations, call):
     kind, paid = counting(**annotations)
@@ -124,3 +124,13 @@ def test_once_holds_whether_or_not_a_default_is_spelt_out(arguments):
     server.tools[0]["inputSchema"] = {"type": "object", "properties": {"late": {"type": "boolean", "default": False}}}
     judge(server, "calls.declared", "tools.*", "inputs.*", allow=["pay"], calls=[PAY | {"arguments": arguments, "once": True}])
     assert (paid["{}"] + paid["{'late': False}"], paid["{'late': True}"] > 0) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "settings"),
+    [({}, {}), ({"destructiveHint": True, "readOnlyHint": True}, {}), ({"readOnlyHint": True}, {"deny": ["pay"]})],
+)
+def test_a_call_that_nothing_marks_as_harmless_is_made_once(annotations, settings):
+    kind, paid = counting(**annotations)
+    judged = judge(kind, "calls.*", "client.*", "overlap.*", "adapter.*", calls=[PAY], **settings)
+    assert (judged.verdict, paid["{}"], judged.facts.not_repeated) == ("passed", 1, ["pay"]), judged

@@ -79,7 +79,7 @@ def test_an_unknown_tool_is_not_the_declared_error(refusal):
 
 
 def test_a_call_without_an_expectation_verifies_nothing():
-    assert judge(Fake, "calls.declared", calls=[call()]).facts.tools.keys() == {"offered", "callable", "called"}
+    assert judge(Fake, "calls.declared", calls=[call()]).facts.tools.keys() == {"offered", "callable", "called", "succeeded"}
 
 
 def test_a_success_that_reads_like_an_error_warns_until_a_pattern_says_so():
@@ -148,7 +148,17 @@ def test_a_crash_does_not_verify_a_tool_that_should_fail():
     assert "verified" not in judged.facts.tools
     judged = judge(hiding("ValueError: cannot divide by zero"), "calls.declared", calls=[call(error=True)])
     judged.passes("calls.error-meant")
-    assert judged.facts.tools["verified"] == ["divide"]
+    assert "verified" not in judged.facts.tools
+
+
+def test_a_forbidden_text_is_named_before_a_missing_error():
+    calls = [{"tool": "echo", "arguments": {"words": "root:x"}, "error": True, "not_contains": "root"}]
+    judge(Fake, "calls.declared", calls=calls).fails("calls.declared", "holds what `not_contains` forbids")
+
+
+def test_the_error_pattern_counts_for_reads_too():
+    judged = judge(Fake, "resources.declared", reads=[{"uri": "notes://first"}], error_pattern=".")
+    judged.fails("resources.declared", "fails")
 
 
 def test_a_misspelt_argument_does_not_verify_a_tool_that_should_fail():

@@ -3,7 +3,8 @@ import json
 import pytest
 from mcp_layers.config import load
 from mcp_layers.config.mistakes import BadConfig
-from mcp_layers.model.flows import filled, names_in
+from mcp_layers.engine.request import declared_call
+from mcp_layers.model.flows import names_in
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.problem import Found
 from mcp_layers.model.reply import Reply
@@ -45,6 +46,10 @@ def store(transport="http", **of_delete):
     return Store, seen
 
 
+def repeatable(*calls):
+    return [call | {"once": False} for call in calls]
+
+
 def outcomes(judged):
     return [item.outcome for item in judged.items if item.check == "calls.declared"]
 
@@ -53,12 +58,12 @@ def outcomes(judged):
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_every_client_repeats_a_flow_whole_and_with_its_own_id(transport):
     kind, seen = store(transport)
-    judged = judge(kind, "*.*", calls=[CREATE, GET, DELETE, GONE])
+    judged = judge(kind, "*.*", calls=repeatable(CREATE, GET, DELETE, GONE))
     judged.passes("calls.declared", "calls.every-revision", "client.calls", "adapter.results-kept")
     ids = [id for name, id in seen if name == "create"]
     assert seen == [(name, id) for id in ids for name in ("create", "get", "delete", "get")]
     # Ours on five revisions, the FastMCP client, and the adapter.
-    assert (judged.verdict, len(ids), judged.facts.tools["verified"]) == ("passed", 7, ["get", "delete"])
+    assert (judged.verdict, len(ids), judged.facts.tools["verified"]) == ("passed", 8, ["get", "delete"])
 
 
 @pytest.mark.parametrize(("hints", "more"), [({}, {"once": True}), ({"destructiveHint": True}, {})])
@@ -101,14 +106,14 @@ def test_a_path_that_finds_nothing_shows_the_result():
 @pytest.mark.parametrize(("path", "value"), [("to_string(made.id)", "7"), ("{item: made.id}", {"item": 7}), ("[made.id]", [7])])
 def test_a_part_of_a_path_that_finds_nothing_is_not_sent_as_null(path, value):
     call = Call(tool="get", arguments_from={"id": path})
-    assert filled("get", call, {"made": Reply('{"id": 7}', {"result": '{"id": 7}'})}).arguments == {"id": value}
+    assert declared_call("get", call).filled({"made": Reply('{"id": 7}', {"result": '{"id": 7}'})}).arguments == {"id": value}
     with pytest.raises(Found, match="finds nothing"):
-        filled("get", call, {"made": Reply('{"key": 7}')})
+        declared_call("get", call).filled({"made": Reply('{"key": 7}')})
 
 
 def test_a_null_that_is_really_there_is_passed_on_in_an_object():
     call = Call(tool="get", arguments_from={"item": "{due: made.due}"})
-    assert filled("get", call, {"made": Reply('{"due": null}')}).arguments == {"item": {"due": None}}
+    assert declared_call("get", call).filled({"made": Reply('{"due": null}')}).arguments == {"item": {"due": None}}
 
 
 def test_a_flow_that_breaks_in_an_older_revision_is_found():
@@ -119,7 +124,10 @@ def test_a_flow_that_breaks_in_an_older_revision_is_found():
             lost = params["name"] == "get" and client.revision == "2025-03-26"
             return text("no such item", is_error=True) if lost else super().tools_call(params, client)
 
-    assert judge(Forgetful, "calls.*", calls=[CREATE, GET]).fails("calls.every-revision", saying="2025-03-26").subject == "get"
+    assert (
+        judge(Forgetful, "calls.*", calls=repeatable(CREATE, GET)).fails("calls.every-revision", saying="2025-03-26").subject
+        == "get"
+    )
 
 
 def test_a_flow_that_works_only_the_first_time_is_no_fault():
@@ -129,7 +137,7 @@ def test_a_flow_that_works_only_the_first_time_is_no_fault():
         def run_create(self, title):
             return text("it exists", is_error=True) if seen else super().run_create(title)
 
-    assert judge(Unique, "calls.*", "client.*", calls=[CREATE, GET]).verdict == "passed"
+    assert judge(Unique, "calls.*", "client.*", calls=repeatable(CREATE, GET)).verdict == "passed"
     assert seen == [("create", 1), ("get", 1)]
 
 
@@ -145,14 +153,14 @@ def test_what_an_unfinished_flow_has_created_does_not_hide_its_fault(wrong):
         def tools_call(self, params, client):
             return wrong if params["name"] == "get" and client.revision == "2025-03-26" else super().tools_call(params, client)
 
-    judged = judge(Unique, "calls.*", calls=[CREATE, GET, DELETE])
+    judged = judge(Unique, "calls.*", calls=repeatable(CREATE, GET, DELETE))
     assert judged.fails("calls.every-revision", saying="2025-03-26").subject == "get"
     assert seen[-1][0] == "delete"
 
 
 def test_a_check_that_is_selected_alone_makes_whole_flows():
     kind, seen = store()
-    judge(kind, "calls.every-revision", calls=[CREATE, DELETE]).passes("calls.every-revision")
+    judge(kind, "calls.every-revision", calls=repeatable(CREATE, DELETE)).passes("calls.every-revision")
     assert [name for name, _ in seen] == ["create", "delete"] * 5
 
 
@@ -169,7 +177,7 @@ def test_a_check_that_is_selected_alone_makes_whole_flows():
     ],
 )
 def test_a_value_keeps_its_type(result, path, value):
-    made = filled("get", Call(tool="get", arguments_from={"id": path}), {"made": Reply.of({"result": result})})
+    made = declared_call("get", Call(tool="get", arguments_from={"id": path})).filled({"made": Reply.of({"result": result})})
     assert repr(made.arguments) == repr({"id": value})
 
 

@@ -1,14 +1,12 @@
 """Which calls the gate permits, without a server."""
 
-import asyncio
-import json
 from pathlib import Path
 
 import pytest
-from mcp_layers.clients.exchange import Exchange
-from mcp_layers.clients.frames import parse
 from mcp_layers.engine.gate import NO_SUCH, CallGate
-from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem
+from mcp_layers.engine.request import declared_call, invented_call
+from mcp_layers.model.problem import NotApplicable
+from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, RunOptions, Step, Target
 
 HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
@@ -17,8 +15,8 @@ PAY = {"tool": "pay", "arguments": {"sum": 1}}
 
 def gate_for(annotations=None, schema=None, options=None, **settings):
     target = Target.model_validate({"command": ["server"], **settings})
-    gate = CallGate(lambda: target, RunOptions(folder=Path(), **options or {}), {})
-    gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, newest=True)
+    gate = CallGate(lambda: target, RunOptions(folder=Path(), **options or {}))
+    gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, MODERN)
     return gate
 
 
@@ -66,20 +64,23 @@ def test_a_tool_that_is_not_listed_is_never_called():
 
 
 @pytest.mark.parametrize(
-    ("annotations", "once", "repeated"),
+    ("annotations", "once", "settings", "repeated"),
     [
-        (None, {}, True),
-        (None, {"once": True}, False),
-        ({"destructiveHint": True}, {}, False),
-        ({"destructiveHint": True}, {"once": False}, True),
-        ({"destructiveHint": True, "readOnlyHint": True}, {}, True),
+        (None, {}, {}, False),
+        (None, {"once": False}, {}, True),
+        (None, {}, {"allow": ["pay"]}, True),
+        ({"readOnlyHint": True}, {}, {}, True),
+        ({"readOnlyHint": True}, {"once": True}, {"allow": ["pay"]}, False),
+        ({"readOnlyHint": True}, {}, {"deny": ["pay"]}, False),
+        ({"destructiveHint": True}, {}, {"allow": ["pay"]}, False),
+        ({"destructiveHint": True}, {"once": False}, {"deny": ["pay"]}, True),
+        ({"destructiveHint": True, "readOnlyHint": True}, {}, {}, False),
     ],
 )
-def test_which_declared_calls_are_repeated(annotations, once, repeated):
-    gate = gate_for(annotations, calls=[PAY | once])
-    assert (list(gate.repeatable()), gate.changes_something("pay")) == (["pay"] * repeated, not repeated)
-    assert not gate.changes_something("other")
-    assert not gate.permits("pay", {"sum": 2})
+def test_which_declared_calls_are_repeated(annotations, once, settings, repeated):
+    gate = gate_for(annotations, calls=[PAY | once], **settings)
+    assert (gate.may_repeat(Call(**PAY | once)), gate.permits("pay", {"sum": 1})) == (repeated, repeated)
+    assert (gate.has_a_once_call("pay"), gate.has_a_once_call("other")) == (not repeated, False)
 
 
 def test_once_outranks_allow_and_a_twin():
@@ -106,12 +107,6 @@ def test_once_covers_the_arguments_that_mean_the_same(more, arguments, permitted
     assert gate.permits("pay", arguments) is permitted
 
 
-def test_a_failed_call_is_not_repeated():
-    gate = gate_for(calls=[PAY])
-    gate.failed.add("pay")
-    assert (gate.repeatable(), gate.permits("pay", {"sum": 1})) == ({}, False)
-
-
 def test_a_scenario_permits_what_it_names():
     gate = gate_for(deny=["pay"])
     assert gate.permits("pay", {"sum": 2}, [Step(tool="pay")])
@@ -119,21 +114,31 @@ def test_a_scenario_permits_what_it_names():
     assert not gate.permits("pay", {"sum": 2}, [Step(**PAY), Step(tool="other")])
 
 
-def test_the_newest_revision_has_the_last_word():
+@pytest.mark.parametrize(
+    ("revision", "annotations", "harmless"),
+    [
+        ("2025-06-18", HARMLESS, True),
+        ("2025-06-18", None, False),
+        ("2025-06-18", HARMLESS | {"destructiveHint": True}, False),
+        ("2024-11-05", None, True),
+    ],
+)
+def test_one_revision_cannot_make_another_less_careful(revision, annotations, harmless):
     gate = gate_for(HARMLESS)
-    gate.learn({"pay": {}, "old": {"annotations": HARMLESS}}, newest=False)
-    assert gate.may_invent("pay") and gate.may_invent("old")
-    gate.learn({"pay": {}}, newest=True)
-    assert not gate.may_invent("pay") and gate.may_invent("old")
+    gate.learn({"pay": {"annotations": annotations}}, revision)
+    assert gate.is_harmless("pay") is harmless
+    unmarked = gate_for()
+    unmarked.learn({"pay": {"annotations": HARMLESS}}, revision)
+    assert not (unmarked.is_harmless("pay") or unmarked.may_invent("pay"))
 
 
 def test_admission():
-    gate = gate_for(calls=[PAY])
+    gate = gate_for(calls=[PAY | {"once": False}])
     assert admits(gate, name="pay", arguments={"sum": 1})
     assert not admits(gate, name="pay")
     assert admits(gate, "prompts/get", name="pay")
     assert admits(gate, name=f"{NO_SUCH}_tool")
-    gate.learn({f"{NO_SUCH}_tool": {}}, newest=True)
+    gate.learn({f"{NO_SUCH}_tool": {}}, MODERN)
     assert not admits(gate, name=f"{NO_SUCH}_tool")
 
 
@@ -146,101 +151,40 @@ def test_the_users_turn_nests_and_ends():
     assert not admits(gate, name="pay")
 
 
-@pytest.mark.parametrize(("once", "outcomes"), [(True, [1, 1]), (False, [1, 2])])
-def test_a_retried_item_sends_its_call_again_unless_it_is_once(once, outcomes):
-    gate, sent = gate_for(calls=[PAY | {"once": once}]), []
-
-    async def send(*_):
-        sent.append(admits(gate, name="pay"))
-        return sum(sent)
-
-    assert [asyncio.run(gate.declared("pay", send)) for _ in range(2)] == outcomes
-    assert not gate.failed
-
-
-@pytest.mark.parametrize(("error", "again"), [(Found(Problem()), Found), (KeyError(), Blocked)])
-def test_a_once_call_that_went_wrong_is_not_sent_again(error, again):
-    gate, sent = gate_for(calls=[PAY | {"once": True}]), []
-
-    async def send(*_):
-        sent.append(1)
-        raise error
-
-    for raised in (type(error), again):
-        with pytest.raises(raised):
-            asyncio.run(gate.declared("pay", send))
-    assert (sent, gate.failed) == ([1], {"pay"})
-
-
-FLOW = [{"tool": "open", "name": "open"}, {"tool": "pay", "arguments_from": {"id": "open.id"}}]
+FLOW = [{"tool": "open", "name": "open", "once": False}, {"tool": "pay", "arguments_from": {"id": "open.id"}, "once": False}]
 
 
 def flow_gate(*more, **settings):
     gate = gate_for(calls=[*FLOW, *more], **settings)
-    gate.learn({"open": {}}, newest=True)
+    gate.learn({"open": {}}, MODERN)
     return gate
 
 
-def answer(tool, text, method="tools/call", **more):
-    sent = {"id": 1, "method": method, "params": {"name": tool}}
-    response = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": text}], **more}})
-    return Exchange(None, "", "", sent=sent, response=parse(response.encode()))
+def test_a_call_of_a_flow_is_permitted_only_while_it_is_replayed():
+    gate, opening = flow_gate(), declared_call("open", Call(**FLOW[0]))
+    with gate.repeating(opening):
+        with gate.repeating(opening):
+            pass
+        assert admits(gate, name="open") and not admits(gate, name="open", arguments={"more": 1})
+    assert not admits(gate, name="open")
 
 
-def test_a_flow_is_repeated_whole_or_not_at_all():
-    gate = flow_gate()
-    assert (list(gate.repeatable()), list(gate.repeatable(with_flows=True))) == ([], ["open", "pay"])
-    assert (list(gate.in_turn(["open"])), gate.permits("open", {})) == ([], False)
-    gate.failed.add("pay")
-    assert not gate.repeatable(with_flows=True)
+@pytest.mark.parametrize("call", [declared_call("pay", Call(**PAY)), invented_call(**PAY)])
+def test_a_replay_permits_nothing_that_is_not_harmless(call):
+    gate = gate_for(calls=[PAY])
+    with gate.repeating(call):
+        assert not admits(gate, name="pay", arguments={"sum": 1})
 
 
-@pytest.mark.parametrize(("arguments", "repeated"), [({"id": 7}, []), ({"id": 7, "all": True}, ["open", "pay"])])
+@pytest.mark.parametrize(("arguments", "repeated"), [({"id": 7}, False), ({"id": 7, "all": True}, True)])
 def test_a_flow_that_might_meet_a_once_call_is_not_repeated(arguments, repeated):
-    assert list(flow_gate({"tool": "pay", "arguments": arguments, "once": True}).repeatable(with_flows=True)) == repeated
-
-
-def test_each_call_of_a_flow_has_one_turn_with_what_this_repetition_gave():
-    gate, made = flow_gate(), []
-    for label, call in gate.in_turn(["open", "pay"]):
-        made.append((label, call.arguments))
-        gate.note(answer(call.tool, "{}", "prompts/get"))
-        gate.note(answer("other", "{}"))
-        assert gate.permits(call.tool, call.arguments)
-        assert not (admits(gate, name=call.tool, arguments={"id": 8}) or admits(gate, name="other", arguments=call.arguments))
-        for said in ("{}", "{}", '{"id": 7}'):
-            gate.note(answer(call.tool, said))
-        assert admits(gate, name=call.tool, arguments=call.arguments) and not gate.permits(call.tool, call.arguments)
-    assert (made, admits(gate, name="pay", arguments={"id": 7})) == ([("open", {}), ("pay", {"id": 7})], False)
-
-
-def test_a_flow_ends_at_an_error_and_other_calls_go_on():
-    gate, made = flow_gate(PAY, error_pattern="oops"), []
-    for label, call in gate.in_turn(["open", "pay", "pay-2"]):
-        made.append(label)
-        gate.note(answer(call.tool, '{"id": "oops"}'))
-    assert made == ["open", "pay-2"]
-
-
-def test_a_declared_call_takes_its_arguments_only_from_one_that_passed():
-    gate, sent = flow_gate(), []
-
-    async def send(call):
-        sent.append(call.arguments)
-        return answer(call.tool, '{"id": 7}')
-
-    for label in ("open", "pay", "pay"):
-        asyncio.run(gate.declared(label, send))
-    assert sent == [{}, {"id": 7}]
-    gate.outcomes["open"] = answer("open", '{"id": 7}', isError=True)
-    with pytest.raises(Blocked):
-        gate.as_made("pay", Call(**FLOW[1]))
+    assert flow_gate({"tool": "pay", "arguments": arguments, "once": True}).may_repeat(Call(**FLOW[1])) is repeated
 
 
 def test_a_misspelt_denial_is_remembered_with_what_it_says():
     gate = gate_for(deny=["Add-Item", "pay", "get_user"])
-    gate.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, newest=True)
-    gate.learn({"other": {}}, newest=False)
+    gate.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, MODERN)
+    gate.learn({"other": {}}, "2025-06-18")
     assert gate.misspelt_denials == {"a_d_d_item": "Add-Item"}
 
 
@@ -253,36 +197,4 @@ def test_which_calls_may_leave_traces():
 def test_a_flow_might_meet_a_once_call_that_spells_out_a_default():
     schema = {"properties": {"id": {}, "all": {"default": True}}}
     gate = flow_gate({"tool": "pay", "arguments": {"id": 7, "all": True}, "once": True}, schema=schema)
-    assert not gate.repeatable(with_flows=True)
-
-
-def test_a_flow_is_not_repeated_with_a_task_or_an_unlisted_tool():
-    gate = flow_gate()
-    gate.outcomes["open"] = started = answer("open", "{}")
-    started.steps = [started]
-    assert not gate.repeatable(with_flows=True)
-    assert not gate_for(calls=[*FLOW, {"tool": "open", "once": True}]).repeatable(with_flows=True)
-
-
-def test_a_flow_goes_on_from_an_error_that_is_declared():
-    gate, made = gate_for(calls=[FLOW[0] | {"error": True}, FLOW[1]]), []
-    gate.learn({"open": {}}, newest=True)
-    for label, call in gate.in_turn(["open", "pay"]):
-        made.append(label)
-        gate.note(answer(call.tool, '{"id": 7}', isError=True))
-    assert made == ["open", "pay"]
-
-
-def test_a_turn_outlasts_a_repetition_within_it():
-    gate = flow_gate()
-    for _ in gate.in_turn(["open", "pay"]):
-        list(gate.in_turn(["open", "pay"]))
-        assert gate.permits("open", {})
-
-
-def test_a_path_that_finds_nothing_names_its_call_and_permits_nothing():
-    gate = flow_gate()
-    gate.outcomes["open"] = answer("open", "{}")
-    with pytest.raises(Found) as raised:
-        asyncio.run(gate.declared("pay", None))
-    assert (raised.value.problem.subject, gate.permits("pay", {})) == ("pay", False)
+    assert not gate.may_repeat(Call(**FLOW[1]))

@@ -129,7 +129,7 @@ def test_a_process_that_was_started_ahead_is_not_used_after_a_call_that_may_chan
 
     calls = [
         {"tool": "echo", "arguments": {"words": "new"}, "once": True},
-        {"tool": "echo", "arguments": {"words": ""}, "equals": "new"},
+        {"tool": "echo", "arguments": {"words": ""}, "equals": "new", "once": False},
     ]
     judged = judge(Loads, "stateless.new-connection", "calls.declared", "client.calls", calls=calls, deny=["echo"])
     judged.passes("stateless.new-connection", "calls.declared", "client.calls")

@@ -5,6 +5,7 @@ import contextlib
 import json
 import queue
 import secrets
+import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -159,3 +160,19 @@ def listen(fake, port, on_exit):
             super().server_close()
 
     return Listener(("127.0.0.1", port), Handler)
+
+
+@contextlib.contextmanager
+def already_running(fake):
+    """Serve a fake that the product has not started, and give its URL. The port closes when the fake exits."""
+
+    def stop(status=None):
+        listener.shutdown()
+        listener.server_close()
+
+    listener = listen(fake, 0, stop)
+    threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{listener.server_port}{fake.path}"
+    finally:
+        stop()

@@ -66,7 +66,7 @@ def test_a_real_server_gets_its_answers_in_the_old_and_the_new_form(transport, t
         env={"RECORD": str(record)},
         timeout=30,
         answers={"elicitation": {"name": "Ada"}, "sampling": "A poem.", "roots": ["file:///work"]},
-        calls=[{"tool": "interview", "equals": "Ada | A poem. | file:///work"}],
+        calls=[{"tool": "interview", "equals": "Ada | A poem. | file:///work", "once": False}],
         **where,
     )
     assert (judged.findings, judged.verdict) == ([], "passed"), judged

@@ -60,7 +60,11 @@ def test_the_handshake_may_be_open(base):
 @EVERY_KIND
 def test_a_server_that_ignores_the_token_fails(base):
     judged = judge(base, "auth.*", **SIGNED_IN)
-    assert judged.findings == [judged.fails("auth.required", "divide succeeds without credentials", "error")]
+    assert judged.findings == [judged.fails("auth.required", f"{name} succeeds without", "error") for name in ("divide", "echo")]
+
+
+def test_any_call_that_may_be_made_shows_that_the_token_is_ignored():
+    judge(OldHttp, "auth.required", headers={"Authorization": TOKEN}).fails("auth.required", "echo succeeds without")
 
 
 def test_serving_anyone_is_the_cause_before_a_wrong_status():
@@ -86,13 +90,27 @@ def test_a_public_tool_beside_a_protected_one_only_warns():
     assert judged.findings == [judged.fails("auth.required", "echo succeeds", "warning")]
 
 
-def test_a_call_that_changes_something_is_never_tried_without_credentials():
-    class Dangerous(OldHttp):
-        def run_divide(self, a, b):
-            self.exit(9)
+@pytest.mark.parametrize("is_protected", [True, False])
+def test_a_once_call_is_tried_without_credentials_and_still_made_once(is_protected):
+    made = []
 
-    judged = judge(Dangerous, "auth.*", **SIGNED_IN | {"calls": [DIVIDE[0] | {"once": True}]})
-    assert (judged.findings, {item.outcome for item in judged.items if item.layer == "layer2"}) == ([], {"skipped"})
+    class Counting(OldHttp):
+        tools = OldHttp.tools[:1]
+
+        def run_divide(self, a, b):
+            made.append(a)
+            return super().run_divide(a, b)
+
+    judged = judge(protected(Counting) if is_protected else Counting, "calls.*", "auth.*", **SIGNED_IN, deny=["divide"])
+    assert len(made) == 1
+    judged.passes("calls.declared")
+    judged.passes("auth.required") if is_protected else judged.fails("auth.required", "divide succeeds", "error")
+
+
+def test_a_once_call_that_a_guest_has_made_is_not_blamed_for_its_result():
+    calls = [{"tool": "echo", "arguments": {"words": "guest"}, "equals": "member", "once": True}]
+    judged = judge(OldHttp, "calls.declared", **SIGNED_IN | {"calls": calls})
+    assert judged.findings == [judged.fails("calls.reached", "succeeded without credentials")]
 
 
 def test_a_session_id_is_no_credential():
@@ -119,7 +137,7 @@ def test_a_tool_may_refuse_by_itself():
         def run_divide(self, a, b):
             return text(a / b) if self.signed_in else text("Sign in first", is_error=True)
 
-    judged = judge(Refuses, "auth.*", headers={"X-Api-Key": "key-1234"}, calls=DIVIDE)
+    judged = judge(Refuses, "auth.*", headers={"X-Api-Key": "key-1234"}, calls=[DIVIDE[0] | {"once": False}], deny=["*"])
     judged.passes("auth.required", "auth.bad-token-refused")
 
 

@@ -4,7 +4,7 @@ import time
 from support.fake import MODERN, Fake, text
 from support.inside import judge
 
-CALLS = [{"tool": "echo", "arguments": {"words": "tea"}}]
+CALLS = [{"tool": "echo", "arguments": {"words": "tea"}, "once": False}]
 
 
 class Slow(Fake):

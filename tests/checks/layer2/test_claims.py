@@ -183,7 +183,7 @@ def test_a_subscriber_hears_of_a_change(revision, notifies):
                 self.subscriber.send({"jsonrpc": "2.0", "method": "notifications/resources/updated"})
             return text("added")
 
-    judged = judge(Grows, "resources.updates-delivered", calls=[{"tool": "add"}])
+    judged = judge(Grows, "resources.updates-delivered", calls=[{"tool": "add", "once": False}])
     judged.passes("resources.updates-delivered") if notifies else judged.fails("resources.updates-delivered", "notes://first")
 
 

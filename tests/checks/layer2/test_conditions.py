@@ -6,9 +6,9 @@ import time
 import pytest
 from support.fake import LEGACY, MODERN, Fake, Refusal, text, tool
 from support.inside import judge
-from support.web import STREAM, Reply, listen
+from support.web import STREAM, Reply, already_running
 
-CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words} for words in ("one", "杭州")]
+CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words, "once": False} for words in ("one", "杭州")]
 OTHERS, LEAVES, DELIVERY = "conditions.other-clients", "conditions.client-leaves", "conditions.any-delivery"
 
 
@@ -250,11 +250,8 @@ def test_a_wrong_result_that_lasts():
 
 
 def test_lasting_harm_to_a_server_that_we_did_not_start_is_not_put_down_to_chance():
-    listener = listen(spoilt_by_a_hang_up(text("No connection left", is_error=True))(), 0, lambda status: None)
-    with listener:
-        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
-        judged = under(None, LEAVES, url=f"http://127.0.0.1:{listener.server_port}/mcp")
-        listener.shutdown()
+    with already_running(spoilt_by_a_hang_up(text("No connection left", is_error=True))()) as url:
+        judged = under(None, LEAVES, url=url)
     judged.fails(LEAVES, "No new server could show", "warning")
 
 
@@ -306,7 +303,9 @@ def test_images_are_compared_and_calls_ask_for_progress():
         def run_echo(self, words):
             return {"content": [{"type": "image", "mimeType": "image/x-raw", "data": "AAAA" * self.size}]}
 
-    under(Drawing, DELIVERY, calls=[{"tool": "echo", "arguments": {"words": "a"}}]).fails(DELIVERY, "h2c.*another result")
+    under(Drawing, DELIVERY, calls=[{"tool": "echo", "arguments": {"words": "a"}, "once": False}]).fails(
+        DELIVERY, "h2c.*another result"
+    )
     assert any(asked)
 
 
@@ -324,3 +323,17 @@ def test_nothing_is_read_once_the_checks_that_read_are_ignored():
     judge(Consuming, ignore=[*ignored, "client.*"], options={"soak": 0.1})
     assert {"resources/list", "prompts/list"} <= set(asked)
     assert not {"resources/read", "prompts/get"} & set(asked)
+
+
+def test_garbage_after_a_condition_is_not_the_cause():
+    class Garbling(Web):
+        revisions, is_spoilt = LEGACY[3:], False
+
+        def on_http(self, request, web):
+            self.is_spoilt |= "Upgrade" in request.headers
+            if self.is_spoilt and b"tools/call" in request.body:
+                return Reply(200, b'{"jsonrpc": "2.0", "id', {"Content-Type": "application/json"})
+            return web.handle(request)
+
+    judged = under(Garbling, DELIVERY, "jsonrpc.*", "http.*")
+    assert judged.cause.check == DELIVERY and "h2c" in judged.cause.message, judged

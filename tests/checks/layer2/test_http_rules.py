@@ -230,8 +230,8 @@ def test_one_session_id_for_all_warns():
 
 
 def test_a_session_may_expire_between_any_two_checks(monkeypatch):
-    for module in ("probe", "connect.opening"):
-        monkeypatch.setattr(f"mcp_layers.engine.{module}.EXPIRY_SECONDS", 0.1)
+    for module in ("clients.http", "engine.connect.opening"):
+        monkeypatch.setattr(f"mcp_layers.{module}.EXPIRY_SECONDS", 0.1)
     used = {}
 
     class Forgetful(OldHttp):

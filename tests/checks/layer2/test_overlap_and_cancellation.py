@@ -8,7 +8,7 @@ from support.fake import LEGACY, MODERN, Fake, Refusal, text, tool
 from support.inside import judge
 from support.web import Reply
 
-CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words} for words in ("one", "two")]
+CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words, "once": False} for words in ("one", "two")]
 
 
 class Concurrent(Fake):
@@ -87,7 +87,7 @@ def test_a_read_that_sees_an_overlapping_write_is_no_fault():
             return text(self.words)
 
     calls = [call for one in CALLS for call in (one | {"tool": "put"}, {"tool": "get", "equals": one["equals"]})]
-    overlap(Store, calls=calls).passes("overlap.all-answered", "overlap.results-right")
+    overlap(Store, calls=[call | {"once": False} for call in calls]).passes("overlap.all-answered", "overlap.results-right")
 
 
 def spoiling(said):

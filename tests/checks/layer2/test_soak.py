@@ -8,6 +8,9 @@ from mcp_layers.report import wording
 from mcp_layers.runtime.backend import Usage
 from support.fake import LEGACY, Fake, Refusal, text, tool
 from support.inside import Hosted, judge
+from support.web import Reply
+
+ECHO = {"tool": "echo", "arguments": {"words": "one"}, "equals": "one", "once": False}
 
 
 class Plain(Fake):
@@ -20,9 +23,8 @@ class Web(Plain):
     transport = "http"
 
 
-def soak(kind, seconds=0.4):
-    calls = [{"tool": "echo", "arguments": {"words": "one"}, "equals": "one"}]
-    return judge(kind, "soak.*", options={"soak": seconds}, calls=calls, deny=["*"])
+def soak(kind, seconds=0.4, **settings):
+    return judge(kind, "soak.*", options={"soak": seconds}, calls=[ECHO], deny=["*"], **settings)
 
 
 def until_it_breaks(kind, monkeypatch):
@@ -70,7 +72,7 @@ def test_one_passing_error_does_not_hide_the_wear_that_follows(monkeypatch):
     until_it_breaks(Wearing, monkeypatch).fails("soak.same-answers", "(?s)wears out.*pool is empty")
 
 
-def test_a_quota_is_no_error(monkeypatch):
+def test_a_declared_call_that_wears_out_fails(monkeypatch):
     class Metered(Plain):
         made = 0
 
@@ -78,7 +80,18 @@ def test_a_quota_is_no_error(monkeypatch):
             self.made += 1
             return text(words) if self.made < 12 else text("No credit left", is_error=True)
 
-    until_it_breaks(Metered, monkeypatch).fails("soak.same-answers", "No credit left", "warning")
+    until_it_breaks(Metered, monkeypatch).fails("soak.same-answers", "No credit left", "error")
+
+
+def test_a_limit_that_says_so_is_no_error(monkeypatch):
+    class Metered(Plain):
+        made = 0
+
+        def run_echo(self, words):
+            self.made += 1
+            return text(words) if self.made < 12 else text("Your quota is used up", is_error=True)
+
+    until_it_breaks(Metered, monkeypatch).fails("soak.same-answers", "quota", "warning")
 
 
 def emptying():
@@ -96,14 +109,13 @@ def emptying():
     return Emptying
 
 
-def test_a_declared_result_that_goes_wrong_for_good_is_a_warning():
+def test_a_declared_result_that_goes_wrong_for_good_fails():
     judged = soak(emptying(), 2)
-    assert judged.fails("soak.same-answers", "echo stops giving the declared result", "warning").actual == "[]"
-    judged.passes("soak.levels-off")
+    assert judged.fails("soak.same-answers", "echo stops giving the declared result", "error").actual == "[]"
 
 
 def test_a_declared_result_may_be_changed_by_another_call_of_the_soak():
-    calls = [{"tool": "echo", "arguments": {"words": "one"}, "equals": "one"}, {"tool": "store", "once": False}]
+    calls = [ECHO, {"tool": "store", "once": False}]
     judge(emptying(), "soak.*", options={"soak": 1}, calls=calls, deny=["*"]).passes("soak.same-answers")
 
 
@@ -183,3 +195,26 @@ def test_a_leak_is_a_warning(monkeypatch):
     monkeypatch.setattr(Hosted, "usage", lambda server: Usage(2**20, 1, 10 * server.fake.made, {"python"}))
     monkeypatch.setattr("mcp_layers.engine.conditions.soak._LONGEST_TURN", 0.001)
     soak(Leaking, 2).fails("soak.levels-off", "open files grows by about 10 per call", "warning")
+
+
+def test_a_condition_that_is_ignored_stays_out_of_a_soak():
+    odd = []
+
+    class Watchful(Web):
+        def on_http(self, request, web):
+            odd.extend({"Upgrade", "Transfer-Encoding", "Expect", "Via", "baggage"} & set(request.headers))
+            return web.handle(request)
+
+    soak(Watchful, 1, ignore=["conditions.*"]).passes("soak.same-answers")
+    assert not odd
+
+
+def test_a_server_that_ends_up_refusing_every_client_fails(monkeypatch):
+    class Filling(Web):
+        sessions_made = 0
+
+        def on_http(self, request, web):
+            self.sessions_made += b'"initialize"' in request.body
+            return Reply(503, b"Full") if self.sessions_made > 20 and b'"initialize"' in request.body else web.handle(request)
+
+    until_it_breaks(Filling, monkeypatch).fails("soak.same-answers", "a new client cannot connect", "error")

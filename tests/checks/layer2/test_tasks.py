@@ -6,7 +6,7 @@ from support.inside import judge
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 NOW = "2026-01-02T03:04:05Z"
-CALL = {"tool": "echo", "arguments": {"words": "tea"}, "equals": "tea"}
+CALL = {"tool": "echo", "arguments": {"words": "tea"}, "equals": "tea", "once": False}
 QUESTION = {"method": "elicitation/create", "params": {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}}
 
 
@@ -215,14 +215,14 @@ def test_tasks_that_are_promised_and_not_there():
 @both_forms
 def test_another_result_as_a_task(form):
     tried(form, work=lambda *_: text("coffee")).fails("tasks.same-result", "another result as a task", "error")
-    loose = {"tool": "echo", "arguments": {"words": "tea"}, "contains": "tea"}
+    loose = {"tool": "echo", "arguments": {"words": "tea"}, "contains": "tea", "once": False}
     tried(form, call=loose, work=lambda *_: text("green tea")).fails("tasks.same-result", "green tea", "warning")
 
 
 @pytest.mark.parametrize("period", [2, 3, 100])
 def test_a_result_that_changes_by_itself_is_not_compared(period):
     values = itertools.cycle(range(period))
-    call = {"tool": "echo", "arguments": {"words": "tea"}}
+    call = {"tool": "echo", "arguments": {"words": "tea"}, "once": False}
     tried(BuiltIn, call=call, run_echo=lambda *_, words: text(next(values))).passes("tasks.same-result")
 
 
@@ -319,3 +319,16 @@ def test_an_unknown_task_that_is_said_to_be_working(form):
         return self.tasks.get(params["taskId"], {"taskId": params["taskId"], "status": "working", "polls": 0, "result": text("")})
 
     tried(form, find=find).fails("tasks.unknown-refused", "succeeds for an unknown task in tasks/get", "warning")
+
+
+@pytest.mark.parametrize(("expected", "verdict"), [({"equals": "tea"}, "failed"), ({"error": "disk full"}, "passed")])
+def test_a_task_that_ends_as_failed_is_an_error_whatever_its_result(expected, verdict):
+    class Failing(BuiltIn):
+        support = "required"
+
+        def tasks_get(self, params, client):
+            task = super().tasks_get(params, client)
+            return task if task["status"] == "working" else task | {"status": "failed", "statusMessage": "disk full"}
+
+    judged = judge(Failing, "calls.declared", calls=[{"tool": "echo", "arguments": {"words": "tea"}, **expected}])
+    assert judged.verdict == verdict and "succeeded" not in judged.facts.tools, judged

@@ -160,12 +160,33 @@ def working_once(**form):
 
 
 @pytest.mark.parametrize("form", [{}, {"transport": "http"}, {"revisions": LEGACY[-1:]}], ids=str)
-@pytest.mark.parametrize(("said", "severity"), [({}, "note"), ({"once": False}, "warning")])
-def test_a_call_that_fails_when_it_is_repeated_passes_no_revision_or_client(form, said, severity):
-    judged = judge(working_once(**form), "calls.*", "client.calls", calls=[{"tool": "add", "equals": "Added", **said}])
-    assert judged.fails("calls.repeatable", "(?s)add fails when it is repeated.*It exists", severity).subject == "add"
+@pytest.mark.parametrize(
+    ("said", "only_reads", "severity"), [({}, False, "note"), ({}, True, "warning"), ({"once": False}, False, "error")]
+)
+def test_a_call_that_fails_when_it_is_repeated_passes_no_revision_or_client(form, said, only_reads, severity):
+    kind = working_once(**form, tools=[tool("add", safe=only_reads)])
+    judged = judge(kind, "calls.*", "client.calls", calls=[{"tool": "add", "equals": "Added", **said}], allow=["add"])
+    assert judged.fails("calls.repeatable", "(?s)add works once.*It exists", severity).subject == "add"
     outcomes = {item.check: item.outcome for item in judged.items}
-    assert (judged.verdict, outcomes["calls.every-revision"], outcomes["client.calls"]) == ("passed", "skipped", "skipped")
+    assert (outcomes["calls.every-revision"], outcomes["client.calls"]) == ("skipped", "skipped")
+
+
+def test_a_call_that_works_once_in_each_process():
+    class Closing(Fake):
+        is_closed = False
+
+        def run_echo(self, words):
+            was_closed, self.is_closed = self.is_closed, True
+            return text("The database is closed", is_error=True) if was_closed else text(words)
+
+    judge(Closing, "calls.*", calls=[ECHO[0] | {"once": False}]).fails("calls.repeatable", "database is closed", "error")
+
+
+def test_a_server_whose_every_call_fails():
+    locked = type("Locked", (Fake,), {"tools_call": lambda *_: text("Unauthorized", is_error=True)})
+    judge(locked, "tools.some-call-succeeds").fails("tools.some-call-succeeds", "every call fails.*Unauthorized", "warning")
+    judge(Fake, "tools.some-call-succeeds", error_pattern=".|^$", deny=["divide"]).fails("tools.some-call-succeeds")
+    judge(Fake, "tools.some-call-succeeds").passes("tools.some-call-succeeds")
 
 
 def test_an_error_on_repetition_that_other_calls_explain_is_only_a_note():
@@ -186,7 +207,7 @@ def test_an_error_on_repetition_that_other_calls_explain_is_only_a_note():
             return text("Yes") if self.is_in else text("Log in first", is_error=True)
 
     calls = [{"tool": "log_in", "once": True}, {"tool": "ask", "once": False}]
-    judge(Guarded, "calls.*", calls=calls).fails("calls.repeatable", "Log in first", "note")
+    judge(Guarded, "calls.*", calls=calls).passes("calls.repeatable")
     judge(Fake, "calls.*", calls=ECHO).passes("calls.repeatable")
 
 
