@@ -11,7 +11,8 @@ endif
 .PHONY: verify test test-lowest lint demo interop bench docs picture
 
 verify: .venv/installed
-	.venv/bin/mcp-layers check -n $(JOBS)
+	.venv/bin/mcp-layers check -n $(JOBS) --coverage
+	! grep '"not_measured": "[^"]' reports/result.json
 	cd targets/store && ../../.venv/bin/mcp-layers check
 
 test: .venv/installed .venv-adapters/installed

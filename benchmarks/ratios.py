@@ -121,6 +121,13 @@ def conditions(scratch: Path) -> Iterator[Row]:
     yield ratio("Three layers on the FastMCP sample (http), against the same without conditions", *costs, goal=1.15)
 
 
+def coverage(scratch: Path) -> Iterator[Row]:
+    for name in ("python-http", "python-stdio", "typescript", "spring"):
+        whole = [*SAMPLES, "--target", name]
+        costs = side_by_side(check(*whole, "--coverage", folder=scratch), check(*whole, folder=scratch))
+        yield ratio(f"Three layers on the sample `{name}` with `--coverage`, against the same without", *costs, goal=1.3)
+
+
 def spring(scratch: Path) -> Iterator[Row]:
     costs = side_by_side(
         check(*SAMPLES, "--target", "spring", folder=scratch), Command([sys.executable, bare.__file__, "spring"])
@@ -203,6 +210,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "http": partial(three_layers, "http", 1.25),
     "conditions": conditions,
     "clients": clients,
+    "coverage": coverage,
     "idle": idle,
 }
 ALL = (

@@ -33,6 +33,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "client": {"metavar": "NAME", "action": "append", "help": "also use this SDK, such as typescript or java@1; may be repeated"},
     "allow": {"metavar": "PATTERN", "action": "append", "help": "call these tools with any arguments; may be repeated"},
     "allow-read-only": {"action": "store_true", "help": "call every tool that says readOnlyHint with any arguments"},
+    "coverage": {"action": "store_true", "help": "measure which of the server's own lines are reached"},
     "examples": {"metavar": "N", "type": int, "default": 0, "help": "search N more generated inputs for each tool"},
     "soak": {
         "metavar": "SECONDS",

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from made_results import HOSTILE, finding, http_exchange, item_id, result, saying, target, warning
-from mcp_layers.model.result import Evidence, Facts, Rank, ScenarioRun, Shard, ToolCallRecord, Trial, Turn
+from mcp_layers.model.result import Coverage, Evidence, Facts, Rank, ScenarioRun, Shard, SourceFile, ToolCallRecord, Trial, Turn
 from mcp_layers.report import chain, files, page, view
 from playwright.sync_api import expect
 
@@ -360,3 +360,17 @@ def test_the_chain_marks_the_broken_link_and_only_tested_ones_as_sound(fault, br
     links = chain.links(target("calc", finding(**fault)))
     assert [link["name"] for link in links if link["state"] == "broken"] == [broken]
     assert [link["name"] for link in links if link["state"] == "sound"] == sound
+
+
+def test_the_source_shows_its_unreached_lines_as_text(show):
+    source = "\n".join([*(f"line_{number} = 1" for number in range(1, 20)), "return '<img src=x>'"])
+    measured, other = target("shop"), target("far")
+    measured.facts.coverage = Coverage(files=[SourceFile(path="shop.py", reached=list(range(1, 20)), missed=[20], source=source)])
+    other.facts.coverage = Coverage(not_measured="the server runs in a container")
+    lines = show(result(measured, other)).locator("#lines")
+    expect(lines).to_contain_text("far not measured: the server runs in a container")
+    lines.get_by_text("95% reached (19 of 20 in 1 file)").click()
+    expect(lines.locator("tr.failed pre")).to_have_text(["return '<img src=x>'"])
+    expect(lines.locator(".source pre")).to_have_count(4)
+    lines.get_by_role("tab", name="Whole file").click()
+    expect(lines.locator(".source pre")).to_have_count(20)

@@ -2,6 +2,7 @@
 
 from mcp_layers.model.settings import RunOptions, Target
 from mcp_layers.runtime.backend import Workspace
+from mcp_layers.runtime.coverage.instrument import LineCoverage
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.sandbox.instrument import Sandbox
 from mcp_layers.runtime.upstream.stand_in import StandIn, is_given_its_address
@@ -13,6 +14,8 @@ def instruments_for(name: str, settings: Target, options: RunOptions, workspace:
     They change the launch in this order, so one that wraps the whole command comes last.
     """
     instruments: list[Instrument] = []
+    if options.coverage:
+        instruments.append(LineCoverage(name, settings, workspace))
     if settings.is_sandboxed or settings.upstream or is_given_its_address(settings):
         stand_in = StandIn(settings, workspace.folder)
         instruments.append(stand_in)

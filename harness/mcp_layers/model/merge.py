@@ -66,6 +66,7 @@ def _strictest(gates: list[Gate]) -> Gate:
         layers=sorted({layer for gate in gates for layer in gate.layers}),
         model="live" if "live" in models else "replayed" if "replayed" in models else None,
         verified=max((gate.verified for gate in gates if gate.verified), default=None),
+        lines=max((gate.lines for gate in gates if gate.lines), default=None),
     )
 
 

@@ -87,5 +87,10 @@ def trace_of(error: BaseException) -> str:
     return "".join(traceback.format_exception(error))[-20_000:]
 
 
+def percent(part: int, whole: int) -> str:
+    """Round down, so that a share just below a gate does not seem to meet it."""
+    return f"{1000 * part // whole / 10:g}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,5 +1,6 @@
 """The result of a run. Every report is made from it, and it is what result.json holds."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -233,6 +234,54 @@ class Soaked(Record):
     """None unless we started the server, outside a container."""
 
 
+class SourceFile(Record):
+    path: str
+    """Relative to the configuration's folder if it lies inside, and with forward slashes."""
+    reached: list[int] = []
+    missed: list[int] = []
+    """Together, these two are the numbers of its lines that hold code."""
+    source: str = ""
+    """Empty if every line was reached, or if the source was not found or is too long."""
+
+
+class Coverage(Record):
+    """Which of the server's own lines were reached."""
+
+    files: list[SourceFile] = []
+    not_measured: str = ""
+    """Why there are no files."""
+    lost: int = 0
+    """How many processes were killed before they could tell which lines they had reached."""
+
+    @property
+    def reached(self) -> int:
+        return sum(len(file.reached) for file in self.files)
+
+    @property
+    def lines(self) -> int:
+        return sum(len(file.reached) + len(file.missed) for file in self.files)
+
+    def plus(self, other: "Coverage | None") -> "Coverage":
+        """Return the two added up. A line is reached if either has reached it."""
+        if other is None:
+            return self
+        files = added_up([*self.files, *other.files])
+        reason = "" if files else self.not_measured or other.not_measured
+        return Coverage(files=files, not_measured=reason, lost=max(self.lost, other.lost))
+
+
+def added_up(files: Iterable[SourceFile]) -> list[SourceFile]:
+    """Return one entry for each path that has any code, in the order of the paths."""
+    by_path: dict[str, SourceFile] = {}
+    for file in files:
+        known = by_path.get(file.path, file)
+        reached = {*known.reached, *file.reached}
+        missed = {*known.missed, *file.missed} - reached
+        source = (known.source or file.source) if missed else ""
+        by_path[file.path] = SourceFile(path=file.path, reached=sorted(reached), missed=sorted(missed), source=source)
+    return [file for _, file in sorted(by_path.items()) if file.reached or file.missed]
+
+
 class Facts(Record):
     """What was learned about a target, other than faults."""
 
@@ -260,6 +309,8 @@ class Facts(Record):
     """What ran in the sandbox, or why nothing did."""
     upstream: str = ""
     """What became of the recording of the server's API."""
+    coverage: Coverage | None = None
+    """The server's own lines, if they were to be measured and it was started."""
     unavailable: str = ""
     """Why an optional target did not run, and what to install."""
 
@@ -278,6 +329,7 @@ class Facts(Record):
         self.soak = other.soak or self.soak
         self.sandbox = other.sandbox or self.sandbox
         self.upstream = other.upstream or self.upstream
+        self.coverage = other.coverage.plus(self.coverage) if other.coverage else self.coverage
         self.unavailable = other.unavailable or self.unavailable
         if other.model and (self.model is None or other.model != "scripted"):
             self.model, self.model_name = other.model, other.model_name

@@ -289,6 +289,8 @@ class Target(Table):
     """A command that builds the server, or several."""
     build_inputs: list[Text] = []
     """Patterns of the files that `build` reads. While they do not change, it is skipped."""
+    sources: list[Text] = []
+    """The folders and files whose lines `--coverage` counts, relative to the configuration file. Unset, they are worked out."""
     maven: Text | None = None
     """The folder of a Maven project. Build, unit tests, jar, port and endpoint follow from it."""
     gradle: Text | None = None
@@ -494,6 +496,8 @@ class Gate(Table):
     """The scenarios must have run with a real model. "replayed" admits a live one too."""
     verified: Share | None = None
     """The share of each target's tools that must be verified, by a declared expectation or by a test of yours."""
+    lines: Share | None = None
+    """The share of each server's own lines that must be reached through MCP. It switches `--coverage` on."""
 
 
 class Settings(Table):
@@ -528,6 +532,8 @@ class RunOptions(Table):
     """These two add to each target's own."""
     calls_made: dict[str, list[str]] = {}
     """For each target, the labels of the declared calls that an earlier run has made. Only harmless ones are made again."""
+    coverage: bool = False
+    """Measure which of the server's own lines are reached."""
     spares_the_model: bool = False
     """Leave out whatever would ask the model."""
     snapshot: bool = False

@@ -3,7 +3,21 @@
 import re
 from collections.abc import Iterator
 
-from mcp_layers.model.result import LAYERS, STAGES, Accepted, Effect, Finding, Item, Rank, Stage, Status, TargetResult, Verdict
+from mcp_layers.model.problem import percent
+from mcp_layers.model.result import (
+    LAYERS,
+    STAGES,
+    Accepted,
+    Coverage,
+    Effect,
+    Finding,
+    Item,
+    Rank,
+    Stage,
+    Status,
+    TargetResult,
+    Verdict,
+)
 from mcp_layers.model.settings import Gate
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
@@ -146,6 +160,8 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
     if gate.model and not (facts.scenarios and facts.model in ("live", gate.model)):
         actual = f"the model was {facts.model}" if facts.model not in (None, "live", gate.model) else "no scenario ran"
         yield _own("gate.model", "layer3", "incomplete", f"the gate requires a {gate.model} model", actual=actual)
+    if gate.lines:
+        yield from _too_few_lines(facts.coverage, gate.lines)
     if gate.verified:
         offered = facts.tools.get("offered", [])
         unverified = sorted(set(offered) - set(facts.tools.get("verified", [])))
@@ -162,3 +178,20 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
                 actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
                 hint=hint,
             )
+
+
+def _too_few_lines(coverage: Coverage | None, share: float) -> Iterator[Finding]:
+    required = f"the gate requires {100 * share:g}% of the server's lines reached"
+    if not (coverage and coverage.lines):
+        reason = coverage.not_measured if coverage else "the server was not started with --coverage"
+        yield _own("gate.lines", "layer2", "incomplete", f"{required}, and they were not measured", actual=reason)
+    elif coverage.reached / coverage.lines < share:
+        worst = sorted((file for file in coverage.files if file.missed), key=lambda file: -len(file.missed))[:5]
+        yield _own(
+            "gate.lines",
+            "layer2",
+            "incomplete",
+            f"{required}, and {percent(coverage.reached, coverage.lines)} are ({coverage.reached:,} of {coverage.lines:,})",
+            actual="not reached: " + ", ".join(f"{len(file.missed)} in {file.path}" for file in worst),
+            hint="The HTML report shows those lines. Declare a call that reaches them, or make one in a test.",
+        )

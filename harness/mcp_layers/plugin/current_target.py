@@ -21,7 +21,7 @@ from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP
 
-_NOT_FOR_NEIGHBOURS: dict[str, object] = {"revision": None, "allow": [], "allow_read_only": False}
+_NOT_FOR_NEIGHBOURS: dict[str, object] = {"revision": None, "allow": [], "allow_read_only": False, "coverage": False}
 """What the command line says of these is about the target that is being judged."""
 
 

@@ -75,6 +75,7 @@ class Invocation:
                     name: list(calls_of(target)) for name, target in self.settings.targets.items() if self.later_round
                 },
                 "spares_the_model": bool(self.later_round) and model in ("live", "record"),
+                "coverage": (option.mcp_coverage or bool(self.settings.gate.lines)) and not option.mcp_serve,
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }

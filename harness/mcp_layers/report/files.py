@@ -12,17 +12,23 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from mcp_layers.model.result import FORMAT, Result
-from mcp_layers.report import junit, markdown, page
+from mcp_layers.report import junit, lcov, markdown, page
 from mcp_layers.report.text import plain
 from mcp_layers.runtime.saving import beside, replace_file
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
-_DEFAULTS = {"json": "reports/result.json", "html": "reports/report.html", "junit": "reports/junit.xml"}
+_DEFAULTS = {
+    "json": "reports/result.json",
+    "html": "reports/report.html",
+    "junit": "reports/junit.xml",
+    "lcov": "reports/coverage.lcov",
+}
 # How each of our reports begins, in every version.
 _OURS = re.compile(
     r'\s*\{\s*"format": ?\d+,\s*"partial":|<\?xml [^>]*>\s*<testsuites name="mcp-layers"'
-    r"|<!doctype html>.*· mcp-layers</title>|## \S+ mcp-layers, ",
+    r"|<!doctype html>.*· mcp-layers</title>|## \S+ mcp-layers, "
+    rf"|{lcov.FIRST_LINE}",
     re.DOTALL,
 )
 
@@ -41,20 +47,21 @@ class Destinations:
     html: Path
     junit: Path
     markdown: Path | None = None
+    lcov: Path | None = None
     defaults: tuple[str, ...] = ()
     """The fields that the user did not name, where a file may be someone else's."""
 
     @classmethod
     def named(cls, folder: Path, json: str | None, html: str | None, junit: str | None, markdown: str | None) -> "Destinations":
         """From a command's options, with the default for each that is not given."""
-        given = {"json": json, "html": html, "junit": junit}
+        given = {"json": json, "html": html, "junit": junit, "lcov": None}
         paths = {kind: folder / (name or _DEFAULTS[kind]) for kind, name in given.items()}
         defaults = tuple(kind for kind, name in given.items() if not name)
         return cls(**paths, markdown=folder / markdown if markdown else None, defaults=defaults)
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.json, self.html, self.junit, self.markdown) if path]
+        return [path for path in (self.json, self.html, self.junit, self.markdown, self.lcov) if path]
 
     @property
     def with_alternatives(self) -> list[Path]:
@@ -71,7 +78,7 @@ class Destinations:
         return [
             plain(f"{os.path.relpath(usual, start)} is not ours and stays as it is. Ours is {os.path.relpath(ours, start)}.")
             for usual, ours in moves
-            if usual != ours
+            if usual != ours and (usual != self.lcov or ours.exists())
         ]
 
 
@@ -102,6 +109,7 @@ def write(result: Result, destinations: Destinations) -> None:
             (destinations.json, writer(_json)),
             (destinations.junit, writer(junit.render)),
             (destinations.html, writer(page.render)),
+            (destinations.lcov if lcov.has_lines(result) else None, writer(lcov.render)),
             (destinations.markdown, writer(markdown.render)),
             (Path(step_summary) if step_summary else None, append_summary),
         ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mcp_layers.model.problem import Spared, clip, counted
+from mcp_layers.model.problem import Spared, clip, counted, percent
 from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, ToolUse, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
@@ -300,6 +300,17 @@ def _soak(facts: Facts) -> str:
     )
 
 
+def _lines(facts: Facts) -> str:
+    coverage = facts.coverage
+    if not coverage:
+        return ""
+    if not coverage.lines:
+        return f"not measured: {coverage.not_measured}"
+    counts = f"{coverage.reached:,} of {coverage.lines:,} in {counted(len(coverage.files), 'file')}"
+    lost = f", without those of {coverage.lost} of its processes that had to be killed" if coverage.lost else ""
+    return f"{percent(coverage.reached, coverage.lines)} reached ({counts}){lost}"
+
+
 def about(target: TargetResult) -> dict[str, str]:
     """What was tested, by a label of up to eight letters. The terminal, Markdown and the page each show these lines."""
     facts = target.facts
@@ -310,6 +321,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "tools": tools(target),
         "sandbox": facts.sandbox,
         "upstream": facts.upstream,
+        "lines": _lines(facts),
         "once": _not_repeated(facts),
         "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
         "soak": _soak(facts),

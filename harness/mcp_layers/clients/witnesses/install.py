@@ -2,14 +2,12 @@
 
 import hashlib
 import shutil
-import tempfile
 from pathlib import Path
 
 from mcp_layers.clients.witnesses.sdk import Release
-from mcp_layers.runtime import steps
+from mcp_layers.runtime import steps, tools
 from mcp_layers.runtime.backend import Unavailable, Workspace
 from mcp_layers.runtime.job import Job, host_job, inherited
-from mcp_layers.runtime.locks import locked
 from mcp_layers.runtime.log import telling_line
 
 _SECONDS = 600
@@ -23,28 +21,13 @@ def job_for(release: Release, command: list[str], folder: Path, *, stdio: bool =
 
 
 async def installed(release: Release, workspace: Workspace) -> Path:
-    """Its folder, which is there only once it is complete. Raise Unavailable."""
-    from platformdirs import user_cache_path
-
+    """Return its folder. Raise Unavailable."""
     edition = hashlib.sha256(release.sdk.program.read_bytes()).hexdigest()[:8]
-    folder = user_cache_path("mcp-layers", appauthor=False) / "clients" / f"{release.name}-{release.version}-{edition}"
-
-    async def unless_there() -> Path:
-        async with locked(folder, workspace):
-            try:
-                if not folder.is_dir():
-                    await _install(release, folder, workspace)
-            except OSError as error:
-                # A machine that shares the cache, but not the lock, may have been quicker.
-                if not folder.is_dir():
-                    hint = f"Make {folder.parent} writable, or set XDG_CACHE_HOME to a folder that is."
-                    raise Unavailable(f"{release} could not be installed: {error}", hint) from None
-        return folder
-
-    return folder if folder.is_dir() else await steps.once(workspace, folder, unless_there)
+    name = f"clients/{release.name}-{release.version}-{edition}"
+    return await tools.installed(name, str(release), lambda draft: _install(release, draft, workspace), workspace)
 
 
-async def _install(release: Release, folder: Path, workspace: Workspace) -> None:
+async def _install(release: Release, draft: Path, workspace: Workspace) -> None:
     async def run(command: list[str]) -> None:
         finished = await steps.run(job_for(release, command, draft), f"installing {release.title}", _SECONDS, workspace)
         if finished.status != 0:
@@ -53,9 +36,5 @@ async def _install(release: Release, folder: Path, workspace: Workspace) -> None
             hint = f"It needs {release.sdk.needs}. Check that this version exists, the network, and your registry settings."
             raise Unavailable(f"{release} could not be installed, because {program} failed: {why}", hint)
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".installing-", dir=folder.parent, ignore_cleanup_errors=True) as scratch:
-        (draft := Path(scratch, folder.name)).mkdir()
-        shutil.copy(release.sdk.program, draft)
-        await release.sdk.install(release, draft, workspace.folder, run)
-        draft.rename(folder)
+    shutil.copy(release.sdk.program, draft)
+    await release.sdk.install(release, draft, workspace.folder, run)

@@ -24,6 +24,7 @@ const sections = [
   findingsView,
   scenariosView,
   toolsView,
+  linesView,
   protocolView,
   clientsView,
   soakView,
