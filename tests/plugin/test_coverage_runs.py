@@ -45,6 +45,13 @@ def test_the_shared_server_and_a_fresh_one_add_up(project):
     assert (ran.target().facts.coverage, (project.folder / "reports/coverage.lcov").exists()) == (None, False)
 
 
+def test_a_server_in_the_sandbox_is_measured(project, sandbox):
+    project.server(GRADES)
+    project.configure(f"sandbox = true\n{CALL}")
+    ran = project.check("--coverage", "-k", "calls.declared")
+    assert unreached(ran.target()) == ["if points > 50:", 'return text("fair")', 'return text("poor")'], ran
+
+
 def test_the_gate_measures_and_is_met_by_jobs_together(project):
     project.server(GRADES)
     project.configure(f"{CALL}[gate]\nlines = 0.9")

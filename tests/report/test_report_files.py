@@ -61,7 +61,7 @@ def test_anothers_file_is_replaced_only_where_the_user_named_it(tmp_path, conten
     files.write(result(target()), places)
     assert files.read(tmp_path / "reports/result.mcp-layers.json").passed
     files.remove(places)
-    kept = dict.fromkeys([places.json, places.html, places.junit], content)
+    kept = dict.fromkeys([places.json, places.html, places.junit, places.lcov], content)
     assert {path: path.read_bytes() for path in (tmp_path / "reports").iterdir()} == kept
     (tmp_path / "reports/junit.mcp-layers.xml").write_bytes(content)
     with pytest.raises(files.CannotWrite, match="not ours"):

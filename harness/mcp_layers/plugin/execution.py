@@ -157,7 +157,9 @@ class Execution:
             endings: list[Ending] = []
             async with runner.attempt(check, endings):
                 return [await make()]
-            await runner.conclude(*endings[0])
+            outcome, reason = endings[0]
+            # The test applies to the server all the same, so its layer has not run in full.
+            await runner.conclude("deselected" if outcome == "skipped" else outcome, reason)
             return []
 
         if not (made := self.loop.call(attempt())):

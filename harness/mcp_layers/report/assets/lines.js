@@ -3,7 +3,7 @@
 const LINES_AROUND = 3;
 
 /** The unreached lines with a few around each, or the whole file. */
-function listing({ source, reached, missed }, whole) {
+function sourceTable({ source, reached, missed }, whole) {
   const [isReached, isMissed] = [new Set(reached), new Set(missed)];
   const near = new Set(missed.flatMap((line) => Array.from({ length: 2 * LINES_AROUND + 1 }, (_, at) => line - LINES_AROUND + at)));
   const rows = source.replace(/\n$/, "").split("\n").map((text, at) => {
@@ -22,7 +22,7 @@ function sourceRow(file, open) {
     const lines = await detail(file.lines);
     if (!lines) return h("p.quiet", NO_ROOM);
     if (!lines.source) return h("p.quiet", `The source is not at hand. These lines were not reached: ${lines.missed.join(", ")}.`);
-    return tabs([["Not reached", () => listing(lines, false)], ["Whole file", () => listing(lines, true)]], true);
+    return tabs([["Not reached", () => sourceTable(lines, false)], ["Whole file", () => sourceTable(lines, true)]], true);
   }, open);
 }
 

@@ -18,6 +18,7 @@ from mcp_layers.runtime.job import Job
 _SECONDS_TO_WRITE = 5
 _LONGEST_SOURCE = 300_000
 _SOURCE_SUFFIXES = {".py", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx"}
+_KILLED = "the server was killed before it could tell which lines it had reached"
 _NOTHING_RAN = (
     "none of its own code was seen to run on Python 3.10 or newer, on Node.js, or under a `java` command. "
     "If it does, name its folders in `sources`, and let PYTHONPATH and NODE_OPTIONS reach it"
@@ -86,7 +87,7 @@ class LineCoverage(Instrument):
         lost = sum(language.count_lost(self._folder) for language in self._languages)
         own = [lines for lines in found if lines.in_project] or found
         if not any(lines.reached & lines.code for lines in own):
-            raise NotMeasured("the server was killed before it could tell which lines it had reached" if lost else _NOTHING_RAN)
+            return Coverage(not_measured=_KILLED if lost else _NOTHING_RAN, lost=lost)
         return Coverage(files=added_up(map(self._described, own)), lost=lost)
 
     def _described(self, lines: Lines) -> SourceFile:
