@@ -52,6 +52,13 @@ def test_a_server_in_the_sandbox_is_measured(project, sandbox):
     assert unreached(ran.target()) == ["if points > 50:", 'return text("fair")', 'return text("poor")'], ran
 
 
+def test_the_copy_in_the_sandbox_adds_its_lines(project, sandbox):
+    project.server(GRADES)
+    project.configure(CALL)
+    ran = project.check("--coverage", "-k", "calls.declared or sandbox.")
+    assert not {'return text("best")', 'return text("poor")'} & set(unreached(ran.target())), ran
+
+
 def test_the_gate_measures_and_is_met_by_jobs_together(project):
     project.server(GRADES)
     project.configure(f"{CALL}[gate]\nlines = 0.9")

@@ -321,7 +321,7 @@ def about(target: TargetResult) -> dict[str, str]:
         "tools": tools(target),
         "sandbox": facts.sandbox,
         "upstream": facts.upstream,
-        "lines": _lines(facts),
+        "lines": "" if target.layers.get("setup") == "failed" else _lines(facts),
         "once": _not_repeated(facts),
         "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
         "soak": _soak(facts),
