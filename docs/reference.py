@@ -40,7 +40,7 @@ TABLES = {
     "Prompt": ("`[[targets.NAME.prompts]]`", "calls.md"),
     "Expectation": ("Expectations of a call, a read or a prompt", "calls.md#expectations"),
     "Scenario": ("`[[targets.NAME.scenarios]]`", "agent-layer.md#scenarios"),
-    "Step": ("A table in a scenario's `sequence`", "agent-layer.md#scenarios"),
+    "ExpectedCall": ("A table in a scenario's `sequence`", "agent-layer.md#scenarios"),
     "Model": ("`[model]`", "agent-layer.md#the-model"),
     "Gate": ("`[gate]`", "ci.md#the-gate"),
 }

@@ -7,7 +7,7 @@ from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.request import declared_call, invented_call
 from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.revisions import MODERN
-from mcp_layers.model.settings import Call, RunOptions, Step, Target
+from mcp_layers.model.settings import Call, ExpectedCall, RunOptions, Target
 
 HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
 PAY = {"tool": "pay", "arguments": {"sum": 1}}
@@ -109,9 +109,9 @@ def test_once_covers_the_arguments_that_mean_the_same(more, arguments, permitted
 
 def test_a_scenario_permits_what_it_names():
     gate = gate_for(deny=["pay"])
-    assert gate.permits("pay", {"sum": 2}, [Step(tool="pay")])
-    assert gate.permits("pay", {"sum": 1}, [Step(**PAY)])
-    assert not gate.permits("pay", {"sum": 2}, [Step(**PAY), Step(tool="other")])
+    assert gate.permits("pay", {"sum": 2}, [ExpectedCall(tool="pay")])
+    assert gate.permits("pay", {"sum": 1}, [ExpectedCall(**PAY)])
+    assert not gate.permits("pay", {"sum": 2}, [ExpectedCall(**PAY), ExpectedCall(tool="other")])
 
 
 @pytest.mark.parametrize(

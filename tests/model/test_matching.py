@@ -6,7 +6,8 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcp_layers.model.matching import Mismatch, Reply, describe, mentions, same, unmet
+from mcp_layers.model.matching import Mismatch, describe, mentions, same, unmet
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.settings import Expectation
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -10,9 +10,9 @@ from mcp_layers.model.result import (
     Item,
     Result,
     ScenarioRun,
+    ScenarioTrial,
     TargetResult,
     ToolCallRecord,
-    Trial,
     Turn,
     UnitTest,
 )
@@ -96,7 +96,7 @@ def saying(text):
     exchange = http_exchange(text, text, headers={"X-Said": text}, reply_headers={text: text})
     evidence = Evidence(opening=[exchange], exchanges=[exchange], log=text, detail=text, revisions=[text], conversation=turns)
     texts = dict.fromkeys(("subject", "message", "expected", "actual", "hint", "rerun", "requirement", "spec"), text)
-    trial = Trial(passed=False, message=text, conversation=turns)
+    trial = ScenarioTrial(passed=False, message=text, conversation=turns)
     facts = Facts(
         server=dict.fromkeys(("name", "version", "framework", "transport"), text),
         revisions={"2025-06-18": text},

@@ -5,7 +5,18 @@ import random
 
 import pytest
 from made_results import HOSTILE, finding, http_exchange, item_id, result, saying, target, warning
-from mcp_layers.model.result import Coverage, Evidence, Facts, Rank, ScenarioRun, Shard, SourceFile, ToolCallRecord, Trial, Turn
+from mcp_layers.model.result import (
+    Coverage,
+    Evidence,
+    Facts,
+    Rank,
+    ScenarioRun,
+    ScenarioTrial,
+    Shard,
+    SourceFile,
+    ToolCallRecord,
+    Turn,
+)
 from mcp_layers.report import chain, files, page, view
 from playwright.sync_api import expect
 
@@ -245,7 +256,7 @@ def test_a_link_opens_its_finding_in_a_list_of_any_length(show):
 def test_a_scenario_shows_its_trials_and_opens_the_one_that_failed(show):
     def trial(tool):
         turns = [Turn(role="user", text="18 times 7?"), Turn(role="assistant", calls=[ToolCallRecord(name=tool, arguments={})])]
-        return Trial(passed=tool == "calculate", conversation=turns)
+        return ScenarioTrial(passed=tool == "calculate", conversation=turns)
 
     run = ScenarioRun(prompt="18 times 7?", trials=[trial("calculate"), trial("getCityInfo")], rate=0.5, interval=(0.09, 0.91))
     facts = Facts(model="live", model_name="qwen3", scenarios={item_id("calc", "layer3", "selection.right-tool"): run})

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from mcp_layers.cli import BAD_USAGE
-from mcp_layers.model.merge import Mismatch, merge
+from mcp_layers.model.merge import NotOneRun, merge
 from mcp_layers.model.result import LAYERS
 from mcp_layers.model.settings import Gate
 from mcp_layers.options import OPTIONS
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
         result = merge({str(path): files.read(path) for path in arguments.results}, arguments.require)
         print(terminal.summary(result, colour=_wants_colour(), width=terminal.screen_width()))
         files.write(result, destinations)
-    except (files.BadFile, Mismatch) as error:
+    except (files.BadFile, NotOneRun) as error:
         return refuse(error, BAD_USAGE)
     except files.CannotWrite as error:
         return refuse(error, 1)

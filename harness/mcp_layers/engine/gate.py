@@ -13,7 +13,7 @@ from mcp_layers.model.flows import flows
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import NotApplicable
-from mcp_layers.model.settings import Call, RunOptions, Step, Target, matches_any
+from mcp_layers.model.settings import Call, ExpectedCall, RunOptions, Target, matches_any
 
 NO_SUCH = "mcp_layers_no_such"
 """The start of a name that we invent, to see how a server refuses it."""
@@ -139,7 +139,7 @@ class CallGate:
 
     # Whether this very call may be sent now
 
-    def permits(self, name: str, arguments: dict[str, Any], asked_for: Collection[Step] = ()) -> bool:
+    def permits(self, name: str, arguments: dict[str, Any], asked_for: Collection[ExpectedCall] = ()) -> bool:
         """`asked_for` is what the user's scenario or test adds."""
         if any(step.tool == name and (step.arguments is None or same(step.arguments, arguments)) for step in asked_for):
             return True

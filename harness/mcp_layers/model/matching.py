@@ -10,8 +10,7 @@ from functools import partial
 from typing import Any
 
 from mcp_layers.model.problem import clip, show
-from mcp_layers.model.reply import NOT_JSON, parse
-from mcp_layers.model.reply import Reply as Reply
+from mcp_layers.model.reply import NOT_JSON, Reply, parse
 from mcp_layers.model.settings import Expectation, as_list
 
 _MOST_COMPARED = 10

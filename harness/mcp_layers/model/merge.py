@@ -11,7 +11,7 @@ _WORST_FIRST: tuple[Outcome, ...] = ("failed", "error", "missing", "blocked", "p
 _MOST_SHARDS = 10_000
 
 
-class Mismatch(Exception):
+class NotOneRun(Exception):
     """The results are not parts of one run. The message is one line for the user."""
 
 
@@ -47,13 +47,13 @@ def _refuse_mismatch(results: Mapping[str, Result]) -> None:
         (first, one), *others = [(name, said) for name, result in results.items() if (said := trait(result))] or [("", "")]
         for name, other in others:
             if other != one:
-                raise Mismatch(f"{first} and {name} {meaning}: {one}, and {other}")
+                raise NotOneRun(f"{first} and {name} {meaning}: {one}, and {other}")
 
     for name, result in results.items():
         if result.missing_shards:
-            raise Mismatch(f"{name} is itself a merge that lacks a shard: give the shards' own results instead")
+            raise NotOneRun(f"{name} is itself a merge that lacks a shard: give the shards' own results instead")
         if result.shard and not 1 <= result.shard.index <= result.shard.count <= _MOST_SHARDS:
-            raise Mismatch(f"{name} says that it is shard {result.shard.index}/{result.shard.count}, which cannot be")
+            raise NotOneRun(f"{name} says that it is shard {result.shard.index}/{result.shard.count}, which cannot be")
     different = "come from different configurations"
     must_agree(lambda result: f"the targets [{', '.join(sorted(result.all_targets))}]", different)
     must_agree(lambda result: result.config_digest and f"digest {result.config_digest[:12]}", different)

@@ -91,7 +91,7 @@ class Turn(Record):
     is_error: bool = False
 
 
-class Trial(Record):
+class ScenarioTrial(Record):
     passed: bool
     check: str = ""
     """The check that it failed."""
@@ -104,7 +104,7 @@ class Trial(Record):
 
 class ScenarioRun(Record):
     prompt: str
-    trials: list[Trial]
+    trials: list[ScenarioTrial]
     required_rate: float = 1.0
     rate: float
     interval: tuple[float, float]

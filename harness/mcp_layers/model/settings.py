@@ -142,7 +142,7 @@ class Prompt(Expectation):
     """Its arguments."""
 
 
-class Step(Table):
+class ExpectedCall(Table):
     tool: Text
     """The tool that the model must call at this step."""
     arguments: dict[str, Any] | None = None
@@ -158,7 +158,7 @@ class Scenario(Declared):
     """The one tool that the model must call."""
     arguments: dict[str, Any] | None = None
     """Arguments that the call of `tool` must have. It may have more."""
-    sequence: list[Text | Step] | None = None
+    sequence: list[Text | ExpectedCall] | None = None
     """The tools that the model must call, in order. `[]` means that it must call none."""
     forbid: list[Text] = []
     """Tools that the model must not pick. Patterns such as "delete_*" work."""
@@ -182,10 +182,10 @@ class Scenario(Declared):
         return self
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ExpectedCall]:
         if self.tool:
-            return [Step(tool=self.tool, arguments=self.arguments)]
-        return [Step(tool=step) if isinstance(step, str) else step for step in self.sequence or []]
+            return [ExpectedCall(tool=self.tool, arguments=self.arguments)]
+        return [ExpectedCall(tool=step) if isinstance(step, str) else step for step in self.sequence or []]
 
 
 class Unit(Table):

@@ -7,10 +7,7 @@ from pathlib import Path
 from mcp_layers.model.result import FORMAT, Accepted, Finding, Record, Result, TargetResult
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import files
-from mcp_layers.report.files import BadFile
 from mcp_layers.report.wording import STAGE_NAMES, area, denies
-
-__all__ = ["BadFile", "acceptable", "caveats", "entries", "key", "read", "write"]
 
 
 class _Entry(Accepted, extra="forbid"):

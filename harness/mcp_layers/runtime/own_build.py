@@ -25,7 +25,7 @@ Of a folder, only that it exists."""
 
 
 @dataclass
-class Record:
+class LastBuild:
     """What a build left behind."""
 
     inputs: str | None = None
@@ -88,7 +88,7 @@ class OwnBuild:
         watched = written | ({*last.outputs, *self.named_states()} - last.others.keys() - edited)
         outputs = {path: state for path, state in after.items() if path in watched}
         others = {path: state for path, state in after.items() if path not in watched}
-        self._save(Record(inputs, time.time_ns(), outputs, others, sorted(generated & after.keys())))
+        self._save(LastBuild(inputs, time.time_ns(), outputs, others, sorted(generated & after.keys())))
         self._shared_stamp.set(json.dumps(sorted((by_anyone | generated) & after.keys())))
         return outputs
 
@@ -96,12 +96,12 @@ class OwnBuild:
         """What builds so far have written, and is surely no source."""
         return [Path(path) for path in self._last().generated]
 
-    def _last(self) -> Record:
+    def _last(self) -> LastBuild:
         with suppress(ValueError, TypeError):
-            return Record(**json.loads(self._stamp.get() or ""))
-        return Record()
+            return LastBuild(**json.loads(self._stamp.get() or ""))
+        return LastBuild()
 
-    def _save(self, record: Record) -> None:
+    def _save(self, record: LastBuild) -> None:
         self._stamp.set(json.dumps({**vars(record), "inputs": None if self.into_tmp else record.inputs}))
 
     def _sources(self) -> list[Path]:
@@ -133,7 +133,7 @@ class OwnBuild:
         return all(self._named())
 
 
-def _doubted(last: Record, now: States, generated: set[str], declared: set[str]) -> set[str]:
+def _doubted(last: LastBuild, now: States, generated: set[str], declared: set[str]) -> set[str]:
     """The outputs that a tool such as make would wrongly take for up to date."""
     known = last.others | last.outputs
     sources = declared or now.keys() - generated

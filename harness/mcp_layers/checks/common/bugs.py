@@ -4,8 +4,8 @@ import re
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect.diagnosis import named
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Problem
+from mcp_layers.model.reply import Reply
 
 _BUG = re.compile(
     r"Traceback \(most recent|\b(?:Type|Key|Index|Attribute|Name|UnboundLocal|Recursion|Unicode\w+|Reference)Error\b"

@@ -9,8 +9,8 @@ from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.registry import rule
 from mcp_layers.engine.view import TargetView, per_target
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.schema.complexity import Explosive
 from mcp_layers.schema.validation import Compiled, TooComplex
 

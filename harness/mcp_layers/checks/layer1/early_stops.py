@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_layers.checks.layer1.junit import Case
+from mcp_layers.checks.layer1.junit import ReportedTest
 from mcp_layers.checks.layer1.missing_plugin import is_pytest
 from mcp_layers.runtime.backend import UnitRun
 from mcp_layers.runtime.log import last_line, telling_line
@@ -28,7 +28,7 @@ _FAIL_FAST = re.compile(r"(?<!\S)(?:--bail(?![= ](?:0|false))|--?fail-?fast|-D\S
 _FILE_COUNTS = re.compile(r"(?m)^ *Test (?:Suites:|Files) +(.*?)(?:\d+ of (\d+) total|\((\d+)\))$")
 
 
-def sign(unit: UnitRun, cases: list[Case]) -> str:
+def sign(unit: UnitRun, cases: list[ReportedTest]) -> str:
     """What shows that some test never had its turn. Empty if nothing does."""
     log, failed = unit.log, any(case.test.outcome == "failed" for case in cases)
     if found := _STOPPED.search(log) or (unit.status and "\ntesting." in log and _GO_PANIC.search(log)):

@@ -29,7 +29,7 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True)
-class Case:
+class ReportedTest:
     test: UnitTest
     trace: str = ""
     flaky: bool = False
@@ -50,7 +50,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Report:
-    cases: list[Case]
+    cases: list[ReportedTest]
     admits_failure: bool
     """A suite counts a failure, or holds one outside its cases."""
 
@@ -86,28 +86,28 @@ def is_test_file(name: str) -> bool:
     return bool(_TEST_FILE.fullmatch(name))
 
 
-def merged(cases: Iterable[Case], *, retried: bool = False) -> list[Case]:
+def merged(cases: Iterable[ReportedTest], *, retried: bool = False) -> list[ReportedTest]:
     """One case for each name, with its worst outcome. Surefire can file a test twice, and Jest lets two share a title.
 
     With `retried`, the runner is known to have tried its failures again, so a failure and a pass make a flaky test.
     """
-    tries: dict[str, list[Case]] = {}
+    tries: dict[str, list[ReportedTest]] = {}
     for case in cases:
         tries.setdefault(case.name, []).append(case)
     return [_one_of(namesakes, retried) for namesakes in tries.values()]
 
 
-def _one_of(namesakes: list[Case], retried: bool) -> Case:
+def _one_of(namesakes: list[ReportedTest], retried: bool) -> ReportedTest:
     worst = max(namesakes, key=_badness)
     passed = [case for case in namesakes if case.test.outcome == "passed"]
     return replace(passed[0], flaky=True) if retried and passed and worst.test.outcome == "failed" else worst
 
 
-def _badness(case: Case) -> tuple[int, bool]:
+def _badness(case: ReportedTest) -> tuple[int, bool]:
     return ("skipped", "passed", "failed").index(case.test.outcome), case.flaky
 
 
-def _cases(root: Element, *, vitest: bool) -> Iterator[Case]:
+def _cases(root: Element, *, vitest: bool) -> Iterator[ReportedTest]:
     pending: list[tuple[Element, tuple[str, ...]]] = [(root, ())]
     while pending:
         element, suites = pending.pop()
@@ -115,14 +115,16 @@ def _cases(root: Element, *, vitest: bool) -> Iterator[Case]:
             case = _case(element, suites)
             # After a bail, Vitest files the rest as passed in no time at all.
             if vitest and case.test.outcome == "passed" and element.get("time") == "0":
-                case = Case(case.test.model_copy(update={"outcome": "skipped", "message": "it never ran"}), unreached=True)
+                case = ReportedTest(
+                    case.test.model_copy(update={"outcome": "skipped", "message": "it never ran"}), unreached=True
+                )
             yield case
         else:
             inner = (*suites[-9:], element.get("name", "")) if element.tag == "testsuite" else suites
             pending += [(child, inner) for child in reversed(element)]
 
 
-def _case(element: Element, suites: tuple[str, ...]) -> Case:
+def _case(element: Element, suites: tuple[str, ...]) -> ReportedTest:
     name, suite = element.get("name", "").strip(), element.get("classname", "").strip()
     # Node calls every class "test", and jest-junit repeats the name.
     if suite in ("test", name):
@@ -148,7 +150,7 @@ def _case(element: Element, suites: tuple[str, ...]) -> Case:
         message=clip(message.strip()),
         seconds=_number(element.get("time")),
     )
-    return Case(test, trace, flaky=outcome == "passed" and not tags.keys().isdisjoint(("flakyFailure", "flakyError")))
+    return ReportedTest(test, trace, flaky=outcome == "passed" and not tags.keys().isdisjoint(("flakyFailure", "flakyError")))
 
 
 def _reason(skip: Element) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from mcp_layers.checks.layer1.junit import Case
+from mcp_layers.checks.layer1.junit import ReportedTest
 from mcp_layers.model.result import UnitTest
 from mcp_layers.runtime.backend import Unavailable, UnitRun
 
@@ -27,15 +27,15 @@ def is_pytest(command: str) -> bool:
     return bool(_PYTEST.search(_QUOTED.sub("", command)))
 
 
-def is_layer_test(case: Case) -> bool:
+def is_layer_test(case: ReportedTest) -> bool:
     return bool(_NO_FIXTURE.search(case.trace))
 
 
-def as_skipped(case: Case) -> UnitTest:
+def as_skipped(case: ReportedTest) -> UnitTest:
     return case.test.model_copy(update={"outcome": "skipped", "message": "it needs a fixture of mcp-layers"})
 
 
-def without_layer_tests(unit: UnitRun, cases: list[Case]) -> tuple[UnitRun, list[Case]]:
+def without_layer_tests(unit: UnitRun, cases: list[ReportedTest]) -> tuple[UnitRun, list[ReportedTest]]:
     """Leave out the tests that lacked one of our fixtures. Raise Unavailable if ours have spoilt the run in another way."""
     own = [case for case in cases if not is_layer_test(case)]
     failures = [case for case in own if case.test.outcome == "failed"]

@@ -51,7 +51,7 @@ def _read(unit: UnitRun) -> tuple[list[junit.Report], str]:
     return reports, unreadable
 
 
-def _failures(cases: list[junit.Case], log: str) -> Iterator[Problem]:
+def _failures(cases: list[junit.ReportedTest], log: str) -> Iterator[Problem]:
     failed = [case for case in cases if case.test.outcome == "failed"]
     count = f" ({len(failed)} of {len(cases)} tests failed)" if len(failed) > 1 else ""
     for case in failed[:_MOST_FINDINGS]:
@@ -73,7 +73,7 @@ def _problem(unit: UnitRun, check: str, message: str, actual: str, hint: str = "
     return Problem(check=check, message=message, actual=actual, hint=hint, evidence=evidence, whole_log=unit.log)
 
 
-def _unfinished(unit: UnitRun, cases: list[junit.Case]) -> Problem | None:
+def _unfinished(unit: UnitRun, cases: list[junit.ReportedTest]) -> Problem | None:
     """The tests that never ran may fail, so whoever accepts the known failures has not accepted this."""
     hint = ""
     if unit.status is None:
@@ -101,7 +101,7 @@ def _found_no_test(unit: UnitRun) -> bool:
     return bool(output.none_ran(unit.log) and output.none_ran(telling_line(unit.log)))
 
 
-def _doubt(unit: UnitRun, cases: list[junit.Case], unreadable: str, admitted: bool) -> Problem | None:
+def _doubt(unit: UnitRun, cases: list[junit.ReportedTest], unreadable: str, admitted: bool) -> Problem | None:
     """The first reason why a whole run in which no test failed is still no pass."""
     if unit.status and (cases or not _found_no_test(unit)):
         message = f"`{unit.command}` ended with status {unit.status}{', though no test failed' if cases else ''}"
@@ -130,11 +130,11 @@ def _lost_xml(unit: UnitRun, unreadable: str) -> Problem | None:
     return None
 
 
-def _skips(skipped: list[junit.Case]) -> str:
+def _skips(skipped: list[junit.ReportedTest]) -> str:
     return ", ".join(f"{case.name} ({clip(case.test.message, 60)})" if case.test.message else case.name for case in skipped[:20])
 
 
-def _remarks(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
+def _remarks(unit: UnitRun, cases: list[junit.ReportedTest]) -> Iterator[Problem]:
     skipped = [case for case in cases if case.test.outcome == "skipped"]
     if 0 < len(skipped) < len(cases):
         yield Problem(check=SKIPPED, message=f"{len(skipped)} of {len(cases)} unit tests were skipped", actual=_skips(skipped))
@@ -149,7 +149,7 @@ def _remarks(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
         )
 
 
-def _flaky(unit: UnitRun, cases: list[junit.Case]) -> Iterator[Problem]:
+def _flaky(unit: UnitRun, cases: list[junit.ReportedTest]) -> Iterator[Problem]:
     names = [case.name for case in cases if case.flaky and case.test.outcome == "passed"]
     # The log does not say how a retry ended, so it counts only when nothing failed in the end.
     log = "" if unit.status or any(case.test.outcome == "failed" for case in cases) else unit.log

@@ -11,8 +11,9 @@ from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.gate import is_read_only
 from mcp_layers.engine.registry import rule
-from mcp_layers.model.matching import Reply, same, unmet
+from mcp_layers.model.matching import same, unmet
 from mcp_layers.model.problem import Problem, show, trace_of
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Evidence
 from mcp_layers.model.settings import Call
 

@@ -24,7 +24,7 @@ from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.model.result import Turn
-from mcp_layers.model.settings import Step
+from mcp_layers.model.settings import ExpectedCall
 from mcp_layers.schema.tree import References, children
 
 INSTALLED = rule("adapter.installed", "The installed adapter works with this fastmcp.", layer="layer3", blames_server=False)
@@ -139,7 +139,9 @@ def _is_vast(schema: Any) -> bool:
 class Agent:
     """Runs the loop on a target. A fault of layer 2 that it meets raises Found."""
 
-    def __init__(self, server: Probe, box: Toolbox, asked_for: Collection[Step] = (), withheld: Collection[str] = ()) -> None:
+    def __init__(
+        self, server: Probe, box: Toolbox, asked_for: Collection[ExpectedCall] = (), withheld: Collection[str] = ()
+    ) -> None:
         """Besides the calls that we may make ourselves, it runs those that are `asked_for`, and never a `withheld` tool."""
         self.server, self.box, self.asked_for, self.withheld = server, box, asked_for, withheld
         self._turn = asyncio.Lock()
@@ -188,7 +190,7 @@ class Agent:
             return await self._send(server, name, use, call)
 
     async def _send(self, server: Probe, name: str, use: Use, call: Work) -> Attempt | None:
-        asked_for = [Step(tool=name, arguments=step.arguments) for step in self.asked_for if step.tool == use.name]
+        asked_for = [ExpectedCall(tool=name, arguments=step.arguments) for step in self.asked_for if step.tool == use.name]
         permitted = use.name not in self.withheld and server.gate.permits(name, use.arguments, asked_for)
         if not (permitted and same(use.arguments, use.passed_on)):
             return None

@@ -14,7 +14,7 @@ from mcp_layers.engine.layer3.replay import stale
 from mcp_layers.engine.layer3.toolbox import Agent, joint_toolbox
 from mcp_layers.engine.probe import Probe
 from mcp_layers.model.problem import Found, Spared, show
-from mcp_layers.model.settings import Step, matches_any
+from mcp_layers.model.settings import ExpectedCall, matches_any
 
 Script = Sequence[tuple[str, dict[str, Any]]]
 
@@ -45,7 +45,10 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
     box = await joint_toolbox(server)
     owners = {name: box.borrowed.get(name, (server, name)) for name in box.adapted if matches_any(name, allow)}
     allowed = [name for name, (owner, there) in owners.items() if not owner.gate.denies(there)]
-    steps = [*(Step(tool=name, arguments=given) for name, given in script or ()), *(Step(tool=name) for name in allowed)]
+    steps = [
+        *(ExpectedCall(tool=name, arguments=given) for name, given in script or ()),
+        *(ExpectedCall(tool=name) for name in allowed),
+    ]
     agent = Agent(server, box, steps)
     if script is None:
         transcript = await _with_the_model(agent, question)

@@ -13,8 +13,9 @@ from mcp_layers.engine.request import Request, Sent
 from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.view import per_target
 from mcp_layers.model import tasks
-from mcp_layers.model.matching import Mismatch, Reply, unmet
+from mcp_layers.model.matching import Mismatch, unmet
 from mcp_layers.model.problem import Problem, require
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL
 

@@ -22,8 +22,9 @@ from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.request import Sent
 from mcp_layers.engine.unknown_names import is_unknown_tool
 from mcp_layers.model.labels import calls_of, labelled
-from mcp_layers.model.matching import Reply, describe
+from mcp_layers.model.matching import describe
 from mcp_layers.model.problem import Problem
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import Call, Prompt, Read, Target

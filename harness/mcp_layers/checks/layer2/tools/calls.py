@@ -16,8 +16,8 @@ from mcp_layers.engine.registry import check
 from mcp_layers.engine.request import Sent
 from mcp_layers.engine.turned_away import unasked
 from mcp_layers.engine.unknown_names import NO_SUCH_TOOL, answered_alike, call_unknown, says_unknown_tool
-from mcp_layers.model.matching import Reply
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 
 _MOST_TRIED_BARE = 5

@@ -11,8 +11,9 @@ from mcp_layers.engine.registry import watch
 from mcp_layers.engine.tasks import needs_a_task
 from mcp_layers.engine.unknown_names import says_unknown_tool
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.matching import Reply, same
+from mcp_layers.model.matching import same
 from mcp_layers.model.problem import Problem, require, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import since
 

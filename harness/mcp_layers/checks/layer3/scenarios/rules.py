@@ -22,7 +22,7 @@ from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.labels import labelled
 from mcp_layers.model.matching import mentions
 from mcp_layers.model.problem import Blocked, NotApplicable, Problem, show
-from mcp_layers.model.result import Rank, ScenarioRun, Trial
+from mcp_layers.model.result import Rank, ScenarioRun, ScenarioTrial
 from mcp_layers.model.settings import Scenario, Target, as_list
 
 _Z = 1.959964
@@ -138,7 +138,7 @@ def _placed(problem: Problem, fault: Fault, label: str, transcript: Transcript) 
 
 def _outcome(scenario: Scenario, transcripts: list[Transcript], failures: dict[Transcript, Fault]) -> ScenarioRun:
     trials = [
-        Trial(
+        ScenarioTrial(
             passed=one not in failures,
             check=str(failures[one].problem.check) if one in failures else "",
             message=failures[one].problem.message if one in failures else "",

@@ -13,10 +13,11 @@ from mcp_layers.engine.layer3.adapter_faults import lost_arguments, lost_results
 from mcp_layers.engine.layer3.neighbours import of_a_neighbour
 from mcp_layers.engine.layer3.toolbox import Agent
 from mcp_layers.engine.registry import rule
-from mcp_layers.model.matching import Reply, mentions, same
+from mcp_layers.model.matching import mentions, same
 from mcp_layers.model.problem import Problem, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Rank
-from mcp_layers.model.settings import Scenario, Step, as_list, matches_any
+from mcp_layers.model.settings import ExpectedCall, Scenario, as_list, matches_any
 from mcp_layers.schema.complexity import TooComplex
 from mcp_layers.schema.validation import instance_violations
 
@@ -127,7 +128,7 @@ def _not_picked(scenario: Scenario, position: int, transcript: Transcript, agent
     )
 
 
-def _of_one_call(use: Use, step: Step, scenario: Scenario, agent: Agent) -> Problem | None:
+def _of_one_call(use: Use, step: ExpectedCall, scenario: Scenario, agent: Agent) -> Problem | None:
     name, given, wanted = use.name, use.arguments, step.arguments or {}
     if not isinstance(given, dict):
         return Problem(check=ACCEPTED, message=f"the model's arguments for {name} are not a JSON object", actual=str(given))
