@@ -40,6 +40,10 @@ class Watching:
             output += line
         return Ran(None, output, self.folder)
 
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(120)
+
 
 @pytest.fixture
 def watch(project):
@@ -78,8 +82,7 @@ def test_each_save_gives_one_round_with_the_new_code_and_configuration(project, 
 
     project.configure(ECHO, name="renamed")
     assert watching.rounds().target("renamed").verdict == "passed"
-    watching.process.send_signal(signal.SIGINT)
-    assert watching.process.wait(120) == 0
+    assert watching.stop() == 0
 
 
 def test_ctrl_c_in_a_round_leaves_nothing_behind(project, watch):
@@ -123,4 +126,18 @@ def test_a_once_call_that_has_failed_is_not_forgotten(project, watch):
     for edit in ("# one", "# another"):
         project.write("answer.py", f'WORD = "two"  {edit}')
         assert "it failed when it last ran: echo with" in watching.rounds().output
-    assert (project.folder / "calls.txt").read_text() == "x"
+    assert ((project.folder / "calls.txt").read_text(), watching.stop()) == ("x", 1)
+
+
+def test_a_call_that_is_made_once_waits_for_the_first_round_that_gets_to_it(project, watch):
+    unmarked = "tools = [{**tool, 'annotations': {}} for tool in Fake.tools]\n"
+    project.write("server.py", "raise SystemExit(1)")
+    project.write("answer.py", 'WORD = "one"')
+    project.configure(ECHO)
+    watching = watch("--quick", "-k", "declared or lists.served")
+    assert watching.rounds().target().verdict == "failed"
+    project.server(unmarked + SERVER)
+    watching.rounds().target().passes("calls.declared")
+    project.configure(ECHO.replace("[", '[{ tool = "echo", arguments = { words = "y" } }, '))
+    assert "Not run" not in watching.rounds().output
+    assert ((project.folder / "calls.txt").read_text(), watching.stop()) == ("xy", 0)

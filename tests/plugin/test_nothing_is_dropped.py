@@ -289,3 +289,23 @@ def test_a_file_that_cannot_be_imported_is_no_pass_if_its_fixture_leads_to_ours(
     user.write("test_mine.py", "import absent\ndef test_it(shop): pass")
     ran = user.check("-k", HANDSHAKE)
     assert [item.id for item in ran.target().items if item.outcome == "missing"] == ["test_mine.py"], ran
+
+
+def test_quick_keeps_the_checks_that_another_option_asks_for(user):
+    listed = user.check("--quick", "--soak=1", "--client=typescript", "--collect-only").output
+    assert all(name in listed for name in ("soak.same-answers", "client.lists[typescript")), listed
+    assert not any(name in listed for name in ("client.lists\n", "::conditions.", "layer3")), listed
+
+
+def test_an_option_whose_checks_are_not_selected_is_named(user):
+    ran = user.check("-k", f"{HANDSHAKE} or inputs.search", "--soak=1", "--examples=1")
+    assert ("--soak had no effect" in ran.output, "--examples had" in ran.output) == (True, False), ran
+
+
+def test_a_test_that_times_out_names_the_tool(user):
+    user.server("def run_echo(self, words): import time; time.sleep(3)")
+    user.write(
+        "test_mine.py",
+        "import asyncio\nasync def test_it(mcp_client): await asyncio.wait_for(mcp_client.call_tool('echo', {'words': ''}), 1)",
+    )
+    user.check("-k", "test_it").target().fails("test.passes", "no reply to tools/call echo")

@@ -244,7 +244,7 @@ def test_a_suite_without_a_configuration_is_unchanged(project):
 def test_a_bug_of_ours_is_an_error_that_says_so(project):
     project.server()
     project.configure(CALL)
-    project.write("conftest.py", "import mcp_layers.checks.layer2.declared.results as declared\ndeclared.unmet = None")
+    project.write("conftest.py", "import mcp_layers.engine.request as request\nrequest.unmet = None")
     ran = project.check("-k", "calls.declared")
     (judged := ran.target(with_a_bug=True)).fails("harness.no-bug", "a bug in mcp-layers")
     assert (ran.status, judged.verdict, "Traceback" in ran.output) == (1, "error", False), ran

@@ -48,6 +48,19 @@ class History:
 
 
 @contextmanager
+def requests_left_unanswered(run: TargetRun) -> Iterator[list[str]]:
+    """At the end, the list has the titles of the calls, reads and prompts that were sent meanwhile and have had no reply."""
+    sent: list[Exchange] = []
+    titles: list[str] = []
+    run.traffic.taps.append(sent.append)
+    try:
+        yield titles
+    finally:
+        run.traffic.taps.remove(sent.append)
+        titles += (one.title for one in sent if one.method in _MEET_STATE and not one.response and one.status in (None, 200))
+
+
+@contextmanager
 def tools_that_work(run: TargetRun) -> Iterator[list[str]]:
     """At the end, the list has the tools that have given a result without `isError` meanwhile."""
     sent: dict[str, list[Exchange]] = {"tools/call": [], "tools/list": []}

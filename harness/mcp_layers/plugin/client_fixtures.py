@@ -60,7 +60,9 @@ class _FromAnyLoop:
             except TimeoutError:
                 if not clock.expired():
                     raise
-            raise TimeoutError(f"{name} got no reply in {limit:g} s. If it is only slow, raise the target's `timeout`")
+            subject = arguments[0] if arguments else options.get("name") or options.get("uri")
+            request = f"{name}({subject!r})" if isinstance(subject, str) else name
+            raise TimeoutError(f"{request} got no reply in {limit:g} s. If it is only slow, raise the target's `timeout`")
 
         @functools.wraps(value)
         async def on_our_loop(*arguments: Any, **options: Any) -> Any:

@@ -16,9 +16,9 @@ from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_RUNS
 from mcp_layers.model.result import Item, Record
-from mcp_layers.plugin import marks, pytest_internals
+from mcp_layers.plugin import extra_work, marks, pytest_internals
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.plugin.isolated_install import UNEXAMINED
+from mcp_layers.plugin.isolated_install import unexamined_notes
 from mcp_layers.plugin.left_out import LeftOut
 from mcp_layers.plugin.nodes import MEMBERSHIP, ConfigFile, LayerNode, Membership, TargetNode, built_in_id
 
@@ -30,8 +30,8 @@ class Plan(Record):
     """All items of each target: `missing` until they report, or `deselected`."""
     narrowed: bool
     """The user's tests were looked for only in some places."""
-    unexamined: dict[str, str]
-    """The files that `check` could not examine and that show no sign of the layers, each with the reason."""
+    notes: list[str]
+    """Sentences for the summary, about what was asked for or may exist and is not in the plan."""
 
     @property
     def is_empty(self) -> bool:
@@ -50,6 +50,7 @@ class Collection:
         """Tests that are meant for a layer and cannot run, each with the reason."""
         self._collected_rules: set[str] | None = None
         """The rules that had been declared when the first target was collected."""
+        self._idle_options: list[str] = []
         self.plan: Plan | None = None
         places = [Path(os.path.abspath(invocation.start / argument.partition("::")[0])) for argument in self._config.args]
         self.narrowed = names_places(self._config) and not any(self._path.parent.is_relative_to(place) for place in places)
@@ -139,26 +140,28 @@ class Collection:
             if MEMBERSHIP not in item.stash and marks.layer_of(item):
                 self._unusable.setdefault(item.nodeid, _MARKED_LATE)
 
-        def unwanted(item: pytest.Item) -> bool:
-            member = item.stash.get(MEMBERSHIP, None)
-            if (only := self._invocation.later_round.get("only")) and item.nodeid not in only:
-                return True
-            return not self._is_asked_for(member) if member else bool(self._config.option.mcp_only)
+        marks.deselect(self._config, items, lambda item: not self._is_asked_for(item))
 
-        marks.deselect(self._config, items, unwanted)
-
-    def _is_asked_for(self, member: Membership) -> bool:
-        revision, concerned = self._invocation.options.revision, member.planned and member.planned.rule.revisions
-        if revision and concerned and revision not in concerned:
+    def _is_asked_for(self, item: pytest.Item) -> bool:
+        invocation, option = self._invocation, self._config.option
+        if invocation.later_round.only and item.nodeid not in invocation.later_round.only:
+            return False
+        member = item.stash.get(MEMBERSHIP, None)
+        if member is None:
+            return not option.mcp_only
+        concerned = member.planned.rule.revisions if member.planned else None
+        if invocation.options.revision and concerned and invocation.options.revision not in concerned:
+            return False
+        if member.target not in invocation.chosen:
             return False
         is_quick = member.layer == "layer2" and member.phase not in (Phase.SDK_CLIENTS, Phase.CONDITIONS)
-        return member.target in self._invocation.chosen and (is_quick or not self._config.option.mcp_quick)
+        return is_quick or not option.mcp_quick or bool(extra_work.options_that_ask_for(item))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Here, because --ff reorders after `modifyitems`."""
         session.items += list(self._needed_by(session.items))
-        first = self._invocation.later_round.get("first", ())
+        first = self._invocation.later_round.first
         positions = {name: at for at, name in enumerate(sorted(self._targets, key=lambda name: name not in first))}
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
         numbers = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
@@ -178,6 +181,7 @@ class Collection:
             self._require_what_is_needed(members)
         except BadConfig as mistake:
             raise pytest.UsageError(str(mistake)) from None
+        self._idle_options = extra_work.notes_on_idle_options(self._config, members)
         self.plan = self.plan_of(item.nodeid for item in members)
 
     def _needed_by(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
@@ -214,7 +218,7 @@ class Collection:
             uncollected = self.left_out.uncollected_items(self._users_tests)
             for name in self._invocation.chosen:
                 targets[name] += uncollected
-        return Plan(targets=targets, narrowed=narrowed, unexamined=self._config.stash.get(UNEXAMINED, {}))
+        return Plan(targets=targets, narrowed=narrowed, notes=[*unexamined_notes(self._config), *self._idle_options])
 
     def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration
@@ -228,15 +232,10 @@ class Collection:
             if not (target.optional or target.fixture) and (unset := configuration.unset("targets", name)):
                 raise BadConfig(f"{configuration.source}: {unset}")
         live = self._invocation.options.model in ("live", "record")
-        if live and any(map(needs_model, members)) and (unset := configuration.unset("model")):
+        if live and any(map(extra_work.needs_model, members)) and (unset := configuration.unset("model")):
             raise BadConfig(f"{configuration.source}: {unset}. --mcp-model=scripted runs without a model")
 
 
 def names_places(config: pytest.Config) -> bool:
     """Whether the command line does. A path in `addopts` is a default, as `testpaths` is."""
     return config.args_source is pytest.Config.ArgsSource.ARGS and not set(config.args).isdisjoint(config.invocation_params.args)
-
-
-def needs_model(item: pytest.Item) -> bool:
-    entry = item.stash[MEMBERSHIP].planned
-    return entry.rule.needs_model if entry else "mcp_agent" in getattr(item, "fixturenames", ())

@@ -14,10 +14,10 @@ from mcp_layers.engine.target import ConfiguredTarget, Neighbour, TargetRun
 from mcp_layers.engine.user_code import FIXTURE, MODEL_FIXTURE
 from mcp_layers.model.problem import Problem
 from mcp_layers.plugin import pytest_internals
-from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures, FixtureFailed
 from mcp_layers.plugin.configured_targets import configured, with_variables
 from mcp_layers.plugin.event_loop import EventLoop
+from mcp_layers.plugin.extra_work import needs_model
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import MEMBERSHIP
 

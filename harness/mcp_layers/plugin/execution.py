@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import pytest
 
 from mcp_layers.engine.findings import is_ignored
-from mcp_layers.engine.history import tools_that_work
+from mcp_layers.engine.history import requests_left_unanswered, tools_that_work
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
@@ -40,6 +40,8 @@ _SETTLED = pytest.StashKey[bool]()
 """The runner has recorded the item's outcome, which pytest's report then follows."""
 _WORKING = pytest.StashKey[list[str]]()
 """The tools that have given a result in the body of a user's test."""
+_UNANSWERED = pytest.StashKey[list[str]]()
+"""The requests of a user's test that had no reply when its body ended."""
 
 
 def packed(record: Record) -> str:
@@ -96,7 +98,8 @@ class Execution:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         if MEMBERSHIP not in item.stash or item.stash[MEMBERSHIP].planned:
             return (yield)
-        with tools_that_work(self.target.run) as item.stash[_WORKING]:
+        run = self.target.run
+        with tools_that_work(run) as item.stash[_WORKING], requests_left_unanswered(run) as item.stash[_UNANSWERED]:
             return (yield)
 
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
@@ -208,7 +211,7 @@ class Execution:
             file = Path(os.path.relpath(item.path, self._invocation.configuration.folder)).as_posix()
             problem = Problem(
                 subject=f"{file}::{item.nodeid.partition('::')[2]}",
-                message=f"{item.name} fails" if report.when == "call" else f"the {report.when} of {item.name} fails",
+                message=_how_it_failed(item, report),
                 place=self._place(item, call),
                 actual=crash or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
                 evidence=Evidence(detail=report.longreprtext[-20_000:]),
@@ -257,6 +260,13 @@ class Execution:
 
     def pytest_unconfigure(self) -> None:
         self.progress.close()
+
+
+def _how_it_failed(item: pytest.Item, report: pytest.TestReport) -> str:
+    if report.when != "call":
+        return f"the {report.when} of {item.name} fails"
+    unanswered = item.stash.get(_UNANSWERED, None)
+    return f"{item.name} fails, with no reply to {unanswered[-1]}" if unanswered else f"{item.name} fails"
 
 
 def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) -> None:

@@ -16,11 +16,11 @@ from mcp_layers.config.mistakes import BadConfig, nearest
 from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.call_secrets import learn_declared
 from mcp_layers.engine.findings import Policy
-from mcp_layers.model.labels import calls_of
 from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
 from mcp_layers.model.revisions import ALL
 from mcp_layers.model.settings import Gate, Model, OAuth, RunOptions, Target, matches_any
+from mcp_layers.plugin.later_round import LaterRound
 from mcp_layers.plugin.nodes import Membership
 from mcp_layers.report import baseline
 
@@ -57,8 +57,8 @@ class Invocation:
             raise BadConfig("--mcp-examples cannot be negative")
         if option.mcp_revision not in (None, *ALL):
             raise BadConfig(f"--mcp-revision names {option.mcp_revision}, which is none of {', '.join(ALL)}")
-        self.later_round: dict[str, list[str]] = json.loads(option.mcp_later_round or "{}")
-        """From `check --watch`: the targets that go `first`, or the `only` items to run."""
+        self.later_round = LaterRound.model_validate(json.loads(option.mcp_later_round or "{}"))
+        has_asked_the_model = self.later_round.has_asked_the_model or self.later_round.repeats_nothing
         model = _model_source(self.settings.model, option.mcp_model)
         self.options = RunOptions.model_validate(
             {
@@ -71,11 +71,9 @@ class Invocation:
                 "revision": option.mcp_revision,
                 "allow": option.mcp_allow or [],
                 "allow_read_only": option.mcp_allow_read_only,
-                "calls_made": {
-                    name: list(calls_of(target)) for name, target in self.settings.targets.items() if self.later_round
-                },
-                "spares_the_model": bool(self.later_round) and model in ("live", "record"),
                 "coverage": (option.mcp_coverage or bool(self.settings.gate.lines)) and not option.mcp_serve,
+                "calls_made": self.later_round.labels_made(self.settings.targets) if option.mcp_later_round else {},
+                "spares_the_model": has_asked_the_model and model in ("live", "record"),
                 "snapshot": option.mcp_snapshot,
                 "found_by": self._found_by(),
             }

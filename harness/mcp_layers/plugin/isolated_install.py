@@ -9,6 +9,7 @@ from types import ModuleType
 
 import pytest
 
+from mcp_layers.model.problem import counted
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.text_search import TextSearch
 
@@ -17,7 +18,7 @@ ARGUMENTS = [
     # A plugin that is absent leaves its keys unknown.
     *("-o", "required_plugins=", "-o", "strict_config=false", "-W", "ignore::pytest.PytestConfigWarning"),
 ]
-UNEXAMINED = pytest.StashKey[dict[str, str]]()
+_UNEXAMINED = pytest.StashKey[dict[str, str]]()
 """The files in which pytest could not look for tests of the layers, each with the reason."""
 
 _ADVICE = (
@@ -28,7 +29,15 @@ _ADVICE = (
 
 def note_unexamined(config: pytest.Config, path: Path, reason: str) -> None:
     name = Path(os.path.relpath(path, config.invocation_params.dir)).as_posix()
-    config.stash.setdefault(UNEXAMINED, {}).setdefault(name, reason)
+    config.stash.setdefault(_UNEXAMINED, {}).setdefault(name, reason)
+
+
+def unexamined_notes(config: pytest.Config) -> list[str]:
+    if _UNEXAMINED not in config.stash:
+        return []
+    (first, reason), *others = sorted(config.stash[_UNEXAMINED].items())
+    more = f", nor in {counted(len(others), 'other file')}" if others else ""
+    return [f"pytest could not look for tests of the layers in {first} ({reason}){more}."]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -9,8 +9,8 @@ import pytest
 
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.phases import Phase
-from mcp_layers.plugin.collection import needs_model
 from mcp_layers.plugin.execution import EXECUTION
+from mcp_layers.plugin.extra_work import needs_model
 from mcp_layers.plugin.nodes import MEMBERSHIP
 
 _OUR_THREADS = "mcp-layers"

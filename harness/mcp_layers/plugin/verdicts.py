@@ -13,7 +13,6 @@ import pytest
 
 from mcp_layers.engine.reach import ignored_judges, options_of
 from mcp_layers.engine.registry import catalogue
-from mcp_layers.model.problem import counted
 from mcp_layers.model.result import Facts, Finding, Item, Result, TargetResult, Update
 from mcp_layers.model.verdict import judge
 from mcp_layers.plugin.collection import Collection, Plan
@@ -31,7 +30,7 @@ def destinations(config: pytest.Config) -> files.Destinations:
 
 class Verdicts:
     def __init__(self, invocation: Invocation, collection: Collection, *, expected: bool) -> None:
-        self._invocation, self._collection, self._config = invocation, collection, invocation.config
+        self.invocation, self._collection, self._config = invocation, collection, invocation.config
         self._expected = expected
         """The run is meant to judge servers, so that judging none is a failure."""
         self._plan: Plan | None = None
@@ -96,7 +95,7 @@ class Verdicts:
             self._fails_elsewhere = passed
 
     def _judged(self, plan: Plan) -> Result:
-        invocation = self._invocation
+        invocation = self.invocation
         with_credentials = bool(invocation.headers or self._config.option.mcp_oauth)
         targets = []
         for name, planned in plan.targets.items():
@@ -142,20 +141,16 @@ class Verdicts:
             if not self.alone:
                 terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=terminal.screen_width()))
-            places, start = destinations(self._config), self._invocation.start
+            places, start = destinations(self._config), self.invocation.start
             page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
-            said = [*_unexamined(self.plan()), *places.notes(start), self._trouble or f"report: {terminal.plain(page)}"]
+            said = [
+                *map(terminal.plain, self.plan().notes),
+                *places.notes(start),
+                self._trouble or f"report: {terminal.plain(page)}",
+            ]
             if self.alone and self._fails_elsewhere:
                 said.insert(0, "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it.")
             terminalreporter.write_line("\n".join(said), red=bool(self._trouble))
-
-
-def _unexamined(plan: Plan) -> list[str]:
-    if not plan.unexamined:
-        return []
-    (first, reason), *others = sorted(plan.unexamined.items())
-    more = f", nor in {counted(len(others), 'other file')}" if others else ""
-    return [terminal.plain(f"pytest could not look for tests of the layers in {first} ({reason}){more}.")]
 
 
 def remove_reports(config: pytest.Config) -> None:

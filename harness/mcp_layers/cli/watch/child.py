@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from mcp_layers.cli import explained, streams
-from mcp_layers.model.problem import Spared
+from mcp_layers.cli.watch.memory import Memory
 from mcp_layers.model.result import Finding
 from mcp_layers.plugin.verdicts import destinations
 
@@ -31,20 +31,17 @@ class Round:
     """What the loop learns of a run. It is a pytest plugin there."""
 
     status: int = int(pytest.ExitCode.INTERNAL_ERROR)
-    began: bool = False
-    """It has got as far as an item."""
     ended: int = 0
     """When the servers had been stopped, in nanoseconds."""
     failures: dict[str, list[Finding]] = field(default_factory=dict)
     """Of each target that did not pass, with the cause first."""
-    spared: set[str] = field(default_factory=set)
-    """The ids of the items that only a first round runs."""
-
+    memory: Memory = field(default_factory=Memory)
     reports: list[Path] = field(default_factory=list)
     """pytest's own settings may name them."""
 
     def pytest_runtest_logstart(self) -> None:
-        self.began = True
+        # Until there is a result.
+        self.memory.has_a_gap = True
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
@@ -53,8 +50,11 @@ class Round:
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         verdicts = config.pluginmanager.get_plugin("mcp-layers-verdicts")
         self.reports = destinations(config).with_alternatives if verdicts else []
-        for target in verdicts.result.targets if verdicts and verdicts.result else ():
-            self.spared |= {item.id for item in target.items if Spared.explains(item.reason)}
+        if not (verdicts and verdicts.result):
+            return
+        self.memory = Memory()
+        for target in verdicts.result.targets:
+            self.memory.note(target, verdicts.invocation.settings.targets[target.name])
             if target.cause:
                 self.failures[target.name] = [target.cause, *(one for one in target.findings if one.effect == "fails")]
 
@@ -70,7 +70,7 @@ def run(processes: Any, check: Check, words: list[str], *, silent: bool) -> Roun
     except EOFError:
         process.join()
         print(f"mcp-layers: the round ended early, with status {process.exitcode}", file=sys.stderr)
-        return Round(began=True)
+        return Round(memory=Memory(has_a_gap=True))
     except KeyboardInterrupt:
         with suppress(OSError):
             ours.send("stop")

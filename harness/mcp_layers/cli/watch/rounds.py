@@ -15,9 +15,11 @@ import pytest
 from mcp_layers.cli.watch import child, preloading
 from mcp_layers.cli.watch.changes import Changes
 from mcp_layers.cli.watch.child import Check, Round
+from mcp_layers.cli.watch.memory import Memory
 from mcp_layers.cli.watch.observer import Observer, processes
 from mcp_layers.cli.watch.places import Places
 from mcp_layers.clients.fastmcp import stack
+from mcp_layers.plugin.later_round import LaterRound
 from mcp_layers.report import files, terminal
 from mcp_layers.report.text import plain
 
@@ -33,9 +35,7 @@ class Watch:
         self._parts += [] if arguments.quick else ["agent.loop"]
         self._observer: Observer | None = None
         self._last = Round(status=_INTERRUPTED)
-        self._is_first = True
-        self._has_failed: dict[str, str] = {}
-        """The message of each item that has failed in some round, by its id."""
+        self._memory = Memory()
         self._may_fork = True
 
     def run(self) -> int:
@@ -66,23 +66,25 @@ class Watch:
         failed = [one.item for found in failures.values() for one in found if one.item and one.layer in ("layer2", "layer3")]
         if failed:
             self._try_alone(failed)
-        self._last = self._fork([] if self._is_first else [_later(first=list(failures))])
-        self._has_failed |= {one.item: one.message for found in self._last.failures.values() for one in found if one.item}
-        for item in sorted(self._last.spared & self._has_failed.keys()):
-            print(plain(f"Not run again, and it failed when it last ran: {self._has_failed[item]}"))
-        self._is_first &= not self._last.began
+        self._last = self._fork(self._memory.next_round(first=list(failures)))
+        self._memory.add(self._last.memory)
+        doubts = self._memory.open_doubts()
+        if doubts:
+            print(*map(plain, doubts), "The watch cannot pass without that. Start it anew to run everything again.", sep="\n")
+            self._last.status = self._last.status or int(pytest.ExitCode.TESTS_FAILED)
         self._changes.round_ended(self._last.ended or time.time_ns())
 
     def _try_alone(self, items: list[str]) -> None:
         """In a run of their own. To move them ahead in the real one would change the state that each item meets."""
-        tried = self._fork([_later(only=items), "--mcp-no-gate", *_NO_REPORTS], silent=True)
+        tried = self._fork(LaterRound(only=items, repeats_nothing=True), "--mcp-no-gate", *_NO_REPORTS, silent=True)
         for name, (cause, *_) in tried.failures.items():
             print(f"{plain(name)}: what failed last time, run by itself, gives\n{terminal.finding_text(cause)}\n")
-        if tried.status == 0:
+        if tried.status == 0 and not tried.memory.spared:
             print("What failed last time passes by itself.")
         print("Running everything.", flush=True)
 
-    def _fork(self, words: list[str], *, silent: bool = False) -> Round:
+    def _fork(self, later: LaterRound, *more: str, silent: bool = False) -> Round:
+        words = [f"--mcp-later-round={json.dumps(later.model_dump())}", *more]
         return child.run(processes(fork=self._may_fork), self._check, words, silent=silent)
 
     def _await_edits(self) -> None:
@@ -99,10 +101,6 @@ class Watch:
         loaded = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
         self._may_fork &= loaded.isdisjoint(map(str, edits))
         print(f"\nChanged: {_named(edits)}", flush=True)
-
-
-def _later(**details: list[str]) -> str:
-    return f"--mcp-later-round={json.dumps(details)}"
 
 
 def _named(paths: Collection[Path]) -> str:
