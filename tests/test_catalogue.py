@@ -1,7 +1,9 @@
 import ast
+import re
 import runpy
 from pathlib import Path
 
+import mcp_layers.checks
 import pytest
 from mcp_layers.cli import main
 from mcp_layers.engine.registry import catalogue
@@ -29,3 +31,8 @@ def test_the_page_in_the_docs_is_current(capsys):
 def test_the_table_of_the_specification_is_current_and_names_only_checks_that_exist():
     page = runpy.run_path(str(ROOT / "docs/musts.py"))["page"]()
     assert f"{page}\n" == (ROOT / "docs/specification.md").read_text(encoding="utf-8"), "run `make docs`"
+
+
+def test_no_rule_reaches_into_the_state_of_a_run():
+    rules = Path(mcp_layers.checks.__file__).parent.rglob("*.py")
+    assert [path.name for path in rules if re.search(r"\b(?:server|target|client)\.run\b", path.read_text("utf-8"))] == []

@@ -39,7 +39,7 @@ def test_a_server_that_discover_breaks_is_not_said_to_take_one_client():
 
 def test_a_server_that_an_old_handshake_breaks_is_not_said_to_take_one_client():
     judged = judge(wedged_by(LEGACY[0].encode()), "handshake.*", "server.*")
-    judged.fails("server.stays-up", "has stopped serving", "error")
+    judged.fails("server.stays-up", "has stopped serving after initialize", "error")
     assert not judged.of("server.many-clients"), judged
 
 

@@ -38,7 +38,7 @@ class History:
             self._writers.add(exchange.item)
 
     def before(self, id: str) -> list[str]:
-        """The earlier items that may have made the state which this one has met."""
+        """Return the earlier items that may have made the state which this one has met."""
         if id not in self._tests | self._readers or id not in self._items:
             return []
         # Tests also share variables, files and back ends, of which we see nothing.

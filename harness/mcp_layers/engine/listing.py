@@ -72,7 +72,9 @@ async def _refused(page: Exchange, declared: bool) -> Problem:
         severity="note" if (page.method, page.code) == ("resources/templates/list", -32601) and first else None,
         expected="a list",
         actual=with_log(page.summary, logged),
-        hint=f"Answer {page.method}, with an empty list if need be, or do not declare {capability}." * (page.code == -32601),
+        hint=f"Answer {page.method}, with an empty list if need be, or do not declare {capability}."
+        if page.code == -32601
+        else "",
         evidence=evidence(page),
     )
 

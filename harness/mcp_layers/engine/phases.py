@@ -31,5 +31,5 @@ class Phase(IntEnum):
 
     @property
     def is_probing(self) -> bool:
-        """Its requests are of our own devising."""
+        """Whether the requests of this phase are of our own devising."""
         return self not in (Phase.CONNECT, Phase.LISTS, Phase.DECLARED, Phase.USER_TESTS, Phase.TRAFFIC)

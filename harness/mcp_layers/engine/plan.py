@@ -20,7 +20,7 @@ class Planned:
         return f"{self.rule.id}[{self.label}]" if self.label else self.rule.id
 
     def entry(self, settings: Target) -> Any:
-        """The declared call, read or the like, in these settings."""
+        """Return the declared call, read or the like, in these settings."""
         return list(self.rule.each(settings).values())[self.position] if self.rule.each else None
 
 

@@ -47,7 +47,7 @@ class Probe(TargetView):
         self._own = own
 
     def on(self, revision: str, session: Session | None = None) -> "Probe":
-        """Given a session, the probe keeps to it, and reports a death instead of starting another server."""
+        """Return a probe on this revision. Given a session, it keeps to that, and does not start another server after a death."""
         return Probe(self.run, revision, session)
 
     @property
@@ -56,7 +56,7 @@ class Probe(TargetView):
 
     @property
     def first_timeout(self) -> float:
-        """For a connection's first request, which on stdio waits for a start."""
+        """This is the time-out of a connection's first request, which on stdio waits for a start."""
         return self.settings.timeout + 2 * self.settings.startup_timeout * (self.transport == "stdio")
 
     def once_for_each_era(self) -> None:
@@ -67,7 +67,7 @@ class Probe(TargetView):
     # Legal requests, whose failures are diagnosed
 
     async def request(self, method: str, params: dict[str, Any] | None = None, **how: Any) -> Exchange:
-        """A request that gets a JSON-RPC response, which may be an error."""
+        """Make a request that gets a JSON-RPC response, which may be an error."""
         return await self.answered(await self.attempt(method, params, **how))
 
     async def attempt(
@@ -116,11 +116,11 @@ class Probe(TargetView):
         return exchange
 
     async def diagnose(self, exchange: Exchange) -> Problem:
-        """Why a request got no response."""
+        """Return why a request got no response."""
         return await diagnosis.examine(self.run, self.run.sessions.of(exchange) or await self.session(), exchange)
 
     async def complete(self, method: str, params: dict[str, Any] | None, **how: Any) -> Exchange:
-        """A call, read or prompt, sent again with the configured answers while a 2026-07-28 server asks for input."""
+        """Make a call, read or prompt, and send it again with the configured answers while a 2026-07-28 server asks for input."""
         more: dict[str, Any] = {}
         for _ in range(limits.INPUT_ROUNDS):
             exchange = await self.attempt(method, (params or {}) | more if more else params, **how)
@@ -152,7 +152,7 @@ class Probe(TargetView):
         return await read_pages(page, method, self.settings.timeout, declared=declared)
 
     async def entries(self, method: str) -> list[dict[str, Any]]:
-        """Of a list, or none if its capability is not declared."""
+        """Return all entries of a list method, or `[]` if its capability is not declared."""
         return (await self.listing(method)).entries if method in self.declared_lists else []
 
     async def tools(self) -> Tools:
@@ -230,18 +230,18 @@ class Probe(TargetView):
         return await self.complete("tools/call", params, headers=headers, **how)
 
     async def call_headers(self, tool: str, arguments: dict[str, Any]) -> dict[str, str]:
-        """Those that mirror a call's arguments."""
+        """Return the HTTP headers that mirror a call's arguments."""
         schema = (await self.tools()).get(tool, {}).get("inputSchema")
         return dict(modern.parameter_headers(schema, arguments)) if self.revision == MODERN else {}
 
     # Any message, of which nothing is judged
 
     async def session(self) -> Session:
-        """The session that this revision's checks share, unless the probe has one of its own."""
+        """Return the session that this revision's checks share, unless the probe has one of its own."""
         return self._own or await opening.shared(self.run, self.revision)
 
     async def message(self, method: str, params: dict[str, Any] | None = None, *, id: Any = None) -> dict[str, Any]:
-        """A well-formed request, to alter and then `send`."""
+        """Return a well-formed request, to alter and then `send`."""
         return (await self.session()).message(method, params, id=id)
 
     async def send(
@@ -276,7 +276,7 @@ class Probe(TargetView):
 
     @asynccontextmanager
     async def fresh(self, *, greet: bool = True, capabilities: dict[str, Any] | None = None) -> AsyncIterator["Probe"]:
-        """A new client. On stdio it costs a start of the server. Without `greet`, use `first_timeout`."""
+        """Give the block a new client. On stdio it costs a start of the server. Without `greet`, use `first_timeout`."""
         run = self.run
         if greet:
             session = await opening.new_session(run, self.revision, capabilities)
@@ -291,7 +291,7 @@ class Probe(TargetView):
 
     @asynccontextmanager
     async def declaring(self, capabilities: dict[str, Any]) -> AsyncIterator["Probe"]:
-        """A client that declares these too. Before 2026-07-28 that takes a handshake, and so a new client."""
+        """Give the block a client that declares these too. Before 2026-07-28 that takes a handshake, and so a new client."""
         capabilities = answers.capabilities(self.settings.answers) | capabilities
         if self.revision != MODERN:
             async with self.fresh(capabilities=capabilities) as client:
@@ -306,7 +306,7 @@ class Probe(TargetView):
 
     @asynccontextmanager
     async def throwaway(self) -> AsyncIterator["Probe"]:
-        """A session for illegal input, in which whatever goes wrong is a warning at most. It belongs in Phase.ILLEGAL."""
+        """Give the block a session for illegal input, whose faults are warnings at most. Use it only in Phase.ILLEGAL."""
         session = await opening.throwaway(self.run, self.revision)
         try:
             yield self.on(self.revision, session)
@@ -315,7 +315,7 @@ class Probe(TargetView):
 
     @asynccontextmanager
     async def stranger(self, credentials: HeaderChanges) -> AsyncIterator[Session]:
-        """A session with other credentials, in which nothing has been sent."""
+        """Give the block a session with other credentials, in which nothing has been sent."""
         endpoint = await opening.ready_endpoint(self.run)
         session = opening.bare(self.run, replace(endpoint, credentials=changed(endpoint.credentials, credentials)), self.revision)
         session.conversation.spoiled = True
@@ -325,21 +325,21 @@ class Probe(TargetView):
             await self.close(session)
 
     async def logged_in(self) -> Login:
-        """Of a target with `oauth`. If the server has not asked for a login yet, one is made now."""
+        """Return the login of a target with `oauth`. If the server has not asked for a login yet, one is made now."""
         await opening.ready_endpoint(self.run)
         assert self.run.login
         await self.run.login.require()
         return self.run.login
 
     async def greet(self, revision: str, capabilities: dict[str, Any]) -> Greeting:
-        """How a new client's first message fares. If it ends the server, that is for the check to report."""
+        """Return how a new client's first message fares. If it ends the server, that is for the check to report."""
         greeting = await opening.greet(self.run, revision, capabilities)
         ended = await diagnosis.has_ended(greeting.session.server, greeting.exchange)
         await (self.retire if ended else self.close)(greeting.session)
         return greeting
 
     async def start_next_server_early(self) -> None:
-        """On stdio, if copies are known to run side by side."""
+        """Start the next client's process now, on stdio and if copies are known to run side by side."""
         if self.transport == "stdio" and len(self.spoken) > 1 and not self.takes_one_client:
             await self.run.servers.launch_spare()
 
@@ -356,7 +356,7 @@ class Probe(TargetView):
         await self.run.sessions.discard(session)
 
     async def recover(self, session: Session) -> None:
-        """After a time-out: if the server no longer serves, the next client gets another."""
+        """Call this after a time-out. If the server no longer serves, the next client gets another."""
         await diagnosis.recover(self.run, session)
 
     async def retire(self, session: Session) -> None:
@@ -371,7 +371,7 @@ class Probe(TargetView):
 
     @contextmanager
     def on_purpose(self) -> Iterator[None]:
-        """Around requests that may end the server for a reason of the check's own. Later checks do not avoid them for it."""
+        """Put this around requests that are meant to end the server, so that later checks do not avoid them for that."""
         sessions = self.run.sessions
         before, sessions.fatal = (sessions.fatal, sessions.setbacks), set()
         try:

@@ -55,7 +55,7 @@ class Rule:
         return self.function is not None and not self.function.__module__.startswith("mcp_layers.")
 
     def problems_in(self, exchange: Exchange, target: object) -> list[Problem]:
-        """Of a rule that watches traffic."""
+        """Show an exchange to a rule that watches traffic."""
         assert self.function
         return list(self.function(exchange, target))
 

@@ -92,7 +92,7 @@ class Sent:
 
     @property
     def reached_the_wire(self) -> bool:
-        """An SDK may refuse to send a request. Our own client always sends it."""
+        """Whether it was sent at all. An SDK may refuse to send a request, while our own client always sends it."""
         return self.attempt.last(self.request.method) is not None
 
     @property

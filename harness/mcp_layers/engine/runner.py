@@ -112,7 +112,7 @@ class Runner:
         return bool(self._broken)
 
     def obstacle(self) -> Ending | None:
-        """Why the item that has begun cannot run."""
+        """Return why the item that has begun cannot run."""
         if self.run.facts.unavailable:
             return "skipped", self.run.facts.unavailable
         if self.setup.has_failed:
@@ -237,7 +237,7 @@ class Runner:
             self.report(_crash(check, error), check, revision)
 
     def report(self, problem: Problem, check: str, revision: str = "", provoked_by: str = "") -> Finding | None:
-        """The one way out for a problem. Return its finding, which an earlier item may have made."""
+        """Turn a problem into its finding, which an earlier item may have made."""
         phase = self._phases.get(provoked_by or self._item.id)
         is_probe = bool(phase and phase.is_probing)
         if self._latest and RULES[problem.check or check].layer == "layer2" and problem.evidence == Evidence():
@@ -297,7 +297,7 @@ class Runner:
         self.record(outcome, reason, seconds)
 
     def _effects(self) -> set[Effect]:
-        """Of the running item's findings."""
+        """Return the effects of the running item's findings."""
         return {finding.effect for finding in self._update.findings if finding.layer != "setup"}
 
     def record(self, outcome: Outcome, reason: str = "", seconds: float = 0) -> None:

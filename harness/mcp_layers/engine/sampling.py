@@ -19,7 +19,7 @@ _SAMPLE_SECONDS = 5
 
 
 def sample(server: Probe, entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Some entries from all over the list, while time lasts. Older revisions get one, to see the shape of its result."""
+    """Yield some entries from all over the list, while time lasts. Older revisions get one, to show its result's shape."""
     count = min(len(entries), _SAMPLE if server.revision == server.spoken[0] else 1)
     deadline = time.monotonic() + _SAMPLE_SECONDS
     for step in range(count):

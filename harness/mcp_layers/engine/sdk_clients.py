@@ -41,7 +41,7 @@ def evidence_of(attempt: Attempt) -> Evidence:
 
 
 def complaint(attempt: Attempt) -> str:
-    """Why the client gave up."""
+    """Return why the client gave up."""
     last = attempt.requests[-1] if attempt.requests else None
     if attempt.error and not attempt.timed_out:
         return told(attempt.error)
@@ -66,7 +66,7 @@ class SharedClient(Generic[Sdk]):
         self._run.sessions.other_clients.append(self.disconnect)
 
     def about(self, subject: str) -> str:
-        """The subject of a finding, so that a baseline accepts it for this client alone, in any release of its major version."""
+        """Return a finding's subject, which a baseline then accepts for this client and this major version alone."""
         return f"{self._name} {subject}".strip()
 
     async def connected(self) -> Sdk:
@@ -78,11 +78,11 @@ class SharedClient(Generic[Sdk]):
         return self._client
 
     def adopt(self, client: Sdk) -> None:
-        """One that is connected already."""
+        """Go on with a client that is connected already."""
         self._client, self._last_used = client, time.monotonic()
 
     async def connect(self) -> Problem | None:
-        """Unless it is connected. After one failure, it does not try again."""
+        """Connect if need be, and return why that failed. After one failure, it does not try again."""
         await diagnosis.notice_deaths(self._run)
         if self._client and self._client.is_up and self._client.server in self._run.servers:
             return None
@@ -100,7 +100,7 @@ class SharedClient(Generic[Sdk]):
         return await self.attempt(lambda client: client.ask(method, params, patience))
 
     async def attempt(self, work: Callable[[Sdk], Awaitable[Attempt]]) -> Attempt:
-        """One at a time, so that each knows its own requests. A death meanwhile raises Found."""
+        """Do one piece of work at a time, so that each knows its own requests. A death meanwhile raises Found."""
         async with self._turn:
             client = await self.connected()
             idle = time.monotonic() - self._last_used
@@ -152,7 +152,7 @@ class SharedClient(Generic[Sdk]):
 
 @per_target
 def fastmcp_client(target: TargetView) -> SharedClient[FastMcpClient]:
-    """The checks, the user's tests and the adapter share it."""
+    """Return the client that the checks, the user's tests and the adapter share."""
     # If our own `server/discover` met death or silence, that has been judged.
     greeting = target.greetings.get(MODERN)
     is_tolerated = not (greeting and greeting.exchange.failure) and not target.has_failed("handshake.discover-tolerated")

@@ -37,7 +37,7 @@ def listing_fault(client: SharedClient[Any], attempt: Attempt, method: str) -> P
 async def call_fault(
     server: Probe, client: SharedClient[Any], attempt: Attempt, *, invented: bool, timeout: float | None = None
 ) -> Problem | None:
-    """What is wrong with a call that the client has made, whatever it was meant to return."""
+    """Return what is wrong with a call that the client has made, whatever it was meant to return."""
     exchange = attempt.last("tools/call")
     if exchange is None or (invented and exchange.is_unwelcome):
         return None
@@ -81,7 +81,7 @@ async def clear_after_silence(server: Probe, client: SharedClient[Any]) -> str:
 async def narrowed(
     server: Probe, release: Release, refusal: Problem, method: str, entries: list[dict[str, Any]]
 ) -> list[Problem]:
-    """In place of a witness's refusal of a whole list, one for each entry that it refuses alone."""
+    """Split a witness's refusal of a whole list into a problem for each entry that it refuses alone."""
     from mcp_layers.clients.witnesses.narrowing import narrow
     from mcp_layers.clients.witnesses.program import running
 

@@ -29,7 +29,7 @@ class Servers:
         return len(self._recent)
 
     async def get(self) -> Server:
-        """A server for one more client. It may not be ready yet. Raise Unavailable."""
+        """Return a server for one more client. It may not be ready yet. Raise Unavailable."""
         if self._recent and self._backend().transport != "stdio":
             return next(iter(self._recent))
         spare, self._spare = self._spare, None
@@ -42,7 +42,7 @@ class Servers:
         self._spare = self._spare or await self._backend().launch()
 
     async def release(self, server: Server) -> None:
-        """A client is done with it."""
+        """Stop a server that only its one client needed."""
         if self._backend().transport == "stdio":
             await self.stop(server)
 
@@ -57,7 +57,7 @@ class Servers:
         await self._backend().stop_servers()  # A spare process is known only there.
 
     def ended(self) -> list[Server]:
-        """Those that ended by themselves, and have not been blamed for it."""
+        """Return the servers that ended by themselves, and have not been blamed for it."""
         return [server for server in self._recent if server.status is not None and server not in self.on_trial]
 
     def recent(self, server: Server) -> list[Exchange]:

@@ -134,7 +134,7 @@ class TargetRun:
             self.facts.used("succeeded", exchange.subject)
 
     def endpoint(self, server: Server) -> Endpoint:
-        """How any client reaches this server."""
+        """Return how any client reaches this server."""
         url, transport = self.sessions.url_of(server), self.backend.transport
         self.login = self._login_to(server, url) if self.settings.oauth and url else None
         credentials, require_heard = self.login or self.settings.headers, partial(raise_if_unheard, login=self.login)

@@ -42,7 +42,7 @@ class Unfinished(Found):
 
 @per_target
 def demanding(target: TargetView) -> set[str]:
-    """The tools that have been found to run only as a task."""
+    """Return the tools that have been found to run only as a task."""
     return set()
 
 
@@ -71,7 +71,7 @@ def cannot_run(check: str, client: str, tool: str, subject: str, attempt: Attemp
 
 
 def accepting(params: dict[str, Any], revision: str, settings: Target) -> dict[str, Any]:
-    """A call's params, from a client that wants a task or, on 2026-07-28, will take one."""
+    """Return a call's params, from a client that wants a task or, on 2026-07-28, will take one."""
     if revision != MODERN:
         # SDK clients name a time to live, and version 1 of the Python SDK sends malformed tasks without one.
         longest = max([settings.timeout, *(call.timeout or 0 for call in settings.calls)])
@@ -81,7 +81,7 @@ def accepting(params: dict[str, Any], revision: str, settings: Target) -> dict[s
 
 
 def naming(id: str, revision: str, settings: Target) -> dict[str, Any]:
-    """The params of a request about a task."""
+    """Return the params of a request about a task."""
     return accepting({"taskId": id}, revision, settings) if revision == MODERN else {"taskId": id}
 
 
@@ -99,7 +99,7 @@ class Task:
         return await self._request(method, naming(self.id, self.call.revision, self._settings) | more, timeout=timeout)
 
     async def outcome(self, timeout: float | None = None) -> Exchange:
-        """The call with the task's result as its response. Raise Found if there is none."""
+        """Return the call with the task's result as its response. Raise Found if there is none."""
         patience = timeout or self._settings.timeout
         deadline = self._now() + patience
         while True:

@@ -19,7 +19,7 @@ async def call_unknown(server: Probe) -> Exchange:
 
 
 def answered_alike(exchange: Exchange, control: Exchange) -> bool:
-    """But for the name that each asked for."""
+    """Whether two requests got the same answer, but for the name that each asked for."""
     reply, expected = Reply.of(exchange.reply), Reply.of(control.reply)
     same_words = reply.text == expected.text.replace(control.subject, exchange.subject)
     return same_words and (exchange.code, reply.is_error) == (control.code, expected.is_error)
@@ -32,7 +32,7 @@ def says_unknown_tool(exchange: Exchange, reply: Reply) -> bool:
 
 
 async def is_unknown_tool(server: Probe, exchange: Exchange, reply: Reply) -> bool:
-    """The server says so, and just as it does of a tool that does not exist."""
+    """Whether the server says that it does not know the tool, just as it does of a tool that does not exist."""
     if exchange.code == -32601:
         return True
     with suppress(NotApplicable):

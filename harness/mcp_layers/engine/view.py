@@ -58,7 +58,7 @@ class TargetView:
         return self.run.sessions.capabilities.get(revision, {})
 
     def reply_to(self, exchange: Exchange) -> Reply:
-        """As the target's `error_pattern` has it."""
+        """Read an exchange's response, as an error too if the target's `error_pattern` matches."""
         return Reply.of(exchange.reply, self.settings.error_pattern)
 
     def ignores(self, check: str) -> bool:
@@ -70,7 +70,7 @@ class TargetView:
         return check in self.run.broken_rules
 
     def watch(self, exchange: Exchange, *checks: str) -> list[Problem]:
-        """What these rules, which watch traffic, make of one exchange now."""
+        """Return what these rules, which watch traffic, make of one exchange now."""
         problems = []
         for check in checks:
             with suppress(NotApplicable):

@@ -34,7 +34,7 @@ async def holds_for_a_new_client(server: Probe, doubted: Request, after: Iterabl
 
 
 async def _rounds_up_to(server: Probe, doubted: Request) -> list[list[Request]]:
-    """The calls up to this one, and then this one again, so that a result which changes with each call shows that."""
+    """Return the calls up to this one, and then this one again, so that a result which changes with each call shows that."""
     declared = declared_calls(server)
     labels = [request.label for request in await repeatable(server.newest, with_flows=True)]
     if doubted.label not in labels:

@@ -15,7 +15,7 @@ def is_served_here(uri: Any) -> bool:
 
 
 async def readable_uris(server: Probe) -> list[str]:
-    """The listed resources that are modest in size, and not declared to fail."""
+    """Return the listed resources that are modest in size, and not declared to fail."""
     if server.ignores("resources.readable"):
         return []
     may_fail = [read.uri for read in server.settings.reads if read.error]

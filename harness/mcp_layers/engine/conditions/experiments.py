@@ -101,7 +101,7 @@ class Lab:
         return await self._on_new_servers(incident, [episode, *filter(None, [previous])], times)
 
     async def repeat(self, incident: Incident) -> Incident:
-        """For a doubt that went with the condition: take turns with and without it."""
+        """Look into a doubt that went away with the condition, by taking turns with and without it."""
         doubt = incident.doubt
         # A time-out is dear, and a client that cannot connect leaves little doubt.
         needed = 1 if doubt.made.exchange.failure == "timeout" or doubt.said else 2
@@ -126,7 +126,7 @@ class Lab:
         return self.by_itself(incident) if proof is Proof.BY_ITSELF else replace(incident, proof=proof)
 
     async def _on_new_servers(self, incident: Incident, suspects: list[Episode], times: int) -> Incident:
-        """For a doubt that outlasts the condition. A quota or the clock would also stop a new server that is spared it."""
+        """Look into a doubt that outlasts the condition. A quota or the clock would also stop a new server that is spared it."""
         doubt = incident.doubt
         telling = (one.made.request.is_promised or incident.trial.whose(one.made) for one in incident.trial.doubts)
         if doubt.change == "differs" and not any(telling):
@@ -165,7 +165,7 @@ class Lab:
         return not await self._changes_alone(incident, at_least=at_least)
 
     async def _changes_alone(self, incident: Incident, *, rounds: int = 1, at_least: int = 1, pause: float = 0) -> set[Change]:
-        """The control: the same requests one at a time, by the first client or a new one, as the doubted one was."""
+        """Play the control: the same requests one at a time, by the first client or a new one, as the doubted one was."""
         doubt, first = incident.doubt, incident.trial
         if incident.is_death and not (self._client and self.server.run.sessions.is_live(self._client)):
             return {doubt.change}

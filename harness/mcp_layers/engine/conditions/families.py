@@ -92,5 +92,5 @@ def fits(server: Probe, condition: Condition) -> bool:
 
 @per_target
 def reported(target: TargetView) -> set[str]:
-    """The names of the conditions that have a finding."""
+    """Return the names of the conditions that have a finding."""
     return set()

@@ -23,7 +23,7 @@ _UNPROVED = {
 
 
 def problems(incident: Incident) -> Iterator[tuple[Doubt, Problem]]:
-    """One for each doubt of the gravest kind. A result that changes by itself gives none."""
+    """Yield a problem for each doubt of the gravest kind. A result that changes by itself gives none."""
     change = incident.doubt.change
     if incident.proof in (Proof.SHOWN, Proof.NO_CONTROL) or change != "differs":
         yield from ((doubt, _problem(incident, doubt)) for doubt in incident.trial.doubts if doubt.change == change)
@@ -88,5 +88,5 @@ def _severity(incident: Incident, doubt: Doubt) -> Severity | None:
 
 
 def problem(incident: Incident) -> Problem | None:
-    """That of the gravest doubt."""
+    """Return the problem of the gravest doubt."""
     return next((found for _, found in problems(incident)), None)

@@ -27,7 +27,7 @@ class Quiet:
         self._stream: Exchange | None = None
 
     async def warm_up(self) -> None:
-        """So that whatever the server opens on first use has the time to go stale."""
+        """Make each request once, so that whatever the server opens on first use has the time to go stale."""
         await self._asks_all("").run()
 
     def _asks_all(self, words: str) -> Trial:

@@ -43,7 +43,10 @@ SESSION = Condition(name="session", words="in a new session", play=_session)
 
 
 def eras(server: Probe) -> list[Probe]:
-    """The newest revision with sessions, and then the one without. On stdio, where each has its own process, one of them."""
+    """Return the newest revision with sessions, and then the one without.
+
+    On stdio, where each has its own process, one of them.
+    """
     revisions = [*[one for one in server.spoken if one != MODERN][:1], *[one for one in server.spoken if one == MODERN]]
     return [server.on(revision) for revision in revisions[: 1 if server.transport == "stdio" or server.takes_one_client else 2]]
 
@@ -171,7 +174,10 @@ class Soak:
             self.record.samples.append(Sample(after=after, megabytes=megabytes, threads=usage.threads, files=usage.files, **done))
 
     async def shrunk(self) -> Incident:
-        """The lasting incident, with the fewest steps that we find to bring it about. The next client gets a new server."""
+        """Return the lasting incident, with the fewest steps that we find to bring it about.
+
+        The next client gets a new server.
+        """
         assert self.lasting
         incident = replace(self.lasting, after=self._history[:-1])
         if self._server.settings.launched:

@@ -115,7 +115,7 @@ class Trial:
         headers: HeaderChanges | None = None,
         written: Callable[[Any], bytes] = compact,
     ) -> Exchange:
-        """Without waiting. By default the episode's request, by the first client. Its answer will be compared."""
+        """Send a request without waiting: by default the episode's own, by the first client. Its answer will be compared."""
         request, by = request or self.request, by or self.client
         progress = {"_meta": asking_for_progress()} if request.method == "tools/call" else {}
         message = by.message(request.method, request.params and request.params | progress, id=id)
@@ -152,15 +152,15 @@ class Trial:
         return exchange
 
     def excuse(self, exchange: Exchange) -> None:
-        """The server has refused it, as it may."""
+        """Leave out of the comparison a request that the server has refused, as it may."""
         self._excused.add(exchange)
 
     def new_id(self) -> int:
-        """One that no client has used."""
+        """Return a request id that no client has used."""
         return next(_shared_ids)
 
     async def midway(self, request: Working | None = None) -> None:
-        """Until a request that has just been sent is likely to be running. Nothing tells when it is."""
+        """Wait until a request that has just been sent is likely to be running. Nothing tells when it is."""
         await asyncio.sleep((request or self.request).seconds / 2)
 
     @asynccontextmanager
@@ -245,7 +245,7 @@ class Trial:
         await asyncio.gather(*map(self.server.close, self.others))
 
     def whose(self, made: Made) -> Working | None:
-        """The other request whose answer this one has got."""
+        """Return the other request whose answer this one has got."""
         sent = (other.request for other in self.made if other.request.params != made.request.params)
         return next((one for one in sent if one.is_answer(made.exchange) and not made.request.is_answer(made.exchange)), None)
 

@@ -56,7 +56,7 @@ class Working:
 
     @property
     def is_promised(self) -> bool:
-        """The user has said what its result must be, or it is a list."""
+        """Whether the user has said what its result must be, or it is a list."""
         return bool(self.declared and self.declared.expects_something) or self.method in LISTS
 
     def reply(self, exchange: Exchange) -> Reply:
@@ -118,7 +118,7 @@ async def cheap(server: Probe) -> Working:
 
 
 async def harmless(server: Probe) -> list[Working]:
-    """What may be repeated and broken off at will. The slowest quick call is first, since most can happen while it runs."""
+    """Return what may be repeated and broken off at will. The slowest quick call is first, since most can happen in it."""
     return await _harmless(server, server.revision)
 
 
@@ -128,7 +128,7 @@ async def _harmless(server: Probe, revision: str) -> list[Working]:
 
 
 async def find_harmless(server: Probe) -> list[Working]:
-    """With controls that are made now."""
+    """Do what `harmless` does, with controls that are made now."""
     found: list[Working] = []
     for call in await _harmless_calls(server):
         found.append(await of_call(server, call))

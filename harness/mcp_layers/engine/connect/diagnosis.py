@@ -15,6 +15,7 @@ from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.frameworks import advice, tools_fault
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.sessions import MOST_SETBACKS
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.turned_away import rate_limited
 from mcp_layers.model.problem import Problem, clip, show
@@ -50,7 +51,7 @@ def fingerprint(method: str, params: dict[str, Any] | None) -> str:
 
 
 def named(exchange: Exchange) -> str:
-    """A request, with the arguments that it had."""
+    """Name a request, with the arguments that it had."""
     arguments = as_object(exchange.params.get("arguments"))
     return f"{exchange.title} with {show(arguments, 150)}" if arguments else exchange.title
 
@@ -64,7 +65,7 @@ def how_it_ended(status: int) -> str:
 
 
 async def logged_error(exchange: Exchange) -> str:
-    """The error that the server logged for a message."""
+    """Return the error that the server logged for a message."""
     # The log comes on a pipe of its own, and nothing tells when it is complete.
     await asyncio.sleep(_LOG_SECONDS)
     return error_line(exchange.log)
@@ -178,6 +179,23 @@ async def has_broken_down(run: TargetRun, server: Server) -> bool:
     return False
 
 
+def breakdown(run: TargetRun, server: Server, refused: Exchange) -> Problem:
+    """Blame a server that runs on but no longer serves, and name the last message that it took."""
+    taken = [exchange for exchange in run.servers.recent(server) if 0 < (exchange.status or 0) < 500]
+    last = taken[-1] if taken else refused
+    if not run.settings.launched:
+        run.sessions.setbacks = MOST_SETBACKS
+    run.sessions.setbacks += 3 if refused.failure else 1
+    return Problem(
+        check=STAYS_UP,
+        subject="breakdown",
+        message=f"the server has stopped serving after {named(last)}: its process runs on, but it has crashed inside",
+        actual=with_log(refused.summary, error_line(last.log) or error_line(refused.log)),
+        evidence=evidence(*dict.fromkeys([*taken[-3:], refused])),
+        whole_log=server.log.since(),
+    )
+
+
 def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
     if run.login and exchange.http and (problem := oauth.login_problem(run.login, exchange)):
         return problem
@@ -198,7 +216,7 @@ def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
 
 
 async def _kept_out(run: TargetRun, endpoint: Endpoint, exchange: Exchange) -> Problem | None:
-    """As `refused_credentials`, after judging the server's metadata, which needs no credentials."""
+    """Do what `refused_credentials` does, after judging the server's metadata, which needs no credentials."""
     if exchange.status == 401 and not run.login and run.sessions.offers_login is None:
         run.sessions.offers_login = False
         reading = await oauth.read_metadata(endpoint, run.redactor, exchange)
@@ -236,7 +254,7 @@ async def examine(run: TargetRun, session: Session, exchange: Exchange) -> Probl
 
 
 async def recover(run: TargetRun, session: Session) -> bool:
-    """After a time-out: whether the server still serves. If it does not, the next client gets another."""
+    """Return whether the server still serves after a time-out. If it does not, the next client gets another."""
     if await session.is_served():
         return True
     await run.sessions.retire(session)

@@ -29,7 +29,7 @@ _NOT_UP_YET = (Refusal.BUSY, Refusal.GATEWAY)
 
 
 def bare(run: TargetRun, endpoint: Endpoint, revision: str, capabilities: dict[str, Any] | None = None) -> Session:
-    """A session in which nothing has been sent."""
+    """Return a session in which nothing has been sent."""
     run.sessions.open.append(session := Session(endpoint, revision, capabilities))
     return session
 
@@ -83,7 +83,7 @@ async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any
     """Return a session that is past its handshake, on a revision that the server is known to speak."""
     run.sessions.raise_if_failure_limit_reached()
     greeting = await greet(run, revision, capabilities)
-    if not greeting.agreed and await _reported_a_breakdown(run, greeting):
+    if not greeting.agreed and await report_breakdown(run, greeting):
         run.sessions.raise_if_failure_limit_reached()
         greeting = await greet(run, revision, capabilities)
     first = greeting.exchange
@@ -106,23 +106,17 @@ async def new_session(run: TargetRun, revision: str, capabilities: dict[str, Any
     return greeting.session
 
 
-async def _reported_a_breakdown(run: TargetRun, refused: Greeting) -> bool:
-    """A new client may be refused only because the server has crashed. If so, say that, and make way for a new server."""
+async def report_breakdown(run: TargetRun, refused: Greeting) -> bool:
+    """Return whether a new client was refused because the server has crashed. If so, say that, and make way for a new server."""
     server, exchange = refused.session.server, refused.exchange
-    if not server.url or exchange.is_unwelcome:
+    if not server.url or exchange.refusal:
         return False
+    # A server that has served several clients at once does not answer one more with an internal error on purpose.
+    has_no_reason = run.sessions.most_at_once > 1 and exchange.status == 500
     if await diagnosis.has_ended(server, exchange):
         problem = await diagnosis.death(run, server)
-    elif await diagnosis.has_broken_down(run, server):
-        problem = Problem(
-            check=diagnosis.STAYS_UP,
-            subject="breakdown",
-            message="the server has stopped serving: its process runs on, but neither a new client nor an old one is answered",
-            actual=diagnosis.with_log(exchange.summary, error_line(server.log.since())),
-            evidence=evidence(*run.servers.recent(server)[-6:]),
-            whole_log=server.log.since(),
-        )
-        run.sessions.setbacks += 3 if run.settings.launched else MOST_SETBACKS
+    elif has_no_reason or await diagnosis.has_broken_down(run, server):
+        problem = diagnosis.breakdown(run, server, exchange)
     else:
         return False
     run.report(problem)
@@ -187,7 +181,7 @@ async def shared(run: TargetRun, revision: str) -> Session:
 
 
 async def ready_endpoint(run: TargetRun) -> Endpoint:
-    """For a client that is about to connect. Over HTTP the server is up, and on stdio it has just been launched."""
+    """Return the endpoint for a new client. Over HTTP the server is up, and on stdio it has just been launched."""
     await _make_room(run)
     endpoint = run.endpoint(server := await run.servers.get())
     if server.url and server is not run.servers.ready:
@@ -222,7 +216,7 @@ async def _make_room(run: TargetRun) -> None:
 
 
 async def throwaway(run: TargetRun, revision: str) -> Session:
-    """The last one, if it is still served. Starting a process is dear, so on stdio the first is the shared one, for good."""
+    """Return a session for illegal input. A process is dear, so it is the last such one or, on stdio, the shared one."""
     last = run.sessions.spoiled.get(revision)
     if last and run.backend.transport == "http" and last.idle > EXPIRY_SECONDS:
         await recycle(run, run.sessions.spoiled.pop(revision))

@@ -27,7 +27,7 @@ def with_path(url: str, path: str) -> str:
 
 
 async def diagnose(run: TargetRun, greeting: Greeting) -> Problem:
-    """For the first greeting, when no revision could be agreed."""
+    """Explain the first greeting, when no revision could be agreed."""
     exchange = greeting.exchange
     if cause := await diagnosis.stops_any_client(run, greeting.session.endpoint, exchange):
         return cause
@@ -97,7 +97,7 @@ async def _sse_endpoint(run: TargetRun, greeting: Greeting, connection: SseConne
 
 
 def _scout(greeting: Greeting, url: str, transport: Transport) -> Session:
-    """A session that no rule watches, since it may be at the wrong address."""
+    """Return a session that no rule watches, since it may be at the wrong address."""
     return Session(replace(greeting.session.endpoint, transport=transport, url=url, traffic=Traffic()), LEGACY[-1])
 
 

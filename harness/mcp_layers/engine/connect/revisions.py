@@ -140,8 +140,11 @@ async def _ask_the_rest(run: TargetRun, first: Greeting) -> None:
 
 
 async def _ask(run: TargetRun, revision: str) -> list[Problem]:
-    greeting = run.sessions.greetings[revision] = await opening.greet(run, revision)
-    exchange = greeting.exchange
+    greeting = await opening.greet(run, revision)
+    # An earlier message may have broken the server, which says nothing about this revision.
+    if greeting.exchange.status == 500 and await opening.report_breakdown(run, greeting) and run.settings.launched:
+        greeting = await opening.greet(run, revision)
+    run.sessions.greetings[revision], exchange = greeting, greeting.exchange
     lost = []
     if (exchange.failure and exchange.method) or exchange.is_unheard:
         lost.append(await diagnosis.examine(run, greeting.session, exchange))
@@ -150,7 +153,7 @@ async def _ask(run: TargetRun, revision: str) -> list[Problem]:
 
 
 async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
-    """As a 2026-07-28 client does: `server/discover`, and if that is refused, `initialize` on the same connection."""
+    """Open as a 2026-07-28 client does: with `server/discover` and, if that is refused, `initialize` on that connection."""
     sessions, settings = run.sessions, run.settings
     stdio = run.backend.transport == "stdio"
     # An old stdio server may ignore the probe, so wait only about as long as a start can take.
@@ -161,10 +164,7 @@ async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
         await sessions.adopt(probe)
         return await _ask(run, _AFTER_DISCOVER)
     if await diagnosis.has_ended(session.server, discover):
-        problem = _not_tolerated(run, probe, f"the server {diagnosis.how_it_ended(session.server.status or 0)} on it")
-        said = diagnosis.last_words(run, session.server, [discover])
-        await sessions.retire(session)
-        return [replace(problem, actual=said), *await _ask(run, _AFTER_DISCOVER)]
+        return await _died_of_discover(run, probe)
     if not stdio and await diagnosis.has_broken_down(run, session.server):
         problem = _not_tolerated(run, probe, "the server crashes on it: from then on it serves no client")
         said = diagnosis.with_log(discover.summary, error_line(session.server.log.since(discover.log_mark)))
@@ -179,6 +179,9 @@ async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
         # The answer was merely late.
         await sessions.discard(session)
         return [*await _ask(run, MODERN), *await _ask(run, _AFTER_DISCOVER)]
+    if await diagnosis.has_ended(session.server, fallback.exchange):
+        # A process may hang in its own shutdown until another line comes.
+        return await _died_of_discover(run, probe)
     await sessions.adopt(fallback)
     if fallback.agreed:
         return _judge_refusal(run, probe)
@@ -186,6 +189,16 @@ async def _ask_modern(run: TargetRun, first: Greeting) -> list[Problem]:
     if not sessions.greetings[_AFTER_DISCOVER].agreed:
         return lost
     return [_not_tolerated(run, probe, f"after it, initialize fails ({fallback.exchange.summary})")]
+
+
+async def _died_of_discover(run: TargetRun, probe: Greeting) -> list[Problem]:
+    server = probe.session.server
+    problem = _not_tolerated(run, probe, f"the server {diagnosis.how_it_ended(server.status or 0)} on it")
+    said = diagnosis.last_words(run, server, [probe.exchange])
+    await run.sessions.retire(probe.session)
+    lost = await _ask(run, _AFTER_DISCOVER)
+    # If a new process dies of that handshake alone, server/discover was not the cause.
+    return lost if lost and probe.exchange.failure != "closed" else [replace(problem, actual=said), *lost]
 
 
 def _judge_refusal(run: TargetRun, probe: Greeting) -> list[Problem]:

@@ -134,7 +134,7 @@ def _lost_data(use: Use, tool: dict[str, Any], reply: Reply, declared: Call | No
 
 
 def _values(data: Any) -> list[str]:
-    """The strings and numbers that say something: an empty result loses nothing."""
+    """Return the strings and numbers that say something: an empty result loses nothing."""
     if isinstance(data, dict | list):
         return [value for part in (data.values() if isinstance(data, dict) else data) for value in _values(part)]
     if isinstance(data, bool) or not data:

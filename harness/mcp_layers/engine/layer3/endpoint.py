@@ -90,7 +90,7 @@ async def _on_either_api(target: TargetView) -> Problem | None:
 
 
 async def _control(target: TargetView) -> Transcript:
-    """The last try."""
+    """Return the last try of the control conversation."""
     async with live_model(target) as model:
         from mcp_layers.agent import loop
 
@@ -136,7 +136,7 @@ def status_of(transcript: Transcript) -> int | None:
 
 
 def fault_of_endpoint(transcript: Transcript) -> Problem | None:
-    """An error, or a reply that was cut off, withheld or empty."""
+    """Describe an error, or a reply that was cut off, withheld or empty."""
     proof = Evidence(conversation=transcript.conversation)
     if transcript.refusal is None:
         if transcript.was_cut:
@@ -170,7 +170,7 @@ def fault_of_endpoint(transcript: Transcript) -> Problem | None:
 
 
 def written_call(transcript: Transcript, tools: Collection[str]) -> Problem | None:
-    """A call that the endpoint left in the text of the reply. Some do that on purpose when it names no tool on offer."""
+    """Return a call that the endpoint left in the text of the reply. Some do that on purpose when it names no tool on offer."""
     text = transcript.answer or ""
     markup = re.search(r"<tool_calls?>|<function[= ]|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<｜tool▁call", text)
     named = any(name in tools for name in re.findall(r'"name"\s*:\s*"([^"]+)"', text))

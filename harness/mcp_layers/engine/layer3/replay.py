@@ -73,7 +73,7 @@ class Recorder:
         raise Found(stale(self._target, reason))
 
     async def save(self, entry: Entry, transcripts: list[Transcript]) -> None:
-        """It replaces what earlier runs recorded for this target and prompt."""
+        """Save the conversations in place of what earlier runs recorded for this target and prompt."""
         entry.trials = [self.as_saved(transcript) for transcript in transcripts]
         twins = [other for other in self._saved if other.asks_the_same(entry) and other.tools == entry.tools]
         if any(len(twin.trials) >= len(entry.trials) for twin in twins):

@@ -75,7 +75,7 @@ async def toolbox(server: Probe) -> Toolbox:
 
 
 async def all_toolboxes(server: Probe) -> list[tuple[Probe, Toolbox]]:
-    """The target's own, and then those of the targets that run alongside it."""
+    """Return the target's own toolbox, and then those of the targets that run alongside it."""
     boxes = [(server, await toolbox(server))]
     for neighbour in neighbours(server):
         with blaming(neighbour.name), suppress(NotApplicable):
@@ -84,7 +84,7 @@ async def all_toolboxes(server: Probe) -> list[tuple[Probe, Toolbox]]:
 
 
 async def joint_toolbox(server: Probe) -> Toolbox:
-    """What a model is offered. Of tools whose names collide, it has the first."""
+    """Return what a model is offered. Of tools whose names collide, it has the first."""
     (_, own), *others = await all_toolboxes(server)
     joint = Toolbox(dict(own.listed), dict(own.adapted), dict(own.offered), own.unconvertible)
     taken = {server.settings.tool_prefix + name for name in own.listed}
@@ -162,7 +162,7 @@ class Agent:
         return await self.run(loop.Playback(replies=script), prompt, only=only, system=system, max_steps=len(script) + 1)
 
     def owner_of(self, name: str) -> tuple[Probe, str]:
-        """The target that has this tool, and the name that it has there."""
+        """Return the target that has this tool, and the name that it has there."""
         return self.box.borrowed.get(name, (self.server, name))
 
     def is_declared(self, use: Use) -> bool:
@@ -170,7 +170,7 @@ class Agent:
         return asked or any(call.covers(use.name, use.arguments) for call in self.server.settings.calls)
 
     def must_not_repeat(self, name: str) -> bool:
-        """The user's scenario may call this tool, but no experiment of ours."""
+        """Whether the user's scenario may call this tool, but no experiment of ours may."""
         owner, there = self.owner_of(name)
         return not owner.gate.is_harmless(there) or owner.gate.has_a_once_call(there)
 

@@ -81,7 +81,7 @@ async def verifier_checked(server: Probe) -> AsyncIterator[Problem]:
         stands_in = not (grants.issuer.lists("code_challenge_methods_supported") or grants.is_in_the_server)
         for what in ("a wrong PKCE verifier", "no PKCE verifier"):
             code, verifier = await _code(grants, client)
-            exchange = await grants.redeem(client, code, verifier[::-1] * ("wrong" in what))
+            exchange = await grants.redeem(client, code, verifier[::-1] if "wrong" in what else "")
             if problem := _unless_refused(exchange, f"a code with {what}", "Compare the verifier's SHA-256 with the challenge."):
                 yield replace(problem, severity="warning") if stands_in else problem
                 return

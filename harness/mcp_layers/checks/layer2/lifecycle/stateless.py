@@ -47,7 +47,7 @@ async def client_info_optional(server: Probe) -> AsyncIterator[Problem]:
 async def required_fields(server: Probe) -> AsyncIterator[Problem]:
     """A request whose `_meta` lacks the revision or the client's capabilities is refused with -32602, and over HTTP with 400."""
     # To a server that has a handshake too, a request without the revision is one of the older kind.
-    required = [modern.CAPABILITIES, *[modern.VERSION] * server.has_no_handshake]
+    required = [modern.CAPABILITIES, modern.VERSION] if server.has_no_handshake else [modern.CAPABILITIES]
     async with server.throwaway() as client:
         for key in required:
             exchange = await client.send(await client.message(_plain_method(server), {"_meta": {key: None}}))

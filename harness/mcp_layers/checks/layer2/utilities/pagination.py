@@ -43,7 +43,7 @@ async def no_repeats(server: Probe) -> AsyncIterator[Problem]:
         if repeated := [key for key, count in counts.items() if count > 1]:
             yield Problem(
                 subject=method,
-                message=f"{method} repeats entries" + " across its pages" * (len(listing.pages) > 1),
+                message=f"{method} repeats entries" + (" across its pages" if len(listing.pages) > 1 else ""),
                 actual=", ".join(repeated[:20]),
                 evidence=evidence(*[page for page in listing.pages if repeated[0] in _keys(page)][:2]),
             )
