@@ -35,6 +35,12 @@ class Issuer:
     well_known, lifetime = "/.well-known/oauth-authorization-server", 3600
     changes = {}
     """To its metadata. None leaves a key out."""
+    as_openid = {
+        "jwks_uri": "https://example.invalid/keys",
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": ["RS256"],
+    }
+    """What OpenID Connect's metadata has besides."""
 
     def __init__(self):
         self.clients, self.codes, self.access, self.refresh = {}, {}, set(), set()
@@ -62,6 +68,7 @@ class Issuer:
             "authorization_endpoint": f"{base}/authorize",
             "token_endpoint": f"{base}/token",
             "registration_endpoint": f"{base}/register",
+            "response_types_supported": ["code"],
             "code_challenge_methods_supported": ["S256"],
         }
         return answer({key: value for key, value in (usual | self.changes).items() if value is not None})

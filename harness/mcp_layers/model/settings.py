@@ -221,6 +221,8 @@ class OAuth(Table):
     """That client's secret, such as "${CLIENT_SECRET}"."""
     scopes: list[Text] | None = None
     """The scopes to ask for. The default is those in the 401 response, or else those in the server's metadata."""
+    resource: Text | Literal[False] | None = None
+    """What a token is asked for, in place of the server's URL, or false to name nothing. It needs `scopes`."""
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
     """With "client_credentials", the client logs in as itself, and no person is needed."""
     redirect_uri: Annotated[str, AfterValidator(_comes_back_here)] = "http://127.0.0.1:17463/callback"
@@ -234,6 +236,8 @@ class OAuth(Table):
             raise ValueError("has `client_secret` without `client_id`")
         if self.client_secret and not self.issuer:
             raise ValueError("has `client_secret` without `issuer`, so the server under test could choose who gets the secret")
+        if self.resource is not None and self.scopes is None:
+            raise ValueError("has `resource` without `scopes`, so the server under test could choose what its token is good for")
         return self
 
 

@@ -62,7 +62,7 @@ def test_a_login_takes_every_client_through_layer_2(form):
 @pytest.mark.parametrize(
     "issuer",
     [
-        varied(Issuer, well_known="/.well-known/openid-configuration"),
+        varied(Issuer, well_known="/.well-known/openid-configuration", changes=Issuer.as_openid),
         varied(Issuer, changes={"token_endpoint_auth_methods_supported": ["client_secret_post"]}),
         varied(Issuer, lifetime="3600"),
         varied(Issuer, lifetime=None),

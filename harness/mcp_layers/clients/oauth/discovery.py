@@ -14,7 +14,7 @@ from mcp_layers.model.problem import Problem, show
 _RESOURCE = "/.well-known/oauth-protected-resource"
 _OAUTH, _OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
 # What 2025-03-26 prescribes for a server without metadata.
-_DEFAULT_PATHS = {"authorization_endpoint": "/authorize", "token_endpoint": "/token", "registration_endpoint": "/register"}
+DEFAULT_PATHS = {"authorization_endpoint": "/authorize", "token_endpoint": "/token", "registration_endpoint": "/register"}
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ async def find_issuer(web: Web, resource: Resource, name: str) -> Issuer:
     base, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
     read, metadata = await _first_document(web, Step.ISSUER, [base + _OAUTH + path, base + _OPENID + path, base + path + _OPENID])
     if not (metadata or resource.has_metadata) and same_issuer(name, resource.issuers[0]):
-        return Issuer(name, {key: base + path for key, path in _DEFAULT_PATHS.items()}, read)
+        return Issuer(name, {key: base + path for key, path in DEFAULT_PATHS.items()}, read)
     if not metadata:
         message = f"the authorization server {name} has no metadata, so no client can log in: {outcome(read)}"
         hint = "Start it, or correct authorization_servers in the server's resource metadata."

@@ -59,11 +59,13 @@ class Flow:
         assert self.found
         applicant, issuer = self._applicant, self.found[1]
         addresses = [issuer.name.removesuffix("/"), issuer.metadata["token_endpoint"]]
+        # A token for one resource is of no use for another.
+        purpose = "" if self.settings.resource is None else f" for {self.settings.resource}"
         if not applicant.settings.launched:
-            return Store(self.url, *addresses)
+            return Store(self.url + purpose, *addresses)
         # A server that we start has another port each time, and so has an issuer that is part of it.
         steady = ["/".join(["{server}", *one.split("/")[3:]]) if origin(one) == origin(self.url) else one for one in addresses]
-        return Store(f"{applicant.name} in {applicant.workspace.folder}", *steady)
+        return Store(f"{applicant.name} in {applicant.workspace.folder}{purpose}", *steady)
 
     async def tokens(self, old: Tokens | None, refusal: Exchange | None) -> Tokens:
         """Other ones than `old`, without a person. Raise Broken."""
@@ -90,6 +92,26 @@ class Flow:
             async with locked(self.store.path, self._applicant.workspace):
                 self._save(Step.TOKEN, tokens)
             return tokens
+
+    async def registration_refusal(self) -> str:
+        """Why an official SDK would refuse the issuer's reply to a registration. Raise Broken.
+
+        A stored registration tells how the issuer once replied. We ask again if that was wrong, or if its code is under test.
+        """
+        assert self.client
+        if self.settings.client_id or self._registered:
+            return (self._registered or self.client).sdk_refusal
+        async with self.web() as web:
+            grants = self.grants(web)
+            if not (self.client.sdk_refusal or (self._applicant.settings.launched and grants.is_in_the_server)):
+                return ""
+            refusal = (await grants.register()).sdk_refusal
+        async with locked(self.store.path, self._applicant.workspace):
+            stored = self.store.read().registration
+            if stored and stored.sdk_refusal != refusal:
+                with contextlib.suppress(OSError):
+                    self.store.save(registration=stored.model_copy(update={"sdk_refusal": refusal}))
+        return refusal
 
     async def _discover(self, web: Web, refusal: Exchange | None) -> Grants:
         if self.found:

@@ -5,12 +5,15 @@ import json
 import math
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import origin, redirect_of
 from mcp_layers.clients.oauth.discovery import Issuer, Resource
+from mcp_layers.clients.oauth.sdk_demands import registration_refusal, token_refusal
 from mcp_layers.clients.oauth.steps import Broken, NeedsPerson, Step
 from mcp_layers.clients.oauth.store import Registration, Tokens
 from mcp_layers.clients.oauth.web import Web, document, is_own, outcome, succeeded
@@ -19,6 +22,8 @@ from mcp_layers.model.settings import OAuth
 
 _WITH_SECRET = ("client_secret_basic", "client_secret_post")
 _ABOUT_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type")
+_ABOUT_THE_GRANT = ("invalid_grant", "invalid_scope", "invalid_target")
+_ENTRAS_CODE_FOR_A_WRONG_RESOURCE = "AADSTS9010010"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,12 @@ class Grants:
         return " ".join(dict.fromkeys([*asked, *more]))
 
     @property
+    def _resource_parameter(self) -> dict[str, str]:
+        if self.settings.resource is False:
+            return {}
+        return {"resource": self.settings.resource or self.resource.name}
+
+    @property
     def is_in_the_server(self) -> bool:
         return origin(self.issuer.name) == origin(self.web.server)
 
@@ -74,14 +85,14 @@ class Grants:
             message = "the issuer does not let clients register themselves"
             actual = "no registration_endpoint"
             raise Broken(Step.REGISTRATION, message, self.issuer.read, to_blame=False, actual=actual, hint=own_client)
-        method = self._method("none", *_WITH_SECRET)
+        asked_method = self._method("none", *_WITH_SECRET)
         wish = {
             "client_name": "mcp-layers",
             "application_type": "native",
             "redirect_uris": [self.settings.redirect_uri],
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
-            "token_endpoint_auth_method": method,
+            "token_endpoint_auth_method": asked_method,
         } | ({"scope": self.scope} if self.scope else {})
         address = self.issuer.endpoint(self.web, "registration")
         exchange = await self.web.fetch("POST", address, {"Content-Type": "application/json"}, json.dumps(wish))
@@ -108,6 +119,7 @@ class Grants:
             client_secret=secret,
             method=method if secret else "none",
             redirect_uri=self.settings.redirect_uri,
+            sdk_refusal=registration_refusal(exchange, asked_method),
         )
 
     def authorization(self, client: Registration) -> Authorization:
@@ -117,9 +129,8 @@ class Grants:
         state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
         more = {"code_challenge": create_s256_code_challenge(verifier), "code_challenge_method": "S256"}
         address = self.issuer.endpoint(self.web, "authorization")
-        url = prepare_grant_uri(
-            address, client.client_id, "code", client.redirect_uri, self.scope, state, resource=self.resource.name, **more
-        )
+        more |= self._resource_parameter
+        url = prepare_grant_uri(address, client.client_id, "code", client.redirect_uri, self.scope, state, **more)
         return Authorization(url, state, verifier)
 
     async def code_at_once(self, asked: Authorization) -> str:
@@ -130,6 +141,7 @@ class Grants:
         assert last.http
         if back := redirect_of(last):
             return self.code_in(back, asked, *shown)
+        self._raise_if_resource_refused(Step.AUTHORIZATION, document(last), *shown)
         asks_who = last.status in (401, 403) and "error" not in document(last)
         # A third party's sign-in page may well turn away whatever is not a browser.
         if last.http.ok or asks_who or (len(way) > 1 and last.status and not is_own(last.http.url, self.web.server)):
@@ -153,6 +165,7 @@ class Grants:
         if given.get("iss", None if metadata.get("authorization_response_iss_parameter_supported") is True else name) != name:
             message = "the redirect back does not name the issuer in `iss`, so clients discard it"
             raise self.web.broken(step, message, *shown, expected=show(name), actual=show(given.get("iss")))
+        self._raise_if_resource_refused(step, given, *shown)
         if error := given.get("error"):
             to_blame = not (error == "access_denied" or self._is_users_mistake(error))
             actual = given.get("error_description", error)
@@ -181,21 +194,26 @@ class Grants:
         from authlib.oauth2.auth import ClientAuth
         from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
-        form = prepare_token_request(grant, resource=self.resource.name, **fields)
+        form = prepare_token_request(grant, **self._resource_parameter, **fields)
         proof, address = (
             ClientAuth(client.client_id, client.client_secret, client.method),
             self.issuer.endpoint(self.web, "token"),
         )
         _, headers, body = proof.prepare("POST", address, {"Content-Type": "application/x-www-form-urlencoded"}, form)
-        # The Python SDK's issuer looks for the id in the body, also when a header has it.
-        named = "&" + urlencode({"client_id": client.client_id}) if client.method == "client_secret_basic" else ""
-        return await self.web.fetch("POST", address, headers, body + named)
+        first = await self.web.fetch("POST", address, headers, body)
+        is_client_refused = first.status in (400, 401, 422) and document(first).get("error") not in _ABOUT_THE_GRANT
+        if not (is_client_refused and client.method == "client_secret_basic"):
+            return first
+        # The Python SDK's issuer needs the id in the body as well as in the header. Okta calls that an invalid request.
+        second = await self.web.fetch("POST", address, headers, f"{body}&{urlencode({'client_id': client.client_id})}")
+        return first if document(second).get("error") == "invalid_request" else second
 
     def _tokens(self, step: Step, client: Registration, exchange: Exchange) -> Tokens:
         given = document(exchange)
         access, refresh = given.get("access_token"), given.get("refresh_token")
         expected = 'HTTP 200, and JSON with an access_token and "token_type": "Bearer"'
         if not (succeeded(exchange) and isinstance(access, str) and access and access.isascii() and access.isprintable()):
+            self._raise_if_resource_refused(step, given, exchange)
             is_ours = self._is_users_mistake(given.get("error"))
             message = outcome(exchange) + " without a usable access_token" * succeeded(exchange)
             hint = "Check the values in the `oauth` table." * is_ours
@@ -212,7 +230,24 @@ class Grants:
             scope=self.scope,
             issued=time.time() - exchange.seconds,
             lifetime=lifetime,
+            sdk_refusal=token_refusal(exchange),
         )
+
+    def _raise_if_resource_refused(self, step: Step, given: Mapping[str, Any], *shown: Exchange) -> None:
+        """`given` holds the fields of the issuer's answer."""
+        said = str(given.get("error_description") or given.get("error"))
+        if given.get("error") != "invalid_target" and _ENTRAS_CODE_FOR_A_WRONG_RESOURCE not in said:
+            return
+        message = "the issuer refuses a request without `resource`"
+        if self._resource_parameter:
+            message = f"the issuer refuses the `resource` {self._resource_parameter['resource']}"
+        if self.scope:
+            message += f" for the scope {show(self.scope)}"
+        hint = (
+            "Register the server's URL with the issuer: in Entra, as the Application ID URI with which the scopes begin. "
+            "To log in without that, give `oauth` its `scopes`, and another `resource` or `resource = false`."
+        )
+        raise self.web.broken(step, message, *shown, to_blame=self.settings.resource is None, actual=said, hint=hint)
 
     def _is_users_mistake(self, error: object) -> bool:
         scopes = self.settings.scopes is not None and error in ("invalid_scope", "invalid_client_metadata")

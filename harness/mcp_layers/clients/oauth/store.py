@@ -21,6 +21,8 @@ class Registration(Saved):
     method: str = "none"
     """How the client proves itself to the token endpoint."""
     redirect_uri: str = ""
+    sdk_refusal: str = ""
+    """Why an official SDK would have refused the reply that this came in."""
 
 
 class Tokens(Saved):
@@ -31,6 +33,8 @@ class Tokens(Saved):
     """What was asked for."""
     issued: float = 0
     lifetime: float | None = None
+    sdk_refusal: str = ""
+    """Why an official SDK would have refused the reply that these came in."""
 
     @property
     def seconds_left(self) -> float:

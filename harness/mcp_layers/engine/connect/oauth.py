@@ -9,6 +9,7 @@ from mcp_layers.clients.http import is_loopback, origin
 from mcp_layers.clients.oauth import discovery
 from mcp_layers.clients.oauth.discovery import Resource, WrongResource, challenge
 from mcp_layers.clients.oauth.login import Login
+from mcp_layers.clients.oauth.sdk_demands import metadata_problems
 from mcp_layers.clients.oauth.steps import Broken, Step
 from mcp_layers.clients.oauth.web import OutOfReach, Web, is_own, is_safe, outcome
 from mcp_layers.model.problem import Problem
@@ -90,6 +91,9 @@ async def _read_issuer(web: Web, resource: Resource, name: str, refusal: Exchang
             return Reading(False, [_no_metadata(refusal, resource.read)], "the server names no authorization server")
         is_for_machines = issuer.lists("grant_types_supported") == ["client_credentials"]
         warning = None if is_for_machines else discovery.require_codes(web, issuer)
+        refused = metadata_problems(web.server, resource, issuer, uses_codes=not is_for_machines)
+        if refused and not warning:
+            warning = replace(refused[0], check=Step.ISSUER.check, severity="warning")
     except OutOfReach:
         if is_loopback(name) and not await _listens(name):
             return Reading(problems=[_absent(name, resource.read)])

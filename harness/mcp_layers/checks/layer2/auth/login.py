@@ -8,6 +8,7 @@ from typing import Any
 from mcp_layers.checks.common.other_tokens import try_with
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.grants import Grants
+from mcp_layers.clients.oauth.sdk_demands import metadata_problems
 from mcp_layers.clients.oauth.steps import POSSIBLE, Broken, NeedsPerson, Step
 from mcp_layers.clients.oauth.store import Registration
 from mcp_layers.clients.oauth.web import OutOfReach, document, is_own
@@ -20,6 +21,7 @@ from mcp_layers.model.result import Rank
 
 _PAGE = "basic/authorization"
 _CODES = f"{_PAGE}/security-considerations#authorization-code-protection"
+_SDKS = "auth.sdks-can-log-in"
 _STEP: dict[str, Any] = {"transports": {"http", "sse"}, "rank": Rank.CONNECTION}
 # An issuer may answer a misused code by revoking the client's tokens, so these come late.
 _WITH_OAUTH: dict[str, Any] = {"transports": {"http", "sse"}, "phase": Phase.DAMAGING, "when": lambda target: bool(target.oauth)}
@@ -60,14 +62,42 @@ async def token_accepted(server: Probe) -> AsyncIterator[Problem]:
         yield problem
 
 
+@check(_SDKS, spec=f"{_PAGE}#authorization-flow-steps", **_WITH_OAUTH)
+async def sdks_can_log_in(server: Probe) -> AsyncIterator[Problem]:
+    """The TypeScript and Python SDKs accept the login's metadata, and the issuer's replies."""
+    login = await server.logged_in()
+    flow, tokens = login.flow, await login.require()
+    assert flow.found
+    problems = metadata_problems(flow.url, *flow.found, uses_codes=flow.settings.grant == "authorization_code")
+    if refusal := await flow.registration_refusal():
+        problems.append(Problem(subject=Step.REGISTRATION.title, message=refusal))
+    if tokens.sdk_refusal:
+        hint = ""
+        if flow.store.read().tokens:
+            hint = "This was seen when the stored tokens were made. Once it is mended, run `mcp-layers login` again."
+        problems.append(Problem(subject=Step.TOKEN.title, message=tokens.sdk_refusal, hint=hint))
+    is_third_partys = not is_own(flow.found[1].name, flow.url)
+    for problem in problems:
+        # The server writes the resource metadata, and the issuer's name in it.
+        if is_third_partys and problem.subject not in (Step.RESOURCE.title, "issuer"):
+            yield replace(problem, check=POSSIBLE, message=f"{problem.message}, at a third party")
+        else:
+            yield problem
+    if flow.settings.resource is not None:
+        message = "the SDKs send the server's URL as `resource`, and this login does not show that the issuer takes it"
+        yield Problem(subject="resource", severity="note", message=message)
+
+
 @check(Step.REFRESH.check, spec=f"{_PAGE}#refresh-tokens", **_WITH_OAUTH)
 async def token_refreshed(server: Probe) -> AsyncIterator[Problem]:
     """A refresh token gets a new access token, which the server accepts."""
     async with _separate_grant(server) as (grants, client):
-        tokens = await grants.by_code(client, *await _code(grants, client))
-        if not tokens.refresh_token:
+        first = await grants.by_code(client, *await _code(grants, client))
+        if not first.refresh_token:
             raise NotApplicable("the issuer gives no refresh token")
-        tokens = await grants.by_refresh(client, tokens)
+        tokens = await grants.by_refresh(client, first)
+        if tokens.sdk_refusal and not first.sdk_refusal:
+            yield Problem(check=_SDKS, subject=Step.REFRESH.title, message=f"at a refresh, {tokens.sdk_refusal}")
         tried = await try_with(server, server.revision, tokens.access_token)
         if (refused := next((one for one in tried if one.status in (401, 403, 500)), None)) and tokens.seconds_left > 1:
             yield replace(token_refused(await server.logged_in(), refused, Step.REFRESH).problem, waivable=True)
