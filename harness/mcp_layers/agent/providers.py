@@ -1,13 +1,13 @@
 """What model providers refuse in a tool that is legal MCP. Each limit names its source."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.model.problem import show
-from mcp_layers.model.settings import Provider, Severity
+from mcp_layers.model.settings import Provider, Severity, Target
 from mcp_layers.schema.tree import References, children, escape, walk
 
 DEFAULTS: dict[Provider, Severity | Literal["off"]] = {
@@ -17,6 +17,9 @@ DEFAULTS: dict[Provider, Severity | Literal["off"]] = {
     "bedrock": "warning",
     "openai-strict": "off",
     "anthropic-strict": "off",
+    "codex": "warning",
+    "claude-code": "warning",
+    "gemini-cli": "warning",
 }
 TITLES: dict[Provider, str] = {
     "openai": "OpenAI",
@@ -25,7 +28,11 @@ TITLES: dict[Provider, str] = {
     "bedrock": "Bedrock",
     "openai-strict": "OpenAI's strict mode",
     "anthropic-strict": "Anthropic's strict mode",
+    "codex": "Codex",
+    "claude-code": "Claude Code",
+    "gemini-cli": "Gemini CLI",
 }
+SEVERITIES: list[Severity] = ["note", "warning", "error"]
 
 _OPENAI_SDK = "the openai package, types/shared_params/function_definition.py"
 _OPENAI_ERRORS = "the errors of OpenAI's API, as its users report them"
@@ -71,6 +78,12 @@ class Cap:
     count: Callable[[Function], int]
     most: int
     sources: dict[Provider, str]
+
+
+def minding(providers: Iterable[Provider], settings: Target) -> dict[Provider, Severity]:
+    """Those of the providers or hosts that are not switched off, each with its severity."""
+    chosen = DEFAULTS | settings.providers
+    return {provider: severity for provider in providers if (severity := chosen[provider]) != "off"}
 
 
 def _has_type(node: Any, kind: str) -> bool:

@@ -13,7 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 Transport = Literal["stdio", "http", "sse"]
 Severity = Literal["error", "warning", "note"]
 Layer = Literal["layer1", "layer2", "layer3"]
-Provider = Literal["openai", "anthropic", "gemini", "bedrock", "openai-strict", "anthropic-strict"]
+Provider = Literal[
+    "openai", "anthropic", "gemini", "bedrock", "openai-strict", "anthropic-strict", "codex", "claude-code", "gemini-cli"
+]
 
 
 def _compiles(pattern: str) -> str:
@@ -348,7 +350,7 @@ class Target(Table):
     contract: Literal["compatible", "exact"] | None = None
     """Which changes to the saved contract fail: breaking ones, or any. When set, the contract must exist."""
     providers: dict[Provider, Severity | Literal["off"]] = {}
-    """How much each provider's refusal of a tool matters."""
+    """How much it matters that a provider refuses a tool, or that a host keeps something from its model."""
     tool_prefix: str = ""
     """What your client puts before each tool's name, which counts towards the providers' limits."""
     alongside: list[Text] = []

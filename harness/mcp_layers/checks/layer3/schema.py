@@ -1,10 +1,10 @@
 """Providers take the tools, as they are listed and as the adapter converts them. One bad tool fails every request."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from mcp_layers.agent.providers import CAPS, DEFAULTS, LIMITS, TITLES, Function, Limit
+from mcp_layers.agent.providers import CAPS, LIMITS, SEVERITIES, TITLES, Function, Limit, minding
 from mcp_layers.agent.transcript import estimated_tokens
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.engine.layer3.toolbox import Toolbox, all_toolboxes, toolbox
@@ -13,12 +13,11 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, show
 from mcp_layers.model.result import Evidence, Rank
-from mcp_layers.model.settings import Provider, Severity, Target
+from mcp_layers.model.settings import Target
 from mcp_layers.schema.tree import escape, follow
 
 _STEP: dict[str, Any] = {"layer": "layer3", "phase": Phase.LISTS, "rank": Rank.SHAPE}
 _MOST_TOKENS = 20_000
-_SEVERITIES: list[Severity] = ["note", "warning", "error"]
 
 
 @check("schema.converts", **_STEP)
@@ -84,7 +83,7 @@ async def tool_count(server: Probe) -> AsyncIterator[Problem]:
     """Providers take this many tools in one request."""
     functions = [_as_listed(tool, "") for tool in (await toolbox(server)).listed.values()]
     for cap in CAPS:
-        for provider, severity in _minding(cap.sources, server.settings).items():
+        for provider, severity in minding(cap.sources, server.settings).items():
             if (total := sum(map(cap.count, functions))) > cap.most:
                 yield Problem(
                     subject=f"{provider} {cap.counted}",
@@ -139,12 +138,12 @@ async def limits_of_the_sum(server: Probe) -> AsyncIterator[Problem]:
     hint = "Offer fewer tools, or use fewer servers at once."
     for cap in CAPS:
         counts = {name: sum(cap.count(_as_listed(tool, "")) for tool in box.listed.values()) for name, box in boxes.items()}
-        for provider, severity in _minding(cap.sources, server.settings).items():
+        for provider, severity in minding(cap.sources, server.settings).items():
             if actual := only_together(counts, cap.most):
                 yield Problem(
                     subject=f"{provider} {cap.counted}",
                     # If a neighbour breaks it alone, nothing in this server can mend that.
-                    severity=severity if max(counts.values()) <= cap.most else min(severity, "warning", key=_SEVERITIES.index),
+                    severity=severity if max(counts.values()) <= cap.most else min(severity, "warning", key=SEVERITIES.index),
                     message=f"{TITLES[provider]} refuses more than {cap.most} {cap.counted}, "
                     f"which {' and '.join(boxes)} exceed together",
                     actual=actual,
@@ -157,17 +156,12 @@ async def limits_of_the_sum(server: Probe) -> AsyncIterator[Problem]:
         yield Problem(subject="tokens", severity="warning", message=message, actual=actual, hint=hint)
 
 
-def _minding(providers: Iterable[Provider], settings: Target) -> dict[Provider, Severity]:
-    chosen = DEFAULTS | settings.providers
-    return {provider: severity for provider in providers if (severity := chosen[provider]) != "off"}
-
-
 def _as_listed(tool: dict[str, Any], prefix: str) -> Function:
     return Function(prefix + tool["name"], str(tool.get("description") or ""), as_object(tool.get("inputSchema")))
 
 
 def _refusals(box: Toolbox, settings: Target, part: str) -> Iterator[Problem]:
-    limits = [limit for limit in LIMITS if limit.part == part and _minding(limit.sources, settings)]
+    limits = [limit for limit in LIMITS if limit.part == part and minding(limit.sources, settings)]
     for name, tool in box.listed.items():
         listed = _as_listed(tool, settings.tool_prefix)
         converted = Function(listed.name, listed.description, as_object(box.offered.get(name, {}).get("parameters")))
@@ -183,17 +177,17 @@ def _refusals(box: Toolbox, settings: Target, part: str) -> Iterator[Problem]:
 
 
 def _refusal(name: str, pointer: str, what: str, broken: list[Limit], settings: Target, actual: str) -> Problem:
-    sources = {provider: limit.sources[provider] for limit in broken for provider in _minding(limit.sources, settings)}
+    sources = {provider: limit.sources[provider] for limit in broken for provider in minding(limit.sources, settings)}
     levels = [
-        min(severity, limit.at_most, severity if provider in settings.providers else limit.unless_named, key=_SEVERITIES.index)
+        min(severity, limit.at_most, severity if provider in settings.providers else limit.unless_named, key=SEVERITIES.index)
         for limit in broken
-        for provider, severity in _minding(limit.sources, settings).items()
+        for provider, severity in minding(limit.sources, settings).items()
     ]
     *others, last = (TITLES[provider] for provider in sources)
     who = f"{', '.join(others)} and {last} refuse" if others else f"{last} refuses"
     return Problem(
         subject=name + pointer,
-        severity=max(levels, key=_SEVERITIES.index),
+        severity=max(levels, key=SEVERITIES.index),
         message=f"{name}: {who} {what}" + (f", at {pointer}" if pointer else ""),
         actual=actual,
         hint=broken[0].fix,
