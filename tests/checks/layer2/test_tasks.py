@@ -332,3 +332,20 @@ def test_a_task_that_ends_as_failed_is_an_error_whatever_its_result(expected, ve
 
     judged = judge(Failing, "calls.declared", calls=[{"tool": "echo", "arguments": {"words": "tea"}, **expected}])
     assert judged.verdict == verdict and "succeeded" not in judged.facts.tools, judged
+
+
+def test_the_answer_to_a_tasks_question_names_the_task():
+    heard = []
+
+    class Asking(BuiltIn):
+        def tasks_get(self, params, client):
+            related = {"io.modelcontextprotocol/related-task": {"taskId": params["taskId"]}}
+            client.send({"jsonrpc": "2.0", "id": params["taskId"], "method": "roots/list", "params": {"_meta": related}})
+            return super().tasks_get(params, client)
+
+        def notified(self, message, client):
+            if "result" in message:
+                heard.append(message)
+
+    judge(Asking, "calls.declared", calls=[CALL], answers={"roots": []}).passes("calls.declared")
+    assert heard[0]["result"] == {"roots": [], "_meta": {"io.modelcontextprotocol/related-task": {"taskId": heard[0]["id"]}}}

@@ -4,6 +4,7 @@ from typing import Any
 
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.model.settings import Answers
+from mcp_layers.model.tasks import RELATED
 
 
 def capabilities(answers: Answers) -> dict[str, Any]:
@@ -23,6 +24,17 @@ def result_for(method: Any, answers: Answers) -> dict[str, Any] | None:
     if method == "roots/list" and answers.roots is not None:
         return {"roots": [{"uri": uri} for uri in answers.roots]}
     return None
+
+
+def response_to(request: dict[str, Any], answers: Answers) -> dict[str, Any]:
+    """The answer to a question of a task names that task, as the question does."""
+    result = result_for(request["method"], answers)
+    if result is None:
+        return {"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "Method not found"}}
+    meta = as_object(as_object(request.get("params")).get("_meta"))
+    if RELATED in meta:
+        result["_meta"] = {RELATED: meta[RELATED]}
+    return {"jsonrpc": "2.0", "id": request["id"], "result": result}
 
 
 def results_for(asked: Any, answers: Answers) -> dict[str, dict[str, Any] | None]:

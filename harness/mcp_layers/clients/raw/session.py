@@ -200,6 +200,4 @@ class Session(Client):
     def _answer_request(self, frame: Frame) -> None:
         asked = frame.message
         if "method" in asked and asked.get("id") is not None and self.revision != MODERN:
-            result = answers.result_for(asked["method"], self.settings.answers)
-            outcome = {"error": {"code": -32601, "message": "Method not found"}} if result is None else {"result": result}
-            self.start({"jsonrpc": "2.0", "id": asked["id"], **outcome})
+            self.start(answers.response_to(asked, self.settings.answers))
