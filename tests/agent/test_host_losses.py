@@ -59,3 +59,11 @@ def test_what_is_no_loss(reply, listed, arguments):
 def test_a_tool_may_ask_claude_code_for_more_room():
     judged = answering(result(long(132_000)), {"_meta": {"anthropic/maxResultSizeChars": 200_000}})
     judged.fails("hosts.results-shown", "a model in Codex and Gemini CLI does not see the whole result")
+
+
+@pytest.mark.parametrize("selection", ["calls.declared or hosts", "adapter or hosts"])
+def test_a_whole_run_reports_a_loss_in_layer_3(project, selection):
+    project.server(f"def tools_call(self, params, client): return {CASES['more_text'].result!r}")
+    project.configure('calls = [{ tool = "echo", arguments = { words = "a" }, contains = "Returns" }]')
+    judged = project.check("-k", selection).target()
+    assert (judged.verdict, judged.fails("hosts.results-shown", "Claude Code").layer) == ("passed", "layer3")

@@ -129,9 +129,11 @@ class Execution:
 
     def _watchers(self, name: str) -> list[Rule]:
         """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""
-        members = [member for member in self._members if member.target == name and member.layer == "layer2"]
+        members = [member for member in self._members if member.target == name]
         settings = self._invocation.settings.targets[name]
-        rules = [member.planned.rule for member in members if member.planned] if members else catalogue().values()
+        rules = [member.planned.rule for member in members if member.planned]
+        if not any(member.layer == "layer2" for member in members):
+            rules += [rule for rule in catalogue().values() if rule.layer == "layer2"]
         return [rule for rule in rules if rule.kind == "watch" and not is_ignored(rule, settings)]
 
     def perform(self, request: pytest.FixtureRequest) -> None:
