@@ -385,3 +385,43 @@ def test_what_a_server_says_stays_text():
     assert tomllib.loads(text) == {"targets": {"a": {"command": ["x"], "tools": ['查"询']}}}
     uncommented = "\n".join(line.removeprefix("# ") for line in text.splitlines() if not line.startswith("# To"))
     assert tomllib.loads(uncommented)["targets"]["a"]["calls"] == [{"tool": '查"询', "arguments": {odd: odd}, "contains": "..."}]
+
+
+@pytest.mark.parametrize(
+    ("package", "lock", "manager"),
+    [
+        ({"packageManager": "npm@10.9.0"}, "bun.lock", "npm"),
+        ({"packageManager": "pnpm@9.1.0+sha512.abc"}, "package-lock.json", "pnpm"),
+        ({"devEngines": {"packageManager": {"name": "yarn"}}}, "pnpm-lock.yaml", "yarn"),
+        ({"packageManager": "unheard-of@1"}, "yarn.lock", "yarn"),
+    ],
+)
+def test_the_package_manager_that_is_named_outranks_a_lock_file(tmp_path, package, lock, manager):
+    package = json.dumps(package | {"bin": "a.js", "dependencies": {"@modelcontextprotocol/sdk": "1"}})
+    target = detected(node, tmp_path, {"package.json": package, lock: ""})
+    assert (target["build"][0][0], target["command"]) == (manager, ["node", "a.js"])
+
+
+@pytest.mark.parametrize(
+    ("login", "oauth", "mentioned"),
+    [
+        (
+            {"oauth": {"clientId": "a", "callbackPort": 8080}},
+            {"client_id": "a", "redirect_uri": "http://localhost:8080/callback"},
+            "",
+        ),
+        ({"auth": {"CLIENT_ID": "${env:ID}", "CLIENT_SECRET": "hush"}}, {"client_id": "${ID}"}, "client_secret"),
+        ({"oauth": {"enabled": True, "scope": "a b", "tokenUrl": "x"}}, {"scopes": ["a", "b"]}, "tokenUrl"),
+        ({"scopes": ["a"], "oauth_resource": "api://shop"}, {"scopes": ["a"], "resource": "api://shop"}, ""),
+        ({"oauth": {"redirectUri": "https://example.invalid/back"}}, True, "redirectUri"),
+        ({"oauth": {}}, True, ""),
+        ({"oauth": False}, None, ""),
+        ({"oauth": {"enabled": False, "clientId": "a"}}, None, ""),
+        ({"oauth": {}, "headers": {"Authorization": "Bearer ${A}"}}, None, "OAuth"),
+        ({"headersHelper": "get-token"}, None, "headersHelper"),
+    ],
+)
+def test_a_clients_login_is_kept_or_mentioned(tmp_path, login, oauth, mentioned):
+    (draft,) = imported(tmp_path, {"shop": {"url": "http://127.0.0.1:1/mcp", **login}})
+    assert (targets([draft])["shop"].get("oauth"), bool(draft.warnings)) == (oauth, bool(mentioned))
+    assert mentioned in "".join(draft.warnings) and "hush" not in render([draft])

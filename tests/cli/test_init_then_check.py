@@ -83,3 +83,12 @@ def test_a_failure_under_nodes_own_runner_is_quoted(project):
     project.write("a.test.js", "require('node:test')('gross', () => require('node:assert').strictEqual(11, 12))")
     project.run("mcp-layers", "init")
     project.check().target().fails("unit.tests-pass", "(?s)gross.*11.*12")
+
+
+def test_a_command_after_two_dashes_is_proven_and_its_secret_is_left_out(project):
+    project.write("odd.py", "from support.fake import Fake\nfrom support.hosts import main\nmain(Fake)")
+    ran = project.run("mcp-layers", "init", "--", "{python}", "odd.py", "--api-key", "0123456789abcdef")
+    written = (project.folder / "mcp-layers.toml").read_text("utf-8")
+    assert (ran.status, '"divide"' in written, '"odd.py"' in written, "0123456789abcdef" in written) == (0, True, True, False), (
+        ran
+    )

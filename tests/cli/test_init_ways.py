@@ -105,7 +105,9 @@ def init(project, monkeypatch, capsys):
     def init(before_serving, package=None, folder="."):
         project.write(f"{folder}/app.py", PROGRAM % before_serving)
         file = package and project.write(f"{folder}/server.json", json.dumps({"packages": [package]}))
-        assert run(argparse.Namespace(client_file=None if folder == "." else file)) == 0
+        assert (
+            run(argparse.Namespace(command=[], url=None, pytest_arguments=[], client_file=None if folder == "." else file)) == 0
+        )
         (target,) = tomllib.loads((project.folder / "mcp-layers.toml").read_text("utf-8"))["targets"].values()
         return target, capsys.readouterr().out, set((project.folder / folder / "started").read_text().splitlines())
 

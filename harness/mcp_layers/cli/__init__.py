@@ -23,7 +23,7 @@ COMMANDS = {
     "merge": "join the results of CI jobs",
     "checks": "list the checks",
 }
-_TAKE_MORE_ARGUMENTS = ("check", "snapshot", "login")
+_TAKE_MORE_ARGUMENTS = ("check", "snapshot", "login", "init")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,4 +1,4 @@
-"""Write a first mcp-layers.toml, for the server in this folder or for those in a client's configuration."""
+"""Write a first mcp-layers.toml, for the server in this folder, for a command, or for the servers in a client's configuration."""
 
 import os
 import sys
@@ -16,13 +16,15 @@ _CLIENT_FILES = (
     *(".codex/config.toml", "opencode.json", "opencode.jsonc", ".zed/settings.json"),
 )
 _MOST_QUOTED = 10
-_BY_HAND = f"""Run it in the server's own folder, or write {FILE_NAME} by hand. This is enough:
+_BY_HAND = f"""Run it in the server's own folder, give it the server's command after `--`, or write {FILE_NAME} by hand:
 
     [targets.server]
     command = ["python", "server.py"]"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [-- SERVER COMMAND]"
+    parser.add_argument("--url", metavar="URL", help="the address of a server that is running, or that the command starts")
     help = "import the servers of a Claude, Codex, Cursor, opencode, VS Code or Zed file, or the arguments in a server.json"
     parser.add_argument("--from", dest="client_file", type=Path, metavar="FILE", help=help)
 
@@ -32,7 +34,7 @@ def run(arguments: Namespace) -> int:
     try:
         if os.path.lexists(config):
             raise Refused(f"{FILE_NAME} already exists, and is left as it is. Move it away to start again.")
-        drafts = uniquely_named(find_drafts(config.parent, arguments.client_file, _say))
+        drafts = uniquely_named(_drafts_for(arguments, config.parent))
         # It is complete without the tools, in case a server hangs and the user gives up.
         unproven = render(drafts)
         with config.open("x", encoding="utf-8") as file:
@@ -50,6 +52,18 @@ def run(arguments: Namespace) -> int:
         _say(f"It holds no secret. Set these in your environment: {', '.join(names)}")
     _say(f"Next: make {', '.join(silent)} start, and run mcp-layers check" if silent else "Next: mcp-layers check")
     return 0
+
+
+def _drafts_for(arguments: Namespace, folder: Path) -> list[Draft]:
+    from mcp_layers.cli.init import client
+
+    if arguments.pytest_arguments:
+        raise Refused("it takes the options that --help lists, and a server's command after `--`")
+    if not (arguments.command or arguments.url):
+        return find_drafts(folder, arguments.client_file, _say)
+    if arguments.client_file:
+        raise Refused("give it either --from, or a command or an address")
+    return [client.typed_draft(folder.name, arguments.command, arguments.url)]
 
 
 def find_drafts(folder: Path, file: Path | None, say: Callable[[str], None]) -> list[Draft]:

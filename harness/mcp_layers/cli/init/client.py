@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcp_layers.cli.init.draft import Draft, Refused
+from mcp_layers.cli.init.login import keep_login
 from mcp_layers.cli.init.secrets import Secrets, variable_name
 from mcp_layers.cli.init.sources import HOME, relative, with_home
 from mcp_layers.model.settings import Target
@@ -30,14 +31,29 @@ def drafts(content: dict[str, Any], file: Path, folder: Path, say: Callable[[str
         except Refused as reason:
             say(f"{name}: left out, because {reason}")
         except ValidationError as error:
-            first = error.errors()[0]
-            say(f"{name}: left out, because {'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}")
+            say(f"{name}: left out, because {_first_mistake(error)}")
         else:
             secrets.take_out(draft)
             found.append(draft)
     if not found:
         raise Refused(f"{file} has no server that can be imported")
     return found
+
+
+def typed_draft(name: str, command: list[str], url: str | None) -> Draft:
+    """For a server that is named on the command line. It too is started only as it is given."""
+    draft = Draft(name, {key: value for key, value in {"command": command, "url": url}.items() if value})
+    try:
+        Target.model_validate(draft.settings)
+    except ValidationError as error:
+        raise Refused(_first_mistake(error)) from None
+    Secrets().take_out(draft)
+    return draft
+
+
+def _first_mistake(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the target'}: {first['msg'].removeprefix('Value error, ')}"
 
 
 def _servers(content: dict[str, Any], file: Path, folder: Path) -> dict[str, Any]:
@@ -116,6 +132,7 @@ def _draft(name: str, entry: dict[str, Any], workspace: Path, folder: Path) -> D
         # Without it, we take an address that ends in /sse for SSE and any other for Streamable HTTP.
         if transport == "sse" or (transport and re.search(r"/sse\b|\$\{", draft.settings["url"])):
             draft.settings["transport"] = transport
+        keep_login(entry, draft, text)
     elif "settings" in entry or entry.get("source") == "extension":
         raise Refused("an extension of Zed starts it, and the file does not say how")
     else:

@@ -11,9 +11,9 @@ from mcp_layers.cli.init.sources import files_in, read
 from mcp_layers.runtime.pom import artifact_of, text_of
 
 _MCP = re.compile(r"(?i)mcp[.-]server|modelcontextprotocol")
-_RUNNABLE_POM = re.compile(r"spring-boot-maven-plugin|maven-shade-plugin|maven-assembly-plugin")
+_RUNNABLE_POM = re.compile(r"spring-boot-maven-plugin|quarkus-maven-plugin|maven-shade-plugin|maven-assembly-plugin")
 _RUNNABLE_SCRIPT = re.compile(
-    r"""(?im)^(?!.*apply\W+false).*(?:(?:\bid|plugin|alias)\b.*(?:spring\w*\W?boot|shadow|['"]application['"])|mainClass|Main-Class)"""
+    r"""(?im)^(?!.*apply\W+false).*(?:(?:\bid|plugin|alias)\b.*(?:spring\w*\W?boot|quarkus|shadow|['"]application['"])|mainClass|Main-Class)"""
 )
 
 

@@ -27,7 +27,7 @@ def drafts(folder: Path) -> Iterator[Draft]:
     if not any(_SDK.search(name) for key in _DEPENDENCIES for name in package.get(key) or {}):
         return
     scripts = package.get("scripts") or {}
-    manager = next((manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()), "npm")
+    manager = _manager(folder, package)
     files = (
         file.relative_to(folder).as_posix()
         for file in files_in(folder, ".ts", ".mts", ".js", ".mjs", ".cjs", manifest="package.json")
@@ -44,6 +44,16 @@ def drafts(folder: Path) -> Iterator[Draft]:
     runner = ["bun"] if manager == "bun" else ["npx", "--yes", "tsx"] if entry.endswith("ts") else ["node"]
     settings = {"build": build, "command": [*runner, entry], **_over_http([sources[name] for name in listening])}
     yield Draft(str(package.get("name") or folder.name).rpartition("/")[2], settings, _unit(scripts.get("test", ""), manager))
+
+
+def _manager(folder: Path, package: dict[str, Any]) -> str:
+    """The one that the package names outranks a lock file, which may be left over from another."""
+    engines = package.get("devEngines")
+    for_development = engines.get("packageManager") if isinstance(engines, dict) else None
+    entries = for_development if isinstance(for_development, list) else [for_development]
+    named = [str(package.get("packageManager")).partition("@")[0], *(one.get("name") for one in entries if isinstance(one, dict))]
+    locked = [manager for lock, manager in _MANAGERS.items() if (folder / lock).is_file()]
+    return next((str(name) for name in (*named, *locked) if name in ("npm", *_MANAGERS.values())), "npm")
 
 
 def _declared_entry(folder: Path, package: dict[str, Any]) -> str | None:
