@@ -4,8 +4,8 @@ import asyncio
 import socket
 from urllib.parse import urlsplit
 
-from mcp_layers.runtime import java
-from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server
+from mcp_layers.runtime import console_scripts, java
+from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server, Unavailable
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import Log
@@ -20,7 +20,12 @@ class CommandBackend(BaseBackend):
         ours = inherited("PYTHONUNBUFFERED") if stdio else inherited()
         env = {**ours, **self.fill_values(self.target.env, port)}
         await java.require_for(command, self.cwd, env, self.workspace)
-        return await self.start_job(host_job(command, self.cwd, env, stdio=stdio), port)
+        try:
+            job = host_job(command, self.cwd, env, stdio=stdio)
+        except Unavailable:
+            console_scripts.raise_if_project_lacks(command[0], self.cwd, [self.cwd, self.tmp] if self.target.build else [])
+            raise
+        return await self.start_job(job, port)
 
     async def launch(self) -> Server:
         return await super().launch() if self.target.launched else RunningServer(self.url)
