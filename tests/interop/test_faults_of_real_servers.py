@@ -45,6 +45,15 @@ def test_spring_ai_1_stateless_fails_on_discover_and_on_current_capabilities():
             assert "Unrecognized field" in client.post(url, json=initialize(**capabilities)).json()["error"]["message"]
 
 
+def test_quarkus_answers_a_notification():
+    with served("quarkus-http") as process, httpx2.Client(headers=ACCEPT, trust_env=False, timeout=60) as client:
+        url = process.stdout.readline().strip()
+        client.headers["Mcp-Session-Id"] = client.post(url, json=initialize()).headers["Mcp-Session-Id"]
+        assert client.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"}).status_code == 202
+        progress = {"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": 1, "progress": 1}}
+        assert client.post(url, json=progress).json()["error"]["code"] == -32601
+
+
 def test_spring_ai_1_on_stdio_loses_replies_that_overlap():
     with served("spring-ai-1-stdio") as process:
         lines = queue.Queue()

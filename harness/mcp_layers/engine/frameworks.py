@@ -7,6 +7,7 @@ from mcp_layers.model.result import Facts
 from mcp_layers.model.settings import Target
 
 _SIGNS = {
+    "Quarkus": r"\bio\.quark|powered by Quarkus|quarkus-run\.jar",
     "Spring AI": r"org\.springframework|:: Spring Boot ::|\bo\.s\.(?:b|a|web)\.|\"timestamp\":.{0,60}\"status\":\d+,\"error\"",
     "FastMCP": r"(?i)\bfastmcp\b",
     "Python": r"(?i)\buvicorn\b|Traceback \(most recent|\bpython[\d.]*\b|\{python\}|\buvx?\b|\.py\b",
@@ -24,7 +25,10 @@ def recognise(target: Known, *clues: str) -> str:
     settings = target.settings
     seen = " ".join([*(settings.command or ()), *clues])
     found = (name for name, sign in _SIGNS.items() if re.search(sign, seen))
-    if name := "Spring AI" if settings.project or settings.jar else next(found, ""):
+    name = next(found, "")
+    if (settings.project or settings.jar) and name != "Quarkus":
+        name = "Spring AI"
+    if name:
         target.facts.server.setdefault("framework", name)
     return target.facts.server.get("framework", "")
 

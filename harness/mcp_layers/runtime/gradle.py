@@ -72,7 +72,7 @@ class GradleBackend(ProjectBackend):
         unfit_jdk=r"Cannot find a Java installation on your machine.*?(?=\. |\n)|No matching toolchains found.*"
         r"|Unsupported class file major version \d+|requires (?:at least )?JVM (?:runtime version )?\d+"
         r"|does not provide the required capabilities: \[JAVA_COMPILER\]",
-        no_jar_hint="Apply Spring Boot's plugin or `application`, or give a jar a Main-Class.",
+        no_jar_hint="Apply Spring Boot's plugin, Quarkus's or `application`, or give a jar a Main-Class.",
     )
 
     def __init__(self, target: Target, workspace: Workspace, *, with_unit_tests: bool) -> None:

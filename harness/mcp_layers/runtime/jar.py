@@ -8,10 +8,11 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from mcp_layers.model.settings import Target
-from mcp_layers.runtime import spring, steps
+from mcp_layers.runtime import quarkus, spring, steps
 from mcp_layers.runtime.backend import BuildFailed, Server, Unavailable, Workspace
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.container import Image, inside
+from mcp_layers.runtime.endpoints import Endpoint, first_that_answers
 from mcp_layers.runtime.fingerprint import matching
 from mcp_layers.runtime.java import CLASS_FILE_OFFSET, find_java, working_release
 from mcp_layers.runtime.job import host_job, inherited
@@ -58,6 +59,8 @@ class JarBackend(BaseBackend):
         self._watching = False
         """The next start is the one that shows where the application serves."""
         self._options: list[str] = []
+        self._quarkus: quarkus.Application | None = None
+        self._seeks_quarkus_path = False
 
     async def build(self) -> None:
         env = {**inherited(), **self.target.env}
@@ -77,7 +80,11 @@ class JarBackend(BaseBackend):
         self.transport = self.target.stated_transport or ("http" if has_web else "stdio")
         # What is stated needs no finding out, but a management port does.
         self._watching = has_web and (self._libraries.actuator or not (self.target.url or self.transport == "stdio"))
-        self._use(spring.Endpoint(self.transport, "/sse" if self.transport == "sse" else "/mcp"))
+        if manifest(self.jar).get("Main-Class") in quarkus.MAIN_CLASSES:
+            self._quarkus = quarkus.Application.of(self.jar)
+            self.transport = self.target.stated_transport or self._quarkus.usual_transport
+            self._seeks_quarkus_path = not (self.target.url or self.transport == "stdio")
+        self._use(Endpoint(self.transport, "/sse" if self.transport == "sse" else "/mcp"))
 
     def java(self, env: Mapping[str, str]) -> str:
         """The one that runs the jar on this machine."""
@@ -94,13 +101,15 @@ class JarBackend(BaseBackend):
             raise BuildFailed(f"{self.target.jar} is not a jar that can be run", "it has no manifest with a Main-Class")
         raise BuildFailed(f"there is no jar at {self.target.jar}", hint="`jar` is relative to the configuration file.")
 
-    def _use(self, endpoint: spring.Endpoint) -> None:
+    def _use(self, endpoint: Endpoint) -> None:
         given = [arg.partition("=")[2] for arg in self.target.args if arg.startswith("--server.port=")]
         url = f"{endpoint.scheme}://127.0.0.1:{given[0] if given else '{port}'}{endpoint.path}"
         self.transport, self.url = endpoint.transport, None if endpoint.transport == "stdio" else self.target.url or url
 
     async def launch(self) -> Server:
         server = await super().launch()
+        if self._seeks_quarkus_path:
+            await self._find_quarkus_path(server)
         if not self._watching:
             return server
         self._watching = False
@@ -125,6 +134,23 @@ class JarBackend(BaseBackend):
         await server.stop()
         return await self.launch()
 
+    async def _find_quarkus_path(self, server: Server) -> None:
+        def candidates() -> list[Endpoint]:
+            return quarkus.endpoints(server.log.since(), self.target.stated_transport)
+
+        self._seeks_quarkus_path, found, port = False, None, self._port
+        try:
+            async with (
+                asyncio.timeout(self.target.startup_timeout),
+                steps.reporting(server, "waiting for it to answer", self.workspace),
+            ):
+                outer_port = self.outer_port(port)
+                found = await first_that_answers(candidates, outer_port, self.target.headers, lambda: server.status is not None)
+        except TimeoutError:
+            server.waited = self.target.startup_timeout
+        self._use(found or candidates()[0])
+        server.url = self.url_at(port)
+
     async def start(self, port: int) -> Process:
         self._port, stdio = port, self.transport == "stdio"
         args, env = self.fill(self.target.args, port), self.fill_values(self.target.env, port)
@@ -136,9 +162,12 @@ class JarBackend(BaseBackend):
         published = self.image and not self.image.on_host_network
         if published:
             args = [arg for arg in args if not arg.startswith("--server.address=")]
+        # A published port arrives on the container's own interface, not on its loopback.
+        address = "0.0.0.0" if published else "127.0.0.1"
+        if self._quarkus:
+            options += self._quarkus.options(self.transport, address, port)
         if self._boots:
-            # A published port arrives on the container's own interface, not on its loopback.
-            options += [f"-Dserver.port={port}", f"-Dserver.address={'0.0.0.0' if published else '127.0.0.1'}"]
+            options += [f"-Dserver.port={port}", f"-Dserver.address={address}"]
             options += ["-Dserver.shutdown=immediate"]  # A graceful one waits for event streams, which never end.
         if not self.image:
             env = {**inherited(), **env}

@@ -30,7 +30,8 @@ class MavenBackend(ProjectBackend):
         image=MAVEN_IMAGE,
         unfit_jdk=r"No compiler is provided in this environment|requires Maven version [\d.]+"
         r"|Detected (?:JDK|Maven) [Vv]ersion.* not in the allowed range",
-        no_jar_hint="Add spring-boot-maven-plugin to the POM, with its repackage goal, or maven-shade-plugin with a mainClass.",
+        no_jar_hint="Add spring-boot-maven-plugin to the POM with its repackage goal, quarkus-maven-plugin with its build goal, "
+        "or maven-shade-plugin with a mainClass.",
     )
     project: MavenProject
 

@@ -75,6 +75,7 @@ class MavenProject(ProjectFiles):
         for folder, pom in self.poms.items():
             if not module or folder == (self.folder / module).resolve() or module.endswith(f":{artifact_of(pom)}"):
                 yield from folder.glob("target/*.[jw]ar")
+                yield from folder.glob("target/*/quarkus-run.jar")
 
     def reads_elsewhere(self, jar: Path) -> bool:
         own = re.sub(r"<relativePath>\s*\.\.(?:/|/pom\.xml)?\s*<", "", self.text)

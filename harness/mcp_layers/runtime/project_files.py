@@ -73,6 +73,8 @@ def has_foreign_snapshot(jar: Path, own_artifacts: Iterable[str]) -> bool:
     with ZipFile(jar) as archive:
         names = archive.namelist()
         paths = [*names, *manifest(jar).get("Class-Path", "").split()]
+        # Quarkus keeps most libraries here, each with its group before its name.
+        paths += [re.sub(r"^(?:\w+\.)+(?=[A-Za-z])", "", library.name) for library in jar.parent.glob("lib/main/*.jar")]
         libraries = [path.rpartition("/")[2] for path in paths if path.endswith(".jar")]
         # Of a library that has been unpacked into the jar, this is all that tells the version.
         for name in filter(re.compile(r"META-INF/maven/.+/pom\.properties").fullmatch, names):

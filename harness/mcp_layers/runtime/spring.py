@@ -6,18 +6,15 @@ Its banner tells its settings, as Boot itself has resolved them. Its log tells i
 import asyncio
 import json
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from mcp_layers.model.settings import Transport
 from mcp_layers.runtime.backend import Server
-
-if TYPE_CHECKING:
-    import httpx2
+from mcp_layers.runtime.endpoints import LOOK_SECONDS, Endpoint, answers_at, first_that_answers
 
 _MARK = "mcp-layers-asks"
 _MCP = "spring.ai.mcp.server."
@@ -33,9 +30,6 @@ _WEB_SERVER = re.compile(r"/(?:tomcat-embed-core|jetty-server|undertow-core|reac
 _ROUTE = re.compile(r"\((?:POST && (/\S*)\) -> \S*(?:Streamable|Stateless)|GET && (/\S*)\) -> \S*Sse)ServerTransport")
 _CONTEXT_PATH = re.compile(r" started on port.* with context path '(.*)'")
 _HANDSHAKE = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "mcp-layers", "version": "1"}}
-_LOOK_SECONDS = 0.05
-_LAST_CHANCE_SECONDS = 3
-_REQUEST_SECONDS = 10
 
 
 class Libraries(NamedTuple):
@@ -56,12 +50,6 @@ def options_to_tell(banner: str) -> list[str]:
     routes = ",".join(f"_org.springframework.web.{stack}.HandlerMapping.Mappings" for stack in ("servlet", "reactive"))
     logging = [f"-Dlogging.group.mcproutes={routes}", "-Dlogging.level.mcproutes=debug"]
     return ["-Dspring.main.banner-mode=console", f"-Dspring.banner.location=file:{banner}", *logging]
-
-
-class Endpoint(NamedTuple):
-    transport: Transport
-    path: str = ""
-    scheme: str = "http"
 
 
 class Watcher:
@@ -131,52 +119,10 @@ class Watcher:
 
     async def settings_told(self, port: int) -> None:
         """Return at the banner, or at any sign that none will come."""
-        while not (self._setting("done") or self._answered_on_stdio or self._has_ended or await _answers_at(port)):
-            await asyncio.sleep(_LOOK_SECONDS)
+        while not (self._setting("done") or self._answered_on_stdio or self._has_ended or await answers_at(port)):
+            await asyncio.sleep(LOOK_SECONDS)
 
     async def endpoint(self, port: int, headers: Mapping[str, str]) -> Endpoint:
         """The first that answers. If the application ends, or is up and has none, the likeliest."""
-        import httpx2
-
-        deadline = None
-        # The certificate is for the checks to judge.
-        async with httpx2.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=_REQUEST_SECONDS) as client:
-            while not (self._is_on_stdio or self._has_ended or (deadline and time.monotonic() > deadline)):
-                if deadline or await _answers_at(port):
-                    for candidate in self._candidates():
-                        if served := await _serves(client, candidate, port):
-                            return candidate
-                        # Its answer on stdio, or the log's last lines, may be a moment behind its first response.
-                        if served is not None:
-                            deadline = deadline or time.monotonic() + _LAST_CHANCE_SECONDS
-                await asyncio.sleep(0.5 if deadline else _LOOK_SECONDS)
-        return self.likeliest()
-
-
-async def _answers_at(port: int) -> bool:
-    """A container's published port takes a connection even before the server listens, and then closes it."""
-    with suppress(OSError):
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        try:
-            await asyncio.wait_for(reader.read(1), 0.1)
-        except TimeoutError:
-            return True
-        finally:
-            writer.close()
-    return False
-
-
-async def _serves(client: "httpx2.AsyncClient", endpoint: Endpoint, port: int) -> bool | None:
-    """A refusal counts, since a ping outside a session deserves one. A web application's page for every path does not.
-
-    None if no response comes, as from a container's port before the server listens behind it.
-    """
-    import httpx2
-
-    method, body = ("GET", None) if endpoint.transport == "sse" else ("POST", {"jsonrpc": "2.0", "id": _MARK, "method": "ping"})
-    url, accept = f"{endpoint.scheme}://127.0.0.1:{port}{endpoint.path}", "application/json, text/event-stream"
-    with suppress(httpx2.TransportError, httpx2.InvalidURL):
-        async with client.stream(method, url, json=body, headers={"Accept": accept}) as reply:
-            is_page = reply.is_success and "html" in reply.headers.get("content-type", "")
-            return reply.status_code not in (404, 405) and reply.status_code < 500 and not is_page
-    return None
+        found = await first_that_answers(self._candidates, port, headers, lambda: self._is_on_stdio or self._has_ended)
+        return found or self.likeliest()

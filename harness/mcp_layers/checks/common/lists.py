@@ -30,7 +30,11 @@ async def whole_lists(server: Probe) -> dict[str, Listing]:
 
 async def not_offered(server: Probe, name: str) -> Problem:
     offered = await server.tools()
-    spring = "Spring AI skips methods that do not fit its mode (SYNC, ASYNC or STATELESS), and those that a proxy hides."
+    spring = (
+        "Check that its class is a bean: a @Component in a package that is scanned. "
+        "For @Tool, a ToolCallbackProvider must name it. "
+        "Spring AI also skips methods that do not fit its mode (SYNC, ASYNC or STATELESS), and those that a proxy hides."
+    )
     similar = get_close_matches(name, offered, 1)
     return Problem(
         subject=name,

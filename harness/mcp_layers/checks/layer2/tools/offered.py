@@ -33,7 +33,8 @@ async def some_offered(server: Probe) -> AsyncIterator[Problem]:
             hint=advice(
                 server,
                 "Register the tools before the server starts to serve.",
-                spring="Spring AI registers @Tool methods only through a ToolCallbackProvider bean.",
+                spring="Spring AI registers @Tool methods only through a ToolCallbackProvider bean, "
+                "and @McpTool methods only if their class is a bean: a @Component in a package that is scanned.",
                 fastmcp="A tool is registered when its module is imported, on the same FastMCP object that is run.",
             ),
             evidence=evidence(listing.pages[0]),
