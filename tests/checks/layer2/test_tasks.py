@@ -338,6 +338,8 @@ def test_the_answer_to_a_tasks_question_names_the_task():
     heard = []
 
     class Asking(BuiltIn):
+        support = "required"
+
         def tasks_get(self, params, client):
             related = {"io.modelcontextprotocol/related-task": {"taskId": params["taskId"]}}
             client.send({"jsonrpc": "2.0", "id": params["taskId"], "method": "roots/list", "params": {"_meta": related}})
