@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import pytest_asyncio
-from mcp_layers.runtime import spring
+from mcp_layers.runtime import endpoints, spring
 from mcp_layers.runtime.backend import BuildFailed, Unavailable, Workspace
 from mcp_layers.runtime.log import Log
 from runtime.backends import PATIENCE, TARGETS, boot_jar, initialize, needs_maven, says, write
@@ -112,7 +112,7 @@ async def test_a_published_port_that_is_slow_to_close_is_not_taken_for_the_appli
             writer.write(b"HTTP/1.1 %d \r\nContent-Length: 0\r\n\r\n" % (400 if head.startswith(b"POST /mcp") else 404))
         writer.close()
 
-    monkeypatch.setattr(spring, "_LAST_CHANCE_SECONDS", 0.001)
+    monkeypatch.setattr(endpoints, "_LAST_CHANCE_SECONDS", 0.001)
     application = SimpleNamespace(stdin=io.BytesIO(), stdout=asyncio.StreamReader(), log=Log(), status=None)
     application.stdout.feed_eof()
     async with await asyncio.start_server(published, "127.0.0.1", 0) as listener:
