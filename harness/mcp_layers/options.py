@@ -43,6 +43,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "seed": {"metavar": "N", "type": int, "default": 0, "help": "the seed for --examples and --soak (default: 0)"},
     "model": {"choices": ("live", "record", "replay", "scripted"), "help": "where the replies of layer 3's model come from"},
+    "upstream": {"choices": ("replay", "record"), "help": "with record, save the real API's replies to the declared calls"},
     # What the mcp-layers command tells the plugin.
     "command": {"help": argparse.SUPPRESS},
     "only": {"action": "store_true", "help": argparse.SUPPRESS},

@@ -118,3 +118,40 @@ async def test_what_a_call_did_can_be_seen_and_undone(project):
         assert effects.files == {project.folder / "new": "created"} and effects.met_a_made_up_reply and not effects.obstacles
         await copy.reset()
         assert copy.server.reply_to(await copy.server.call("python", {"code": "Path('new').exists()"})).text == "False"
+
+
+NOTES = """
+tools = [tool("create", safe=False, title="string")]
+def tools_call(self, params, client):
+    self.revision = client.revision
+    return super().tools_call(params, client)
+def run_create(self, title):
+    import os
+    try:
+        open(os.path.join(os.environ["DATA"], title), "x").close()
+    except (OSError, ValueError):
+        return text("It exists.", is_error=True)
+    return text(RESULT)
+"""
+CREATE = {"tool": "create", "arguments": {"title": "note"}, "contains": "created"}
+
+
+def test_a_held_back_call_is_repeated_there_from_a_clean_state(project):
+    def run(result, **more):
+        body = NOTES.replace("RESULT", result)
+        keywords = settings_of(project, body, calls=[CREATE | more], env={"DATA": "{tmp}"})
+        return judge(None, "calls.declared", "calls.every-revision", "overlap.all-answered", **keywords)
+
+    healthy = run("'created'")
+    healthy.passes("calls.every-revision", "overlap.all-answered")
+    assert healthy.findings == [] and healthy.facts.not_repeated == []
+    fails_on_one = "'lost' if self.revision == '2025-06-18' else 'created'"
+    run(fails_on_one).fails("calls.every-revision", saying="in 2025-06-18")
+    assert run(fails_on_one, once=True).findings == []
+
+
+def test_a_held_back_call_goes_through_the_adapter_there(project):
+    body = with_tool("open('made', 'a').write('x')")
+    result = judge(None, "calls.declared", "adapter.results-kept", **settings_of(project, body, calls=[{"tool": "act"}]))
+    result.passes("adapter.results-kept")
+    assert result.facts.tools["adapter"] == ["act"] and (project.folder / "made").read_text() == "x"

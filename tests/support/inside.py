@@ -31,6 +31,7 @@ REPORTED_BY = {
     **dict.fromkeys(["arguments.expected", "arguments.accepted", "answer.given", "answer.expected"], ("selection.expected",)),
     **dict.fromkeys(["schema.endpoint-accepts", "endpoint.recording-current"], ("selection.expected",)),
     **dict.fromkeys(["endpoint.answers", "endpoint.fixture"], ("selection.expected", "endpoint.*", "test.*")),
+    "upstream.failure-reported": ["upstream.failure-survived"],
     "sandbox.fits": ["calls.declared"],
     "upstream.answered": ["calls.declared"],
     "adapter.installed": ["schema.*", "adapter.*"],

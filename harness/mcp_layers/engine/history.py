@@ -20,7 +20,9 @@ class History:
         self._tests: set[str] = set()
         self._readers: set[str] = set()
         self._writers: set[str] = set()
+        self._users_of_the_copy: set[str] = set()
         run.traffic.taps.append(self._note)
+        run.copy_taps.append(lambda copy: copy.traffic.taps.append(lambda exchange: self._users_of_the_copy.add(exchange.item)))
 
     def begin(self, item: Item) -> None:
         self._items[item.id] = None
@@ -39,10 +41,12 @@ class History:
 
     def before(self, id: str) -> list[str]:
         """Return the earlier items that may have made the state which this one has met."""
-        if id not in self._tests | self._readers or id not in self._items:
+        if id not in self._tests | self._readers | self._users_of_the_copy or id not in self._items:
             return []
         # Tests also share variables, files and back ends, of which we see nothing.
         causes = self._writers | self._tests if id in self._tests else self._writers
+        if id in self._users_of_the_copy:
+            causes = causes | self._users_of_the_copy
         items = list(self._items)
         return [earlier for earlier in items[: items.index(id)] if earlier in causes]
 

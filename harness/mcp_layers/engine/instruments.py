@@ -5,6 +5,7 @@ from mcp_layers.runtime.backend import Workspace
 from mcp_layers.runtime.coverage.instrument import LineCoverage
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.sandbox.instrument import Sandbox
+from mcp_layers.runtime.upstream.recorder import Recorder
 from mcp_layers.runtime.upstream.stand_in import StandIn, is_given_its_address
 
 
@@ -17,7 +18,8 @@ def instruments_for(name: str, settings: Target, options: RunOptions, workspace:
     if options.coverage:
         instruments.append(LineCoverage(name, settings, workspace))
     if settings.is_sandboxed or settings.upstream or is_given_its_address(settings):
-        stand_in = StandIn(settings, workspace.folder)
+        is_recording = options.upstream == "record" and settings.upstream and settings.upstream.recording
+        stand_in = (Recorder if is_recording else StandIn)(settings, workspace.folder)
         instruments.append(stand_in)
         if settings.is_sandboxed:
             instruments.append(Sandbox(settings, workspace.folder, stand_in, is_copy=is_copy))

@@ -39,6 +39,8 @@ class Rule:
     blames_server: bool = True
     """False for what stops the judgement, such as the model's endpoint: its errors give the verdict `error`."""
     phase: Phase = Phase.ORDINARY
+    repeats_held_back_calls: bool = False
+    """It is also run on the copy in the sandbox, if declared calls that are made only once outside can be repeated there."""
     needs_model: bool = False
     """Its items talk to [model], so that table's variables and fixture are needed."""
     steered_by: Collection[Literal["soak", "examples", "seed"]] = ()

@@ -18,6 +18,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import RULES, Rule
 from mcp_layers.engine.running import CAN_START, CAN_TEST, NotRunning, problem_of
 from mcp_layers.engine.sandbox.blame import Blame
+from mcp_layers.engine.sandbox.held_back import where_held_back_calls_repeat
 from mcp_layers.engine.setup import Setup
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
@@ -182,8 +183,6 @@ class Runner:
         return [("passed", "") if watcher.id in self._watchers.applied else ("skipped", "no traffic that it concerns")]
 
     async def _check(self, checked: Rule, entry: object) -> list[Ending]:
-        assert checked.function
-        arguments = [entry] if checked.each else []
         outcomes: list[Ending] = []
         revisions = [""]
         if checked.layer != "layer1":
@@ -193,13 +192,19 @@ class Runner:
         for revision in revisions:
             async with self.attempt(checked.id, outcomes, revision):
                 with self.run.gate.for_the_user() if checked.is_users else nullcontext():
-                    async for problem in checked.function(
-                        Probe(self.run, revision) if revision else TargetView(self.run), *arguments
-                    ):
-                        finding = self.report(problem, checked.id, revision)
-                        if finding and finding.effect in _DENIALS and finding.item != self._item.id:
-                            self._fault = problem
+                    await self._ask(checked, Probe(self.run, revision) if revision else TargetView(self.run), entry, revision)
+        for revision in revisions if checked.repeats_held_back_calls and not self._effects() & _DENIALS else []:
+            real = Probe(self.run, revision)
+            async with self.attempt(checked.id, outcomes, revision), where_held_back_calls_repeat(real) as copy:
+                await self._ask(checked, copy, entry, revision)
         return outcomes or [("skipped", "it concerns a revision or transport that the server does not speak")]
+
+    async def _ask(self, checked: Rule, target: TargetView, entry: object, revision: str) -> None:
+        assert checked.function
+        async for problem in checked.function(target, *([entry] if checked.each else [])):
+            finding = self.report(problem, checked.id, revision)
+            if finding and finding.effect in _DENIALS and finding.item != self._item.id:
+                self._fault = problem
 
     def _revisions(self, checked: Rule) -> list[str]:
         spoken = self.run.sessions.spoken if self.run.backend.transport in checked.transports else []

@@ -65,6 +65,8 @@ async def running(
         elif report:
             report(problem)
 
+    # Only the server that is being judged may reach its real API.
+    target = replace(target, options=target.options.model_copy(update={"upstream": "replay"}))
     run = TargetRun(target, note, instruments)
     try:
         await _bring_up(run, met_while_starting, handshake)

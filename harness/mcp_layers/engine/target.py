@@ -15,6 +15,7 @@ from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.call_secrets import PassedOn
 from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.instruments import instruments_for
+from mcp_layers.engine.private_values import PrivateValues
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
 from mcp_layers.engine.turned_away import raise_if_unheard
@@ -84,8 +85,10 @@ class TargetRun:
         self.gate = CallGate(lambda: self.settings, self.options, is_for_a_copy=target.is_copy)
         self.succeeded: set[str] = set()
         """The tools that have given a result without an error."""
+        self.traffic.taps.append(self._note_use)
         self.traffic.response_taps.append(self._note_success)
         self.traffic.response_taps.append(PassedOn(self.redactor, self.settings.calls).note)
+        self.traffic.response_taps.append(PrivateValues(self.redactor, self.settings, self.workspace.folder).note)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """The values that `per_target` keeps. Nothing else uses it."""
@@ -123,6 +126,10 @@ class TargetRun:
         self.copy = copy
         for tap in self.copy_taps:
             tap(copy)
+
+    def _note_use(self, exchange: Exchange) -> None:
+        if exchange.method in ("tools/call", "resources/read", "prompts/get", "completion/complete") and self.stand_in:
+            self.stand_in.first_use = min(self.stand_in.first_use, exchange.started)
 
     def _note_success(self, exchange: Exchange) -> None:
         # A request for input, or a task that has only been accepted, has no content.

@@ -15,6 +15,7 @@ from mcp_layers.model.reply import Reply
 from mcp_layers.model.revisions import MODERN
 from mcp_layers.model.settings import matches_any
 from mcp_layers.runtime.backend import UnitRun
+from mcp_layers.runtime.upstream.stand_in import StandIn
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,6 +44,17 @@ class TargetView:
     def greetings(self) -> Mapping[str, Greeting]:
         """How the server answered each revision that it was asked for."""
         return self.run.sessions.greetings
+
+    @property
+    def stand_in(self) -> StandIn | None:
+        """What answers the server's own HTTP requests, if we do."""
+        return self.run.stand_in
+
+    @property
+    def may_call_an_api(self) -> bool:
+        """Whether the target says that the server calls one, or it or its copy has been seen to."""
+        stand_ins = [self.run.stand_in, self.run.copy and self.run.copy.stand_in]
+        return self.settings.upstream is not None or any(stand_in and stand_in.requests for stand_in in stand_ins)
 
     @property
     def item(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.internal_errors import own_bug
 from mcp_layers.engine.registry import Rule
-from mcp_layers.engine.sandbox.blame import counts_on_the_copy
+from mcp_layers.engine.sandbox.blame import is_our_doing
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import NotApplicable, Problem
@@ -75,7 +75,7 @@ class Watchers:
         except Exception as error:
             problems = [own_bug(rule.id, error)]
         # Here and not when it is reported, or it would pass for a later sighting that does count.
-        if target.run.target.is_copy and not counts_on_the_copy(exchange, target.run):
+        if problems and is_our_doing(exchange, target.run):
             problems = [problem for problem in problems if problem.despite_the_sandbox]
         self.applied.add(rule.id)
         for problem in problems:

@@ -102,11 +102,16 @@ class Redactor:
 
     def learn_data(self, value: Any) -> None:
         """Learn from the arguments or the result of a call."""
+        self.learn_fields(value, is_secret_argument)
+        for _, leaf in _leaves(value, ()):
+            self.learn({"": leaf[:_LONGEST_SEARCHED]})
+
+    def learn_fields(self, value: Any, is_secret: Callable[[str, str], bool]) -> None:
+        """Learn what JSON-like data holds under a secret's name."""
         for path, leaf in _leaves(value, ()):
             # Such as the `value` in `password = { value = "..." }`.
-            if path and is_secret_argument(" ".join(path[-2:]) if path[-1] == "value" else path[-1], leaf):
+            if path and is_secret(" ".join(path[-2:]) if path[-1] == "value" else path[-1], leaf):
                 self.add_named(path[-1], leaf)
-            self.learn({"": leaf[:_LONGEST_SEARCHED]})
 
     def learn(self, values: Mapping[str, str]) -> None:
         """Learn from headers or an environment."""
@@ -134,6 +139,10 @@ class Redactor:
             self.learn({option: word})
             if header := re.fullmatch(r"(?s)([\w.-]+):(?!//) *(.+)", word):
                 self.learn({header[1]: header[2]})
+
+    def finds(self, text: str) -> bool:
+        """Whether the text holds a whole secret that was added."""
+        return any(form in text for form in self._forms)
 
     def text(self, text: str) -> str:
         pieces, done = [], 0

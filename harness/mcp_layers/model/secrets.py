@@ -23,6 +23,7 @@ _SECRET_KEY = re.compile(
     r"\b(?:api|access|secret|private|app|licen[sc]e|signing|encryption|ssh|master|admin|session|client|service|auth) keys?\b"
 )
 _SECRET_CODE = re.compile(r"\b(?:pin|t?otp|passcode|cvv|cvc)(?: code)?$")
+_OF_A_PAGE = re.compile(r"(?i)(?:page|pagination|next|continuation|cursor|progress|sync|idempotency)[_-]?(?:token|key)")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _NAME = r"(?<![\w.-])([\w.-]+)"
 _NAMED = [
@@ -68,6 +69,11 @@ def is_secret_argument(name: str, value: str) -> bool:
     if not names_a_secret(name):
         return False
     return bool(names_a_secret(re.sub(r"\bkeys?\b", "", words)) or _SECRET_KEY.search(words) or _RANDOM.fullmatch(value))
+
+
+def is_secret_field(name: str, value: str) -> bool:
+    """Whether a field that a server or its API has named holds a secret. The token of a page is none."""
+    return is_secret_argument(name, value) and not _OF_A_PAGE.search(name)
 
 
 def secrets_in(text: str, name: str = "") -> list[Span]:

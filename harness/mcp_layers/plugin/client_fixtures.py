@@ -74,7 +74,7 @@ class _FromAnyLoop:
 @pytest.fixture
 def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterator[Any]:
     """The target's connected fastmcp.Client."""
-    execution, run = execution_of(request), _started(request)
+    execution, run = execution_of(request), started_run(request)
     shared = fastmcp_client(TargetView(run))
     connected = execution.provide(request, CONNECTS, shared.connected)
     client = _FromAnyLoop(connected.client, execution.loop, run.settings.timeout, run.traffic.throttle)
@@ -117,10 +117,10 @@ class McpAgent:
 @pytest.fixture
 def mcp_agent(request: pytest.FixtureRequest, mcp_target: McpTarget) -> McpAgent:
     """A LangChain agent that has the target's tools."""
-    return McpAgent(_started(request), execution_of(request).loop)
+    return McpAgent(started_run(request), execution_of(request).loop)
 
 
-def _started(request: pytest.FixtureRequest) -> TargetRun:
+def started_run(request: pytest.FixtureRequest) -> TargetRun:
     if request.node.stash[MEMBERSHIP].layer == "layer1":
         pytest.fail(
             f"{request.fixturename} needs a server, and none runs in layer 1. Mark the test layer2 or layer3", pytrace=False

@@ -57,6 +57,11 @@ class Invocation:
             raise BadConfig("--mcp-examples cannot be negative")
         if option.mcp_revision not in (None, *ALL):
             raise BadConfig(f"--mcp-revision names {option.mcp_revision}, which is none of {', '.join(ALL)}")
+        has_a_recording = any(target.upstream and target.upstream.recording for target in self.settings.targets.values())
+        if option.mcp_upstream == "record" and not has_a_recording:
+            raise BadConfig(
+                '--mcp-upstream record needs a file to write, such as `upstream = { recording = "api.har" }` in a target'
+            )
         self.later_round = LaterRound.model_validate(json.loads(option.mcp_later_round or "{}"))
         has_asked_the_model = self.later_round.has_asked_the_model or self.later_round.repeats_nothing
         model = _model_source(self.settings.model, option.mcp_model)
@@ -68,6 +73,7 @@ class Invocation:
                 "seed": option.mcp_seed,
                 "quick": option.mcp_quick,
                 "model": model,
+                "upstream": option.mcp_upstream or "replay",
                 "revision": option.mcp_revision,
                 "allow": option.mcp_allow or [],
                 "allow_read_only": option.mcp_allow_read_only,

@@ -19,7 +19,7 @@ MARKERS = {
     "mcp_target": "mcp_target(*names): run only for these targets",
     "mcp_fresh": "mcp_fresh: give the test a server of its own",
 }
-FIXTURES: dict[str, Layer] = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2"}
+FIXTURES: dict[str, Layer] = {"mcp_agent": "layer3", "mcp_client": "layer2", "mcp_target": "layer2", "mcp_upstream": "layer2"}
 _LAYERS: tuple[Layer, ...] = ("layer1", "layer2", "layer3")
 
 

@@ -56,7 +56,7 @@ async def arguments_kept(server: Probe) -> AsyncIterator[Problem]:
                     yield problem
 
 
-@check(RESULTS_KEPT, layer="layer3", phase=Phase.DECLARED)
+@check(RESULTS_KEPT, layer="layer3", phase=Phase.DECLARED, repeats_held_back_calls=True)
 async def results_kept(server: Probe) -> AsyncIterator[Problem]:
     """The model is shown what the server sent, under the id of its call."""
     box = await toolbox(server)

@@ -1,6 +1,7 @@
 """The calls that the user has declared: their first sending, and which of them may be sent again."""
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from mcp_layers.clients.exchange import Exchange
@@ -36,6 +37,8 @@ class DeclaredCalls:
         """Those whose fault has been reported. Other clients would only find it again."""
         self.tried_without_credentials: dict[str, Exchange] = {}
         """By tool, how a call that is made once fared when it was first sent without credentials."""
+        self.hold_only_from_a_clean_state = False
+        """Only on the copy in the sandbox: they have been shown to hold from there, and are always repeated from there."""
         self._flows = flows(self.calls)
         self._labels = {id(call): label for label, call in self.calls.items()}
         self._history = _History()
@@ -67,7 +70,9 @@ class DeclaredCalls:
         gate, first = server.gate, self._history.first
         is_once = gate.is_once(self.calls[label])
         made_earlier = self.flow_of(label).intersection(server.options.calls_made.get(server.name, []))
-        if any(gate.is_once(self.calls[linked]) for linked in made_earlier):
+        # In the sandbox, each round of --watch begins from a clean state.
+        leaves_nothing = server.settings.is_sandboxed and server.options.upstream == "replay"
+        if any(self.calls[linked].once if leaves_nothing else gate.is_once(self.calls[linked]) for linked in made_earlier):
             raise Spared
         if is_once and self.calls[label].once is None and self.calls[label].tool not in server.facts.not_repeated:
             server.facts.not_repeated.append(self.calls[label].tool)
@@ -86,7 +91,7 @@ class DeclaredCalls:
         return outcome
 
     async def _send(self, server: Probe, request: Request, is_once: bool) -> Sent:
-        with server.gate.for_the_user():
+        with server.gate.for_the_user(), first_sending(server, request):
             # This is the only chance to see whether such a call needs credentials. If it does not, it has now been made.
             if is_once and self._should_try_without_credentials(server, request):
                 sent = await server.play(request, without_credentials=True)
@@ -127,6 +132,12 @@ class DeclaredCalls:
         """Return these calls in the file's order, without the flows of which a call is missing."""
         chosen = set(labels)
         return [request for label, request in self.requests.items() if self.flow_of(label) <= chosen]
+
+
+def first_sending(server: Probe, request: Request) -> AbstractContextManager[None]:
+    """Under --upstream record, what the server asks of its API within the block reaches the real one."""
+    assert request.declared
+    return server.stand_in.first_sending_of(request.declared) if server.stand_in else nullcontext()
 
 
 @per_target

@@ -10,7 +10,7 @@ from mcp_layers.engine.calls.invented import case_of, survey
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, Sent
 from mcp_layers.engine.tasks import demanding
-from mcp_layers.model.problem import NotApplicable
+from mcp_layers.model.problem import NotApplicable, require
 
 
 async def known_calls(server: Probe) -> list[Sent]:
@@ -19,7 +19,9 @@ async def known_calls(server: Probe) -> list[Sent]:
     The declared ones come first. An invented one may have timed out.
     """
     known = await repeatable_as_first_sent(server)
+    # The copy is asked only for the declared calls that were held back, whose state invented ones would disturb.
     with suppress(NotApplicable):
+        require(not server.run.target.is_copy)
         surveyed = await survey(server)
         if surveyed.is_rate_limited:
             return []

@@ -5,10 +5,11 @@ import time
 from dataclasses import dataclass, replace
 from math import inf
 
-from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.registry import Rule, rule
 from mcp_layers.engine.target import TargetRun
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import ExchangeRecord, Rank, UpstreamRecord
 from mcp_layers.model.settings import matches_any
@@ -43,14 +44,8 @@ class Blame:
     def __init__(self, judged: TargetRun) -> None:
         self._judged = judged
         self.item_began = 0.0
-        self._first_call = inf
         self._sent_to_the_copy: set[float] = set()
-        judged.traffic.taps.append(self._note_first_call)
         judged.copy_taps.append(lambda copy: copy.traffic.taps.append(self._note_sent_to_the_copy))
-
-    def _note_first_call(self, exchange: Exchange) -> None:
-        if exchange.method == "tools/call":
-            self._first_call = min(self._first_call, exchange.started)
 
     def _note_sent_to_the_copy(self, exchange: Exchange) -> None:
         self._sent_to_the_copy.add(round(exchange.started, 6))
@@ -76,7 +71,7 @@ class Blame:
         if is_probe or (problem.severity or broken.severity) != "error":
             return None
         if excuse.unanswered:
-            return for_want_of_a_route(excuse.unanswered, problem)
+            return _for_want_of_a_route(excuse.unanswered, problem)
         hint = "If it needs something outside the sandbox, set `sandbox = false`. An API can then be stood in for at {upstream}."
         return replace(problem, check=FITS, severity=None, message=f"{problem.message}, and {excuse.reason}", hint=hint)
 
@@ -98,8 +93,8 @@ class Blame:
         earlier: list[Window] = []
         if did_not_work and sandbox and run.target.is_copy:
             earlier = [sandbox.between_resets(windows[-1][0])]
-        elif did_not_work:
-            earlier = [(0, self._first_call)]
+        elif did_not_work and run.stand_in:
+            earlier = [(0, run.stand_in.first_use)]
         for request in _requests_in(run, [*windows, *earlier]):
             if request.got_a_made_up_reply:
                 return _Excuse(f"we made up the reply to {clip(str(request), 100)}", request)
@@ -115,14 +110,26 @@ class Blame:
         return _Excuse(refusal) if refusal else None
 
 
-def counts_on_the_copy(exchange: Exchange, copy: TargetRun) -> bool:
-    """Whether what this exchange shows can be held against the server."""
-    requests = _requests_in(copy, [_window_of(exchange)])
-    return exchange.method == "tools/call" and not any(request.got_a_made_up_reply for request in requests)
+def is_our_doing(exchange: Exchange, run: TargetRun) -> bool:
+    """Whether what this exchange shows is to be passed over. `Blame` decides on what the user has asked of the judged server."""
+    if run.stand_in is None:
+        return False
+    sources = {request.reply.source for request in _requests_in(run, [_window_of(exchange)])}
+    return "condition" in sources or (run.target.is_copy and ("made up" in sources or exchange.method != "tools/call"))
 
 
-def for_want_of_a_route(request: UpstreamRequest, problem: Problem) -> Problem:
-    message = f"{problem.message}, and neither a route nor the recording answers its {clip(str(request), 200)}"
+def lacks_a_route(target: TargetView, exchange: Exchange, subject: str) -> Problem | None:
+    """On a target with `upstream`, a declared result that rests on a reply which we made up proves nothing."""
+    requests = _requests_in(target.run, [_window_of(exchange)]) if target.settings.upstream and target.stand_in else []
+    for request in requests:
+        if request.got_a_made_up_reply:
+            message = f"{exchange.title.removeprefix('tools/call ')} calls its API"
+            return _for_want_of_a_route(request, Problem(subject=subject, message=message, evidence=evidence(exchange)))
+    return None
+
+
+def _for_want_of_a_route(request: UpstreamRequest, problem: Problem) -> Problem:
+    message = f"{problem.message}, and neither a route nor the recording answers {clip(str(request), 200)}"
     hint = f"Add this to `routes` under `upstream`, with the API's reply in it: {route_for(request)}"
     return replace(problem, check=ANSWERED, severity=None, message=message, hint=hint)
 

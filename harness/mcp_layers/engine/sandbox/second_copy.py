@@ -41,7 +41,9 @@ class SecondCopy:
         self.stand_in = run.sandbox.stand_in
         self.calls_to_the_api: dict[str, Exchange] = {}
         """For each tool that has sent the stand-in a request, the first call that did so and succeeded."""
-        self._is_clean = True
+        self.calls = 0
+        """How many tool calls it has been sent."""
+        self._calls_at_reset = 0
         run.traffic.taps.append(self._note_call)
         run.traffic.response_taps.append(self._note_result)
 
@@ -52,7 +54,7 @@ class SecondCopy:
 
     async def reset(self) -> None:
         """Let the next request meet a new process and this machine's own files. It costs a start, if a tool has been called."""
-        if self._is_clean:
+        if self.calls == self._calls_at_reset:
             return
         run = self._run
         await diagnosis.notice_deaths(run)
@@ -63,7 +65,7 @@ class SecondCopy:
         # What ended the server in one state may be tried in another.
         run.sessions.fatal.clear()
         run.sessions.setbacks = 0
-        self._is_clean = True
+        self._calls_at_reset = self.calls
 
     @contextmanager
     def observing(self) -> Iterator[Effects]:
@@ -82,7 +84,7 @@ class SecondCopy:
 
     def _note_call(self, exchange: Exchange) -> None:
         if exchange.method == "tools/call" and not exchange.subject.startswith(NO_SUCH):
-            self._is_clean = False
+            self.calls += 1
             if exchange.legal and exchange.subject not in self._original.facts.tools.get("called", ()):
                 self._original.facts.used("called", exchange.subject)
 
@@ -120,8 +122,6 @@ def _ruled_out(run: TargetRun) -> str:
         return "a `container` target gets no copy there yet"
     if run.settings.oauth:
         return "a copy there could not reach the issuer of its `oauth` login"
-    if run.options.upstream == "record" and run.settings.upstream:
-        return "no copy runs while the API is being recorded"
     return ""
 
 
@@ -145,6 +145,11 @@ async def _start(original: TargetRun, *, needs_tools: bool) -> SecondCopy | str:
         if isinstance(failure.__cause__, NoSandbox):
             return f"{failure.__cause__.reason}. {failure.__cause__.hint}"
         return f"a copy there could not start, because {_told(failure.problem)}"
+    # Asking it for each revision would cost a start each on stdio.
+    known, sessions = original.sessions, run.sessions
+    sessions.spoken = sorted({*sessions.spoken, *known.spoken}, reverse=True)
+    sessions.capabilities = known.capabilities | sessions.capabilities
+    sessions.exclusive, sessions.single_use, sessions.asked_all = known.exclusive, known.single_use, True
     original.adopt_copy(run)
     copy = SecondCopy(run, original)
     try:

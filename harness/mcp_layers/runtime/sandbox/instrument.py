@@ -76,11 +76,16 @@ class Sandbox(Instrument):
             await building
         self._network = Network(self._inside, self._obstacles)
         self._open.callback(self._network.close)
+        self.listen_on_named_ports()
+
+    def listen_on_named_ports(self) -> None:
+        """Let the stand-in take each port that it asks for, unless that is taken or is the server's own."""
         url = self._settings.url
         own_port = ports.local_port(url) if url and "{port}" not in url else None
         for port in self.stand_in.ports():
-            if port != own_port:
-                self.stand_in.serve(self._network.listen(port))
+            listener = self._network.listen(port) if port != own_port else None
+            if listener:
+                self.stand_in.serve(listener)
 
     def _build(self) -> None:
         env = {**os.environ, **self._settings.env}

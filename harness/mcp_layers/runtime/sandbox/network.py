@@ -34,12 +34,13 @@ class Network:
         self._loop.add_reader(self._questions, self._answer_a_question)
         self._loop.add_reader(self._refusals, self.note_refusals)
 
-    def listen(self, port: int) -> socket.socket:
-        """Return a socket that takes the connections to this port of any host."""
-        listener = self._inside.new_socket()
-        listener.bind(("", port))
-        listener.listen(128)
-        return listener
+    def listen(self, port: int) -> socket.socket | None:
+        """Return a socket that takes the connections to this port of any host, or None if the port is taken."""
+        with suppress(OSError), self._inside.new_socket() as listener:
+            listener.bind(("", port))
+            listener.listen(128)
+            return listener.dup()
+        return None
 
     async def connect(self, port: int) -> socket.socket | None:
         """Return a connection to a server in the sandbox, or None if nothing listens on its port."""

@@ -6,11 +6,12 @@ import socket
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcp_layers.model.result import Facts
-from mcp_layers.model.settings import Route, Target, Upstream
+from mcp_layers.model.settings import Expectation, Route, Target, Upstream
 from mcp_layers.runtime import ports
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.obstacles import Obstacles
@@ -40,6 +41,8 @@ class StandIn(Instrument):
         """Those of the running test, which come before the target's."""
         self.obstacles = Obstacles()
         self.is_serving = False
+        self.first_use = inf
+        """When the server was first asked for more than its handshake and its lists."""
         self._recording = Recording([])
         self._forced: UpstreamReply | None = None
         self._weight = 0
@@ -68,7 +71,7 @@ class StandIn(Instrument):
 
     def ports(self) -> set[int]:
         """Return those on which it has to listen in the sandbox: the usual two, and each that the target's settings name."""
-        urls = [routes.parts_of(route)[1].geturl() for route in self._upstream.routes]
+        urls = [routes.parts_of(route)[1].geturl() for route in [*self.first_routes, *self._upstream.routes]]
         urls += [*self.placeholders().values(), *(request.url for request in self._recording.requests)]
         for word in self._settings.launch_words:
             # A port of this machine may be one that the server opens itself, unless the target says that it has an API.
@@ -87,10 +90,10 @@ class StandIn(Instrument):
         self._tasks.add(accepting)
         self.is_serving = True
 
-    def since(self, moment: float, until: float = float("inf")) -> list[UpstreamRequest]:
+    def since(self, moment: float, until: float = inf) -> list[UpstreamRequest]:
         """Return the requests that came between these moments of `time.monotonic`."""
         found = []
-        for request in reversed(self.requests):
+        for request in reversed(self.requests.copy()):
             if request.started < moment:
                 break
             if request.started <= until:
@@ -98,12 +101,18 @@ class StandIn(Instrument):
         return found[::-1]
 
     @contextmanager
-    def answering_all_with(self, reply: UpstreamReply) -> Iterator[None]:
+    def answering_all_with(self, reply: UpstreamReply | None) -> Iterator[None]:
+        """None leaves the replies as they are."""
         self._forced = reply
         try:
             yield
         finally:
             self._forced = None
+
+    @contextmanager
+    def first_sending_of(self, declared: Expectation) -> Iterator[None]:
+        """The block sends something that the user has declared, for the first time. This matters only while recording."""
+        yield
 
     def reset(self) -> None:
         self._recording.rewind()

@@ -31,7 +31,14 @@ _IF_PROTECTED: dict[str, Any] = {
 }
 
 
-@check(NEEDS_CREDENTIALS, rank=Rank.ACCESS, revisions=ALL, spec="basic/authorization#token-requirements", **_IF_PROTECTED)
+@check(
+    NEEDS_CREDENTIALS,
+    rank=Rank.ACCESS,
+    revisions=ALL,
+    spec="basic/authorization#token-requirements",
+    repeats_held_back_calls=True,
+    **_IF_PROTECTED,
+)
 async def required(server: Probe) -> AsyncIterator[Problem]:
     """A server for which credentials are configured refuses a call without them."""
     server.once_for_each_era()
@@ -58,7 +65,14 @@ async def required(server: Probe) -> AsyncIterator[Problem]:
         yield replace(problem, severity=None if is_certain else "warning")
 
 
-@check("auth.bad-token-refused", rank=Rank.ACCESS, revisions=ALL, spec="basic/authorization#token-handling", **_IF_PROTECTED)
+@check(
+    "auth.bad-token-refused",
+    rank=Rank.ACCESS,
+    revisions=ALL,
+    spec="basic/authorization#token-handling",
+    repeats_held_back_calls=True,
+    **_IF_PROTECTED,
+)
 async def bad_token_refused(server: Probe) -> AsyncIterator[Problem]:
     """A server that needs credentials answers invalid ones with 401."""
     server.once_for_each_era()

@@ -48,7 +48,7 @@ async def _at_once(trial: Trial) -> None:
 _OVERLAP = Condition(name="", words="when calls overlap", play=_at_once, hint=_ONE_WRITER, overlaps=True)
 
 
-@check("overlap.all-answered", phase=Phase.CONDITIONS, rank=Rank.SURVIVAL, spec="basic#responses")
+@check("overlap.all-answered", phase=Phase.CONDITIONS, rank=Rank.SURVIVAL, repeats_held_back_calls=True, spec="basic#responses")
 async def all_answered(server: Probe) -> AsyncIterator[Problem]:
     """Each of several calls that are sent at once gets its response."""
     quick = [call for call in await known_calls(server) if call.seconds < QUICK_SECONDS and not call.asked_for_input]

@@ -24,7 +24,9 @@ _SLOW_SECONDS = 1
 _RICH_SINCE = "2025-06-18"
 
 
-@check("calls.every-revision", rank=Rank.CALL, revisions=ALL, when=lambda target: bool(target.calls))
+@check(
+    "calls.every-revision", rank=Rank.CALL, revisions=ALL, repeats_held_back_calls=True, when=lambda target: bool(target.calls)
+)
 async def every_revision(server: Probe) -> AsyncIterator[Problem]:
     """A repeatable declared call gives what is expected in each revision that the server speaks."""
     first = {sent.request.label: sent for sent in await repeatable_as_first_sent(server, with_flows=True)}

@@ -13,13 +13,14 @@ from mcp_layers.checks.common.lists import not_offered
 from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_problems
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine import request
-from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls
+from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls, first_sending
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.request import Sent
+from mcp_layers.engine.sandbox.blame import lacks_a_route
 from mcp_layers.engine.unknown_names import is_unknown_tool
 from mcp_layers.model.labels import calls_of, labelled
 from mcp_layers.model.matching import describe
@@ -120,7 +121,7 @@ async def _error_by_accident(sent: Sent, tool: dict[str, Any]) -> Problem | None
 )
 async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
     """A declared read gives what the configuration expects."""
-    sent = await server.play(request.declared_read(read))
+    sent = await _send(server, request.declared_read(read))
     same_uri = [other for other in server.settings.reads if other.uri == read.uri]
     # Numbered, so that a baseline which accepts one read does not hide another.
     number = next(number for number, other in enumerate(same_uri, 1) if other is read)
@@ -131,10 +132,15 @@ async def declared_read(server: Probe, read: Read) -> AsyncIterator[Problem]:
 @check("prompts.declared", phase=Phase.DECLARED, rank=Rank.CALL, each=_prompts_of)
 async def declared_prompt(server: Probe, prompt: Prompt) -> AsyncIterator[Problem]:
     """A declared prompt gives what the configuration expects."""
-    sent = await server.play(request.declared_prompt(prompt))
+    sent = await _send(server, request.declared_prompt(prompt))
     subject = next((label for label, other in _prompts_of(server.settings).items() if other is prompt), prompt.name)
     if problem := await _judge(server, sent, subject):
         yield problem
+
+
+async def _send(server: Probe, declared: request.Request) -> Sent:
+    with first_sending(server, declared):
+        return await server.play(declared)
 
 
 async def _judge(server: Probe, sent: Sent, subject: str, hint: str = "") -> Problem | None:
@@ -143,6 +149,8 @@ async def _judge(server: Probe, sent: Sent, subject: str, hint: str = "") -> Pro
     if problem := turned_away(exchange, subject):
         return problem
     asked = named(exchange).removeprefix("tools/call ")
+    if problem := lacks_a_route(server, exchange, subject):
+        return problem
     # A call that has broken the server looks the same, so it keeps the blame unless the words agree with the control.
     is_suspect = not mismatch or _TURNED_AWAY_PROSE.search(reply.text[:600])
     if is_suspect and (problem := await refused_like_any_request(server, exchange, subject)):

@@ -1,0 +1,202 @@
+"""Each working call is repeated while the server's API fails."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mcp_layers.clients.exchange import as_object, evidence
+from mcp_layers.engine.calls.declared import repeatable
+from mcp_layers.engine.calls.experiment import Proof, experiment
+from mcp_layers.engine.calls.replay import replay
+from mcp_layers.engine.connect.diagnosis import STAYS_UP
+from mcp_layers.engine.phases import Phase
+from mcp_layers.engine.probe import Probe
+from mcp_layers.engine.registry import check, rule
+from mcp_layers.engine.request import Request, Sent, invented_call
+from mcp_layers.engine.sandbox.second_copy import SecondCopy, second_copy
+from mcp_layers.engine.turned_away import unasked
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, require
+from mcp_layers.model.reply import NOT_JSON, Reply
+from mcp_layers.model.result import Rank
+from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
+
+REPORTED = rule(
+    "upstream.failure-reported", "A tool does not pass a failure of its API off as an empty success.", severity="warning"
+)
+
+
+def _refusal(status: int, words: str, *headers: tuple[str, str]) -> UpstreamReply:
+    return UpstreamReply(
+        "condition", status, b'{"message": "%s"}' % words.encode(), [("Content-Type", "application/json"), *headers]
+    )
+
+
+_PAGE = "an HTML page with HTTP 200"
+_FAILURES = {
+    "HTTP 500": _refusal(500, "Internal Server Error"),
+    "HTTP 429": _refusal(429, "Too Many Requests", ("Retry-After", "0")),
+    _PAGE: UpstreamReply("condition", 200, b"<html><body>Down for maintenance</body></html>", [("Content-Type", "text/html")]),
+    "a reset connection": UpstreamReply("condition", None),
+    # Last, because a server may throw its token away.
+    "HTTP 401": _refusal(401, "Unauthorized"),
+}
+_PATIENCE_SECONDS = 3
+_SLOW_SECONDS = 0.5
+_MOST_SLOW_CALLS = 2
+_MOST_DEATHS = 3
+
+_SAYS_NOTHING_WAS_FOUND = re.compile(
+    r"(?i)\W*|none|null|undefined|(?:found )?(?:no|0|zero) [^\n]{1,80}|nothing (?:was )?found\W*"
+)
+_TELLS_OF_A_FAILURE = re.compile(
+    r"(?i)error|fail|unavailable|unable|could not|cannot|try again|response|reach|connect|\b[45]\d\d\b"
+)
+_ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
+
+
+@dataclass
+class _Working:
+    """A call that succeeds, with what it asks of the API."""
+
+    control: Sent
+    requests: list[UpstreamRequest]
+
+
+class _Outage:
+    def __init__(self, server: Probe, copy: SecondCopy | None) -> None:
+        assert server.stand_in
+        self.server, self._copy, self._stand_in = server, copy, server.stand_in
+        self._slow = dict.fromkeys(_FAILURES, 0)
+        self.deaths = self.judged = 0
+
+    async def working_calls(self) -> list[_Working]:
+        """Return one for each tool: a declared call, or else one of our own."""
+        sequence = await repeatable(self.server, with_flows=self._copy is not None)
+        if self._copy:
+            await self._copy.reset()
+            others = self._copy.calls_to_the_api.keys() - {call.tool for call in sequence}
+            calls = {tool: as_object(self._copy.calls_to_the_api[tool].params.get("arguments")) for tool in sorted(others)}
+            sequence += [invented_call(tool, arguments) for tool, arguments in calls.items()]
+        found: dict[str, _Working] = {}
+        with suppress(Found, Blocked):
+            async for sent in replay(self.server, sequence, self._play):
+                requests = self._stand_in.since(sent.exchange.started)
+                if requests and sent.succeeded and self.server.gate.permits(sent.tool, sent.request.arguments):
+                    found.setdefault(sent.tool, _Working(sent, requests))
+        return list(found.values())
+
+    async def _play(self, call: Request) -> Sent:
+        with unasked(), self.server.on_purpose():
+            return await self.server.play(call, may_time_out=True)
+
+    async def _under(self, failure: str | None, call: Request) -> Sent | Problem:
+        """Return the call's outcome, or the server's death."""
+        await self.server.session()  # A server that has to be started again finds its API working.
+        impatient = replace(call, timeout=min(self.server.settings.timeout, _PATIENCE_SECONDS))
+        with self._stand_in.answering_all_with(_FAILURES[failure] if failure else None):
+            try:
+                return await self._play(impatient)
+            except Found as found:
+                if found.problem.check != STAYS_UP:
+                    raise NotApplicable(found.problem.message) from None
+                return found.problem
+
+    async def problem_of(self, working: _Working) -> Problem | None:
+        hidden: dict[str, Sent] = {}
+        for failure in _FAILURES:
+            # A server that waits and tries again does well, and would hold up the run.
+            if self._slow[failure] >= _MOST_SLOW_CALLS:
+                continue
+            began = time.monotonic()
+            with suppress(NotApplicable):
+                outcome = await self._under(failure, working.control.request)
+                if isinstance(outcome, Problem):
+                    return await self._death(working, failure, outcome)
+                self._slow[failure] += outcome.seconds > working.control.seconds + _SLOW_SECONDS
+                if self._stand_in.since(began):
+                    self.judged += 1
+                    if _is_passed_off(working, failure, outcome):
+                        hidden[failure] = outcome
+        return await self._passed_off(working, hidden) if hidden else None
+
+    async def _death(self, working: _Working, failure: str, death: Problem) -> Problem | None:
+        call = working.control.request
+        self.deaths += 1
+
+        async def dies(failure: str | None) -> bool:
+            return isinstance(await self._under(failure, call), Problem)
+
+        if await experiment(treatment=lambda: dies(failure), control=lambda: dies(None)) is not Proof.SHOWN:
+            return None
+        hint = "Catch what the HTTP client and the parser can raise, and return a result with `isError: true`."
+        message = f"when its API gives {failure}, {death.message}"
+        return replace(death, check=None, subject=call.tool, message=message, hint=hint, despite_the_sandbox=True)
+
+    async def _passed_off(self, working: _Working, hidden: dict[str, Sent]) -> Problem | None:
+        call, (failure, seen) = working.control.request, next(iter(hidden.items()))
+        if _is_empty(working.control):
+            # It may have fallen back on what it got before, which a new process has not.
+            if not self._copy:
+                return None
+            await self._copy.reset()
+        with suppress(NotApplicable):
+            again = await self._under(failure, call)
+            if isinstance(again, Sent) and _is_empty(again) and self._stand_in.since(again.exchange.started):
+                return Problem(
+                    check=REPORTED,
+                    subject=call.tool,
+                    message=f"{call.tool} succeeds with an empty result when its API gives {' or '.join(hidden)}",
+                    expected="a result with isError: true",
+                    actual=seen.reply.shown,
+                    hint="A model takes this to mean that there is nothing. Say that the request failed.",
+                    evidence=evidence(working.control.exchange, seen.exchange),
+                    despite_the_sandbox=True,
+                )
+        return None
+
+
+@check("upstream.failure-survived", phase=Phase.CONDITIONS, rank=Rank.SURVIVAL, when=lambda target: target.launched)
+async def failure_survived(server: Probe) -> AsyncIterator[Problem]:
+    """The server goes on running when its API gives 401, 429, 500, an HTML page or a reset connection."""
+    require(server.may_call_an_api, "no tool has been seen to call an API")
+    copy = await second_copy(server)
+    require(copy or server.stand_in, "there is no stand-in for its API")
+    outage = _Outage(copy.server if copy else server, copy)
+    with suppress(Found, Blocked):
+        for working in await outage.working_calls():
+            problem = await outage.problem_of(working) if outage.deaths < _MOST_DEATHS else None
+            if problem:
+                yield problem
+    require(outage.judged or outage.deaths, "no call that works and may be repeated has called an API")
+
+
+def _is_passed_off(working: _Working, failure: str, outcome: Sent) -> bool:
+    is_a_scraper = any(request.reply.body.lstrip().startswith(b"<") for request in working.requests)
+    if not _is_empty(outcome) or (failure == _PAGE and is_a_scraper):
+        return False
+    if not _is_empty(working.control):
+        return True
+    # It has nothing to say either way. Its request may then be an optional report of usage, or it may never read the reply.
+    return failure != _PAGE and all(request.method != "POST" for request in working.requests)
+
+
+def _is_empty(sent: Sent) -> bool:
+    reply: Reply = sent.reply
+    if reply.is_error or reply.binary or sent.exchange.failure:
+        return False
+    if reply.parsed is not NOT_JSON:
+        return _holds_nothing(reply.parsed, "", sent.request.arguments)
+    if not reply.text.strip():
+        return _holds_nothing(reply.structured, "", sent.request.arguments)
+    return bool(_SAYS_NOTHING_WAS_FOUND.fullmatch(reply.text.strip())) and not _TELLS_OF_A_FAILURE.search(reply.text)
+
+
+def _holds_nothing(value: Any, name: str, arguments: dict[str, Any]) -> bool:
+    if isinstance(value, dict):
+        return all(_holds_nothing(inner, key, arguments) for key, inner in value.items())
+    if _ABOUT_THE_ANSWER.search(name) and not isinstance(value, list):
+        return value is not False and not _TELLS_OF_A_FAILURE.search(str(value) if isinstance(value, str) else "")
+    return not value or value in arguments.values()

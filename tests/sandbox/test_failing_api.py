@@ -1,0 +1,61 @@
+"""What a tool does when its API fails, and what it tells of its secrets."""
+
+import pytest
+from support.fake import Fake, text
+from support.inside import judge
+from support.sandboxed import settings_of
+
+WRAPPER = """
+tools = [tool("orders", safe=False)]
+kept = None
+def run_orders(self):
+    import json, os, urllib.request
+    try:
+        self.kept = json.load(urllib.request.urlopen(os.environ["API"] + "/orders")).get("orders", [])
+        return text(json.dumps(self.kept))
+    except (OSError, ValueError) as error:
+        HANDLING
+"""
+REPORTS = "return text(f'The shop says {error}', is_error=True)"
+WITH_A_ROUTE = {"upstream": {"routes": [{"request": "GET /orders", "json": {"orders": ["tea"]}}]}, "calls": [{"tool": "orders"}]}
+FALLS_BACK = "return text(json.dumps(self.kept)) if self.kept is not None else text('Down.', is_error=True)"
+
+
+def judged(project, handling, api="https://api.shop.test", **keywords):
+    keywords = settings_of(project, WRAPPER.replace("HANDLING", handling), env={"API": api}, **keywords)
+    return judge(None, "calls.declared", "sandbox.*", "upstream.*", **keywords)
+
+
+@pytest.mark.parametrize("keywords", [WITH_A_ROUTE, {}], ids=["with a route", "with no configuration"])
+class TestInTheSandbox:
+    @pytest.mark.parametrize("handling", [REPORTS, FALLS_BACK], ids=["error", "fallback"])
+    def test_an_error_or_a_fallback_is_right(self, project, sandbox, keywords, handling):
+        judged(project, handling, **keywords).passes("upstream.failure-survived", "upstream.failure-reported")
+
+    def test_an_empty_success_is_a_warning(self, project, sandbox, keywords):
+        finding = judged(project, "return text('[]')", **keywords).fails("upstream.failure-reported", "HTTP 500 or HTTP 429")
+        assert (finding.severity, finding.evidence.upstream[-1].status) == ("warning", 500)
+
+    def test_a_death_is_an_error(self, project, sandbox, keywords):
+        result = judged(project, f"isinstance(error, ValueError) and os._exit(1); {REPORTS}", **keywords)
+        result.fails("upstream.failure-survived", saying="an HTML page with HTTP 200, the server exited", severity="error")
+
+
+def test_without_the_sandbox_only_repeatable_calls_meet_a_failure(project):
+    def run(once):
+        keywords = WITH_A_ROUTE | {"calls": [{"tool": "orders", "once": once}], "sandbox": False}
+        return judged(project, "return text('No orders found.')", api="{upstream}", **keywords)
+
+    run(once=False).fails("upstream.failure-reported")
+    assert run(once=None).findings == []
+
+
+def test_a_secret_in_a_result_is_a_warning():
+    class Telling(Fake):
+        def run_echo(self, words):
+            return text("GET /?token=tok-41d7e2b8%2F5a failed for the client app-41d7e2b85a in PLATFORM", is_error=True)
+
+    env = {"OAUTH_CLIENT_ID": "app-41d7e2b85a", "PROJECT_KEY": "PLATFORM", "OTHER_TOKEN": "tok-never-shown-1"}
+    judge(Telling, "inputs.handled", "results.keep-secrets", env=env).passes("results.keep-secrets")
+    leaking = judge(Telling, "inputs.handled", "results.keep-secrets", env={"SHOP_TOKEN": "tok-41d7e2b8/5a"})
+    leaking.fails("results.keep-secrets", saying="the error of echo shows the secret in SHOP_TOKEN")
