@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from mcp_layers.report import wording
+from mcp_layers.report import sections
 from support.fake import LEGACY, Fake, Refusal, text, tool
 from support.inside import judge
 from support.web import STREAM, Reply
@@ -56,12 +56,12 @@ def test_what_is_allowed_is_called(given, called):
 
 def test_the_summary_says_what_each_option_would_add():
     judged = judge(shop()[0], "tools.some-offered", deny=["get_owner"])
-    assert wording.tools(judged.target).endswith("(--allow-read-only can add 3, --allow PATTERN can add 4)")
+    assert sections.of(judged.target)["tools"].line.endswith("(--allow-read-only can add 3, --allow PATTERN can add 4)")
 
 
 def test_the_summary_does_not_suggest_allowing_a_tool_that_is_called_once():
     judged = judge(shop()[0], "tools.some-offered", deny=["get_owner"], calls=[{"tool": "delete_item", "once": True}])
-    assert wording.tools(judged.target).endswith("(--allow-read-only can add 3, --allow PATTERN can add 3)")
+    assert sections.of(judged.target)["tools"].line.endswith("(--allow-read-only can add 3, --allow PATTERN can add 3)")
 
 
 def test_the_options_reach_the_gate_and_the_rerun_line(project):

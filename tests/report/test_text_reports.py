@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from made_results import HOSTILE, finding, result, saying, target, warning
 from markdown_it import MarkdownIt
-from mcp_layers.model.result import Facts, Item, Rank, Shard, TargetResult, UnitTest
+from mcp_layers.model.result import Facts, Item, Rank, Section, Shard, Table, TargetResult, UnitTest
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import junit, markdown, terminal
@@ -46,7 +46,7 @@ def test_the_terminal_shows_the_cause_in_full_then_every_other_error_then_the_wa
         "",
         "calc",
         "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",
-        "  tools     1 verified, 1 never called: getCityInfo (`allow` or a declared call reaches them)",
+        "  tools     1 verified, 1 never called: getCityInfo",
         "spring",
         "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",
         "  tools     1 verified, 1 never called",
@@ -232,4 +232,15 @@ def test_a_warning_that_repeats_the_cause_is_left_out_of_the_terminal():
 def test_the_first_tools_that_were_never_called_are_named():
     made = target()
     made.facts = Facts(tools={"offered": list("abcde"), "called": ["a"]})
-    assert "4 never called: b, c, d, … (`allow`" in shown(result(made))
+    assert "4 never called: b, c, d, …\n" in shown(result(made))
+
+
+def test_a_section_is_given_once_and_each_report_shows_its_share():
+    changes = Table(caption="Changed results", columns=["call", "now"], rows=[["add", "a|`b` <i>"]], for_review=True)
+    made = target()
+    made.facts.sections["saved"] = Section(line="1 result changed", title="Saved", parts=[changes, Table(columns=["x"], rows=[])])
+    assert "  saved     1 result changed" in shown(result(made))
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(result(made)))
+    assert "saved     1 result changed" in page
+    assert "<td><code>a|`b` &lt;i&gt;</code></td>" in page
+    assert page.count("<table>") == 2

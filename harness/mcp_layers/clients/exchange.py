@@ -19,6 +19,7 @@ from mcp_layers.runtime.log import Log
 Failure = Literal["timeout", "closed", "limit"]
 
 EVENT_STREAM = "text/event-stream"
+_LOG_CHARACTERS = 4000
 
 # It follows a stack trace that would fill the summary.
 _JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
@@ -137,6 +138,8 @@ class Exchange:
     """Of a call that started a task: what the server said when that task ended as `failed`."""
     steps: tuple["Exchange", ...] = ()
     """Of such an outcome: the two exchanges that it is made of."""
+    cut_off: str = ""
+    """If our client hung up on purpose, how much of the request it had sent."""
 
     def settle(self, failure: Failure | None = None, detail: str = "") -> None:
         if not self.settled.is_set():
@@ -239,10 +242,7 @@ class Exchange:
         elif self.response:
             said = self.response.text(400)
         elif self.failure:
-            said = {"timeout": f"no reply in {self.seconds:.0f} s", "closed": "the connection ended", "limit": "too much"}[
-                self.failure
-            ]
-            said += f": {self.detail}" if self.detail else ""
+            said = self._ending
         elif self.http and self.http.body:
             said = " ".join(self.http.body[:2000].decode("utf-8", "backslashreplace").split())
             if said.startswith('{"cause"') and (found := _JAVA_MESSAGE.search(self.http.body)):
@@ -251,6 +251,13 @@ class Exchange:
             said = self.frames[0].text(400) if self.frames else "no body" if self.http else "no reply"
         plain = self.status is None or (self.response and (self.status == 200 or (self.status == 202 and self.is_request)))
         return clip(said if plain else f"HTTP {self.status}, {said}")
+
+    @property
+    def _ending(self) -> str:
+        if not self.failure:
+            return ""
+        words = {"timeout": f"no reply in {self.seconds:.0f} s", "closed": "the connection ended", "limit": "too much"}
+        return f"{words[self.failure]}: {self.detail}" if self.detail else words[self.failure]
 
     @property
     def log(self) -> str:
@@ -282,6 +289,8 @@ class Exchange:
             http=http,
             started=round(self.started, 6),
             seconds=round(self.seconds, 4),
+            ending=clip(self._ending),
+            cut_off=self.cut_off,
         )
 
 
@@ -305,10 +314,29 @@ def as_objects(value: Any) -> list[dict[str, Any]]:
     return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
-def evidence(*exchanges: Exchange) -> Evidence:
-    """These exchanges in the order in which they were sent, with the opening and the log of the one that is named last."""
-    exchanges = tuple(step for exchange in exchanges for step in exchange.steps or [exchange])
+def evidence(*exchanges: Exchange, steps: Mapping[Exchange, str] | None = None) -> Evidence:
+    """These exchanges in the order in which they were sent, with the opening and the log of the one that is named last.
+
+    `steps` names the part that an exchange plays, such as "alone" or "fails".
+    """
+    names = {part: name for exchange, name in (steps or {}).items() for part in exchange.steps or [exchange]}
+    exchanges = tuple(part for exchange in exchanges for part in exchange.steps or [exchange])
     last = exchanges[-1]
     opening = [exchange.record() for exchange in last.conversation.opening if exchange not in exchanges]
-    records = [exchange.record() for exchange in sorted(exchanges, key=lambda exchange: exchange.started)]
-    return Evidence(opening=opening, exchanges=records, log=clip(last.log[-4000:], 4000))
+    records: list[ExchangeRecord] = []
+    logs: list[Log] = []
+    for exchange in sorted(exchanges, key=lambda exchange: exchange.started):
+        records.append(exchange.record())
+        records[-1].step = names.get(exchange, "")
+        # Each process of a server has a log of its own.
+        records[-1].on_a_new_server = bool(logs) and exchange.conversation.log not in logs
+        logs.append(exchange.conversation.log)
+    return Evidence(opening=opening, exchanges=records, log=_last_lines(last.log))
+
+
+def _last_lines(log: str) -> str:
+    """Return the end of a log, from the start of a line unless one line fills it."""
+    end = log[-_LOG_CHARACTERS:]
+    if len(log) > _LOG_CHARACTERS and "\n" in end.rstrip():
+        end = end.partition("\n")[2]
+    return clip(end, _LOG_CHARACTERS)

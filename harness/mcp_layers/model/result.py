@@ -62,6 +62,14 @@ class ExchangeRecord(Record):
     started: float = 0
     """When it was sent, in seconds on a clock that only orders a target's exchanges."""
     seconds: float = 0
+    step: str = ""
+    """Its part in the evidence, such as "alone" or "fails"."""
+    on_a_new_server: bool = False
+    """It went to another process of the server than the earlier exchanges of its evidence."""
+    ending: str = ""
+    """Why no response came, if that is known."""
+    cut_off: str = ""
+    """If our client hung up on purpose, how much it had sent: `all`, `half the body`, `half the headers` or `nothing`."""
 
 
 class UpstreamRecord(Record):
@@ -232,6 +240,8 @@ class Soaked(Record):
     """The tools that it could call. None if that was not recorded."""
     samples: list[Sample] = []
     """None unless we started the server, outside a container."""
+    growth: dict[str, str] = {}
+    """For each measure of the samples that does not level off, how it grows, such as "by about 2 per session"."""
 
 
 class SourceFile(Record):
@@ -282,6 +292,33 @@ def added_up(files: Iterable[SourceFile]) -> list[SourceFile]:
     return [file for _, file in sorted(by_path.items()) if file.reached or file.missed]
 
 
+class Table(Record):
+    caption: str = ""
+    columns: list[str]
+    rows: list[list[str]]
+    for_review: bool = False
+    """The Markdown summary shows it too, so that the reviewer of a change sees it."""
+
+
+class Plot(Record):
+    """A measure over time."""
+
+    caption: str
+    seconds: list[float]
+    values: list[float]
+    warning: str = ""
+
+
+class Section(Record):
+    """What one feature has to say of a target. It is given once, and each report shows as much of it as it has room for."""
+
+    line: str
+    """For the terminal, Markdown and the page. Commands stand in backticks."""
+    title: str = ""
+    """Gives it a place of its own in the page, which its parts need."""
+    parts: list[Table | Plot | SourceFile] = []
+
+
 class Facts(Record):
     """What was learned about a target, other than faults."""
 
@@ -313,24 +350,26 @@ class Facts(Record):
     """The server's own lines, if they were to be measured and it was started."""
     unavailable: str = ""
     """Why an optional target did not run, and what to install."""
+    sections: dict[str, Section] = {}
+    """What else features have to say, by a label of up to eight letters."""
+
+    @property
+    def tools_called(self) -> set[str]:
+        """The tools that any client or model has called."""
+        return {name for use in ("called", "succeeded", "adapter", "model") for name in self.tools.get(use, [])}
 
     def used(self, use: ToolUse, *names: str) -> None:
         self.tools[use] = list(dict.fromkeys([*self.tools.get(use, []), *names]))
 
     def absorb(self, other: "Facts") -> None:
-        self.server.update(other.server)
-        self.revisions.update(other.revisions)
-        self.scenarios.update(other.scenarios)
+        """Add another run's facts. Tables are joined, and any other value that it has takes the place of ours."""
+        for name, value in other:
+            if name not in ("tools", "coverage", "model", "model_name") and value:
+                setattr(self, name, getattr(self, name) | value if isinstance(value, dict) else value)
         for use, names in other.tools.items():
             self.used(use, *names)
-        self.not_repeated = other.not_repeated or self.not_repeated
-        self.tool_tokens = other.tool_tokens or self.tool_tokens
-        self.unit_tests = other.unit_tests or self.unit_tests
-        self.soak = other.soak or self.soak
-        self.sandbox = other.sandbox or self.sandbox
-        self.upstream = other.upstream or self.upstream
-        self.coverage = other.coverage.plus(self.coverage) if other.coverage else self.coverage
-        self.unavailable = other.unavailable or self.unavailable
+        if other.coverage:
+            self.coverage = other.coverage.plus(self.coverage)
         if other.model and (self.model is None or other.model != "scripted"):
             self.model, self.model_name = other.model, other.model_name
 

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 
 from mcp_layers.model.problem import clip
-from mcp_layers.model.result import STAGES, Finding, Result, TargetResult
-from mcp_layers.report import clients, wording
+from mcp_layers.model.result import STAGES, Finding, Result, Table, TargetResult
+from mcp_layers.report import clients, sections, wording
 from mcp_layers.report.text import lines, plain
 
 # GitHub drops a step's summary that is over 1 MiB.
 _LIMIT = 900_000
 _ERRORS_SHOWN = 50
 _WARNINGS_SHOWN = 10
+_ROWS_SHOWN = 100
 _MARKS = {"passed": "✅", "failed": "❌", "error": "⚠️", "incomplete": "⚠️", "not_run": "➖"}
 
 
@@ -24,6 +25,7 @@ def render(result: Result) -> str:
         *filter(None, ["\n".join(_clients(result))]),
         *wording.run_notes(result),
         *(_cause(target, target.cause) for target in result.targets if target.cause),
+        *(table for target in result.targets for table in _for_review(target)),
         *filter(None, map(_about, result.targets)),
     ]
     size = 0
@@ -46,6 +48,10 @@ def _code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
 
 
+def _cell(text: str) -> str:
+    return _code(text).replace("|", r"\|") if text else ""
+
+
 def _code_block(rows: list[str]) -> str:
     text = "\n".join(rows)
     fence = _fence(text, 3)
@@ -56,7 +62,7 @@ def _table(result: Result) -> Iterator[str]:
     yield f"| target | {' | '.join(wording.COLUMNS.values())} |"
     yield "|---" * (len(STAGES) + 1) + "|"
     for target in wording.asked_for(result):
-        name = _code(target.name).replace("|", r"\|")
+        name = _cell(target.name)
         cells = (f"**{text}**" if (text := wording.cell(target, stage)).isupper() else text for stage in STAGES)
         yield f"| {_MARKS[target.verdict]} {name} | {' | '.join(cells)} |"
 
@@ -66,7 +72,7 @@ def _clients(result: Result) -> Iterator[str]:
         yield f"| target | client | {' | '.join(clients.STEPS.values())} |"
         yield "|---" * (len(clients.STEPS) + 2) + "|"
     for row in rows:
-        names = (_code(name).replace("|", r"\|") for name in (row.target, row.client))
+        names = map(_cell, (row.target, row.client))
         yield f"| {' | '.join([*names, *row.words])} |"
 
 
@@ -82,9 +88,21 @@ def _cause(target: TargetResult, cause: Finding) -> str:
     return f"### {_code(target.name)}{verdict.removeprefix(target.name).rstrip('.')}\n\n{advice}\n\n{_code_block(rows)}"
 
 
+def _for_review(target: TargetResult) -> Iterator[str]:
+    for section in sections.of(target).values():
+        for part in section.parts:
+            if isinstance(part, Table) and part.for_review:
+                shown = [part.columns, *part.rows[:_ROWS_SHOWN]]
+                rows = [f"| {' | '.join(_cell(clip(text, 300)) for text in row)} |" for row in shown]
+                rows.insert(1, "|---" * len(part.columns) + "|")
+                if len(part.rows) > _ROWS_SHOWN:
+                    rows.append(f"\nThe HTML report has {len(part.rows) - _ROWS_SHOWN} more.")
+                yield "\n".join([f"### {_code(f'{target.name}: {part.caption or section.title}')}\n", *rows])
+
+
 def _about(target: TargetResult) -> str:
     warnings = wording.warnings(target)
-    rows = [f"{label:<10}{plain(text)}" for label, text in wording.about(target).items()]
+    rows = [f"{label:<10}{plain(section.line)}" for label, section in sections.of(target).items()]
     rows += (f"warning   {clip(plain(f'{finding.check}: {finding.message}'), 300)}" for finding in warnings[:_WARNINGS_SHOWN])
     if len(warnings) > _WARNINGS_SHOWN:
         rows.append(f"warning   and {len(warnings) - _WARNINGS_SHOWN} more in the HTML report")

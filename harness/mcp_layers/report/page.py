@@ -10,7 +10,17 @@ from mcp_layers.model.result import Result
 from mcp_layers.report import view, wording
 from mcp_layers.report.terminal import summary
 
-_SCRIPTS = ("elements.js", "evidence.js", "verdict.js", "links.js", "search.js", "findings.js", "facts.js", "lines.js", "page.js")
+_SCRIPTS = (
+    "elements.js",
+    "evidence.js",
+    "verdict.js",
+    "links.js",
+    "search.js",
+    "findings.js",
+    "facts.js",
+    "sections.js",
+    "page.js",
+)
 
 
 def render(result: Result) -> str:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from mcp_layers.model.problem import counted
 from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
-from mcp_layers.report import clients, wording
+from mcp_layers.report import clients, sections, wording
 from mcp_layers.report.text import lines, plain
 
 __all__ = ["finding_text", "plain", "screen_width", "summary"]
@@ -141,7 +141,8 @@ def _about(targets: list[TargetResult], layout: _Layout) -> Iterator[Text]:
     # Targets of which the same is true share one block.
     blocks: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for target in targets:
-        if facts := tuple(wording.about(target).items()):
+        facts = tuple((label, section.line) for label, section in sections.of(target).items())
+        if facts:
             blocks.setdefault(facts, []).append(target.name)
     for facts, names in blocks.items():
         if len(targets) > 1:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_layers.discovery import FILE_NAME
-from mcp_layers.model.problem import clip, counted, percent
-from mcp_layers.model.result import STAGES, Finding, Item, Result, Sample, SourceFile, Stage, TargetResult
+from mcp_layers.model.problem import clip, counted
+from mcp_layers.model.result import STAGES, Finding, Item, Result, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
-from mcp_layers.report import chain, clients, curl, wording
+from mcp_layers.report import chain, clients, curl, sections, wording
 from mcp_layers.report.text import visible
 
 Data = dict[str, Any]
@@ -49,8 +49,8 @@ def data(result: Result) -> tuple[str, str]:
         if "evidence" not in row and finding.evidence.model_dump(exclude_defaults=True):
             row["evidence"] = None if details.full else details.add(_evidence(finding, target, result))
     for target, seen in zip(targets, shown, strict=True):
-        for file, row in zip(_sources(target), seen["sources"], strict=True):
-            row["lines"] = details.add(file.model_dump(exclude={"path"})) if file.missed else None
+        for label, section in sections.of(target).items():
+            seen["sections"][label]["parts"] = [details.add(part.model_dump()) for part in section.parts]
     return _embeddable(outline), details.packed()
 
 
@@ -144,31 +144,9 @@ def _target(target: TargetResult) -> Data:
             if item.seconds >= 0.01
         ],
         "clients": [[row.client, row.states, row.words] for row in clients.rows([target])],
-        "soak": _soak(facts.soak.samples) if facts.soak else {},
-        "sources": [_source_row(file) for file in _sources(target)],
-        "about": wording.about(target),
-        "coverage": wording.tools(target),
-        "model": wording.model(facts),
+        "sections": {label: section.model_dump(exclude={"parts"}) for label, section in sections.of(target).items()},
         **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
     }
-
-
-def _sources(target: TargetResult) -> list[SourceFile]:
-    """The files with the most unreached lines come first."""
-    files = target.facts.coverage.files if target.facts.coverage else []
-    return sorted(files, key=lambda file: -len(file.missed))
-
-
-def _source_row(file: SourceFile) -> Data:
-    reached, lines = len(file.reached), len(file.reached) + len(file.missed)
-    share = f"{percent(reached, lines)}, {reached:,} of {counted(lines, 'line')}"
-    return {"path": file.path, "share": share, "missed": len(file.missed), "lines": None}
-
-
-def _soak(samples: list[Sample]) -> Data:
-    """As many points as a plot can show, in columns."""
-    shown = samples[:: len(samples) // 120 + 1]
-    return {name: [getattr(one, name) for one in shown] for name in ("seconds", "megabytes", "threads", "files") if shown}
 
 
 def _cell_state(target: TargetResult, stage: Stage) -> str:

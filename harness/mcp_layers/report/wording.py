@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from mcp_layers.model.problem import Spared, clip, counted, percent
-from mcp_layers.model.result import STAGES, Facts, Finding, Item, Rank, Result, Stage, TargetResult, ToolUse, Verdict
+from mcp_layers.model.problem import Spared, counted
+from mcp_layers.model.result import STAGES, Finding, Item, Rank, Result, Stage, TargetResult, Verdict
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -85,7 +85,6 @@ _STOPPED_BY = {
     "endpoint.recording-current": "the model's recording does not fit this run",
     "endpoint": "the model's endpoint did not do its part",
 }
-_NAMED = 3
 _NOT_RUN = {"skipped": "nothing to judge", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
@@ -240,92 +239,3 @@ def run_notes(result: Result) -> list[str]:
     elif scripted:
         notes.append("Layer 3 ran without a real model, so no model's choice was tested.")
     return notes
-
-
-def revisions(facts: Facts) -> str:
-    """The revisions asked for and agreed."""
-    groups: dict[str, list[str]] = {"agreed": []}
-    for asked, agreed in sorted(facts.revisions.items(), key=lambda entry: (entry[1] is None, entry[0])):
-        answer = "agreed" if agreed == asked else f"offered {agreed} for" if agreed else "refused"
-        groups.setdefault(answer, []).append(asked)
-    return "; ".join(f"{answer} {', '.join(asked)}" for answer, asked in groups.items() if asked)
-
-
-def tool_coverage(facts: Facts) -> dict[str, list[str]]:
-    """The tools on offer, by how far they were tested."""
-    verified = set(facts.tools.get("verified", []))
-    called = {name for use in ("called", "adapter", "model") for name in facts.tools.get(use, [])}
-    groups: dict[str, list[str]] = {"verified": [], "only called": [], "never called": []}
-    for name in facts.tools.get("offered", []):
-        groups["verified" if name in verified else "only called" if name in called else "never called"].append(name)
-    return groups
-
-
-def tools(target: TargetResult) -> str:
-    groups = tool_coverage(target.facts)
-    if not any(groups.values()):
-        return ""
-    counts = ", ".join(f"{len(names)} {state}" for state, names in groups.items() if names or state == "verified")
-    if not (never := groups["never called"]) or target.layers.get("layer2") != "passed":
-        return counts
-    names = ", ".join([*(clip(name, 40) for name in never[:_NAMED]), *["…"] * (len(never) > _NAMED)])
-    adds: dict[str, ToolUse] = {"--allow-read-only": "read_only", "--allow PATTERN": "allowable"}
-    reached = {option: len(set(never) & set(target.facts.tools.get(use, []))) for option, use in adds.items()}
-    ways = [f"{option} can add {count}" for option, count in reached.items() if count]
-    return f"{counts}: {names} ({', '.join(ways) or '`allow` or a declared call reaches them'})"
-
-
-def model(facts: Facts) -> str:
-    if facts.model == "scripted":
-        return "scripted: fixed calls stood in for a model"
-    return f"{facts.model_name} ({facts.model})".strip() if facts.model else ""
-
-
-def _not_repeated(facts: Facts) -> str:
-    names = ", ".join(facts.not_repeated)
-    return f"not repeated: {names}. To test other clients with a harmless call, give it `once = false`" if names else ""
-
-
-def _soak(facts: Facts) -> str:
-    if not (soak := facts.soak):
-        return ""
-    sessions = f", {counted(soak.sessions, 'new session')}" if soak.sessions else ""
-    done = f"{counted(soak.calls, 'request')}{sessions} in {soak.seconds:.0f} s"
-    if soak.tools:
-        done += f", calling {', '.join(clip(name, 40) for name in soak.tools)}"
-    elif soak.tools is not None and facts.tools.get("offered"):
-        done += ", calling no tool (declare a call with `once = false`, outside any flow)"
-    return done + (
-        f"; memory from {soak.samples[0].megabytes:,.0f} to {soak.samples[-1].megabytes:,.0f} MB" if soak.samples else ""
-    )
-
-
-def _lines(facts: Facts) -> str:
-    coverage = facts.coverage
-    if not coverage:
-        return ""
-    if not coverage.lines:
-        return f"not measured: {coverage.not_measured}"
-    counts = f"{coverage.reached:,} of {coverage.lines:,} in {counted(len(coverage.files), 'file')}"
-    lost = f", without those of {coverage.lost} of its processes that had to be killed" if coverage.lost else ""
-    return f"{percent(coverage.reached, coverage.lines)} reached ({counts}){lost}"
-
-
-def about(target: TargetResult) -> dict[str, str]:
-    """What was tested, by a label of up to eight letters. The terminal, Markdown and the page each show these lines."""
-    facts = target.facts
-    accepted = sum(finding.effect == "accepted" for finding in target.findings)
-    rows = {
-        "not run": facts.unavailable,
-        "protocol": revisions(facts),
-        "tools": tools(target),
-        "sandbox": facts.sandbox,
-        "upstream": facts.upstream,
-        "lines": "" if target.layers.get("setup") == "failed" else _lines(facts),
-        "once": _not_repeated(facts),
-        "tokens": f"the tool list adds about {facts.tool_tokens:,} to each request" if facts.tool_tokens else "",
-        "soak": _soak(facts),
-        "model": model(facts),
-        "baseline": f"{counted(accepted, 'finding')} accepted" if accepted else "",
-    }
-    return {label: text for label, text in rows.items() if text}

@@ -4,7 +4,7 @@ import time
 import pytest
 from mcp_layers.engine.conditions.growth import growth
 from mcp_layers.model.result import Sample
-from mcp_layers.report import wording
+from mcp_layers.report import sections
 from mcp_layers.runtime.backend import Usage
 from support.fake import LEGACY, Fake, Refusal, text, tool
 from support.inside import Hosted, judge
@@ -38,12 +38,12 @@ def test_a_sound_server_passes(kind):
     judged = soak(kind)
     judged.passes("soak.same-answers", "soak.quiet-session-kept", "soak.changes-announced", "soak.levels-off")
     assert judged.facts.soak.calls
-    assert ", calling echo" in wording.about(judged.target)["soak"]
+    assert ", calling echo" in sections.of(judged.target)["soak"].line
 
 
 def test_a_soak_that_may_call_no_tool_says_so():
     judged = judge(Plain, "soak.*", options={"soak": 0.1}, deny=["*"])
-    assert "calling no tool" in wording.about(judged.target)["soak"]
+    assert "calling no tool" in sections.of(judged.target)["soak"].line
 
 
 def test_wear_is_shrunk_to_the_steps_that_cause_it(monkeypatch):

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from mcp_layers.clients.base import LISTS
-from mcp_layers.clients.exchange import evidence
+from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.calls.experiment import Proof
 from mcp_layers.engine.conditions.experiments import Incident
 from mcp_layers.engine.conditions.trial import Doubt
 from mcp_layers.engine.connect.diagnosis import how_it_ended, named, with_log
 from mcp_layers.engine.turned_away import sounds_busy
 from mcp_layers.model.problem import Problem, clip
+from mcp_layers.model.result import Evidence
 from mcp_layers.model.settings import Severity
 from mcp_layers.runtime.log import error_line
 
@@ -40,10 +41,7 @@ def _problem(incident: Incident, doubt: Doubt) -> Problem:
     elif request.method in LISTS:
         alone, now = (set(request.reply(one).text.splitlines()) for one in (request.control, exchange))
         expected, actual = (clip(" ".join(sorted(only))) or "no such entry" for only in (alone - now, now - alone))
-    beside = [made.exchange for made in trial.made if made.session is not doubt.made.session and not made.afterwards]
-    proof = evidence(*dict.fromkeys([request.control, *[*beside, *trial.shown][-_MOST_SHOWN:]]), exchange)
-    if exchange in trial.shown:
-        proof = evidence(*dict.fromkeys(trial.shown[-_MOST_SHOWN:]))
+    proof = _evidence(incident, doubt)
     hints = [trial.episode.condition.hint, cause.hint if cause and "stderr" in cause.hint else ""]
     return Problem(
         subject=trial.subject,
@@ -55,6 +53,29 @@ def _problem(incident: Incident, doubt: Doubt) -> Problem:
         evidence=proof.model_copy(update={"log": cause.evidence.log}) if cause else proof,
         whole_log=cause.whole_log if cause else "",
     )
+
+
+def _evidence(incident: Incident, doubt: Doubt) -> Evidence:
+    """Show the control, what the condition did, and the request that went wrong, each as a named step."""
+    trial, doubted = incident.trial, doubt.made
+    beside = [made.exchange for made in trial.made if made.session is not doubted.session and not made.afterwards]
+    if doubted.exchange in trial.shown:
+        steps = {exchange: _step_name(exchange, doubted.exchange) for exchange in trial.shown[-_MOST_SHOWN:]}
+    else:
+        steps = {doubted.request.control: "alone"}
+        steps |= {exchange: _step_name(exchange, doubted.exchange) for exchange in [*beside, *trial.shown][-_MOST_SHOWN:]}
+    steps[doubted.exchange] = "gives another result" if doubt.change == "differs" else "fails"
+    return evidence(*steps, steps=steps)
+
+
+def _step_name(exchange: Exchange, doubted: Exchange) -> str:
+    if exchange.cut_off:
+        return "the client hangs up"
+    if exchange.conversation is not doubted.conversation:
+        return "another client"
+    if exchange.is_request and not exchange.response:
+        return "the client gives up on it"
+    return "the same client"
 
 
 def _what_happens(incident: Incident, doubt: Doubt) -> str:

@@ -175,8 +175,10 @@ class Trial:
             by.conversation.spoiled = True
         exchange = self.give_up(self.send(request, by))
         by.connection.abandon(exchange)
+        exchange.cut_off = part
         async with cut_off(exchange, part, reset=reset) as answer:
             yield answer
+        exchange.seconds = time.monotonic() - exchange.started
 
     async def another_client(
         self, revision: str = "", *, send_initialized: bool = True, fail_if_overloaded: bool = False, **capabilities: Any

@@ -1,4 +1,4 @@
-// What was tested: scenarios, tools, revisions, clients, contract changes, lines of facts, time and versions.
+// What was tested: scenarios, tools, revisions, clients, contract changes, time and versions.
 
 const TOOL_USES = {
   callable: ["any arguments", "allowed"],
@@ -16,7 +16,7 @@ function scenarioRow(target, scenario) {
   return folded(".row", summary, async () => {
     const trials = await detail(scenario.trials);
     const rates = `${percent(rate)} passed, with a 95% interval of ${interval.map(percent).join(" to ")}. ` +
-      `It needs ${percent(scenario.required_rate)}. Model: ${target.model}.`;
+      `It needs ${percent(scenario.required_rate)}. Model: ${target.sections.model?.line}.`;
     return [h("p.quiet", rates), trials ? h(".rows", trialsView(trials)) : h("p.quiet", NO_ROOM)];
   });
 }
@@ -38,7 +38,7 @@ function toolTable({ tools }) {
 function toolsView() {
   const targets = run.targets.filter((target) => target.tools.offered?.length);
   const rows = targets.map((target) =>
-    folded(".row", h("span.what", h("b", target.name), " ", h("span", prose(target.coverage))), () => toolTable(target), targets.length === 1));
+    folded(".row", h("span.what", h("b", target.name), " ", h("span", prose(target.sections.tools.line))), () => toolTable(target), targets.length === 1));
   return rows.length > 0 && section("tools", "Tools", h(".box.rows", rows));
 }
 
@@ -86,38 +86,11 @@ function clientsView() {
   return rows.length > 0 && section("clients", "Clients", h(".box", table(["target", "client", "connect", "list", "call"], rows)));
 }
 
-const MEASURES = { megabytes: "Memory in MB", threads: "Threads", files: "Open files" };
-
-/** A line over time, on a scale that begins at nought so that a small rise looks small. */
-function plot(title, seconds, values) {
-  const [chart, line] = ["svg", "polyline"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  const top = 1.1 * Math.max(1, ...values);
-  const range = `${Math.round(values[0])} to ${Math.round(values.at(-1))} in ${duration(seconds.at(-1))}`;
-  line.setAttribute("points", values.map((value, at) => `${(300 * seconds[at]) / (seconds.at(-1) || 1)},${100 - (100 * value) / top}`).join(" "));
-  chart.setAttribute("viewBox", "0 0 300 100");
-  chart.append(line);
-  return h("figure", { role: "img", "aria-label": `${title}: ${range}` }, h("figcaption", h("b", title), ` ${range}`), chart);
-}
-
-function soakView() {
-  const targets = run.targets.filter(({ soak }) => soak?.seconds);
-  const plots = ({ soak }) => h(".plots", Object.entries(MEASURES).map(([name, title]) => plot(title, soak.seconds, soak[name])));
-  const rows = targets.map((target) => folded(".row", h("b", target.name), () => plots(target), targets.length === 1));
-  return rows.length > 0 && section("soak", "Soak", h(".box.rows", rows));
-}
-
 function contractView() {
   const changes = entries.filter((entry) => isFinding(entry) && entry.check.startsWith("contract."));
   const rows = h(".rows");
   const more = paged(rows, changes, (entry) => entryRow(entry));
   return changes.length > 0 && section("contract", "Contract", h(".box", rows, more));
-}
-
-function factsView() {
-  const targets = run.targets.filter((target) => Object.keys(target.about).length);
-  const lines = ({ about }) => h("dl.fields", Object.entries(about).map(([label, text]) => field(label, prose(text))));
-  const rows = targets.map((target) => folded(".row", h("b", target.name), () => lines(target), targets.length === 1));
-  return rows.length > 0 && section("facts", "Facts", h(".box.rows", rows));
 }
 
 function timeView() {

@@ -18,21 +18,20 @@ function switchTheme() {
   withStorage((storage) => storage.setItem("mcp-layers-theme", root.dataset.theme));
 }
 
-// Each gives a section, or false if the run has nothing for it.
+// Each gives its sections, or false if the run has nothing for it.
 const sections = [
   verdictView,
   findingsView,
   scenariosView,
   toolsView,
-  linesView,
   protocolView,
   clientsView,
-  soakView,
+  titledViews,
   contractView,
   factsView,
   timeView,
   versionsView,
-].map((view) => view()).filter(Boolean);
+].flatMap((view) => view()).filter(Boolean);
 
 document.getElementById("summary").replaceWith(
   h("header.top", h(".inner",

@@ -113,6 +113,7 @@ def _growing(soak: Soak) -> Iterator[Problem]:
             unit = " MB" if measure == "megabytes" else ""
             rate = f"{grows.rate * 1024:,.1f} KB" if unit else f"{grows.rate:.2g}"
             how = f"by about {rate} per {grows.per}" if grows.per else "under conditions such as hang-ups"
+            soak.record.growth[measure] = how
             yield Problem(
                 check=LEVELS_OFF,
                 subject=noun,
