@@ -14,6 +14,7 @@ verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS) --coverage
 	! grep '"not_measured": "[^"]' reports/result.json
 	cd targets/store && ../../.venv/bin/mcp-layers check
+	cd targets/shop && ../../.venv/bin/mcp-layers check --strict
 
 test: .venv/installed .venv-adapters/installed
 	.venv/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"
@@ -32,6 +33,7 @@ lint: .venv/installed
 	.venv/bin/mypy --strict
 	.venv/bin/mypy --strict targets/python/*.py targets/broken/*.py docs/*.py
 	.venv/bin/mypy --strict targets/store/*.py
+	.venv/bin/mypy --strict targets/shop/*.py
 	.venv/bin/lint-imports
 
 # Every variant is meant to fail, so status 1 is the good outcome. The first replays a real model's recorded replies.

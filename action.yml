@@ -29,6 +29,9 @@ inputs:
   install:
     description: Whether to install this version of pytest-mcp-layers. Say false if an earlier step installs it.
     default: "true"
+  sandbox:
+    description: Whether to install bubblewrap and allow user namespaces on a Linux runner, so that every tool can be called.
+    default: "true"
   working-directory:
     description: The folder to run in.
     default: .
@@ -51,6 +54,20 @@ runs:
         INPUT_PYTHON: ${{ inputs.python }}
       run: |
         "$INPUT_PYTHON" -P -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    # If this fails, the run says that it has no sandbox. That is an error only for a target that demands one.
+    - name: Set up the sandbox
+      if: inputs.sandbox == 'true' && inputs.merge == '' && runner.os == 'Linux'
+      shell: bash
+      run: |
+        as_root=$([ "$(id -u)" -eq 0 ] || echo "sudo -n")
+        if ! command -v bwrap >/dev/null; then
+          { $as_root apt-get update -qq && $as_root apt-get install -y -qq bubblewrap; } >/dev/null ||
+            echo "::warning::bubblewrap could not be installed."
+        fi
+        if [ "$(sysctl -n kernel.apparmor_restrict_unprivileged_userns 2>/dev/null)" = 1 ]; then
+          $as_root sysctl -q kernel.apparmor_restrict_unprivileged_userns=0 || echo "::warning::User namespaces stay restricted."
+        fi
 
     - name: Download the jobs' results
       if: inputs.merge != ''

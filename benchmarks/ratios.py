@@ -151,6 +151,19 @@ def fakes(folder: Path, targets: int, tools: int, more: str = "") -> Path:
     return folder
 
 
+def sandbox(scratch: Path) -> Iterator[Row]:
+    """The one process starts from cold, so the sandbox's imports, its certificates and its trial all count."""
+    folder = fakes(scratch / "project", 1, 2, "[targets.inside]\nextends = 't0'\nsandbox = true")
+    one_start = ["-k", "handshake.completes", "--revision", "2025-11-25", "--target"]
+    for work, files in (("A start in the sandbox, against a plain one", 0), ("The same with 300 MB in `node_modules`", 30_000)):
+        for number in range(files):
+            (package := folder / f"node_modules/package-{number // 30}").mkdir(parents=True, exist_ok=True)
+            (package / f"{number}.js").write_bytes(bytes(10_000))
+        inside, plain = side_by_side(*(check(*one_start, name, folder=folder) for name in ("inside", "t0")), rounds=11)
+        cost = inside.seconds - plain.seconds
+        yield work, f"{cost:.2f} s more", "0.3 s", cost <= 0.3
+
+
 def scale(scratch: Path) -> Iterator[Row]:
     for work, sizes in (("1,000 tools against 100", [(1, 1000), (1, 100)]), ("50 targets against 5", [(50, 2), (5, 2)])):
         large, small = side_by_side(*(check(folder=fakes(scratch / str(size), *size)) for size in sizes), rounds=1, warm_up=False)
@@ -211,6 +224,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "conditions": conditions,
     "clients": clients,
     "coverage": coverage,
+    "sandbox": sandbox,
     "idle": idle,
 }
 ALL = (

@@ -18,7 +18,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      # Install what your servers need here.
+      # Install what your servers need here. The action sets up the sandbox.
       - uses: ./.ci/mcp-layers
         with:
           shard: ${{ matrix.shard }}/2

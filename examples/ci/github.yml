@@ -14,5 +14,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      # Install what your server needs here.
+      # Install what your server needs here. The action sets up the sandbox.
       - uses: ./.ci/mcp-layers

@@ -9,12 +9,15 @@ variables:
 default:
   image: python:3.12
   before_script:
-    # Install what your server needs here too.
     - pip install ./.ci/mcp-layers
 
 check:
   stage: test
   parallel: 2
+  before_script:
+    # Install what your server needs here too. The sandbox also needs a runner that allows user namespaces, such as a privileged one.
+    - apt-get update -qq && apt-get install -y -qq bubblewrap
+    - pip install ./.ci/mcp-layers
   script:
     - mcp-layers check --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --json "shards/$CI_NODE_INDEX.json"
   artifacts:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects
+from mcp_layers.engine.calls.declared import declared_calls
 from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.calls.reads import readable_uris
 from mcp_layers.engine.probe import Probe
@@ -87,6 +88,8 @@ async def of_call(server: Probe, first: Sent) -> Working:
     """Make the call once more as its control, unless it has never been answered."""
     call = first.request
     with unasked():
+        if declared_calls(server).hold_only_from_a_clean_state:
+            await server.play(call)  # The control has to meet what the call leaves behind, as all after it will.
         alone = first if first.exchange.failure else await server.play(call)
     headers = await server.call_headers(call.tool, call.arguments)
     # An older revision may be answered in another form.
