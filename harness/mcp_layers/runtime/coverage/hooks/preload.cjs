@@ -36,7 +36,8 @@ function programNamedIn(command) {
 }
 
 /** A script's source map with the address that its paths start from, or null. */
-function sourceMapOf(file, address) {
+function sourceMapOf(file, text) {
+  const address = [...text.matchAll(/\/\/[#@] sourceMappingURL=(\S+)\s*$/gm)].at(-1)?.[1];
   if (!address) return null;
   try {
     const isInline = address.startsWith("data:");
@@ -83,23 +84,29 @@ function forEachWord(file, text, map, functions, note) {
   });
 }
 
-function ownLines(ask, session, { roots, command }) {
+/** The text that V8 ran. The debugger is slow to start, so it is asked only if a loader such as tsx has changed the file's text. */
+function textThatRan(ask, file, { scriptId, functions }) {
+  const saved = fs.readFileSync(file, "utf8");
+  if (saved.length === functions[0].ranges[0].endOffset) return saved;
+  ask("Debugger.enable");
+  return ask("Debugger.getScriptSource", { scriptId }).scriptSource;
+}
+
+function ownLines(ask, { roots, command }) {
   const program = programNamedIn(command);
   const inProject = (file) => roots.some((root) => isOwnPart(file, root));
-  const isOwn = (file) => file !== __filename && (inProject(file) || (program !== null && isOwnPart(file, program)));
+  const isOwn = (file) => inProject(file) || (program !== null && isOwnPart(file, program));
   const scripts = ask("Profiler.takePreciseCoverage").result;
-  const mapAddresses = new Map();
-  session.on("Debugger.scriptParsed", ({ params }) => mapAddresses.set(params.scriptId, params.sourceMapURL));
-  ask("Debugger.enable");
 
   const files = new Map();
   for (const { scriptId, url, functions } of scripts) {
     const script = url.startsWith("file:") ? fileURLToPath(url) : url;
-    // A script that is not the server's own can still have been compiled from its sources.
-    if (!path.isAbsolute(script) || (INSTALLED.test(script) && !isOwn(script))) continue;
-    const map = sourceMapOf(script, mapAddresses.get(scriptId));
-    if (!map && !(isOwn(script) && fs.existsSync(script))) continue;
-    const text = ask("Debugger.getScriptSource", { scriptId }).scriptSource;
+    if (!path.isAbsolute(script) || script === __filename) continue;
+    // Unless it is installed, a script that is not the server's own can still have been compiled from its sources.
+    if ((INSTALLED.test(script) && !isOwn(script)) || !fs.existsSync(script)) continue;
+    const text = textThatRan(ask, script, { scriptId, functions });
+    const map = sourceMapOf(script, text);
+    if (!map && !isOwn(script)) continue;
     const isBundle = !map && (SIGNS_OF_A_BUNDLE.test(text) || text.length / text.split("\n").length > MINIFIED_LINE);
     forEachWord(script, text, map, functions, (file, line, ran) => {
       if (!files.has(file)) {
@@ -128,7 +135,7 @@ function start(ordersFile) {
   ask("Profiler.startPreciseCoverage", { callCount: true, detailed: true });
 
   // The draft of a process stays behind if it is killed, and so tells of the loss. In a sandbox, two can have the same id.
-  const record = path.join(path.dirname(ordersFile), `${require("node:crypto").randomUUID()}.node`);
+  const record = path.join(path.dirname(ordersFile), `${Math.random().toString(36).slice(2)}.node`);
   const { isMainThread } = require("node:worker_threads");
   if (isMainThread) fs.writeFileSync(`${record}-draft`, "");
   let isWritten = false;
@@ -136,7 +143,7 @@ function start(ordersFile) {
     if (isWritten) return;
     isWritten = true;
     quietly(() => {
-      fs.writeFileSync(`${record}-draft`, JSON.stringify(ownLines(ask, session, orders)));
+      fs.writeFileSync(`${record}-draft`, JSON.stringify(ownLines(ask, orders)));
       fs.renameSync(`${record}-draft`, record);
     });
     session.disconnect();
