@@ -67,7 +67,7 @@ def test_a_stale_recording_says_what_changed(tape, scenario, tools, saying):
     tape.record(HALF)
     judged = tape.replay(scenario, server=type("Changed", (Fake,), {"tools": tools}))
     judged.fails("endpoint.recording-current", saying=f"(?s)is stale.*{saying}.*--mcp-model=record")
-    assert judged.verdict == "error"
+    assert (judged.verdict, judged.facts.model) == ("error", "stale")
 
 
 def test_a_recorded_answer_does_not_hide_a_result_that_has_gone_wrong(tape):

@@ -67,6 +67,7 @@ def _strictest(gates: list[Gate]) -> Gate:
         model="live" if "live" in models else "replayed" if "replayed" in models else None,
         verified=max((gate.verified for gate in gates if gate.verified), default=None),
         lines=max((gate.lines for gate in gates if gate.lines), default=None),
+        tool_tokens=min((gate.tool_tokens for gate in gates if gate.tool_tokens), default=None),
     )
 
 

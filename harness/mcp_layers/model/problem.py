@@ -3,6 +3,8 @@
 import json
 import traceback
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from mcp_layers.model.result import Evidence
@@ -81,6 +83,14 @@ def clip(text: str, limit: int = HEADLINE_LIMIT) -> str:
 def show(value: Any, limit: int = 300) -> str:
     """A value as short JSON, for a message."""
     return clip(json.dumps(value, ensure_ascii=False, default=str), limit)
+
+
+def where_they_differ(one: str, other: str, limit: int = 300) -> tuple[str, str]:
+    """Return both texts in at most `limit` characters. Long ones begin shortly before their first difference."""
+    start = len(list(takewhile(bool, map(eq, one, other)))) - limit // 4
+    if start > 0 and max(len(one), len(other)) > limit:
+        one, other = f"…{one[start:]}", f"…{other[start:]}"
+    return clip(one, limit), clip(other, limit)
 
 
 def trace_of(error: BaseException) -> str:

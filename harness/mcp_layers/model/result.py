@@ -337,7 +337,8 @@ class Facts(Record):
     tool_tokens: int = 0
     """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []
-    model: Literal["live", "replayed", "scripted"] | None = None
+    model: Literal["live", "replayed", "stale", "scripted"] | None = None
+    """`stale`: a recording was to be replayed, and none of it could be."""
     model_name: str = ""
     scenarios: dict[str, ScenarioRun] = {}
     """By item id."""

@@ -504,6 +504,8 @@ class Gate(Table):
     """The share of each target's tools that must be verified, by a declared expectation or by a test of yours."""
     lines: Share | None = None
     """The share of each server's own lines that must be reached through MCP. It switches `--coverage` on."""
+    tool_tokens: Annotated[int, Field(ge=1)] | None = None
+    """The most tokens that each target's tool list may add to a request. Layer 3 counts them."""
 
 
 class Settings(Table):

@@ -123,7 +123,7 @@ def _has_looked_for(entry: Accepted, target: TargetResult) -> bool:
     client = re.match(r"\w+@\d+", entry.subject)
     if client and entry.check.startswith("client."):
         return any(f"[{client[0]}." in item.id for item in ran)
-    if target.facts.model == "scripted" and entry.check.startswith(_MODELS_CHOICES):
+    if target.facts.model in ("scripted", "stale") and entry.check.startswith(_MODELS_CHOICES):
         return False
     own = [item for item in target.items if _reports(item, entry)]
     return not own or any(item in ran for item in own)
@@ -159,9 +159,13 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
     facts = target.facts
     if gate.model and not (facts.scenarios and facts.model in ("live", gate.model)):
         actual = f"the model was {facts.model}" if facts.model not in (None, "live", gate.model) else "no scenario ran"
+        if facts.model == "stale":
+            actual = "the recording could not be replayed"
         yield _own("gate.model", "layer3", "incomplete", f"the gate requires a {gate.model} model", actual=actual)
     if gate.lines:
         yield from _too_few_lines(facts.coverage, gate.lines)
+    if gate.tool_tokens:
+        yield from _too_many_tokens(target, gate.tool_tokens)
     if gate.verified:
         offered = facts.tools.get("offered", [])
         unverified = sorted(set(offered) - set(facts.tools.get("verified", [])))
@@ -178,6 +182,22 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
                 actual=f"not verified: {', '.join(unverified[:20])}" if offered else "no tools were listed",
                 hint=hint,
             )
+
+
+def _too_many_tokens(target: TargetResult, most: int) -> Iterator[Finding]:
+    facts, allowed = target.facts, f"the gate allows the tool list {most:,} tokens"
+    was_counted = any(item.check == "schema.token-cost" and item.outcome in ("passed", "skipped") for item in target.items)
+    if facts.tool_tokens > most:
+        yield _own(
+            "gate.tool-tokens",
+            "layer3",
+            "fails",
+            f"{allowed}, and it adds about {facts.tool_tokens:,} to each request",
+            hint="Shorten descriptions and schemas, offer fewer tools, or raise `tool_tokens` under [gate].",
+        )
+    elif not (facts.tool_tokens or was_counted):
+        actual = facts.unavailable or "schema.token-cost, which counts them in layer 3, did not run"
+        yield _own("gate.tool-tokens", "layer3", "incomplete", f"{allowed}, and they were not counted", actual=actual)
 
 
 def _too_few_lines(coverage: Coverage | None, share: float) -> Iterator[Finding]:

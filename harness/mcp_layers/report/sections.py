@@ -111,6 +111,8 @@ def _model(target: TargetResult) -> Section | None:
     facts = target.facts
     if facts.model == "scripted":
         return Section(line="scripted: fixed calls stood in for a model")
+    if facts.model == "stale":
+        return Section(line="none: its recording is stale or cannot be read, so no conversation was replayed")
     return Section(line=f"{facts.model_name} ({facts.model})".strip()) if facts.model else None
 
 

@@ -62,6 +62,7 @@ _LOOK_AT = {
     "upstream": "what it does when its API fails",
     "inputs": "how the tool handles these arguments",
     "contract": "what changed since its contract was saved",
+    "gate.tool-tokens": "the length of its tools' descriptions and schemas",
     "schema": "the schemas of its tools",
     "adapter": "what the adapter makes of its schemas and results",
     "selection": "its tools' descriptions, the prompt and the model",

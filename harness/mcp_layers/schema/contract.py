@@ -78,13 +78,13 @@ def _changes(
         successor = name if name in new else successors.get(_without_names(name))
         if successor is None:
             yield Change("breaking", subject, f"the {noun} {name} is gone")
-        elif differences := list(_differences(old[name], new[successor], "")):
+        elif details := list(differences(old[name], new[successor])):
             found = [
                 Change(kind, f"{subject} {field}".strip(), f"the {noun} {name}: {text}")
                 for kind, field, text in judge(old[name], new[successor])
             ]
-            more = f", and {len(differences) - 5} more" if len(differences) > 5 else ""
-            yield from found or [Change("compatible", subject, f"the {noun} {name}: {', '.join(differences[:5])}{more}")]
+            more = f", and {len(details) - 5} more" if len(details) > 5 else ""
+            yield from found or [Change("compatible", subject, f"the {noun} {name}: {', '.join(details[:5])}{more}")]
     for name in added:
         yield Change("compatible", name if noun == "tool" else f"{noun} {name}", f"the {noun} {name} is new")
 
@@ -93,11 +93,12 @@ def _without_names(template: str) -> str:
     return re.sub(r"\{\w+\}", "{}", template)
 
 
-def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
+def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    """Yield a phrase for each place at which two definitions differ."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in sorted(old.keys() | new.keys()):
             if name in old and name in new:
-                yield from _differences(old[name], new[name], f"{path}/{name}")
+                yield from differences(old[name], new[name], f"{path}/{name}")
             else:
                 yield f"{path}/{name} is {'gone' if name in old else 'new'}"[1:]
     elif key_of(old) != key_of(new):

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from mcp_layers.agent.providers import CAPS, LIMITS, SEVERITIES, TITLES, Function, Limit, minding
-from mcp_layers.agent.transcript import estimated_tokens
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.engine.layer3.toolbox import Toolbox, all_toolboxes, toolbox
 from mcp_layers.engine.phases import Phase
@@ -98,7 +97,7 @@ async def tool_count(server: Probe) -> AsyncIterator[Problem]:
 @check("schema.token-cost", **_STEP, severity="warning")
 async def token_cost(server: Probe) -> AsyncIterator[Problem]:
     """The tool list adds at most 20,000 tokens to each request."""
-    costs = {name: estimated_tokens(function) for name, function in (await toolbox(server)).offered.items()}
+    costs = (await toolbox(server)).tokens
     total = server.facts.tool_tokens = sum(costs.values())
     if total > _MOST_TOKENS:
         dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:5]
@@ -150,7 +149,7 @@ async def limits_of_the_sum(server: Probe) -> AsyncIterator[Problem]:
                     hint=hint,
                     evidence=Evidence(detail=f"Source: {cap.sources[provider]}"),
                 )
-    costs = {name: sum(map(estimated_tokens, box.offered.values())) for name, box in boxes.items()}
+    costs = {name: sum(box.tokens.values()) for name, box in boxes.items()}
     if actual := only_together(costs, _MOST_TOKENS):
         message = f"the tools of {' and '.join(boxes)} add more than {_MOST_TOKENS:,} tokens to each request"
         yield Problem(subject="tokens", severity="warning", message=message, actual=actual, hint=hint)

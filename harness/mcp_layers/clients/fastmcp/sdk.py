@@ -48,6 +48,11 @@ def client(conversation: Conversation, endpoint: Endpoint, *, discovers: bool) -
     return Client(transport, log_handler=_ignore, **options)
 
 
+def idle_client() -> Any:
+    """Return a client that is never connected. The adapter wants one even to convert a definition."""
+    return Client("http://unused.invalid/mcp")
+
+
 def tool_of(listed: dict[str, Any]) -> Any:
     return mcp.types.Tool.model_validate(listed)
 

@@ -73,6 +73,8 @@ async def _replay(agent: Agent, question: Question, trials: int) -> list[Transcr
 
     run = agent.server.run
     recorder = Recorder(agent.server, agent.box)
+    if run.facts.model != "replayed":
+        run.facts.model = "stale"  # Until a conversation has been found that fits.
     entry = recorder.find(recorder.entry(question.prompt, question.system, question.only), trials)
     run.facts.model, run.facts.model_name = "replayed", entry.model
     recorded = entry.trials[:trials]

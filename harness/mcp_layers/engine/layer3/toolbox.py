@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_layers.agent.transcript import Transcript, Use
+from mcp_layers.agent.transcript import Transcript, Use, estimated_tokens
 from mcp_layers.clients.base import Attempt, Unusable, told
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.clients.fastmcp import stack
@@ -46,6 +46,11 @@ class Toolbox:
     borrowed: dict[str, tuple[Probe, str]] = field(default_factory=dict)
     """For each tool of a target that runs alongside: that target, and the name that the tool has there."""
 
+    @property
+    def tokens(self) -> dict[str, int]:
+        """About how many tokens each tool adds to a request."""
+        return {name: estimated_tokens(function) for name, function in self.offered.items()}
+
 
 def need(target: TargetView, part: stack.Part) -> None:
     """Raise Blocked, and report why, unless this part of the stack can be imported."""
@@ -69,7 +74,8 @@ async def toolbox(server: Probe) -> Toolbox:
         server.report(problem)
         raise Blocked(problem.message)
     need(server, "agent.loop")
-    box = await _converted(listing, (await client.connected()).client)
+    sent = (tool for page in listing.requests for tool in as_objects(page.result.get("tools")))
+    box = await _converted(sent, listing.value, (await client.connected()).client)
     server.gate.learn(box.listed, listing.requests[-1].revision if listing.requests else server.revision)
     return box
 
@@ -104,20 +110,29 @@ async def joint_toolbox(server: Probe) -> Toolbox:
     return joint
 
 
-async def _converted(listing: Attempt, client: Any) -> Toolbox:
+async def tokens_of(tools: dict[str, dict[str, Any]]) -> dict[str, int]:
+    """Return about how many tokens each of these definitions, which are by name, would add to a request. Raise Unusable."""
+    stack.load("agent.loop")
+    from mcp_layers.clients.fastmcp import sdk
+
+    listed = [{"name": name, **tool} for name, tool in tools.items()]
+    return (await _converted(listed, listed, sdk.idle_client())).tokens
+
+
+async def _converted(sent: Iterable[dict[str, Any]], parsed: list[dict[str, Any]], client: Any) -> Toolbox:
+    """The tools are given as the server has sent them, and as the client has read them."""
     from mcp_layers.agent import loop
     from mcp_layers.clients.fastmcp import sdk
 
-    sent = (tool for page in listing.requests for tool in as_objects(page.result.get("tools")))
     box = Toolbox({tool["name"]: tool for tool in sent if is_for_models(tool)})
-    for tool in (sdk.tool_of(entry) for entry in listing.value if entry["name"] in box.listed):
+    for name, entry in ((entry["name"], entry) for entry in parsed if entry["name"] in box.listed):
         try:
-            if _is_vast(box.listed[tool.name].get("inputSchema")):
+            if _is_vast(box.listed[name].get("inputSchema")):
                 raise OverflowError(f"with its references written out, it has more than {_MOST_SUBSCHEMAS:,} subschemas")
-            adapted = await loop.adapt(tool, client)
-            box.offered[tool.name], box.adapted[tool.name] = loop.as_offered(adapted), adapted
+            adapted = await loop.adapt(sdk.tool_of(entry), client)
+            box.offered[name], box.adapted[name] = loop.as_offered(adapted), adapted
         except Exception as error:
-            box.unconvertible[tool.name] = told(error)
+            box.unconvertible[name] = told(error)
     return box
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from mcp_layers.engine import contracts
+from mcp_layers.engine import contracts, review
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -21,7 +21,11 @@ async def kept(server: Probe) -> AsyncIterator[Problem]:
         yield await contracts.snapshot(server)
         return
     name, mode = contracts.file_name(server), server.settings.contract
-    for change in changes(contracts.saved(server), await contracts.current(server)):
+    old, new = contracts.saved(server), await contracts.current(server)
+    section = await review.changed_tools(old, new)
+    if section:
+        server.facts.sections["changed"] = section
+    for change in changes(old, new):
         exact = mode == "exact" and change.kind != "breaking"
         yield Problem(
             subject=change.subject,
