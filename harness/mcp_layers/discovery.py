@@ -8,7 +8,7 @@ FILE_NAME = "mcp-layers.toml"
 
 
 def find_configuration(places: Sequence[Path], top: Path | None = None) -> Path | None:
-    """The one that is among the places, or else the nearest above the first, no further up than `top` or a repository's root."""
+    """Return the one among the places, or else the nearest above the first, up to `top` or a repository's root."""
     for place in places:
         if place.name == FILE_NAME and os.path.isfile(place):
             return place

@@ -14,8 +14,9 @@ _STARTED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    # The first moment at which we run, and pytest can refuse to go on at any later one.
-    if isinstance(config := pluginmanager.get_plugin("pytestconfig"), pytest.Config):
+    # This is the first moment at which we run, and pytest can refuse to go on at any later one.
+    config = pluginmanager.get_plugin("pytestconfig")
+    if isinstance(config, pytest.Config):
         config.add_cleanup(lambda: _remove_reports_unless_started(config))
     group = parser.getgroup("mcp-layers", "MCP servers in three layers")
     for name, details in OPTIONS.items():

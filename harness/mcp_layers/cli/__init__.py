@@ -43,13 +43,13 @@ def main(words: list[str] | None = None) -> int:
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        print(f"mcp-layers: {explained(error)}", file=sys.stderr)
+        print(f"mcp-layers: {explain_in_one_line(error)}", file=sys.stderr)
         return 1 if isinstance(error, OSError) else _OWN_BUG
     return status
 
 
-def explained(error: Exception) -> str:
-    """In one line, for an error that no command expected."""
+def explain_in_one_line(error: Exception) -> str:
+    """Return the words for an error that no command expected."""
     from mcp_layers.report.text import plain
 
     if isinstance(error, OSError):
@@ -77,7 +77,7 @@ def _run(words: list[str]) -> int:
     module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])
     if name == "check":
-        # Before the arguments can be refused.
+        # This must come before the arguments can be refused.
         module.remove_earlier_reports(rest)
     if name in _TAKE_MORE_ARGUMENTS:
         split = rest.index("--") if "--" in rest else len(rest)

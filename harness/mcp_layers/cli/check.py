@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_layers.cli import BAD_USAGE, explained
+from mcp_layers.cli import BAD_USAGE, explain_in_one_line
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
 from mcp_layers.plugin import earlier_reports, isolated_install
@@ -25,7 +25,7 @@ class _PlainErrors:
     @pytest.hookimpl(tryfirst=True)
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if isinstance(excinfo.value, OSError | ImportError):
-            pytest.exit(explained(excinfo.value), pytest.ExitCode.TESTS_FAILED)
+            pytest.exit(explain_in_one_line(excinfo.value), pytest.ExitCode.TESTS_FAILED)
 
 
 class _QuickExit:
@@ -50,19 +50,21 @@ def remove_earlier_reports(words: list[str]) -> None:
 def run(arguments: argparse.Namespace) -> int:
     needs_file = not (arguments.command or arguments.url)
     if getattr(arguments, "watch", False) and not os.environ.get(NESTED):
-        path = _find(arguments.config, _places(arguments.pytest_arguments)) if needs_file else None
+        path = _configuration(arguments.config, _paths_among(arguments.pytest_arguments)) if needs_file else None
         if not needs_file or (path and path.exists()):
             from mcp_layers.cli.watch.rounds import Watch
 
-            return Watch(arguments, path, partial(_once, arguments)).run()
-    return _once(arguments)
+            return Watch(arguments, path, partial(_run_once, arguments)).run()
+    return _run_once(arguments)
 
 
-def _once(arguments: argparse.Namespace, more: Sequence[str] = (), plugins: Sequence[object] = ()) -> int:
+def _run_once(arguments: argparse.Namespace, more: Sequence[str] = (), plugins: Sequence[object] = ()) -> int:
     flags = [f"--mcp-command={json.dumps(arguments.command)}"] if arguments.command else []
     for name in _PUBLIC:
         given = getattr(arguments, name.replace("-", "_"), None)
-        for value in given if isinstance(given, list) else [given] if given else []:
+        if not given:
+            continue
+        for value in given if isinstance(given, list) else [given]:
             flags.append(f"--mcp-{name}" if value is True else f"--mcp-{name}={value}")
     needs_file = not (arguments.command or arguments.url)
     status = run_pytest([*flags, *arguments.pytest_arguments, *more], arguments.config, needs_file=needs_file, plugins=plugins)
@@ -76,8 +78,8 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True,
     if os.environ.get(NESTED):
         print("mcp-layers: this is running inside a target of mcp-layers, so it would recurse", file=sys.stderr)
         return BAD_USAGE
-    places = _places(words)
-    path = _find(config, places) if needs_file else None
+    places = _paths_among(words)
+    path = _configuration(config, places) if needs_file else None
     if needs_file and not path:
         advice = "Run `mcp-layers init`, or give a server: `mcp-layers check -- python server.py`, or `--url URL`."
         print(f"mcp-layers: there is no {FILE_NAME} here or above. {advice}", file=sys.stderr)
@@ -109,12 +111,12 @@ def _ours(folder: Path) -> list[str]:
     return [*_QUIET, "--mcp-only", "-o", f"cache_dir={folder / '.mcp-layers/pytest'}"]
 
 
-def _places(words: list[str]) -> list[str]:
+def _paths_among(words: list[str]) -> list[str]:
     places = [word.partition("::")[0] for word in words if "::" in word or word.endswith((".py", ".toml")) or os.path.isdir(word)]
     return [place for place in places if os.path.exists(place)]
 
 
-def _find(config: str | None, places: list[str]) -> Path | None:
+def _configuration(config: str | None, places: list[str]) -> Path | None:
     if config:
         return Path(os.path.abspath(config))
     return find_configuration([Path(os.path.abspath(place)) for place in places or ["."]])

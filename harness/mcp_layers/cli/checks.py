@@ -44,7 +44,9 @@ def _page(rules: list[Rule]) -> Iterator[str]:
     for layer, group in groupby(rules, lambda rule: rule.layer):
         yield f"\n## {STAGE_NAMES[layer].capitalize()}\n\n| Check | Severity | Requirement | Only for |\n|---|---|---|---|"
         for rule in group:
-            name = (f"[`{rule.id}`]({rule.link})" if rule.link else f"`{rule.id}`") + " †" * (rule.kind == "watch")
+            name = f"[`{rule.id}`]({rule.link})" if rule.link else f"`{rule.id}`"
+            if rule.kind == "watch":
+                name += " †"
             requirement = rule.requirement.replace("|", r"\|")
             yield f"| {name} | {_weight(rule)} | {requirement} | {_scope(rule)} |"
 

@@ -23,8 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _gate(text: str) -> Gate:
     layers = re.findall(r"[^,\s]+", text)
-    if unknown := [name for name in layers if name not in LAYERS]:
-        raise ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(LAYERS)}")
+    for name in layers:
+        if name not in LAYERS:
+            raise ArgumentTypeError(f"{name} is not one of {', '.join(LAYERS)}")
     return Gate(layers=layers)
 
 
@@ -35,8 +36,9 @@ def run(arguments: Namespace) -> int:
 
     destinations = files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown)
     given = {path.resolve() for path in arguments.results}
-    if both := [path for path in destinations.with_alternatives if path.resolve() in given]:
-        return refuse(f"{both[0]} is a result to merge, and would be overwritten: name another output with --json", BAD_USAGE)
+    for path in destinations.with_alternatives:
+        if path.resolve() in given:
+            return refuse(f"{path} is a result to merge, and would be overwritten: name another output with --json", BAD_USAGE)
     try:
         files.remove(destinations)
         result = merge({str(path): files.read(path) for path in arguments.results}, arguments.require)

@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
         if not path.exists():
             return status
         result = files.read(path)
-    if failed := [target for target in result.targets if target.cause]:
+    failed = [target for target in result.targets if target.cause]
+    if failed:
         print(terminal.summary(result.model_copy(update={"targets": failed}), colour=False, width=terminal.screen_width()))
     for target in result.targets:
         if not any(item.check == "contract.kept" and item.outcome == "deselected" for item in target.items):
@@ -43,5 +44,7 @@ def _outcome(target: TargetResult) -> str:
         why = target.cause.message if target.cause else target.facts.unavailable or "it ignores contract.kept"
         return f"nothing was saved: {why}"
     changes = sorted(saved.evidence.detail.splitlines(), key=lambda line: not line.startswith("breaking"))
-    more = [f"and {len(changes) - _MOST_CHANGES_SHOWN} more"] * (len(changes) > _MOST_CHANGES_SHOWN)
-    return "\n  ".join([saved.message, *changes[:_MOST_CHANGES_SHOWN], *more])
+    shown = [saved.message, *changes[:_MOST_CHANGES_SHOWN]]
+    if len(changes) > _MOST_CHANGES_SHOWN:
+        shown.append(f"and {len(changes) - _MOST_CHANGES_SHOWN} more")
+    return "\n  ".join(shown)

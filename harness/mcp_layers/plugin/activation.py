@@ -38,14 +38,10 @@ _RUNS_NOTHING = (
 def activate(config: pytest.Config, path: Path | None) -> None:
     option, register = config.option, config.pluginmanager.register
     worker = getattr(config, "workerinput", None)
-    judges = worker is None and not option.mcp_serve and not any(getattr(option, name, None) for name in _RUNS_NOTHING)
-    asked_for_layers = bool(re.search(r"\blayer[123]\b", _NEGATED.sub("", option.markexpr)))
-    expected = asked_for_layers or any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS)
-    explicit = names_places(config) and not (
-        path and any(path.is_relative_to(os.path.abspath(config.invocation_params.dir / place)) for place in config.args)
-    )
-    if judges and (expected or not (explicit or option.markexpr or option.keyword)):
-        # Before anything can go wrong, so that an earlier green report does not outlive this run.
+    gives_a_verdict = worker is None and not option.mcp_serve and not any(getattr(option, name, None) for name in _RUNS_NOTHING)
+    must_judge = _asks_for_layers(config)
+    if gives_a_verdict and (must_judge or not _selects_some_tests(config, path)):
+        # This comes before anything can go wrong, so that an earlier green report does not outlive this run.
         remove_reports(config)
     marks.register(config)
     config.add_cleanup(_forget_conftest_checks)
@@ -56,7 +52,7 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     collection = Collection(invocation)
     execution = Execution(invocation, collection)
     if worker is not None:
-        # Before Collection, whose hooks then run first.
+        # It is registered before Collection, whose hooks then run first.
         register(parallel.Worker(invocation, worker["mcp_layers"]), "mcp-layers-worker")
     register(collection, "mcp-layers-collection")
     register(collection.left_out, "mcp-layers-left-out")
@@ -69,13 +65,29 @@ def activate(config: pytest.Config, path: Path | None) -> None:
         register(LoggingIn(invocation, execution, int(option.mcp_serve)), "mcp-layers-logging-in")
     elif option.mcp_serve:
         register(Serving(invocation, execution, int(option.mcp_serve)), "mcp-layers-serving")
-    verdicts = Verdicts(invocation, collection, expected=expected)
-    if judges:
+    verdicts = Verdicts(invocation, collection, must_judge=must_judge)
+    if gives_a_verdict:
         register(verdicts, "mcp-layers-verdicts")
-    if option.mcp_only and (judges or worker):
+    if option.mcp_only and (gives_a_verdict or worker):
         quiet.take_over(config, verdicts, execution.progress)
     if worker is None and getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         register(parallel.Controller(config, verdicts), "mcp-layers-controller")
+
+
+def _asks_for_layers(config: pytest.Config) -> bool:
+    """Whether one of our options is given, or `-m` names a layer without a `not` before it."""
+    if any(getattr(config.option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS):
+        return True
+    return bool(re.search(r"\blayer[123]\b", _NEGATED.sub("", config.option.markexpr)))
+
+
+def _selects_some_tests(config: pytest.Config, path: Path | None) -> bool:
+    """Whether `-m`, `-k` or a path may leave out all of the built-in checks."""
+    if config.option.markexpr or config.option.keyword:
+        return True
+    places = [os.path.abspath(config.invocation_params.dir / place) for place in config.args]
+    includes_the_configuration = path is not None and any(map(path.is_relative_to, places))
+    return names_places(config) and not includes_the_configuration
 
 
 def _forget_conftest_checks() -> None:

@@ -46,7 +46,8 @@ class _FromAnyLoop:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._inner, name)
-        vars(self)["_altered"] |= name.startswith("set_")
+        if name.startswith("set_"):
+            vars(self)["_altered"] = True
         if name == "session":
             return _FromAnyLoop(value, self._loop, self._timeout, self._throttle)
         if not inspect.iscoroutinefunction(value):
@@ -80,7 +81,7 @@ def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterato
     client = _FromAnyLoop(connected.client, execution.loop, run.settings.timeout, run.traffic.throttle)
     yield client
     if vars(client)["_altered"]:
-        # So that one test's handlers do not answer for the next.
+        # One test's handlers must not answer for the next.
         execution.loop.call(shared.disconnect())
 
 

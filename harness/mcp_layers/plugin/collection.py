@@ -16,6 +16,7 @@ from mcp_layers.engine.plan import Planned, planned
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_RUNS
 from mcp_layers.model.result import Item, Record
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin import extra_work, marks, pytest_internals
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.isolated_install import unexamined_notes
@@ -74,7 +75,7 @@ class Collection:
         start = self._invocation.start
         if "[" not in path or not os.path.exists(start / path):
             return argument
-        relative = os.path.relpath(start / path, start)
+        relative = relative_name(start / path, start)
         if "[" in relative:
             raise pytest.UsageError(f"pytest takes no path with [ in it, as {relative} has. Run the command inside that folder")
         return relative + colons + rest
@@ -109,25 +110,26 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
-        """Inside pytest-asyncio's own wrapper, which adopts the tests that have its marker."""
+        """Mark each test with its layer, inside pytest-asyncio's own wrapper, which adopts the tests that have its marker."""
         made = yield
         for test in made if isinstance(made, list) else [made]:
-            if isinstance(test, pytest.Function) and (layer := marks.layer_of(test)):
-                test.add_marker(layer)
-                is_unmarked = inspect.iscoroutinefunction(test.obj) and not any(
-                    map(test.get_closest_marker, ("asyncio", "anyio"))
-                )
-                if is_unmarked and self._config.pluginmanager.has_plugin("asyncio"):
-                    test.add_marker("asyncio")
+            layer = marks.layer_of(test) if isinstance(test, pytest.Function) else None
+            if not layer:
+                continue
+            test.add_marker(layer)
+            has_a_runner = test.get_closest_marker("asyncio") or test.get_closest_marker("anyio")
+            if inspect.iscoroutinefunction(test.obj) and not has_a_runner and self._config.pluginmanager.has_plugin("asyncio"):
+                test.add_marker("asyncio")
         return made
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if MEMBERSHIP in item.stash or not (layer := marks.layer_of(item)):
+        layer = marks.layer_of(item)
+        if MEMBERSHIP in item.stash or not layer:
             return
         name = pytest_internals.parameters(item).get("mcp_target")
         if isinstance(item, pytest.Function) and isinstance(name, str):
             item.stash[MEMBERSHIP] = self._users_tests[item.nodeid] = Membership(name, layer)
-            # First, so that a blocked test sets up nothing else.
+            # Our fixture goes first, so that a blocked test sets up nothing else.
             pytest_internals.set_up_fixtures(item, ["mcp_target", *item.fixturenames])
         elif pytest_internals.parameters(item):
             self._unusable[item.nodeid] = _MARKED_LATE
@@ -159,32 +161,35 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """Here, because --ff reorders after `modifyitems`."""
-        session.items += list(self._needed_by(session.items))
-        first = self._invocation.later_round.first
-        positions = {name: at for at, name in enumerate(sorted(self._targets, key=lambda name: name not in first))}
+        """Order the items and make the plan. That must wait until now, because --ff reorders after `modifyitems`."""
+        session.items += list(self._calls_needed_by(session.items))
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}
-        numbers = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
-        collected = {id: at for at, id in enumerate(self._users_tests)}
-
-        def place(item: pytest.Item) -> tuple[int, str, int, int]:
-            member = members[item]
-            number = numbers[member.target, item.name] if member.planned else collected[item.nodeid]
-            return positions[member.target], member.layer, member.phase, number
-
-        session.items[:] = [*(item for item in session.items if item not in members), *sorted(members, key=place)]
-        self._invocation.members = {item.nodeid: member for item, member in members.items()}
+        others = [item for item in session.items if item not in members]
+        session.items[:] = [*others, *self._in_order(members)]
         for item in members:
-            path = Path(os.path.relpath(item.path, self._invocation.start)).as_posix()
-            self._invocation.rerun_ids[item.nodeid] = f"{path}::{item.nodeid.partition('::')[2]}"
+            self._invocation.rerun.learn(item)
         try:
-            self._require_what_is_needed(members)
+            self._raise_if_something_is_missing(members)
         except BadConfig as mistake:
             raise pytest.UsageError(str(mistake)) from None
         self._idle_options = extra_work.notes_on_idle_options(self._config, members)
         self.plan = self.plan_of(item.nodeid for item in members)
 
-    def _needed_by(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
+    def _in_order(self, members: dict[pytest.Item, Membership]) -> list[pytest.Item]:
+        """Sort by target, layer and phase, and then as the items were planned or collected."""
+        first = self._invocation.later_round.first
+        targets = {name: at for at, name in enumerate(sorted(self._targets, key=lambda name: name not in first))}
+        checks = {(name, entry.name): at for name, entries in self._built_in.items() for at, entry in enumerate(entries)}
+        tests = {id: at for at, id in enumerate(self._users_tests)}
+
+        def place(item: pytest.Item) -> tuple[int, str, int, int]:
+            member = members[item]
+            number = checks[member.target, item.name] if member.planned else tests[item.nodeid]
+            return targets[member.target], member.layer, member.phase, number
+
+        return sorted(members, key=place)
+
+    def _calls_needed_by(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
         for layer in dict.fromkeys(item.parent for item in items):
             if isinstance(layer, LayerNode):
                 selected = [item for item in items if item.parent is layer]
@@ -198,16 +203,11 @@ class Collection:
         """Given None, as when a run ends before it has collected, every item of the chosen targets counts as selected."""
         selected = set(ids or ())
         targets: dict[str, list[Item]] = {}
-        for name, entries in self._built_in.items():
-            members = {built_in_id(self._file_id, name, e): Membership(name, e.rule.layer, e) for e in entries}
-            members |= {id: member for id, member in self._users_tests.items() if member.target == name}
-            targets[name] = [
-                members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].phase))
-            ]
+        for name in self._built_in:
+            targets[name] = self._all_items_of(name)
             for item in targets[name]:
-                item.outcome = (
-                    "missing" if item.id in selected or (ids is None and name in self._invocation.chosen) else "deselected"
-                )
+                is_selected = name in self._invocation.chosen if ids is None else item.id in selected
+                item.outcome = "missing" if is_selected else "deselected"
             if name in self._invocation.chosen:
                 unusable = self.left_out.broken | self._unusable
                 targets[name] += [Item(id=id, check=TEST_RUNS, layer="layer2", reason=why) for id, why in unusable.items()]
@@ -220,7 +220,12 @@ class Collection:
                 targets[name] += uncollected
         return Plan(targets=targets, narrowed=narrowed, notes=[*unexamined_notes(self._config), *self._idle_options])
 
-    def _require_what_is_needed(self, members: dict[pytest.Item, Membership]) -> None:
+    def _all_items_of(self, name: str) -> list[Item]:
+        members = {built_in_id(self._file_id, name, one): Membership(name, one.rule.layer, one) for one in self._built_in[name]}
+        members |= {id: member for id, member in self._users_tests.items() if member.target == name}
+        return [members[id].item(id) for id in sorted(members, key=lambda id: (members[id].layer, members[id].phase))]
+
+    def _raise_if_something_is_missing(self, members: dict[pytest.Item, Membership]) -> None:
         configuration = self._invocation.configuration
         for id, rule in catalogue().items():
             if rule.function and self._collected_rules and id not in self._collected_rules:
@@ -229,13 +234,15 @@ class Collection:
             configuration.require_known_checks(catalogue())
         for name in dict.fromkeys(member.target for member in members.values()):
             target = self._targets[name]
-            if not (target.optional or target.fixture) and (unset := configuration.unset("targets", name)):
+            unset = configuration.unset("targets", name)
+            if unset and not (target.optional or target.fixture):
                 raise BadConfig(f"{configuration.source}: {unset}")
-        live = self._invocation.options.model in ("live", "record")
-        if live and any(map(extra_work.needs_model, members)) and (unset := configuration.unset("model")):
-            raise BadConfig(f"{configuration.source}: {unset}. --mcp-model=scripted runs without a model")
+        if self._invocation.options.model in ("live", "record") and any(map(extra_work.needs_model, members)):
+            unset = configuration.unset("model")
+            if unset:
+                raise BadConfig(f"{configuration.source}: {unset}. --mcp-model=scripted runs without a model")
 
 
 def names_places(config: pytest.Config) -> bool:
-    """Whether the command line does. A path in `addopts` is a default, as `testpaths` is."""
+    """Whether the command line names files or folders. A path in `addopts` is a default, as `testpaths` is."""
     return config.args_source is pytest.Config.ArgsSource.ARGS and not set(config.args).isdisjoint(config.invocation_params.args)

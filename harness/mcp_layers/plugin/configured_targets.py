@@ -1,5 +1,6 @@
 """Makes a target that the engine can start from the command line, the configuration and the target's fixture."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -7,13 +8,15 @@ import pytest
 
 from mcp_layers.config.load import Configuration
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.call_secrets import learn_declared
 from mcp_layers.engine.running import CAN_START, NotRunning
 from mcp_layers.engine.target import ConfiguredTarget
 from mcp_layers.engine.user_code import FIXTURE
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
+from mcp_layers.model.settings import Model, OAuth, Target
 from mcp_layers.plugin.configured_fixtures import ConfiguredFixtures, FixtureFailed
-from mcp_layers.plugin.invocation import Invocation, learn_secrets
+from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.runtime.backend import Workspace
 
 
@@ -61,3 +64,25 @@ def _values_from(name: str, fixtures: ConfiguredFixtures, request: pytest.Fixtur
         expected = 'values for ${NAME}, such as {"DB_URL": url}, or None'
         raise NotRunning(Problem(check=FIXTURE, subject=name, message=message, expected=expected))
     return {str(key): str(value) for key, value in (given or {}).items()}
+
+
+def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> None:
+    for values in (
+        os.environ,
+        target.env,
+        target.headers,
+        target.unit.env if target.unit else {},
+        model.headers if model else {},
+    ):
+        redactor.learn(values)
+    builds = [part if isinstance(part, list) else [part] for part in target.build or ()]
+    unit = target.unit.command if target.unit else None
+    redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *target.gradle_args, *(unit or ())])
+    redactor.learn_arguments([word for command in builds for word in command])
+    redactor.learn_url(target.url or "")
+    learn_declared(redactor, target)
+    if isinstance(target.oauth, OAuth):
+        redactor.add(target.oauth.client_secret or "")
+    if model:
+        redactor.learn_url(model.base_url or "")
+        redactor.add(model.api_key or "")

@@ -15,7 +15,7 @@ class EventLoop:
         self._thread: threading.Thread | None = None
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
-        """From pytest's thread: wait for the work. Ctrl-C cancels it."""
+        """Wait for the work, from pytest's thread. Ctrl-C cancels it."""
         future = asyncio.run_coroutine_threadsafe(work, self._running())
         try:
             return future.result()

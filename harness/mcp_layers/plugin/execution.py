@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Generator
@@ -20,7 +19,9 @@ from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
 from mcp_layers.model.problem import Problem, Spared
+from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.configured_targets import configured
@@ -45,7 +46,7 @@ _UNANSWERED = pytest.StashKey[list[str]]()
 
 
 def packed(record: Record) -> str:
-    """As ASCII, because a lone surrogate on a worker's report ends the whole run."""
+    """Return it as ASCII JSON, because a lone surrogate on a worker's report ends the whole run."""
     return json.dumps(record.model_dump(), default=str)
 
 
@@ -71,7 +72,7 @@ class Execution:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._members = [item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash]
-        # So that a cancelled job tears down its fixtures and writes its reports, as after Ctrl-C.
+        # SIGTERM acts as Ctrl-C does, so that a cancelled job tears down its fixtures and writes its reports.
         is_controller = session.config.pluginmanager.has_plugin("mcp-layers-controller")
         ours = (self._members or is_controller) and threading.current_thread() is threading.main_thread()
         if ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
@@ -109,13 +110,16 @@ class Execution:
             pyfuncitem.obj = lambda **arguments: asyncio.run(test(**arguments))
 
     def _begin(self, item: pytest.Item) -> None:
-        if member := item.stash.get(MEMBERSHIP, None):
-            if self._current and self._current.run.name != member.target:
-                self._finish()
-            self._current = self._current or self._target_named(member.target)
-            self._current.runner.begin(member.item(item.nodeid))
-            self.progress.begin(member.target, self._current.run.redactor)
-            item.stash[_SETTLED] = False
+        if MEMBERSHIP not in item.stash:
+            return
+        member = item.stash[MEMBERSHIP]
+        if self._current and self._current.run.name != member.target:
+            self._finish()
+        if not self._current:
+            self._current = self._target_named(member.target)
+        self._current.runner.begin(member.item(item.nodeid))
+        self.progress.begin(member.target, self._current.run.redactor)
+        item.stash[_SETTLED] = False
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
@@ -128,7 +132,7 @@ class Execution:
         return CurrentTarget(target, self._invocation, self.loop, self._watchers(name))
 
     def _watchers(self, name: str) -> list[Rule]:
-        """The selected ones. A run of layer 3 without layer 2 has them all, so that it still blames the right layer."""
+        """Return the selected rules that watch traffic. A run of layer 3 alone has all, so that it blames the right layer."""
         members = [member for member in self._members if member.target == name]
         settings = self._invocation.settings.targets[name]
         rules = [member.planned.rule for member in members if member.planned]
@@ -149,10 +153,10 @@ class Execution:
         if fresh and not self.target.can_be_fresh(request):
             # It counts as left out, so that its layer cannot meet a gate.
             runner.record("deselected", f"mcp_fresh needs a server that we start, and {runner.run.name} is already running")
-            self._end(request)
+            self._skip_test(request)
         self.target.prepare(request, fresh=fresh)
         if not self.loop.call(self.target.runner.admit()):
-            self._end(request)
+            self._skip_test(request)
 
     def provide(self, request: pytest.FixtureRequest, check: str, make: Callable[[], Awaitable[T]]) -> T:
         """Make the value of one of our fixtures. What goes wrong is reported as by a check, and ends the test."""
@@ -167,11 +171,12 @@ class Execution:
             await runner.conclude("deselected" if outcome == "skipped" else outcome, reason)
             return []
 
-        if not (made := self.loop.call(attempt())):
-            self._end(request)
+        made = self.loop.call(attempt())
+        if not made:
+            self._skip_test(request)
         return made[0]
 
-    def _end(self, request: pytest.FixtureRequest) -> None:
+    def _skip_test(self, request: pytest.FixtureRequest) -> None:
         request.node.stash[_SETTLED] = True
         pytest.skip("it cannot run")
 
@@ -180,73 +185,84 @@ class Execution:
         report = yield
         member = item.stash.get(MEMBERSHIP, None)
         if member and (report.when != "setup" or not report.passed):
-            runner, redactor = self.target.runner, self.target.run.redactor
+            runner = self.target.runner
             settled = item.stash.get(_SETTLED, False) and report.when != "teardown"
             if not settled:
-                self._judge(item, call, report)
+                self._tell_the_runner(item, call, report)
             update = runner.take()
             if member.planned and update.findings:
                 declared = getattr(member.planned.entry(runner.run.settings), "place", "")
                 for finding in update.findings:
                     finding.place = finding.place or (declared if finding.layer != "setup" else "")
-            _show(update, report, item, own_words=not settled and report.failed and not member.planned)
-            report.sections = [(title, tamed(redactor.text(text))) for title, text in report.sections]
-            if report.failed and (shown := tamed(redactor.text(report.longreprtext))) != report.longreprtext:
-                report.longrepr = shown
+            is_a_failed_test = not settled and report.failed and not member.planned
+            _make_report_agree(update, report, item, keep_traceback=is_a_failed_test)
+            _mask_secrets(report, runner.run.redactor)
             if update != Update():
                 self._unsent.append((member.target, packed(update)))
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        """Only here, because a plugin that retries an item drops the reports of its earlier tries."""
+        """Put the plan and the updates on the report only now, because a plugin that retries an item drops earlier reports."""
         if not self._plan_sent and self._collection.plan:
             report.mcp_plan, self._plan_sent = packed(self._collection.plan), True
         if self._unsent:
             report.mcp_updates, self._unsent = self._unsent, []
 
-    def _judge(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
-        """Tell the runner how pytest saw the item."""
-        target = self.target
+    def _tell_the_runner(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        """Tell the runner how pytest saw this step of the item."""
         if report.failed:
-            crash = pytest_internals.crash_message(report)
-            file = Path(os.path.relpath(item.path, self._invocation.configuration.folder)).as_posix()
-            problem = Problem(
-                subject=f"{file}::{item.nodeid.partition('::')[2]}",
-                message=_how_it_failed(item, report),
-                place=self._place(item, call),
-                actual=crash or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
-                evidence=Evidence(detail=report.longreprtext[-20_000:]),
-            )
-            own = report.when == "call" and not item.stash[MEMBERSHIP].planned
-            target.runner.report(problem, TEST_PASSES if own else TEST_RUNS)
-        if report.when == "call" and report.passed and (working := item.stash.get(_WORKING, None)):
-            target.run.facts.used("verified", *working)
-        if report.when != "teardown":
-            reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
-            if report.skipped:
-                self._collection.left_out.note_skip(item, reason)
+            self._report_failure(item, call, report)
+        if report.when == "teardown":
+            self._after_teardown()
+        else:
+            self._conclude(item, report)
+
+    def _report_failure(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        file = relative_name(item.path, self._invocation.configuration.folder)
+        problem = Problem(
+            subject=f"{file}::{item.nodeid.partition('::')[2]}",
+            message=_how_it_failed(item, report),
+            place=self._place(item, call),
+            actual=pytest_internals.crash_message(report) or (call.excinfo.exconly() if call.excinfo else report.longreprtext),
+            evidence=Evidence(detail=report.longreprtext[-20_000:]),
+        )
+        is_in_a_users_test = report.when == "call" and not item.stash[MEMBERSHIP].planned
+        self.target.runner.report(problem, TEST_PASSES if is_in_a_users_test else TEST_RUNS)
+
+    def _conclude(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        reason = getattr(report, "wasxfail", "") or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
+        outcome: Outcome = "passed" if report.passed else "skipped"
+        if report.passed and item.stash.get(_WORKING, None):
+            self.target.run.facts.used("verified", *item.stash[_WORKING])
+        if report.skipped:
+            self._collection.left_out.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
-            applies = item.stash[MEMBERSHIP].planned or Spared.explains(reason)
-            left_out: Outcome = "deselected" if applies and report.skipped else "skipped"
-            self.loop.call(target.runner.conclude("passed" if report.passed else left_out, reason, report.duration))
-            return
+            if item.stash[MEMBERSHIP].planned or Spared.explains(reason):
+                outcome = "deselected"
+        self.loop.call(self.target.runner.conclude(outcome, reason, report.duration))
+
+    def _after_teardown(self) -> None:
+        """End the test's own server, and the target too if this was its last item."""
+        target = self.target
         for problem in target.end_fresh():
             target.runner.report(problem, FIXTURE)
-        if not (self._next and (later := self._next.stash.get(MEMBERSHIP, None)) and later.target == target.run.name):
-            for problem in self._collection.left_out.problems():
-                target.runner.report(problem, TEST_LEFT_OUT)
-            for problem in self._finish():
-                target.runner.report(problem, FIXTURE)
+        following = self._next.stash.get(MEMBERSHIP, None) if self._next else None
+        if following and following.target == target.run.name:
+            return
+        for problem in self._collection.left_out.problems():
+            target.runner.report(problem, TEST_LEFT_OUT)
+        for problem in self._finish():
+            target.runner.report(problem, FIXTURE)
 
     def _place(self, item: pytest.Item, call: pytest.CallInfo[None]) -> str:
-        """The last line of the user's own that the failure passed through."""
+        """Return the last line of the user's own code that the failure passed through."""
         folders = (self._invocation.configuration.folder, item.path.parent)
         for entry in reversed(call.excinfo.traceback if call.excinfo else []):
             path = Path(entry.path)
             foreign = "site-packages" in path.parts or entry.frame.f_globals.get("__name__", "").startswith("mcp_layers.")
             if not foreign and any(map(path.is_relative_to, folders)):
-                return f"{Path(os.path.relpath(path, self._invocation.start)).as_posix()}:{entry.lineno + 1}"
+                return f"{relative_name(path, self._invocation.start)}:{entry.lineno + 1}"
         return ""
 
     def _finish(self) -> list[Problem]:
@@ -264,6 +280,15 @@ class Execution:
         self.progress.close()
 
 
+def _mask_secrets(report: Any, redactor: Redactor) -> None:
+    report.sections = [(title, tamed(redactor.text(text))) for title, text in report.sections]
+    if report.failed:
+        shown = tamed(redactor.text(report.longreprtext))
+        # Otherwise pytest's own form stays, since it has colours and the line for the short summary.
+        if shown != report.longreprtext:
+            report.longrepr = shown
+
+
 def _how_it_failed(item: pytest.Item, report: pytest.TestReport) -> str:
     if report.when != "call":
         return f"the {report.when} of {item.name} fails"
@@ -271,11 +296,11 @@ def _how_it_failed(item: pytest.Item, report: pytest.TestReport) -> str:
     return f"{item.name} fails, with no reply to {unanswered[-1]}" if unanswered else f"{item.name} fails"
 
 
-def _show(update: Update, report: Any, item: pytest.Item, *, own_words: bool) -> None:
+def _make_report_agree(update: Update, report: Any, item: pytest.Item, *, keep_traceback: bool) -> None:
     """Make pytest's report agree with ours."""
     denials = sorted((finding for finding in update.findings if finding.effect in ("fails", "stops")), key=lambda f: f.rank)
     recorded = next((entry for entry in update.items if entry.id == item.nodeid), None)
-    if denials and not own_words:
+    if denials and not keep_traceback:
         report.outcome, report.longrepr = "failed", "\n\n".join(map(terminal.finding_text, denials[:10]))
         report.__dict__.pop("wasxfail", None)
     elif not denials and report.failed:

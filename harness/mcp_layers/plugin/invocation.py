@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import shlex
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -13,22 +11,18 @@ import pytest
 
 from mcp_layers.config import flags, load
 from mcp_layers.config.mistakes import BadConfig, nearest
-from mcp_layers.discovery import FILE_NAME
-from mcp_layers.engine.call_secrets import learn_declared
 from mcp_layers.engine.findings import Policy
-from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.result import LAYERS, Shard
 from mcp_layers.model.revisions import ALL
-from mcp_layers.model.settings import Gate, Model, OAuth, RunOptions, Target, matches_any
+from mcp_layers.model.settings import Gate, Model, RunOptions, matches_any
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin.later_round import LaterRound
-from mcp_layers.plugin.nodes import Membership
+from mcp_layers.plugin.rerun import Rerun, masked_header_options
 from mcp_layers.report import baseline
-
-_MOST_RERUN_IDS = 5
 
 
 class Invocation:
-    """Raises BadConfig and BadFile."""
+    """Making one raises BadConfig or BadFile if the user has made a mistake."""
 
     def __init__(self, config: pytest.Config, path: Path | None) -> None:
         option = config.option
@@ -88,11 +82,8 @@ class Invocation:
         for name in {entry.target for entry in accepted} - self.settings.targets.keys():
             advice = nearest(name, self.settings.targets)
             raise BadConfig(f"the baseline {option.mcp_baseline} has entries for {name}, which is no target. {advice}")
-        self.policy = Policy(option.mcp_strict, option.mcp_keep_going, accepted, self._rerun)
-        self.members: dict[str, Membership] = {}
-        """The selected items, by id."""
-        self.rerun_ids: dict[str, str] = {}
-        """Node ids as they are written from where the run was started."""
+        self.rerun = Rerun(config, path, self.command, self.headers, has_a_gate=self.settings.gate != Gate())
+        self.policy = Policy(option.mcp_strict, option.mcp_keep_going, accepted, self.rerun.command)
 
     def group_of(self, name: str) -> str:
         return self._groups[name]
@@ -109,8 +100,10 @@ class Invocation:
     def _group_alone(self, name: str) -> str:
         """Targets that share a build or unit tests run in one process, so that these are done once."""
         target = self.settings.targets[name]
-        if folder := target.project or (target.build and "{tmp}" not in str(target.build) and target.cwd):
-            return f"builds in {os.path.normpath(folder)}"  # They would only wait for each other.
+        builds_in_place = target.build and "{tmp}" not in str(target.build)
+        if target.project or builds_in_place:
+            # In two processes, they would only wait for each other.
+            return f"builds in {os.path.normpath(target.project or target.cwd)}"
         shared = target.build or (target.unit and target.unit.model_dump_json())
         return f"{os.path.normpath(target.cwd)} {shared}" if shared else f"target {name}"
 
@@ -125,85 +118,14 @@ class Invocation:
         return [name for name in self.targets if matches_any(name, patterns or ["*"])]
 
     def _found_by(self) -> list[str]:
+        """Return the arguments with which another command finds the same targets."""
         option = self.config.option
         given = {
-            "config": option.mcp_config and os.path.relpath(self.start / option.mcp_config, self.start),
+            "config": option.mcp_config and relative_name(self.start / option.mcp_config, self.start),
             "url": option.mcp_url,
         }
-        words = [f"--{name}={value}" for name, value in given.items() if value] + self._header_flags("--")
+        words = [f"--{name}={value}" for name, value in given.items() if value] + masked_header_options(self.headers, "--")
         return [*words, "--", *self.command] if self.command else words
-
-    def _header_flags(self, prefix: str) -> list[str]:
-        return [f"{prefix}header={name}: {MASK}" for name in self.headers]
-
-    def _same_selection(self, ids: list[str]) -> list[str]:
-        """The options that select what this run has selected of these items' layers. Empty if they cannot say that."""
-        option = self.config.option
-        if not self.path or any(getattr(option, name, None) for name in ("lf", "stepwise", "deselect", "ignore", "ignore_glob")):
-            return []
-        layers = " or ".join(sorted({self.members[id].layer for id in ids}))
-        marks = f"({layers}) and ({option.markexpr})" if option.markexpr and option.markexpr != layers else layers
-        return ["-m", marks, *(["-k", option.keyword] if option.keyword else [])]
-
-    def _rerun(self, ids: Iterable[str]) -> str:
-        option = self.config.option
-        program, prefix = (["mcp-layers", "check"], "--") if option.mcp_only else (["pytest"], "--mcp-")
-        ids = list(ids)
-        shorter = self._same_selection(ids) if len(ids) > _MOST_RERUN_IDS else []
-        nodes = (option.file_or_dir or []) if shorter else [self.rerun_ids.get(id, id) for id in ids]
-        file = Path(os.path.relpath(self.path, self.start)).as_posix() if self.path else ""
-        found_anyway = file == FILE_NAME or (Path(file).name == FILE_NAME and any(n.startswith(f"{file}::") for n in nodes))
-        # Whatever decides whether the finding is made. A narrowed run cannot meet a gate.
-        kept = {
-            "config": not found_anyway and file,
-            "url": option.mcp_url,
-            "oauth": option.mcp_oauth,
-            "revision": option.mcp_revision,
-            "strict": option.mcp_strict,
-            "no-gate": self.settings.gate != Gate(),
-            "allow-read-only": option.mcp_allow_read_only,
-            # Or a fault in one of the earlier items would now block the last.
-            "keep-going": len({self.members[id].layer for id in ids if id in self.members}) > 1
-            and bool(option.mcp_keep_going or option.mcp_baseline),
-            "target": shorter and self.members[ids[-1]].target,
-            "quick": shorter and option.mcp_quick,
-            "examples": option.mcp_examples,
-            "soak": option.mcp_soak and f"{option.mcp_soak:g}",
-            "seed": option.mcp_seed,
-            "model": option.mcp_model != "record" and option.mcp_model,
-        }
-        words = [prefix + name if value is True else f"{prefix}{name}={value}" for name, value in kept.items() if value]
-        words += self._header_flags(prefix)
-        if self.headers and self.path and not shorter:
-            words += [f"{prefix}target={pattern}" for pattern in option.mcp_target or ()]
-        words += [f"{prefix}client={name}" for name in option.mcp_client or ()]
-        words += [f"{prefix}allow={pattern}" for pattern in self.options.allow]
-        if self.path:
-            return shlex.join([*program, *words, *shorter, *nodes])
-        names = " or ".join(node.rpartition("::")[2] for node in nodes)
-        return shlex.join([*program, *words, "-k", names, *(["--", *self.command] if self.command else [])])
-
-
-def learn_secrets(redactor: Redactor, target: Target, model: Model | None) -> None:
-    for values in (
-        os.environ,
-        target.env,
-        target.headers,
-        target.unit.env if target.unit else {},
-        model.headers if model else {},
-    ):
-        redactor.learn(values)
-    builds = [part if isinstance(part, list) else [part] for part in target.build or ()]
-    unit = target.unit.command if target.unit else None
-    redactor.learn_arguments([*(target.command or ()), *target.args, *target.maven_args, *target.gradle_args, *(unit or ())])
-    redactor.learn_arguments([word for command in builds for word in command])
-    redactor.learn_url(target.url or "")
-    learn_declared(redactor, target)
-    if isinstance(target.oauth, OAuth):
-        redactor.add(target.oauth.client_secret or "")
-    if model:
-        redactor.learn_url(model.base_url or "")
-        redactor.add(model.api_key or "")
 
 
 def _shard(text: str | None) -> Shard | None:

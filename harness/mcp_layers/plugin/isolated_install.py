@@ -10,6 +10,7 @@ from types import ModuleType
 import pytest
 
 from mcp_layers.model.problem import counted
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.text_search import TextSearch
 
@@ -28,7 +29,7 @@ _ADVICE = (
 
 
 def note_unexamined(config: pytest.Config, path: Path, reason: str) -> None:
-    name = Path(os.path.relpath(path, config.invocation_params.dir)).as_posix()
+    name = relative_name(path, config.invocation_params.dir)
     config.stash.setdefault(_UNEXAMINED, {}).setdefault(name, reason)
 
 
@@ -73,7 +74,7 @@ class DoWithout:
             return load()
         except (Exception, SystemExit, pytest.skip.Exception) as error:
             cause = error.__cause__ or error
-            said = f"{os.path.relpath(path)} cannot be imported ({cause})"
+            said = f"{relative_name(path)} cannot be imported ({cause})"
             if not TextSearch(self._config, [path.parent]).finds_layers_in(path.parent):
                 self._broken_conftests[path] = said
                 return None
@@ -176,7 +177,7 @@ class BrokenHook:
         above = min(self._folder, Path(conftests[0]).parent, key=lambda folder: len(folder.parts))
         if not TextSearch(self._config, [above]).finds_layers_in(above):
             self.has_ended_the_run = True
-            said = f"{os.path.relpath(conftests[0])} fails ({excinfo.value}), so the checks run without the project's tests"
+            said = f"{relative_name(conftests[0])} fails ({excinfo.value}), so the checks run without the project's tests"
             pytest.exit(said, pytest.ExitCode.INTERNAL_ERROR)
 
 

@@ -13,6 +13,7 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Item
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.isolated_install import note_unexamined
 from mcp_layers.plugin.text_search import TextSearch
@@ -88,7 +89,7 @@ class LeftOut:
                 if not any(map(path.is_relative_to, self._places)) and self._search.finds_layers_in(path):
                     reasons[path] = ("it is outside `testpaths`", "Add its folder to `testpaths`, or give its path.")
         for path, (why, hint) in sorted(reasons.items()):
-            name = Path(os.path.relpath(path, self._configuration.parent)).as_posix()
+            name = relative_name(path, self._configuration.parent)
             yield Problem(subject=name, message=f"the layers' tests in {name} did not run: {why}", hint=hint)
 
     def uncollected_items(self, collected_ids: Iterable[str]) -> list[Item]:
@@ -96,7 +97,7 @@ class LeftOut:
         collected = {id.partition("::")[0] for id in collected_ids}
         items = []
         for path in self._search.test_files:
-            id = Path(os.path.relpath(path, self._config.rootpath)).as_posix()
+            id = relative_name(path, self._config.rootpath)
             if id not in collected and self._search.finds_layers_in(path):
                 for layer in self._search.layers_named_in(path):
                     items.append(Item(id=f"{id} {layer}", check=TEST_PASSES, layer=layer, outcome="deselected"))

@@ -29,17 +29,19 @@ def register(config: pytest.Config) -> None:
 
 
 def layer_of(test: pytest.Item) -> Layer | None:
-    """By its nearest marker, or else by the fixtures of ours that it takes."""
+    """Return the test's layer by its nearest marker, or else by the fixtures of ours that it takes."""
     for mark in test.iter_markers():
-        if layer := next((layer for layer in _LAYERS if layer == mark.name), None):
-            return layer
-    if name := our_fixture(test):
+        for layer in _LAYERS:
+            if layer == mark.name:
+                return layer
+    name = our_fixture(test)
+    if name:
         return FIXTURES[name]
     return "layer2" if any(map(test.get_closest_marker, ("mcp_target", "mcp_fresh"))) else None
 
 
 def our_fixture(test: pytest.Item) -> str | None:
-    """The one of the highest layer. A project may have an mcp_client of its own."""
+    """Return the test's fixture of ours that has the highest layer. A project may have an mcp_client of its own."""
     for name in FIXTURES:
         if name in getattr(test, "fixturenames", ()):
             function = pytest_internals.fixture_function(test, name)
@@ -49,13 +51,14 @@ def our_fixture(test: pytest.Item) -> str | None:
 
 
 def deselect(config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], object]) -> None:
-    if dropped := dict.fromkeys(filter(unwanted, items)):
+    dropped = dict.fromkeys(filter(unwanted, items))
+    if dropped:
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
 
 
 class NestedRun:
-    """In the pytest that layer 1 itself runs: leave the layers' tests to the run that started it."""
+    """In the pytest that layer 1 itself runs, this leaves the layers' tests to the run that started it."""
 
     def pytest_configure(self, config: pytest.Config) -> None:
         register(config)

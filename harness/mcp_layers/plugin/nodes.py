@@ -24,7 +24,7 @@ class Membership:
     target: str
     layer: Stage
     planned: Planned | None = None
-    """None for a user's test."""
+    """The built-in check, or None for a user's test."""
 
     @property
     def phase(self) -> Phase:
@@ -36,7 +36,7 @@ class Membership:
 
 MEMBERSHIP = pytest.StashKey[Membership]()
 PERFORM = pytest.StashKey[Callable[[pytest.FixtureRequest], None]]()
-"""In the stash of pytest's config: what runs a CheckItem."""
+"""The function that runs a CheckItem. It is kept in the stash of pytest's config."""
 
 
 def built_in_id(file_id: str, target: str, entry: Planned) -> str:
@@ -54,7 +54,7 @@ class ConfigFile(pytest.File):
 
 
 class TargetNode(pytest_internals.ModuleWithoutFile):
-    """A module to pytest, so that a target's fixture can have that scope."""
+    """pytest takes this for a module, so that a target's fixture can have that scope."""
 
     def __init__(self, *, target: str, settings: Target, **details: Any) -> None:
         super().__init__(**details)
@@ -87,8 +87,8 @@ class LayerNode(pytest.Collector):
         return item
 
     def needed_by(self, selected: list[pytest.Item], settings: Target) -> Iterator[pytest.Item]:
-        """The calls that were not selected, and from which these items of this layer take arguments."""
-        calls = {m.planned.label: m for m in self._members if m.planned and m.planned.rule.each is calls_of}
+        """Yield the calls that were not selected, and from which these items of this layer take arguments."""
+        calls = {one.planned.label: one for one in self._members if one.planned and one.planned.rule.each is calls_of}
         names = {item.name for item in selected}
         wanted = {label for label, member in calls.items() if member.planned and member.planned.name in names}
         for label in needs(calls_of(settings), wanted):
@@ -99,7 +99,7 @@ class LayerNode(pytest.Collector):
 
 
 class CheckItem(pytest.Function):
-    """A Function, because only those can ask for the fixtures that a configuration names."""
+    """This is a Function, because only those can ask for the fixtures that a configuration names."""
 
     def setup(self) -> None:
         # A project's autouse fixtures are meant for its own tests.

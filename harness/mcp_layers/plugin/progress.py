@@ -15,8 +15,7 @@ _REMINDER_SECONDS = 300
 
 class Progress:
     def __init__(self, *, after_dots: bool = False) -> None:
-        """`after_dots`: pytest has left a line unfinished."""
-        # Made while pytest is not capturing.
+        """With `after_dots`, pytest has left a line unfinished. Make this while pytest is not capturing."""
         self._stderr = os.dup(2)
         self._after_dots = after_dots
         self._said: dict[tuple[str, str], float] = {}
@@ -25,7 +24,9 @@ class Progress:
         self.begin("", Redactor())
 
     def begin(self, target: str, redactor: Redactor) -> None:
-        self._target, self._redactor, self._since, self._mid_line = target, redactor, time.monotonic(), self._after_dots
+        self._target, self._redactor = target, redactor
+        self._since = time.monotonic()
+        self._mid_line = self._after_dots
 
     def show(self, news: str) -> None:
         """A slow step is named once. What is quick goes unmentioned."""
@@ -37,8 +38,11 @@ class Progress:
         elif now - self._since > _QUIET_SECONDS and (last is None or now - last > _REMINDER_SECONDS):
             self._said[self._target, step] = now
             text = step if last is None else f"after {(now - self._since) / 60:.0f} min, still {in_full}"
+            line = plain(f"{self._target}: {text}") + "\n"
+            if self._mid_line:
+                line = "\n" + line
             with contextlib.suppress(OSError):
-                os.write(self._stderr, ("\n" * self._mid_line + plain(f"{self._target}: {text}") + "\n").encode())
+                os.write(self._stderr, line.encode())
             self._mid_line = False
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ import pytest
 
 
 def fixture_function(test: pytest.Item, name: str) -> Callable[..., Any] | None:
-    """What gives the test this fixture, if anything does."""
+    """Return the function that gives the test this fixture, if anything does."""
     info = getattr(test, "_fixtureinfo", None)
     definitions = info.name2fixturedefs.get(name) if info else None
     return definitions[-1].func if definitions else None
@@ -33,7 +33,7 @@ def set_up_fixtures(test: pytest.Function, names: list[str]) -> None:
 
 
 def crash_message(report: pytest.TestReport) -> str:
-    """The line that pytest's short summary gives for a failure."""
+    """Return the line that pytest's short summary gives for a failure."""
     return str(getattr(getattr(report.longrepr, "reprcrash", None), "message", ""))
 
 
@@ -56,7 +56,7 @@ def fixture_scope(request: pytest.FixtureRequest, name: str) -> str | None:
 
 @contextmanager
 def function_fixtures_forgotten(teardowns: list[Any]) -> Iterator[None]:
-    """Of the fixtures whose teardowns `finalizers_to` has taken, those of function scope are meanwhile set up anew."""
+    """Meanwhile, set up anew each fixture of function scope whose teardown `finalizers_to` has taken."""
     owners = [getattr(getattr(teardown, "func", None), "__self__", None) for teardown in teardowns]
     held: list[Any] = [one for one in owners if isinstance(one, pytest.FixtureDef) and one.scope == "function"]
     states = {one: (one.cached_result, one._finalizers) for one in held}

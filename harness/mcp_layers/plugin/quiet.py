@@ -23,12 +23,15 @@ _HAS_BOARD = "mcp_layers_board"
 
 def take_over(config: pytest.Config, verdicts: Verdicts, progress: Progress) -> None:
     option = config.option
-    if worker := getattr(config, "workerinput", None):
+    worker = getattr(config, "workerinput", None)
+    if worker:
         if worker.get(_HAS_BOARD):
             # Its lines would run through the board, which another process draws.
             progress.listener = lambda target, text: None
     elif option.verbose < 0:
-        option.verbose, option.no_summary, verdicts.alone = -2, False, True
+        option.verbose = -2
+        option.no_summary = False
+        verdicts.is_the_only_summary = True
         config.pluginmanager.register(Quiet(config, verdicts, progress), "mcp-layers-quiet")
     else:
         # -v has only undone our own -q, and is meant to give a line for each check.
@@ -38,8 +41,8 @@ def take_over(config: pytest.Config, verdicts: Verdicts, progress: Progress) -> 
 class Quiet:
     def __init__(self, config: pytest.Config, verdicts: Verdicts, progress: Progress) -> None:
         self._config, self._verdicts, self._progress = config, verdicts, progress
-        shared = config.option.capture == "no" or config.option.usepdb
-        self._on_screen = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb" and not shared
+        others_write_there = config.option.capture == "no" or config.option.usepdb
+        self._on_screen = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb" and not others_write_there
         self._running = False
         self._lines: dict[str, Line] = {}
         self._items: dict[str, tuple[str, Item]] = {}
@@ -48,10 +51,11 @@ class Quiet:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if reporter:
             reporter.reportchars = reporter.reportchars.replace("w", "")
-        if announcer := self._config.pluginmanager.get_plugin("terminaldistreporter"):
-            self._config.pluginmanager.unregister(announcer)
+        if self._config.pluginmanager.has_plugin("terminaldistreporter"):
+            self._config.pluginmanager.unregister(name="terminaldistreporter")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -86,18 +90,22 @@ class Quiet:
         if not self._items:
             self._learn_plan()
         # xdist can add a group's name to the id.
-        if not (found := self._items.get(report.nodeid) or self._items.get(report.nodeid.rpartition("@")[0])):
+        found = self._items.get(report.nodeid) or self._items.get(report.nodeid.rpartition("@")[0])
+        if not found:
             return
         name, item = found
         line = self._lines[name]
-        line.failed |= report.failed
-        line.done += report.when == "teardown"
+        if report.failed:
+            line.failed = True
         if report.when == "setup":
             self._begin(name, item)
+        elif report.when == "teardown":
+            line.done += 1
 
     def _learn_plan(self) -> None:
         for name, items in self._verdicts.plan().targets.items():
-            if selected := {item.id: (name, item) for item in items if item.outcome != "deselected"}:
+            selected = {item.id: (name, item) for item in items if item.outcome != "deselected"}
+            if selected:
                 self._items |= selected
                 self._lines[name] = Line(len(selected))
 
@@ -113,11 +121,12 @@ class Quiet:
         self._layers[name] = item.layer
 
     def _note(self, target: str, text: str) -> None:
-        if line := self._lines.get(target):
-            line.doing = text
+        if target in self._lines:
+            self._lines[target].doing = text
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if warnings := terminalreporter.stats.get("warnings"):
+        warnings = terminalreporter.stats.get("warnings")
+        if warnings:
             terminalreporter.write_line(f"pytest recorded {counted(len(warnings), 'Python warning')}, which -v shows.")
         for id, why in self._uncollected.items():
             terminalreporter.write_line(plain(f"pytest could not collect {id or 'the tests'}: {why}"), red=True)

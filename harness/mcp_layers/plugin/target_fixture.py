@@ -25,7 +25,7 @@ class McpTarget:
     @cached_property
     def revisions(self) -> list[str]:
         """The revisions that the server speaks, newest first. Empty in layer 1."""
-        # Only now, since on stdio each of them may cost a start.
+        # They are looked for only now, since on stdio each of them may cost a start.
         return self._find_revisions()
 
 

@@ -13,7 +13,7 @@ from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import ConfiguredTarget
 from mcp_layers.model.problem import NotApplicable, clip
 from mcp_layers.model.settings import RunOptions
-from mcp_layers.plugin.invocation import learn_secrets
+from mcp_layers.plugin.configured_targets import learn_secrets
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.runtime.backend import Workspace
 

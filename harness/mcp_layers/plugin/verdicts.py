@@ -1,7 +1,6 @@
 """Gathers the reports into a result, and ends the run with it. It lives in the process that the user started."""
 
 import json
-import os
 import platform
 import time
 from collections.abc import Generator
@@ -15,6 +14,7 @@ from mcp_layers.engine.reach import ignored_judges, options_of
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.model.result import Facts, Finding, Item, Result, TargetResult, Update
 from mcp_layers.model.verdict import judge
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin.collection import Collection, Plan
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.report import files, terminal
@@ -29,9 +29,9 @@ def destinations(config: pytest.Config) -> files.Destinations:
 
 
 class Verdicts:
-    def __init__(self, invocation: Invocation, collection: Collection, *, expected: bool) -> None:
+    def __init__(self, invocation: Invocation, collection: Collection, *, must_judge: bool) -> None:
         self.invocation, self._collection, self._config = invocation, collection, invocation.config
-        self._expected = expected
+        self._must_judge = must_judge
         """The run is meant to judge servers, so that judging none is a failure."""
         self._plan: Plan | None = None
         self._items: dict[str, dict[str, Item]] = {name: {} for name in invocation.targets}
@@ -41,14 +41,15 @@ class Verdicts:
         """The item at which each target's worker died."""
         self._started, self._clock = datetime.now(UTC), time.monotonic()
         self.result: Result | None = None
-        self._trouble = ""
-        self._fails_elsewhere = False
-        self.collected_elsewhere: list[str] = []
-        self.alone = False
+        self._write_error = ""
+        self._fails_outside_the_layers = False
+        self.collected_by_workers: list[str] = []
+        self.is_the_only_summary = False
         """pytest has printed nothing of its own, so the summary must say all."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (plan := report.__dict__.pop("mcp_plan", None)) and not self._plan:
+        plan = report.__dict__.pop("mcp_plan", None)
+        if plan and not self._plan:
             self._plan = Plan.model_validate(json.loads(plan))
             if not self._plan.is_empty:
                 remove_reports(self._config)
@@ -60,7 +61,7 @@ class Verdicts:
             self._findings[name] += update.findings
             self._facts[name] = update.facts or self._facts[name]
 
-    def lose(self, id: str) -> None:
+    def note_dead_worker(self, id: str) -> None:
         """A worker died in this item. What another makes of the target's other items is out of order, so it is not used."""
         for name, items in self.plan().targets.items():
             for item in items:
@@ -69,32 +70,32 @@ class Verdicts:
                     self._items[name][item.id] = item.model_copy(update={"reason": "the pytest worker died while it ran"})
 
     def plan(self) -> Plan:
-        return self._plan or self._collection.plan or self._collection.plan_of(self.collected_elsewhere)
+        return self._plan or self._collection.plan or self._collection.plan_of(self.collected_by_workers)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield
         plan = self.plan()
-        collected = self._plan or self._collection.plan or self.collected_elsewhere
+        collected = self._plan or self._collection.plan or self.collected_by_workers
         if session.exitstatus in _CANNOT_RUN or (session.exitstatus == pytest.ExitCode.INTERRUPTED and not collected):
             remove_reports(self._config)
             if not collected and not self._collection.narrowed:
                 plan = self._collection.plan_of(None)
-        if session.exitstatus == pytest.ExitCode.USAGE_ERROR or (plan.is_empty and not self._expected):
+        if session.exitstatus == pytest.ExitCode.USAGE_ERROR or (plan.is_empty and not self._must_judge):
             return
-        self.result = result = self._judged(plan)
+        self.result = result = self._result_of(plan)
         try:
             files.write(result, destinations(self._config))
         except files.CannotWrite as failure:
-            self._trouble = str(failure)
+            self._write_error = str(failure)
         # A shard without targets has nothing to judge, and the merge still needs its result.
-        passed = (result.passed or (result.shard is not None and not result.targets)) and not self._trouble
+        passed = (result.passed or (result.shard is not None and not result.targets)) and not self._write_error
         if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.OK if passed else pytest.ExitCode.TESTS_FAILED
         else:
-            self._fails_elsewhere = passed
+            self._fails_outside_the_layers = passed
 
-    def _judged(self, plan: Plan) -> Result:
+    def _result_of(self, plan: Plan) -> Result:
         invocation = self.invocation
         with_credentials = bool(invocation.headers or self._config.option.mcp_oauth)
         targets = []
@@ -121,7 +122,7 @@ class Verdicts:
             started=self._started.isoformat(timespec="seconds"),
             seconds=round(time.monotonic() - self._clock, 2),
             versions=_versions(),
-            config=os.path.relpath(invocation.path, invocation.start) if invocation.path else "",
+            config=relative_name(invocation.path, invocation.start) if invocation.path else "",
             config_digest=invocation.configuration.digest,
             gate=invocation.gate,
             shard=invocation.shard,
@@ -130,27 +131,27 @@ class Verdicts:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
-        """After pytest's own list of failures, so that the verdict is what stays on the screen."""
+        """Write after pytest's own list of failures, so that the verdict is what stays on the screen."""
         yield
         # `snapshot` gives no verdict, and says itself what it saved.
         if self._config.option.mcp_snapshot:
-            if self._trouble:
-                terminalreporter.write_line(self._trouble, red=True)
+            if self._write_error:
+                terminalreporter.write_line(self._write_error, red=True)
         elif self.result:
             writer = self._config.get_terminal_writer()
-            if not self.alone:
+            if not self.is_the_only_summary:
                 terminalreporter.write_sep("=", "mcp-layers")
             terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=terminal.screen_width()))
             places, start = destinations(self._config), self.invocation.start
-            page = self._config.option.mcp_html or os.path.relpath(places.avoiding_others().html, start)
+            page = self._config.option.mcp_html or relative_name(places.avoiding_others().html, start)
             said = [
                 *map(terminal.plain, self.plan().notes),
                 *places.notes(start),
-                self._trouble or f"report: {terminal.plain(page)}",
+                self._write_error or f"report: {terminal.plain(page)}",
             ]
-            if self.alone and self._fails_elsewhere:
+            if self.is_the_only_summary and self._fails_outside_the_layers:
                 said.insert(0, "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it.")
-            terminalreporter.write_line("\n".join(said), red=bool(self._trouble))
+            terminalreporter.write_line("\n".join(said), red=bool(self._write_error))
 
 
 def remove_reports(config: pytest.Config) -> None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from mcp_layers.model.result import FORMAT, Result
+from mcp_layers.paths import relative_name
 from mcp_layers.report import junit, lcov, markdown, page
 from mcp_layers.report.text import plain
 from mcp_layers.runtime.saving import beside, replace_file
@@ -76,7 +77,7 @@ class Destinations:
         """What to tell the user of `avoiding_others`."""
         moves = zip(self.paths, self.avoiding_others().paths, strict=True)
         return [
-            plain(f"{os.path.relpath(usual, start)} is not ours and stays as it is. Ours is {os.path.relpath(ours, start)}.")
+            plain(f"{relative_name(usual, start)} is not ours and stays as it is. Ours is {relative_name(ours, start)}.")
             for usual, ours in moves
             if usual != ours and (usual != self.lcov or ours.exists())
         ]

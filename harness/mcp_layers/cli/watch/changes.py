@@ -23,7 +23,7 @@ _SOURCES = {
     *("pom.xml", "package.json", "tsconfig.json", "go.mod", "Makefile", "Dockerfile", ".env"),
 }
 _BUILD_FOLDERS = {"build", "dist", "out", "target", "obj"}
-_MOST_ROUNDS_RUNNING = 3
+_MOST_ROUNDS_IN_A_ROW = 3
 
 
 def is_source(path: Path) -> bool:
@@ -33,22 +33,22 @@ def is_source(path: Path) -> bool:
 class Changes:
     def __init__(self) -> None:
         self._contents: dict[Path, str | None] = {}
-        """Of each source that has changed so far."""
+        """A fingerprint of each source that has changed so far."""
         self._saved: set[Path] = set()
-        """Those that were changed between rounds, and so are surely the user's."""
-        self._rounds_running: Counter[Path] = Counter()
+        """The sources that were changed between rounds, and so are surely the user's."""
+        self._rounds_in_a_row: Counter[Path] = Counter()
         """For the others, in how many rounds in a row they have been written."""
         self._now_written: set[Path] = set()
         self._ended = 0
-        self.given_up: list[Path] = []
+        self.always_written: list[Path] = []
         """Sources that have just turned out to be written by every round."""
 
     def round_ended(self, nanoseconds: int) -> None:
-        self._rounds_running = Counter({path: self._rounds_running[path] for path in self._now_written})
+        self._rounds_in_a_row = Counter({path: self._rounds_in_a_row[path] for path in self._now_written})
         self._ended, self._now_written = nanoseconds, set()
 
     def edits(self, events: Collection[Event], roots: Collection[Path], written: Collection[Path]) -> set[Path]:
-        """`written` is what a round is known to write."""
+        """Return the changed paths that are the user's edits. `written` is what a round is known to write."""
         edits = set()
         for path in {path for _, path in events}:
             _forget_bytecode(path)
@@ -80,9 +80,10 @@ class Changes:
     def _is_always_written(self, path: Path) -> bool:
         if path not in self._now_written:
             self._now_written.add(path)
-            self._rounds_running[path] += 1
-            self.given_up += [path] * (self._rounds_running[path] == _MOST_ROUNDS_RUNNING)
-        return self._rounds_running[path] >= _MOST_ROUNDS_RUNNING
+            self._rounds_in_a_row[path] += 1
+            if self._rounds_in_a_row[path] == _MOST_ROUNDS_IN_A_ROW:
+                self.always_written.append(path)
+        return self._rounds_in_a_row[path] >= _MOST_ROUNDS_IN_A_ROW
 
 
 def _is_built(path: Path, roots: Collection[Path]) -> bool:
@@ -91,14 +92,14 @@ def _is_built(path: Path, roots: Collection[Path]) -> bool:
 
 
 def _is_our_output(status: os.stat_result) -> bool:
-    """As with `> watch.txt`."""
+    """Whether our own output goes to this file, as with `> watch.txt`."""
     with suppress(OSError):
         return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
     return False
 
 
 def _forget_bytecode(path: Path) -> None:
-    """Python and pytest trust it while the source keeps its size and its date in whole seconds, which a quick edit may do."""
+    """Python and pytest trust bytecode while its source keeps its size and its date in seconds, as after a quick edit."""
     if path.suffix == ".py":
         for cached in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
             with suppress(OSError):

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from mcp_layers.cli import explained, streams
+from mcp_layers.cli import explain_in_one_line, streams
 from mcp_layers.cli.watch.memory import Memory
 from mcp_layers.model.result import Finding
 from mcp_layers.plugin.verdicts import destinations
@@ -34,13 +34,13 @@ class Round:
     ended: int = 0
     """When the servers had been stopped, in nanoseconds."""
     failures: dict[str, list[Finding]] = field(default_factory=dict)
-    """Of each target that did not pass, with the cause first."""
+    """The findings of each target that did not pass, with the cause first."""
     memory: Memory = field(default_factory=Memory)
     reports: list[Path] = field(default_factory=list)
-    """pytest's own settings may name them."""
+    """Where the reports went, which pytest's own settings may decide."""
 
     def pytest_runtest_logstart(self) -> None:
-        # Until there is a result.
+        # The gap closes when the round has a result.
         self.memory.has_a_gap = True
 
     @pytest.hookimpl(trylast=True)
@@ -101,7 +101,7 @@ def _in_the_child(check: Check, words: list[str], silent: bool, line: Connection
             # Some of pytest's plugins have been imported already.
             outcome.status = int(check([*words, "-W", "ignore::pytest.PytestAssertRewriteWarning"], [outcome]))
         except Exception as error:
-            print(f"mcp-layers: {explained(error)}", file=sys.stderr)
+            print(f"mcp-layers: {explain_in_one_line(error)}", file=sys.stderr)
         sys.stdout.flush()
         line.send(outcome)
 
@@ -114,7 +114,7 @@ def _interrupt_once(*_: object) -> None:
 
 
 def _follow_the_loop(line: Connection) -> None:
-    """Stop when it says so, or dies."""
+    """Interrupt this round when the loop says so, or dies."""
     parent = multiprocessing.parent_process()
     assert parent
     wait([line, parent.sentinel])

@@ -40,7 +40,8 @@ class Places:
         return {folder for folder in folders if not folders.intersection(folder.parents)}
 
     def _places_of(self, target: Target) -> Iterator[Path]:
-        yield (cwd := self._folder / target.cwd)
+        cwd = self._folder / target.cwd
+        yield cwd
         yield self._folder / (target.project or ".")
         yield from matching([target.jar] if target.jar else [], self._folder)
         for pattern in target.build_inputs:

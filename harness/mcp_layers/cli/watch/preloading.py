@@ -11,7 +11,7 @@ from mcp_layers.clients.base import Unusable
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.registry import catalogue
 
-# After our plugin, what pytest, xdist and httpx2 import only once they run.
+# Our plugin, and what pytest, xdist and httpx2 import only once they run.
 _MODULES = ("mcp_layers.plugin.activation", "xdist.plugin", "execnet", "pdb", "httpcore2", "anyio._backends._asyncio")
 
 
@@ -26,12 +26,12 @@ def preload(parts: list[stack.Part]) -> None:
         for part in parts:
             with suppress(Unusable):
                 stack.load(part)
-    # Or each round's collector would go through all of it, and so copy its pages.
+    # Otherwise each round's collector would go through all of it, and so copy its pages.
     gc.freeze()
 
 
 def _build_models(base: type[BaseModel]) -> None:
-    """Ours are built on first use."""
+    """Build our models now, which would otherwise wait for their first use in each round."""
     for model in base.__subclasses__():
         if model.__module__.startswith("mcp_layers."):
             model.model_rebuild()

@@ -19,6 +19,7 @@ from mcp_layers.cli.watch.memory import Memory
 from mcp_layers.cli.watch.observer import Observer, processes
 from mcp_layers.cli.watch.places import Places
 from mcp_layers.clients.fastmcp import stack
+from mcp_layers.paths import relative_name
 from mcp_layers.plugin.later_round import LaterRound
 from mcp_layers.report import files, terminal
 from mcp_layers.report.text import plain
@@ -32,14 +33,15 @@ class Watch:
         self._check, self._places, self._changes = check, Places(arguments, path), Changes()
         # With a configuration, there may be tests that use the client.
         self._parts: list[stack.Part] = ["clients.fastmcp.sdk"] if path or not arguments.quick else []
-        self._parts += [] if arguments.quick else ["agent.loop"]
+        if not arguments.quick:
+            self._parts.append("agent.loop")
         self._observer: Observer | None = None
         self._last = Round(status=_INTERRUPTED)
         self._memory = Memory()
         self._may_fork = True
 
     def run(self) -> int:
-        """Until Ctrl-C. Return the status of the last round."""
+        """Go round until Ctrl-C, and return the status of the last round."""
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -75,7 +77,7 @@ class Watch:
         self._changes.round_ended(self._last.ended or time.time_ns())
 
     def _try_alone(self, items: list[str]) -> None:
-        """In a run of their own. To move them ahead in the real one would change the state that each item meets."""
+        """Give them a run of their own. To move them ahead in the real one would change the state that each item meets."""
         tried = self._fork(LaterRound(only=items, repeats_nothing=True), "--mcp-no-gate", *_NO_REPORTS, silent=True)
         for name, (cause, *_) in tried.failures.items():
             print(f"{plain(name)}: what failed last time, run by itself, gives\n{terminal.finding_text(cause)}\n")
@@ -92,17 +94,19 @@ class Watch:
         written, said = self._places.written() | {path.resolve() for path in self._last.reports}, False
         edits = self._changes.edits(self._observer.events(wait=False), self._observer.roots, written)
         while not edits:
-            while self._changes.given_up:
-                print(f"{_named([self._changes.given_up.pop()])} changes in every round, so that starts no further one.")
+            while self._changes.always_written:
+                print(f"{_named([self._changes.always_written.pop()])} changes in every round, so that starts no further one.")
             if not said:
                 print("\nWatching for changes. Ctrl-C stops.", flush=True)
             edits, said = self._changes.edits(self._observer.events(wait=True), self._observer.roots, written), True
         # A library that is being edited is stale in this process, so from now on each round imports its own.
         loaded = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
-        self._may_fork &= loaded.isdisjoint(map(str, edits))
+        if not loaded.isdisjoint(map(str, edits)):
+            self._may_fork = False
         print(f"\nChanged: {_named(edits)}", flush=True)
 
 
 def _named(paths: Collection[Path]) -> str:
-    names = sorted(map(os.path.relpath, paths))
-    return plain(", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3))
+    names = sorted(map(relative_name, paths))
+    shown = plain(", ".join(names[:3]))
+    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
