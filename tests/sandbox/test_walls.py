@@ -169,3 +169,31 @@ def test_a_sandbox_that_does_not_hold_is_not_used(project, monkeypatch, script, 
     judged = judge(None, "handshake.completes", **settings_of(project, "open('started', 'w')", sandbox=True))
     judged.fails("start.possible", saying)
     assert judged.verdict == "error" and not Path(project.folder, "started").exists()
+
+
+def test_a_folder_with_a_mount_below_it(project):
+    """As in a container with a volume. Such a folder cannot take an overlay, so it is guarded in another way."""
+    project.server("""
+        tools = [tool("act", safe=False)]
+        def run_act(self):
+            import socket
+            refused = socket.socket(socket.AF_UNIX).connect_ex("socket")
+            open("volume/new", "w").close()
+            open("new", "w").close()
+            open("kept", "a").write("!")
+            try:
+                open("large", "w")
+            except OSError:
+                return text(f"{open('kept').read()} {open('volume/kept').read()} {bool(refused)}")
+    """)
+    project.configure('sandbox = true\ncalls = [{ tool = "act", equals = "mine! ours True" }]')
+    project.write("kept", "mine")
+    project.write("large", bytes(2 << 20))
+    (project.folder / "volume").mkdir()
+    script = (
+        "mount -t tmpfs none volume && printf ours > volume/kept && mcp-layers check -k calls.declared && ! ls volume/new new"
+    )
+    with socket.create_server(str(project.folder / "socket"), family=socket.AF_UNIX) as listener:
+        ran = project.run("unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script)
+        assert ran.status == 0 and ran.output.count("No such file") == 2 and not was_reached(listener), ran
+    assert (project.folder / "kept").read_text() == "mine"

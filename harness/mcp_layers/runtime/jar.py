@@ -118,12 +118,12 @@ class JarBackend(BaseBackend):
         port, label = self._port, "waiting for it to answer"
         try:
             async with asyncio.timeout(self.target.startup_timeout), steps.reporting(server, label, self.workspace):
-                await watcher.settings_told(port)
+                await watcher.settings_told(self.outer_port(port))
                 if watcher.has_management_port and not self._options:
                     self._options = ["-Dmanagement.server.port=0"]  # Or a second copy could not start.
                     self._watching = True
                 elif not self.target.url:
-                    self._use(await watcher.endpoint(port, self.target.headers))
+                    self._use(await watcher.endpoint(self.outer_port(port), self.target.headers))
         except TimeoutError:
             server.waited = self.target.startup_timeout
             self._use(watcher.likeliest())

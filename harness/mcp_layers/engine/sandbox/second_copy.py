@@ -10,6 +10,7 @@ from pathlib import Path
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.connect import diagnosis
 from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.internal_errors import NO_BUG
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
@@ -142,6 +143,8 @@ async def _start(original: TargetRun, *, needs_tools: bool) -> SecondCopy | str:
     except TimeoutError:
         return f"a copy there did not start within {target.settings.startup_timeout:.0f} s"
     except NotRunning as failure:
+        if failure.problem.check == NO_BUG:
+            original.report(failure.problem)
         if isinstance(failure.__cause__, NoSandbox):
             return f"{failure.__cause__.reason}. {failure.__cause__.hint}"
         return f"a copy there could not start, because {_told(failure.problem)}"

@@ -8,6 +8,7 @@ each of its subfolders. The cover is a tree of our own that lies over the machin
 
 import os
 import re
+import shutil
 import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ _ROOT = _WRITTEN / "root"
 _TOP = Path("/")
 _MADE_ANEW = {Path("/proc"), Path("/sys"), Path("/dev")}
 _SHARED_MEMORY = Path("/dev/shm")
+_LARGEST_COPIED = 1 << 20
 
 
 class Files:
@@ -31,8 +33,10 @@ class Files:
         self._mounts = _mounts()
         self._above_a_mount = {parent for place in self._mounts for parent in place.parents}
         self._overlaid: list[Path] = []
-        self._loose_files: list[Path] = []
-        """The files in rebuilt folders. They can only be read."""
+        self._rebuilt: dict[Path, set[str]] = {}
+        """For each rebuilt folder, the names in it that we have taken over."""
+        self._large_files: list[Path] = []
+        """Those in rebuilt folders that are not copied. They can only be read."""
         self.uppers: dict[Path, Path] = {}
         """For each overlaid folder, where we find what has been written in it."""
         inside.mount("tmpfs", _BASE, "mode=700")
@@ -54,7 +58,7 @@ class Files:
         """Those that make bubblewrap show these files."""
         arguments = ["--bind", str(_ROOT), "/", "--proc", "/proc", "--ro-bind-try", "/sys", "/sys", "--dev", "/dev"]
         arguments += ["--bind", f"{_ROOT}{_SHARED_MEMORY}", str(_SHARED_MEMORY), "--remount-ro", "/dev"]
-        for file in self._loose_files:
+        for file in self._large_files:
             arguments += ["--ro-bind-try", str(file), str(file)]
         return arguments
 
@@ -62,6 +66,13 @@ class Files:
     def are_full(self) -> bool:
         disk = os.statvfs(self._inside.reach(_WRITTEN))
         return disk.f_bavail == 0 or disk.f_favail == 0
+
+    def catch_up(self) -> None:
+        """Take over what has appeared in the rebuilt folders, such as {tmp}. Only processes that start later see it."""
+        known = len(self._overlaid)
+        for folder in list(self._rebuilt):
+            self._rebuild(folder)
+        self._overlay_each(self._overlaid[known:])
 
     def reset(self) -> None:
         """Forget all that has been written. No server may be running."""
@@ -90,8 +101,9 @@ class Files:
             self._overlaid.append(folder)
 
     def _rebuild(self, folder: Path) -> None:
-        covered = self._cover_folder(folder)
-        for name in os.listdir(folder) if os.access(folder, os.R_OK | os.X_OK) else []:
+        covered, taken = self._cover_folder(folder), self._rebuilt.setdefault(folder, set())
+        for name in set(os.listdir(folder) if os.access(folder, os.R_OK | os.X_OK) else []) - taken:
+            taken.add(name)
             path = folder / name
             with suppress(OSError):
                 mode = path.lstat().st_mode
@@ -102,8 +114,15 @@ class Files:
                 elif stat.S_ISSOCK(mode):
                     os.mknod(covered / name, mode)
                 elif stat.S_ISREG(mode) and path not in self._replaced:
-                    (covered / name).touch()
-                    self._loose_files.append(path)
+                    self._take_file(path, covered / name)
+
+    def _take_file(self, file: Path, covered: Path) -> None:
+        if file.stat().st_size <= _LARGEST_COPIED:
+            shutil.copyfile(file, covered)
+            covered.chmod(stat.S_IMODE(file.stat().st_mode))
+        else:
+            covered.touch()
+            self._large_files.append(file)
 
     def _mount(self) -> None:
         self._inside.mount("tmpfs", _WRITTEN, f"mode=700,size={self._caps.written},nr_inodes={self._caps.files}")
@@ -113,12 +132,15 @@ class Files:
             self._overlay(_TOP, shows_the_machine=False)
         except OSError as error:
             raise NoSandbox(f"this machine does not let us mount an overlay ({error})") from None
-        for folder in self._overlaid:
+        self._overlay_each(self._overlaid)
+        for folder in sorted(path for path, content in self._replaced.items() if content is None):
+            self._overlay(folder, shows_the_machine=False)
+
+    def _overlay_each(self, folders: list[Path]) -> None:
+        for folder in folders:
             # One that we may not read, or of a kind that takes no overlay, stays empty.
             with suppress(OSError):
                 self._overlay(folder, shows_the_machine=True)
-        for folder in sorted(path for path, content in self._replaced.items() if content is None):
-            self._overlay(folder, shows_the_machine=False)
 
     def _overlay(self, folder: Path, *, shows_the_machine: bool) -> None:
         upper, work = _WRITTEN / f"upper-{len(self.uppers)}", _WRITTEN / f"work-{len(self.uppers)}"

@@ -16,6 +16,7 @@ import time
 
 _NEW_USER_MOUNT_AND_NETWORK = 0x10000000 | 0x20000 | 0x40000000
 _RECURSIVE_AND_PRIVATE = 0x4000 | 0x40000
+_NO_SETUID_AND_NO_DEVICES = 0x2 | 0x4
 _DETACH = 2
 _TICK_SECONDS = 0.1
 
@@ -80,7 +81,7 @@ def _act(line: socket.socket, caps: Caps, action: str, *arguments: str) -> None:
     answer = {}
     if action == "mount":
         kind, place, options = map(os.fsencode, arguments)
-        _call("mount", kind, place, kind, ctypes.c_ulong(0), options)
+        _call("mount", kind, place, kind, ctypes.c_ulong(_NO_SETUID_AND_NO_DEVICES), options)
     elif action == "unmount":
         _call("umount2", os.fsencode(arguments[0]), _DETACH)
     elif action == "caps":

@@ -100,6 +100,7 @@ class Sandbox(Instrument):
         prove(self._wrapped)
 
     def _wrapped(self, command: Sequence[str], cwd: Path, lasting: Path | None = None) -> list[str]:
+        self._files.catch_up()
         # Not --die-with-parent, which would leave a server no time to end. The guardian ends all that is left.
         apart = ["--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL", "--new-session"]
         identity = ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
