@@ -27,7 +27,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "no-gate": {"action": "store_true", "help": "leave the gate to a later `mcp-layers merge`"},
     "keep-going": {"action": "store_true", "help": "run the layers after a failed one"},
     "target": {"metavar": "NAME", "action": "append", "help": "take only this target; may be repeated, and patterns work"},
-    "quick": {"action": "store_true", "help": "run only layer 2, without the SDKs' clients and the conditions of real use"},
+    "quick": {
+        "action": "store_true",
+        "help": "run only layer 2, without the SDKs' clients, the exploration and the conditions of real use",
+    },
     "revision": {"metavar": "DATE", "help": "test only this revision of MCP, such as 2025-11-25"},
     "shard": {"metavar": "I/N", "help": "test only the Ith of N shares of the targets"},
     "client": {"metavar": "NAME", "action": "append", "help": "also use this SDK, such as typescript or java@1; may be repeated"},

@@ -10,7 +10,7 @@ from support.inside import judge
 from support.sandboxed import inside, settings_of
 
 pytestmark = [pytest.mark.usefixtures("sandbox")]
-WORK = "sandbox.tools-work"
+WORK = "behaviour.reached"
 
 
 def with_tool(code, more=""):
@@ -37,13 +37,13 @@ def database():
 def test_a_tool_is_called_on_the_copy_alone(project):
     project.write("kept", "mine")
     result = judged(project, with_tool("os.remove('kept')"))
-    result.passes("sandbox.tools-work")
+    result.passes(WORK)
     assert result.facts.tools["succeeded"] == ["act"] and (project.folder / "kept").exists()
 
 
 def test_a_crash_there_is_found(project):
     result = judged(project, with_tool("return text('KeyError: 0', is_error=True)"))
-    result.fails("sandbox.tools-work", saying="second copy, in the sandbox")
+    result.fails("inputs.handled", saying="second copy, in the sandbox")
 
 
 def test_a_death_there_is_the_servers(project):
@@ -75,7 +75,7 @@ def test_a_death_that_we_may_have_caused_is_only_told(project, database, code, s
         f"try: {code.replace('DATABASE', repr(database))}\n    except OSError as error: self.log(error); os._exit(1)"
     )
     result = judged(project, body)
-    assert result.findings == [] and saying in result.facts.sandbox, result
+    assert [one.check for one in result.findings] == [WORK] and saying in result.facts.sandbox, result
 
 
 def test_a_copy_that_cannot_start_is_only_told(project, database):

@@ -19,6 +19,8 @@ class Phase(IntEnum):
     USER_TESTS = auto()
     INVENTED = auto()
     """Calls with arguments that we make up. They come after the user's tests, whose state they could disturb."""
+    EXPLORING = auto()
+    """Sequences of calls with real values, and the relations between them. `--quick` leaves it out."""
     CONDITIONS = auto()
     """What has worked alone is made again under the conditions of real use."""
     ILLEGAL = auto()

@@ -1,5 +1,6 @@
 """Declared calls that take arguments from earlier ones. Calls that are linked in this way make a flow."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import islice, product
@@ -23,13 +24,30 @@ class BadPath(Exception):
 
 
 @cache
+def _options() -> Any:
+    """JMESPath cannot look into a text, so it gets one more function for results that are sentences."""
+    import jmespath
+    from jmespath.functions import Functions, signature
+
+    class WithFindAll(Functions):
+        @signature({"types": ["string"]}, {"types": ["string"]})
+        def _func_find_all(self, text: str, pattern: str) -> list[str]:
+            try:
+                return [found[1 if found.re.groups else 0] for found in re.finditer(pattern, text)]
+            except re.error as error:
+                raise ValueError(f"{pattern} is not a regular expression: {error}") from None
+
+    return jmespath.Options(custom_functions=WithFindAll())
+
+
+@cache
 def names_in(path: str) -> tuple[str, ...]:
     """The names of the calls that a JMESPath expression reads. Raise BadPath."""
     import jmespath
 
     def roots(node: Any, at_root: bool) -> Iterator[str]:
         kind = node["type"]
-        if kind == "function_expression" and not hasattr(jmespath.functions.Functions, f"_func_{node['value']}"):
+        if kind == "function_expression" and not hasattr(_options().custom_functions, f"_func_{node['value']}"):
             raise BadPath(f"JMESPath has no function {node['value']}")
         if kind == "field" and at_root:
             yield node["value"]
@@ -99,7 +117,9 @@ def _search(path: str, replies: Mapping[str, Reply]) -> tuple[Any, str]:
     for position, readings in enumerate(islice(product(*map(_readings, replies.values())), _MOST_READINGS)):
         data = dict(zip(replies, readings, strict=True))
         try:
-            if (value := jmespath.search(path, data)) is not None and _has_every_part(jmespath.compile(path).parsed, data):
+            if (value := jmespath.search(path, data, _options())) is not None and _has_every_part(
+                jmespath.compile(path).parsed, data
+            ):
                 return value, ""
         except (ValueError, TypeError) as error:
             complaint = complaint if position else str(error)
@@ -114,7 +134,7 @@ def _has_every_part(node: Any, data: dict[str, Any]) -> bool:
         # An object or a list may pass on a null that is really there.
         data = data if node["type"] == "function_expression" else _without_nulls(data)
         return all(_has_every_part(child, data) for child in node["children"])
-    return node["type"] in ("literal", "expref") or TreeInterpreter().visit(node, data) is not None
+    return node["type"] in ("literal", "expref") or TreeInterpreter(_options()).visit(node, data) is not None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -188,6 +188,8 @@ class ItemOptions(Record, extra="forbid"):
     allow_read_only: bool = False
     credentials: bool = False
     """The command line gave a header or a login."""
+    sandbox: bool = False
+    """Only in a baseline: it was found by exploring a copy in the sandbox, which not every machine has."""
 
     def include(self, other: "ItemOptions") -> bool:
         """Whether an item with these options finds all that it would find with the others."""
@@ -319,6 +321,21 @@ class Section(Record):
     parts: list[Table | Plot | SourceFile] = []
 
 
+class Reach(Record):
+    """How far the exploration got."""
+
+    in_sandbox: bool = False
+    calls: int = 0
+    reached: list[str] = []
+    """The tools that gave a result."""
+    not_reached: dict[str, str] = {}
+    """The tools that were tried and gave none, each with its last error."""
+    arguments_not_reached: dict[str, list[str]] = {}
+    """For a tool that gave a result, the optional arguments and `enum` values that no working call had."""
+    ended_early: str = ""
+    """Why it could not try all that it meant to."""
+
+
 class Facts(Record):
     """What was learned about a target, other than faults."""
 
@@ -342,6 +359,7 @@ class Facts(Record):
     model_name: str = ""
     scenarios: dict[str, ScenarioRun] = {}
     """By item id."""
+    explored: Reach | None = None
     soak: Soaked | None = None
     sandbox: str = ""
     """What ran in the sandbox, or why nothing did."""

@@ -117,6 +117,9 @@ def _has_looked_for(entry: Accepted, target: TargetResult) -> bool:
     if "passed" not in outcomes or not outcomes <= {"passed", "failed", "skipped"}:
         return False
     ran = [item for item in target.items if item.outcome in ("passed", "failed")]
+    explored = target.facts.explored
+    if entry.found_with and entry.found_with.sandbox and not (explored and explored.in_sandbox and not explored.ended_early):
+        return False
     if entry.found_with:
         return any(item.check == entry.found_by and item.options and item.options.include(entry.found_with) for item in ran)
     # An entry that a person has written does not say what finds it, but its check and subject may.

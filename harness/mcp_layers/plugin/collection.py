@@ -156,7 +156,7 @@ class Collection:
             return False
         if member.target not in invocation.chosen:
             return False
-        is_quick = member.layer == "layer2" and member.phase not in (Phase.SDK_CLIENTS, Phase.CONDITIONS)
+        is_quick = member.layer == "layer2" and member.phase not in (Phase.SDK_CLIENTS, Phase.EXPLORING, Phase.CONDITIONS)
         return is_quick or not option.mcp_quick or bool(extra_work.options_that_ask_for(item))
 
     @pytest.hookimpl(tryfirst=True)

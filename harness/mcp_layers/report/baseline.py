@@ -66,6 +66,8 @@ def _found_in(target: TargetResult) -> Iterator[Accepted]:
         finder = items.get(finding.provoked_by or finding.item)
         if finder and finder.options:
             entry.found_by, entry.found_with = finder.check, finder.options
+            if finder.options.seed is not None and target.facts.explored and target.facts.explored.in_sandbox:
+                entry.found_with = finder.options.model_copy(update={"sandbox": not finder.options.soak})
         yield entry
 
 

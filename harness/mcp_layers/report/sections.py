@@ -6,7 +6,7 @@ A feature puts its own `Section` in `facts.sections`. Those made here come from 
 from collections.abc import Callable
 
 from mcp_layers.model.problem import clip, counted, percent
-from mcp_layers.model.result import Facts, Plot, Section, TargetResult, ToolUse
+from mcp_layers.model.result import Facts, Plot, Section, Table, TargetResult, ToolUse
 
 _NAMED = 3
 _MOST_POINTS = 120
@@ -54,6 +54,27 @@ def _ways_to_call(facts: Facts, tools: list[str]) -> str:
     reached = {option: len(set(tools) & set(facts.tools.get(use, []))) for option, use in adds.items()}
     ways = ", ".join(f"{option} can add {count}" for option, count in reached.items() if count)
     return f" ({ways})" if ways else ""
+
+
+def _explored(target: TargetResult) -> Section | None:
+    explored = target.facts.explored
+    if not explored:
+        return None
+    offered = counted(len(target.facts.tools.get("offered", [])), "tool")
+    line = f"{len(explored.reached)} of {offered} gave a result, in {counted(explored.calls, 'call')}"
+    if explored.not_reached:
+        line += f"; not reached: {_first_names(list(explored.not_reached))}"
+    if explored.arguments_not_reached:
+        line += f"; reached only in part: {_first_names(list(explored.arguments_not_reached))}"
+    if explored.ended_early:
+        line += f". It ended early, because {explored.ended_early}"
+    tools = [[name, error] for name, error in explored.not_reached.items()]
+    arguments = [[name, ", ".join(missed)] for name, missed in explored.arguments_not_reached.items()]
+    tables = [
+        Table(caption="Tools that gave no result", columns=["tool", "its error"], rows=tools),
+        Table(caption="Arguments and values that no working call had", columns=["tool", "not reached"], rows=arguments),
+    ]
+    return Section(line=line, title="Exploration" if tools or arguments else "", parts=[table for table in tables if table.rows])
 
 
 def _lines(target: TargetResult) -> Section | None:
@@ -126,6 +147,7 @@ _FIRST: _Makers = {
     "not run": lambda target: Section(line=target.facts.unavailable),
     "protocol": _protocol,
     "tools": _tools,
+    "explored": _explored,
     "sandbox": lambda target: Section(line=target.facts.sandbox),
     "upstream": lambda target: Section(line=target.facts.upstream),
 }

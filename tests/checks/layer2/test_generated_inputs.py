@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 from mcp_layers.config.variables import Expansion
-from mcp_layers.engine.calls import invented
+from mcp_layers.engine.explore import survey
 from mcp_layers.model.toml_text import as_toml
 from support.fake import MODERN, Fake, text, tool
 from support.inside import judge
@@ -119,7 +119,7 @@ def test_a_tool_that_hangs_is_called_once_and_named_in_a_note():
 
 
 def test_a_thousand_tools_each_get_a_call_and_a_note_says_what_was_left_out(monkeypatch):
-    monkeypatch.setattr(invented, "_ROUND_SECONDS", 600)
+    monkeypatch.setattr(survey, "_ROUND_SECONDS", 600)
     calls = []
     judged = judge(recording([tool(f"tool{n}", words="string") for n in range(1000)], calls), "inputs.handled")
     judged.fails("inputs.handled", "of the 1,000 tools .* 950 got only some", "note")
@@ -128,7 +128,7 @@ def test_a_thousand_tools_each_get_a_call_and_a_note_says_what_was_left_out(monk
 
 
 def test_when_time_is_up_a_note_says_so(monkeypatch):
-    monkeypatch.setattr(invented, "_ROUND_SECONDS", -1)
+    monkeypatch.setattr(survey, "_ROUND_SECONDS", -1)
     judge(Modern, "inputs.handled").fails("inputs.handled", "(?s)2 were not called.*divide, echo", "note")
 
 
@@ -180,7 +180,9 @@ def test_the_seed_decides_the_calls_and_addresses_are_nobodys():
         return calls
 
     assert searched(1) == searched(1) != searched(2)
-    assert {arguments["url"] for _, arguments in searched(3)} == {"https://example.invalid/"}
+    assert {arguments["url"] for _, arguments in searched(3) if isinstance(arguments.get("url"), str)} == {
+        "https://example.invalid/"
+    }
 
 
 def test_the_search_draws_from_a_pattern_as_json_schema_reads_it():

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from mcp_layers.engine.calls.declared import repeatable_as_first_sent
-from mcp_layers.engine.calls.invented import survey
+from mcp_layers.engine.explore.survey import survey
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, invented_call
 from mcp_layers.engine.sampling import PATIENCE

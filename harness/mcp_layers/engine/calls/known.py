@@ -6,7 +6,7 @@ from typing import Any
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.calls.declared import repeatable_as_first_sent
-from mcp_layers.engine.calls.invented import case_of, survey
+from mcp_layers.engine.explore.survey import case_of, survey
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, Sent
 from mcp_layers.engine.tasks import demanding

@@ -1,30 +1,20 @@
-"""What a tool says about itself is true: its defaults and examples, and that it only reads."""
+"""What a tool says about itself is true: its defaults, its examples and its lists of values."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
 from mcp_layers.checks.common.lists import offered
-from mcp_layers.clients.exchange import evidence
-from mcp_layers.engine.calls.experiment import Proof, experiment
-from mcp_layers.engine.calls.known import known_calls
-from mcp_layers.engine.calls.reads import first_reads
-from mcp_layers.engine.calls.replay import trace
-from mcp_layers.engine.conditions.working import QUICK_SECONDS
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.request import Request
-from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Problem, require, show
+from mcp_layers.schema.forms import TYPES, type_of
 from mcp_layers.schema.tree import walk
 from mcp_layers.schema.validation import TooComplex, instance_violations
 
 _MOST_VALUES = 2000
-_MOST_TOOLS = 8
-_CONFIRMATIONS = 3
 
 
 @check("tools.defaults-fit", phase=Phase.LISTS, severity="warning")
@@ -62,44 +52,23 @@ def _suggested(root: Any) -> Iterator[tuple[str, str, dict[str, Any], Any]]:
                 yield pointer, keyword, schema, value
 
 
-@check("tools.read-only-changes-nothing", phase=Phase.INVENTED, severity="warning", spec="schema#toolannotations")
-async def read_only_changes_nothing(server: Probe) -> AsyncIterator[Problem]:
-    """A tool that says `readOnlyHint: true` does not change what another tool or a resource answers."""
-    quick = [sent.request for sent in await known_calls(server) if sent.succeeded and sent.seconds < QUICK_SECONDS]
-    readers = list({call.tool: call for call in quick if server.gate.only_reads(call.tool)}.values())[:_MOST_TOOLS]
-    observers = [*readers, *await first_reads(server)]
-    require(readers and len(observers) > 1, "there is no read-only tool, or no other answer that it could change")
-    with unasked():
-        for before, after in zip(await trace(server, observers), await trace(server, observers), strict=True):
-            if before.reply == after.reply:
-                continue
-            observer = before.request
-            guilty = [call for call in readers if call is not observer and await _changes(server, call, observer)]
-            # What every request changes is a count or a log of the requests.
-            if len(guilty) == 1 and not await _changes(server, Request("", server.cheap_method), observer):
-                observed = observer.tool if observer.is_call else observer.label
-                yield Problem(
-                    subject=guilty[0].tool,
-                    message=f"{guilty[0].tool} says readOnlyHint: true, but each call changes the answer of {observed}",
-                    hint="Hosts run a read-only tool without asking the user. Remove the hint, or the side effect.",
-                    evidence=evidence(*(sent.exchange for sent in await trace(server, [observer, guilty[0], observer]))),
-                )
-
-
-async def _changes(server: Probe, suspect: Request, observer: Request) -> bool:
-    """Whether the suspect changes the observer's answer each time, though waiting as long does not."""
-    seconds = 0.0
-
-    async def changes_with_the_suspect() -> bool:
-        nonlocal seconds
-        before, made, after = await trace(server, [observer, suspect, observer])
-        seconds = made.seconds
-        return before.reply != after.reply
-
-    async def changes_with_time() -> bool:
-        before = await server.play(observer)
-        await asyncio.sleep(seconds)
-        return before.reply != (await server.play(observer)).reply
-
-    proof = await experiment(treatment=changes_with_the_suspect, control=changes_with_time, confirmations=_CONFIRMATIONS)
-    return proof is Proof.SHOWN
+@check("tools.enums-fit", phase=Phase.LISTS, severity="warning")
+async def enums_fit(server: Probe) -> AsyncIterator[Problem]:
+    """The values of each `enum` in a tool's `inputSchema` have the type that it stands beside."""
+    found = [
+        (name, pointer, node)
+        for name, tool in (await offered(server)).items()
+        for pointer, node in walk(tool.get("inputSchema"))
+        if isinstance(node.get("enum"), list) and node.get("type") in TYPES
+    ]
+    require(found, "no schema has an enum")
+    for name, pointer, node in found:
+        fitting = {node["type"], "integer" if node["type"] == "number" else None}
+        if not any(type_of(value) in fitting for value in node["enum"]):
+            yield Problem(
+                subject=f"{name} inputSchema{pointer}/enum",
+                message=f"in the inputSchema of {name}, no value of the enum at {pointer} is of its type, {node['type']}",
+                actual=show(node),
+                hint="No argument can fit both, and model providers refuse such a tool."
+                + (" Put the enum in `items`." if node["type"] == "array" else ""),
+            )

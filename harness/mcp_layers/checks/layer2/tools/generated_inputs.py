@@ -3,15 +3,15 @@
 import re
 from collections.abc import AsyncIterator
 
-from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
-from mcp_layers.clients.exchange import as_object, evidence
-from mcp_layers.engine.calls.invented import call_invented, case_of, free_tools, survey, with_call
+from mcp_layers.checks.common.bugs import accepted_though_invalid, escaped, reads_like_a_bug
+from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.explore.survey import call_invented, case_of, free_tools, survey, with_call
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.request import Sent, invented_call
 from mcp_layers.engine.turned_away import NotWelcome
-from mcp_layers.model.problem import NotApplicable, Problem, require, show
+from mcp_layers.model.problem import NotApplicable, Problem, require
 from mcp_layers.model.reply import parse
 from mcp_layers.schema.arguments import with_text
 
@@ -48,27 +48,7 @@ async def validated(server: Probe) -> AsyncIterator[Problem]:
         raise NotApplicable("no tool has a schema that arguments could break")
     accepted = [one for one in invalid if not one.reply.is_error and not one.exchange.wants_input]
     for sent in _first_of_each_tool(accepted):
-        field = case_of(sent).field
-        what = (
-            f"without its required {field}"
-            if case_of(sent).kind == "missing"
-            else f"with {show(sent.request.arguments[field])} for {field}"
-        )
-        yield Problem(
-            subject=sent.tool,
-            message=f"{sent.tool} succeeds {what}, which its inputSchema does not allow",
-            # Some SDKs make a string of anything, and the tool then gets what it asked for.
-            severity="note" if case_of(sent).kind == "wrong-type" and await _is_text(server, sent.tool, field) else None,
-            expected="a result with isError: true",
-            actual=sent.reply.shown,
-            hint="Validate the arguments against the schema. Models do send such calls.",
-            evidence=evidence(sent.exchange),
-        )
-
-
-async def _is_text(server: Probe, tool: str, field: str) -> bool:
-    schema = as_object((await server.tools())[tool].get("inputSchema"))
-    return as_object(as_object(schema.get("properties")).get(field)).get("type") == "string"
+        yield accepted_though_invalid(sent, (await server.tools())[sent.tool].get("inputSchema"))
 
 
 def _is_declared_with_json(server: Probe, tool: str) -> bool:

@@ -1,22 +1,26 @@
 """--mcp-examples: a seeded search for arguments that break a tool, which shrinks what it finds."""
 
+import math
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
 from mcp_layers.checks.common.bugs import escaped, reads_like_a_bug
 from mcp_layers.checks.common.output_schemas import output_problems
-from mcp_layers.clients.exchange import evidence
-from mcp_layers.engine.calls.invented import call_invented, free_tools, with_call
-from mcp_layers.engine.connect.diagnosis import fingerprint, named
+from mcp_layers.engine.connect.diagnosis import named
+from mcp_layers.engine.explore.confirm import Doubt, confirmed_call, deaths
+from mcp_layers.engine.explore.exploration import Exploration, exploration, with_real_values
+from mcp_layers.engine.explore.explorer import OutOfReach
+from mcp_layers.engine.explore.steps import Step
+from mcp_layers.engine.explore.tools import Tool
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
-from mcp_layers.engine.request import invented_call
 from mcp_layers.engine.turned_away import NotWelcome
-from mcp_layers.model.problem import Found, NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.result import Rank
 from mcp_layers.schema.arguments import CannotSearch
+from mcp_layers.schema.forms import key_of
 
 _MOST_TIME_OUTS = 3
 
@@ -26,69 +30,67 @@ async def search(server: Probe) -> AsyncIterator[Problem]:
     """No arguments that `--mcp-examples` finds within a tool's schema end the server, or give a malformed result."""
     if server.options.examples <= 0:
         raise NotApplicable("--mcp-examples N asks for it")
-    tools = await free_tools(server)
+    explored = await exploration(server)
     from mcp_layers.schema.argument_search import smallest
 
-    for name, tool in tools.items():
+    async for problem in deaths(explored):
+        yield problem
+    for name, tool in explored.explorer.tools.items():
         server.progress(f"searching the inputs of {name}")
-        searched = _Search(server, name, tool)
+        searched = _Search(explored, tool)
         try:
-            found = await smallest(tool.get("inputSchema"), searched.grade, server.options.examples, server.options.seed)
+            await searched.begin()
+            found = await smallest(tool.schema, searched.grade, server.options.examples, server.options.seed)
         except CannotSearch as reason:
             message = f"the search of {name} ended after {searched.count} calls: {reason}"
             yield Problem(subject=f"{name} not searched", severity="note", message=message)
             continue
-        if found is not None:
-            yield searched.problem_with(found)
+        shown = await confirmed_call(explored, searched.faulty[key_of(found)], searched.judge) if found is not None else None
+        if shown:
+            yield replace(shown, check=None, subject=name, message=f"{shown.message} (seed {server.options.seed})")
 
 
 class _Search:
-    def __init__(self, server: Probe, name: str, tool: dict[str, Any]) -> None:
-        self._server, self._name, self._tool = server, name, tool
-        self._problems: dict[str, Problem] = {}
+    def __init__(self, explored: Exploration, tool: Tool) -> None:
+        self._explorer, self._tool, self._working = explored.explorer, tool, explored.working.get(tool.name)
+        self.faulty: dict[str, Step] = {}
         self._time_outs = 0
         self.count = 0
 
-    def _key(self, arguments: dict[str, Any]) -> str:
-        return fingerprint("tools/call", {"name": self._name, "arguments": arguments})
-
-    def problem_with(self, arguments: dict[str, Any]) -> Problem:
-        problem = self._problems[self._key(arguments)]
-        seed = f"seed {self._server.options.seed}"
-        return replace(problem, check=None, subject=self._name, message=f"{problem.message} ({seed})")
+    async def begin(self) -> None:
+        # Shrinking ends the server on purpose, again and again.
+        await self._explorer.reset(to_confirm=True)
+        self._explorer.deadline = math.inf
 
     async def grade(self, arguments: dict[str, Any]) -> int:
         """0 for no fault, 1 for a warning and 2 for an error."""
-        if not (problem := await self._try(arguments)):
-            return 0
-        self._problems[self._key(arguments)] = problem
-        return 1 if problem.severity == "warning" else 2
-
-    async def _try(self, arguments: dict[str, Any]) -> Problem | None:
-        server = self._server
-        call = invented_call(self._name, arguments)
         self.count += 1
         try:
-            # Shrinking ends the server on purpose, again and again.
-            with server.on_purpose():
-                exchange = (await call_invented(server, call)).exchange
-        except Found as found:
-            return found.problem
-        except NotWelcome as refusal:
+            step = await self._explorer.call(self._tool, with_real_values(arguments, self._working), [])
+        except (NotWelcome, OutOfReach) as refusal:
             raise CannotSearch(str(refusal)) from None
         except NotApplicable:
-            return None  # this very call is made only once
-        if exchange.failure:
-            self._time_outs += 1
-            if self._time_outs >= _MOST_TIME_OUTS:
-                raise CannotSearch(f"{_MOST_TIME_OUTS} of them timed out")
+            return 0  # this very call is made only once
+        self._time_outs += step.timed_out
+        if self._time_outs >= _MOST_TIME_OUTS:
+            raise CannotSearch(f"{_MOST_TIME_OUTS} of them timed out")
+        doubt = self.judge(step)
+        if not doubt:
+            return 0
+        self.faulty[key_of(arguments)] = step
+        return 1 if doubt.problem.severity == "warning" else 2
+
+    def judge(self, step: Step) -> Doubt | None:
+        if step.met_a_made_up_reply or step.timed_out:
             return None
+        if step.fault or not step.sent:
+            return Doubt(step.fault, [step]) if step.fault else None
+        server, exchange = self._explorer.server, step.sent.exchange
         watched = [
             *server.watch(exchange, "results.well-formed", "content.binary-encoded"),
-            *output_problems(exchange, self._tool, server),
+            *output_problems(exchange, self._tool.definition, server),
         ]
-        if error := next((one for one in watched if one.severity is None and one.check is None), None):
+        for error in (one for one in watched if one.severity is None and one.check is None):
             said = error.message if error.message.startswith(named(exchange)) else f"for {named(exchange)}, {error.message}"
-            return with_call(replace(error, message=said, evidence=evidence(exchange)), call)
-        reply = server.reply_to(exchange)
-        return with_call(escaped(exchange, reply), call) if reads_like_a_bug(reply) else None
+            return Doubt(replace(error, message=said), [step])
+        return Doubt(escaped(exchange, step.reply), [step]) if reads_like_a_bug(step.reply) else None

@@ -1,12 +1,10 @@
 """Completion of the arguments of prompts and resource templates."""
 
-import re
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
 
 from mcp_layers.checks.common.capabilities import not_handled, undeclared
-from mcp_layers.checks.common.lists import listed_prompts
-from mcp_layers.clients.exchange import Exchange, as_object, as_objects
+from mcp_layers.clients.exchange import Exchange, as_object
+from mcp_layers.engine.calls.reads import completion_questions
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -20,22 +18,10 @@ from mcp_layers.model.revisions import since
 _MOST_VALUES = 100
 
 
-async def _questions(server: Probe) -> list[dict[str, Any]]:
-    """The params that ask for all the values of each argument."""
-    asked = [
-        ({"type": "ref/prompt", "name": prompt["name"]}, str(argument.get("name")))
-        for prompt in await listed_prompts(server)
-        for argument in as_objects(prompt.get("arguments"))
-    ]
-    for template in (str(one.get("uriTemplate")) for one in await server.entries("resources/templates/list")):
-        asked += [({"type": "ref/resource", "uri": template}, name) for name in re.findall(r"\{\W?(\w+)", template)]
-    return [{"ref": ref, "argument": {"name": name, "value": ""}} for ref, name in asked]
-
-
 @check("completion.served", spec="server/utilities/completion#requesting-completions")
 async def served(server: Probe) -> AsyncIterator[Problem]:
     """A server that declares `completions` handles `completion/complete`."""
-    if "completions" not in server.capabilities or not (questions := await _questions(server)):
+    if "completions" not in server.capabilities or not (questions := await completion_questions(server)):
         raise NotApplicable("the server declares no completions, or has no argument to complete")
     # One argument may have no completions, and some SDKs say so with any error.
     with unasked():
@@ -56,7 +42,7 @@ async def declared(server: Probe) -> AsyncIterator[Problem]:
     """A server that completes arguments declares `completions`."""
     if "completions" in server.capabilities:
         return
-    if not (questions := await _questions(server)):
+    if not (questions := await completion_questions(server)):
         raise NotApplicable("the server has no argument to complete")
     async with server.throwaway() as client:
         answer = await client.send(await client.message("completion/complete", questions[0]), timeout=PATIENCE)

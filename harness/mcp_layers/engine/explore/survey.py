@@ -7,7 +7,8 @@ from typing import Any
 from mcp_layers.clients.exchange import Refusal
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.calls.declared import declared_calls
-from mcp_layers.engine.calls.fed_arguments import SeenValues
+from mcp_layers.engine.explore.pool import Pool
+from mcp_layers.engine.explore.tools import Tool
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, Sent, invented_call
 from mcp_layers.engine.sampling import PATIENCE
@@ -31,6 +32,8 @@ class Survey:
     """The tools that were not tried in full, by the reason."""
     blocking: set[str] = field(default_factory=set)
     """The tools whose call timed out, while the server answered nothing else either."""
+    given_up: dict[str, str] = field(default_factory=dict)
+    """The tools that must not be called again, each with the reason."""
     faults: int = 0
     weight: int = 0
     is_rate_limited: bool = False
@@ -108,7 +111,7 @@ async def survey(server: Probe) -> Survey:
 
 async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
     """Try values from other results, in two rounds, since a list may lead to an item, and that to its owner."""
-    tools, seen = await server.tools(), SeenValues()
+    tools, pool = await server.tools(), Pool()
     plain = {sent.tool: sent.request.arguments for sent in made.sent if sent.tool in names and server.gate.may_feed(sent.tool)}
     if not any(plain.values()):
         return
@@ -116,10 +119,10 @@ async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
     deadline = time.monotonic() + _ROUND_SECONDS
     for _ in range(2):
         for sent in to_learn_from:
-            seen.learn(sent.tool, sent.reply)
+            pool.learn_from(sent.tool, sent.reply)
         known = len(made.sent)
         for name, arguments in list(plain.items()):
-            fed = arguments if made.is_over(deadline) else seen.fill(name, tools[name].get("inputSchema"), arguments)
+            fed = arguments if made.is_over(deadline) else pool.filled(Tool(name, tools[name]), arguments)
             if fed != arguments:
                 del plain[name]
                 await _try(server, made, name, Case("from-results", fed))
@@ -134,9 +137,11 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     except Found as found:
         server.report(found.problem)
         made.faults += 1
+        made.given_up[tool] = found.problem.message
         return False
     except NotWelcome as unwelcome:
         made.leave_out(tool, f"were refused with HTTP {unwelcome.exchange.status}")
+        made.given_up[tool] = f"it was refused with HTTP {unwelcome.exchange.status}"
         made.is_rate_limited = unwelcome.exchange.refusal is Refusal.RATE_LIMIT
         return False
     except NotApplicable:
@@ -147,5 +152,6 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
         return True
     if time.monotonic() - began - sent.seconds > 1:
         made.blocking.add(tool)
+    made.given_up[tool] = "it did not answer in time"
     made.leave_out(tool, f"did not answer within {min(server.settings.timeout, PATIENCE):g} s, and were not called again")
     return False

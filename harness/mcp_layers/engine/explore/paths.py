@@ -1,0 +1,96 @@
+"""Paths for an argument: in the folders that the server was given and in its working folder, existing and new."""
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from mcp_layers.engine.explore.steps import NEW
+from mcp_layers.engine.explore.tools import Slot, Tool
+from mcp_layers.engine.explore.words import FOLDERS, PATHS, Role
+from mcp_layers.model.secrets import names_a_secret
+from mcp_layers.model.settings import Target
+
+_MOST_FILES = 40
+_MOST_OF_A_FOLDER = 500
+# A server whose program we had overwritten would fail for no fault of its own.
+_PROGRAMS = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".jar", ".class", ".so", ".sh", ".toml", ".lock", ".pem", ".key"}
+_NOT_DATA = {"node_modules", "__pycache__", "reports", "venv", "target", "build", "dist", "package.json", "package-lock.json"}
+_SUFFIX = re.compile(r"(?<![\w/])\*?(\.[a-z][a-z\d]{1,4})\b|\w(\.(?:md|txt|csv|json|pdf|png|db|[a-z]{3}x))\b")
+_KINDS = {"excel": ".xlsx", "workbook": ".xlsx", "word document": ".docx", "presentation": ".pptx", "markdown": ".md"}
+
+
+def takes_a_path(slot: Slot) -> bool:
+    if not slot.is_text or slot.words[-1] in ("id", "type", "format", "content", "pattern"):
+        return False
+    return bool(PATHS & {*slot.words}) or bool(re.match(r"(?i)(?:\S+ ){0,3}(?:path|file ?name)\b", slot.description))
+
+
+def takes_a_folder(tool: Tool, slot: Slot) -> bool:
+    return bool(FOLDERS & {*slot.words}) or (bool(FOLDERS & tool.nouns) and "file" not in (*tool.nouns, *slot.words))
+
+
+class Paths:
+    def __init__(self, settings: Target, folder: Path, tmp: str | None, descriptions: Iterable[str]) -> None:
+        cwd = (folder / settings.cwd).resolve()
+        words = [word.replace("{tmp}", tmp or "{tmp}") for word in settings.launch_words[1 if settings.command else 0 :]]
+        parts = [word.rpartition("=")[2] for word in words if "\0" not in word]
+        named = [cwd / os.path.expanduser(part) for part in parts if part and os.path.exists(cwd / os.path.expanduser(part))]
+        named = [path.resolve() for path in named] if settings.launched else []
+        self._own_files = [path for path in named if path.is_file() and path.suffix not in _PROGRAMS]
+        self.folders = list(dict.fromkeys([*(path for path in named if path.is_dir()), *([cwd] if settings.launched else [])]))[
+            :3
+        ]
+        self._files = [(root, file) for root in self.folders for file in islice(_files_in(root), _MOST_FILES)]
+        self._usual_suffixes = _suffixes_in(" ".join(descriptions))
+
+    def existing(self, tool: Tool, slot: Slot, error: str = "") -> list[str]:
+        if takes_a_folder(tool, slot):
+            inner = [file.parent for root, file in self._files if file.parent != root][:1]
+            return [] if tool.uses_things_up else [*map(str, [*self.folders, *inner]), "."]
+        wanted = self._suffixes(tool, slot, error)
+        files = sorted(self._files, key=lambda entry: entry[1].suffix not in wanted)[:2]
+        spellings = [spelling for root, file in files for spelling in (str(file), str(file.relative_to(root)), file.name)]
+        if tool.role is Role.READS:
+            spellings += map(str, [*self._own_files, *self.folders[:1]])
+        return list(dict.fromkeys(spellings))
+
+    def new(self, tool: Tool, slot: Slot, error: str = "") -> list[str]:
+        suffixes = [""] if takes_a_folder(tool, slot) else self._suffixes(tool, slot, error)[:2]
+        found = []
+        for suffix in suffixes:
+            spellings = [*(str(folder / f"{NEW}{suffix}") for folder in self.folders[:1]), f"{NEW}{suffix}"]
+            found += (
+                spellings[::-1] if re.search(r"(?i)relative|\bname\b", slot.description) or "name" in slot.words else spellings
+            )
+        return found
+
+    def _suffixes(self, tool: Tool, slot: Slot, error: str) -> list[str]:
+        said = _suffixes_in(f"{error} {slot.description} {tool.description}")
+        return list(dict.fromkeys([*said, *self._usual_suffixes[:1], ".txt", ".md"]))
+
+
+def _suffixes_in(text: str) -> list[str]:
+    found = [bare or in_a_name for bare, in_a_name in _SUFFIX.findall(text)]
+    found += [suffix for kind, suffix in _KINDS.items() for _ in range(text.lower().count(kind))]
+    return sorted(
+        (suffix for suffix in dict.fromkeys(found) if suffix not in {*_PROGRAMS, ".ext"}), key=lambda suffix: -found.count(suffix)
+    )
+
+
+def _files_in(root: Path, depth: int = 2) -> Iterable[Path]:
+    """Yield the files that look like data, with those in folders first, since a project's top holds mostly its own."""
+    try:
+        with os.scandir(root) as found:
+            entries = sorted(islice(found, _MOST_OF_A_FOLDER), key=lambda entry: (not entry.is_dir(), entry.name))
+    except OSError:
+        return
+    for entry in entries:
+        path = Path(entry.path)
+        if entry.name.startswith(".") or entry.name in _NOT_DATA or entry.is_symlink() or names_a_secret(path.stem):
+            continue
+        if entry.is_dir() and depth:
+            yield from islice(_files_in(path, depth - 1), 5)
+        elif entry.is_file() and path.suffix not in _PROGRAMS and not os.access(path, os.X_OK):
+            yield path
