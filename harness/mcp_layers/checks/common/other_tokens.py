@@ -8,7 +8,7 @@ from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.engine.calls.declared import repeatable
-from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.greeting import greet_on
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.tasks import accepting, needs_a_task

@@ -9,8 +9,8 @@ from mcp_layers.agent.transcript import Transcript, Use, calling
 from mcp_layers.clients.base import Attempt
 from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.engine.calls.declared import declared_calls, repeatable_as_first_sent
-from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.calls.replay import replay
+from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.layer3.adapter_faults import ARGUMENTS_KEPT, RESULTS_KEPT, lost_arguments, lost_results
 from mcp_layers.engine.layer3.toolbox import RUNS_TASKS, Agent, toolbox
 from mcp_layers.engine.phases import Phase

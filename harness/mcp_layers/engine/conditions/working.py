@@ -8,8 +8,8 @@ from typing import Literal
 from mcp_layers.clients.base import LISTS
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.engine.calls.declared import declared_calls
-from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.calls.reads import readable_uris
+from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, Sent, declared_prompt, declared_read, invented_read
 from mcp_layers.engine.sampling import INVENTED, PATIENCE

@@ -53,7 +53,11 @@ async def confirmed(explored: Exploration, attempt: Attempt, earlier: list[Step]
     if await play([]) is None and explorer.copy:
         # It depends on something that we do not know to be needed.
         shrinker = Shrinker(play, _SHRINKING_SECONDS)
-        if await shrinker.shows(earlier) and explored.seconds_confirming < explored.seconds:
+        writes = writes_among(earlier)
+        for first in dict.fromkeys(map(tuple, [writes[-1:], writes, earlier])):
+            if not found and first and await play(list(first)):
+                shrinker.best = list(first)
+        if explored.seconds_confirming < explored.seconds:
             await shrinker.leave_out_kinds(lambda step: step.tool.name)
             await shrinker.leave_out_steps()
     explored.seconds_confirming += time.monotonic() - began

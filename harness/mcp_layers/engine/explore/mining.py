@@ -23,6 +23,9 @@ _ID = re.compile(
     r"(?:([A-Za-z]{1,30})[^\w\n]{1,3})?(?<![\w./-])(?!\d{4}-\d\d-\d\d|\d\d?:\d\d)"
     r"((?=[\w-]{0,40}\d)\w[\w-]{0,80}|[A-Za-z]+[-_][a-f]{6,})(?![\w/]|[.:]\w)"
 )
+_CURSOR = re.compile(
+    r"""(?i)(?:cursor|page.?token|next.?token)(?: is)?[\s:="'`]+([\w+/=-]*[\w=])(?=["'`.)\]]*(?:\s*$|\n| to | for ))"""
+)
 _FILE = re.compile(r"(?<![\w:/.-])(?:/?(?:[\w.-]+/)*[\w-]+\.[A-Za-z]\w{1,4}\b|(?:/[\w.-]*\w)+)")
 
 
@@ -83,6 +86,7 @@ def _in_text(text: str, place: str, context: Words) -> Iterator[Mined]:
     found: list[tuple[str, Words, bool]] = []
     rows = rows_of(text)[:_MOST_OF_A_LIST]
     found += [(cell, words(head), len(rows) > 1) for row in rows for head, cell in row.fields.items()]
+    found += [(value, ("next", "cursor"), False) for value in _CURSOR.findall(text)]
     secrets = set()
     for label, value in _LABELLED.findall(text):
         if names_a_secret(label) and not {"page", "next"} & {*words(label)}:
@@ -102,7 +106,7 @@ def _in_text(text: str, place: str, context: Words) -> Iterator[Mined]:
 def _path_into_text(place: str, text: str, value: str | int) -> str:
     """Return a path that finds whatever stands where this value does, by its shape and by the word before it."""
     shape = _shape_of(str(value))
-    before = re.search(rf"\b([A-Za-z]{{1,6}}|[A-Z][a-z]+)[^\w\n]{{1,3}}{re.escape(str(value))}(?!\w)", text)
+    before = re.search(rf"\b((?!test)[A-Za-z_]{{1,20}})[^\w\n]{{1,3}}{re.escape(str(value))}(?!\w)", text)
     patterns = [rf"{before[1]}\W+({shape})"] if before else []
     for pattern in [*patterns, rf"\b({shape})"]:
         matches = re.findall(pattern, text)

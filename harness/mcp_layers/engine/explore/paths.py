@@ -17,6 +17,7 @@ _MOST_OF_A_FOLDER = 500
 # A server whose program we had overwritten would fail for no fault of its own.
 _PROGRAMS = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".jar", ".class", ".so", ".sh", ".toml", ".lock", ".pem", ".key"}
 _NOT_DATA = {"node_modules", "__pycache__", "reports", "venv", "target", "build", "dist", "package.json", "package-lock.json"}
+_OF_THE_RUNTIME = re.compile(r"(?:PYTHON|NODE_|CLASS|GO|LD_LIBRARY_)?PATH|(?:JAVA_|PYTHON)?HOME|VIRTUAL_ENV|UV_.*")
 _SUFFIX = re.compile(r"(?<![\w/])\*?(\.[a-z][a-z\d]{1,4})\b|\w(\.(?:md|txt|csv|json|pdf|png|db|[a-z]{3}x))\b")
 _KINDS = {"excel": ".xlsx", "workbook": ".xlsx", "word document": ".docx", "presentation": ".pptx", "markdown": ".md"}
 
@@ -34,7 +35,9 @@ def takes_a_folder(tool: Tool, slot: Slot) -> bool:
 class Paths:
     def __init__(self, settings: Target, folder: Path, tmp: str | None, descriptions: Iterable[str]) -> None:
         cwd = (folder / settings.cwd).resolve()
-        words = [word.replace("{tmp}", tmp or "{tmp}") for word in settings.launch_words[1 if settings.command else 0 :]]
+        values = [value for name, value in settings.env.items() if not _OF_THE_RUNTIME.fullmatch(name)]
+        given = [*(settings.command or ())[1:], *settings.args, *values]
+        words = [word.replace("{tmp}", tmp or "{tmp}") for word in given]
         parts = [word.rpartition("=")[2] for word in words if "\0" not in word]
         named = [cwd / os.path.expanduser(part) for part in parts if part and os.path.exists(cwd / os.path.expanduser(part))]
         named = [path.resolve() for path in named] if settings.launched else []

@@ -66,7 +66,7 @@ class Search:
                 self._explorer.pool.learn(step)
             errors[step.text] += 1
             # Other arguments would get the same reply of ours, or the same error.
-            is_futile = step.met_a_made_up_reply or errors[step.text] == _SAME_ERROR_LIMIT
+            is_futile = step.met_a_made_up_reply or (errors[step.text] >= _SAME_ERROR_LIMIT and not self._has_a_guess())
             if step.fault or step.timed_out or is_futile or (step.worked and (accept_hollow or not step.is_hollow)):
                 break
             if step.worked:
@@ -86,7 +86,7 @@ class Search:
         for _ in range(6):
             missing = [slot for slot in self._given if slot.place not in self._values]
             for slot in missing:
-                self._values[slot.place] = self._repairs.pop(slot.place, None) or self._choose(slot)
+                self._values[slot.place] = self._repairs.pop(slot.place) if slot.place in self._repairs else self._choose(slot)
             for slot in missing:
                 self._keep_together(self._values[slot.place])
             self._values = values = {slot.place: self._values[slot.place] for slot in self._given}
@@ -167,6 +167,10 @@ class Search:
         """Return the arguments whose value has not yet worked under that name, in this tool or in another."""
         return [slot for slot in self._free() if not self._explorer.pool.has_worked(slot, self._values[slot.place])]
 
+    def _has_a_guess(self) -> bool:
+        """Whether some text is a guess at what exists, as opposed to a new word or a value that has worked."""
+        return any(slot.is_text and not self._values[slot.place].template for slot in self._doubtful())
+
     def _change_something(self) -> None:
         random = self._explorer.random
         changeable = self._doubtful() or self._free()
@@ -183,7 +187,7 @@ class Search:
 
 
 def _key(value: Value) -> str:
-    return ("real " if value.is_real else "") + key_of(value.template or value.value)
+    return ("real " if value.source else "") + key_of(value.template or value.value)
 
 
 def _quotes(error: str, value: Value) -> bool:

@@ -86,7 +86,8 @@ class Step:
 
     @cached_property
     def text(self) -> str:
-        return self.reply.readings[0][:LONGEST_TEXT]
+        """The result's text, with JSON's escapes undone."""
+        return min(self.reply.readings, key=lambda reading: reading.count("\\"))[:LONGEST_TEXT]
 
     @property
     def timed_out(self) -> bool:

@@ -81,7 +81,7 @@ def _next_page(turner: Slot, pages: list[Step], size: int) -> Value | None:
     if name in _CURSORS:
         for found in mine(last.reply, last.name):
             is_onward = {"cursor", "next", "token", "continuation"} & {*found.key} and not {"prev", "previous"} & {*found.key}
-            if is_onward and not found.is_listed and turner.admits(found.value) and found.path:
+            if is_onward and (found.text or not found.is_listed) and turner.admits(found.value) and found.path:
                 return Value(found.value, last, found.path, is_real=True)
         return None
     counts_from_one = re.search(r"(?i)1-(?:based|indexed)|(?:from|at|is) 1\b", turner.description)

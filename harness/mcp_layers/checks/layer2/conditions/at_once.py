@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_layers.clients.exchange import evidence
-from mcp_layers.engine.calls.known import is_blocking, known_calls, start
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problems
 from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import QUICK_SECONDS, of_call
+from mcp_layers.engine.explore.known import is_blocking, known_calls, start
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe

@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 
 from mcp_layers.clients.exchange import Exchange, evidence
-from mcp_layers.engine.calls.known import is_blocking, known_calls
 from mcp_layers.engine.conditions.experiments import Lab
 from mcp_layers.engine.conditions.findings import problem
 from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import AFFORDABLE_SECONDS, Working, cheap, of_call
+from mcp_layers.engine.explore.known import is_blocking, known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check

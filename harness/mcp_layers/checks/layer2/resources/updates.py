@@ -7,9 +7,9 @@ from mcp_layers.clients.exchange import as_object, comes, evidence
 from mcp_layers.clients.frames import Frame
 from mcp_layers.clients.raw.session import Session
 from mcp_layers.clients.raw.streamable import StreamableConnection
-from mcp_layers.engine.calls.known import known_calls
 from mcp_layers.engine.calls.reads import first_reads
 from mcp_layers.engine.calls.replay import trace
+from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check

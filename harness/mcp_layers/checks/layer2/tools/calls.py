@@ -8,7 +8,7 @@ from contextlib import suppress
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.calls.declared import declared_calls
-from mcp_layers.engine.calls.known import known_calls
+from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.explore.survey import case_of, survey
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe

@@ -70,7 +70,9 @@ class _Known:
             has_a_verb = first in self._verbs or role_of(first) is not Role.UNKNOWN
             is_called = text.startswith("(", found.end()) or bool(found[3]) or found[0].lower().startswith(("call", "invoke"))
             is_marked = is_called or bool(found[2]) or "`" in found[0]
-            is_like_a_tool = (bool(self._nouns & {*rest}) and (has_a_verb or is_called)) or bool(found[2] and has_a_verb)
+            is_like_a_tool = (bool(self._nouns & {*rest}) and (has_a_verb or is_called)) or bool(
+                found[2] and (has_a_verb or "_" in name)
+            )
             line = text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
             is_elsewhere = re.search(r"(?i)\b(?:another|other|separate|external)\b|\bserver's\b|\bSQL\b", line)
             if is_like_a_tool and (is_marked or "-" not in name) and not is_elsewhere:

@@ -18,7 +18,7 @@ _TOOL = f"{NO_SUCH}_tool"
 _REQUESTS: dict[str, tuple[str, dict[str, Any]]] = {
     "whose arguments are a string": ("tools/call", {"name": _TOOL, "arguments": '{"a": 1}'}),
     "whose arguments are an array": ("tools/call", {"name": _TOOL, "arguments": [1]}),
-    "whose name is an object": ("tools/call", {"name": {"a": 1}, "arguments": {}}),
+    "whose name is an object": ("prompts/get", {"name": {"a": 1}}),
     "whose cursor is a number": ("tools/list", {"cursor": 1}),
     "whose uri is a number": ("resources/read", {"uri": 1}),
     "whose arguments are a number": ("prompts/get", {"name": f"{NO_SUCH}_prompt", "arguments": 1}),

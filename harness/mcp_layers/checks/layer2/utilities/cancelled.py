@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from weakref import WeakKeyDictionary
 
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, evidence, loose_id
-from mcp_layers.engine.calls.known import known_calls, start
+from mcp_layers.engine.explore.known import known_calls, start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch

@@ -6,7 +6,7 @@ from typing import Any
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.clients.raw import answers
 from mcp_layers.engine.calls.declared import repeatable_as_first_sent
-from mcp_layers.engine.calls.known import start
+from mcp_layers.engine.explore.known import start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch

@@ -1,0 +1,269 @@
+"""The relations, on a store in this process. There is no sandbox here, so its tools are allowed."""
+
+import json
+import tomllib
+
+import pytest
+from support.inside import judge
+from support.tracker import STATE, STYLES, TEXT, Refused, Tools, Tracker, offer
+
+every_style = pytest.mark.parametrize("style", STYLES)
+
+
+def explored(kind, *checks, style="json", **settings):
+    return judge(type("Styled", (kind,), {"style": style}), *checks, allow=["*"], **settings)
+
+
+def kept_as_a_test(kind, finding, style):
+    """The finding's calls fail on the server that has the fault, and pass on the one that does not."""
+    calls = tomllib.loads(finding.evidence.detail)["calls"]
+    assert explored(kind, "calls.declared", style=style, calls=calls).verdict == "failed"
+    assert explored(Tracker, "calls.declared", style=style, calls=calls).verdict == "passed"
+
+
+@every_style
+def test_a_healthy_store_is_reached_in_full_and_keeps_every_relation(style):
+    judged = explored(Tracker, "behaviour.*", "tools.read-only-changes-nothing", style=style)
+    assert judged.findings == []
+    judged.passes(
+        "behaviour.reached", "behaviour.failures-flagged", "behaviour.failures-explained", "behaviour.usable-as-offered"
+    )
+    judged.passes("behaviour.limit-kept", "behaviour.pages-add-up", "behaviour.filter-filters", "behaviour.idempotent")
+    judged.passes("behaviour.created-readable", "behaviour.update-shows", "behaviour.deleted-gone")
+    assert len(judged.facts.explored.reached) == 5
+
+
+@every_style
+@pytest.mark.parametrize(
+    "size", [lambda size: size + 1, lambda size: 20, lambda size: size - 1], ids=["over", "ignored", "under"]
+)
+def test_a_limit_that_is_not_kept(style, size):
+    class Wrong(Tracker):
+        def page_of(self, found, start, wanted):
+            return super().page_of(found, start, size(wanted))
+
+    explored(Wrong, "behaviour.limit-kept", style=style).fails("behaviour.limit-kept", "list_tickets returns .* max_results = 1")
+
+
+@every_style
+@pytest.mark.parametrize(
+    ("following", "saying"),
+    [
+        (lambda end, count: end + 1, "leave out"),
+        (lambda end, count: end - 1 or 1, "twice"),
+        (lambda end, count: end * (end < count - 1), "leave out"),
+    ],
+    ids=["skips", "repeats", "ends early"],
+)
+def test_pages_that_do_not_add_up(style, following, saying):
+    class Wrong(Tracker):
+        def page_of(self, found, start, size):
+            page, end = super().page_of(found, start, size)
+            return page, end and following(end, len(found))
+
+    explored(Wrong, "behaviour.pages-add-up", style=style).fails("behaviour.pages-add-up", f"by page_token.*{saying}")
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+@pytest.mark.parametrize("turner", ["offset", "page"])
+def test_pages_by_number(turner, skipped):
+    class Numbered(Tools):
+        tools = [offer("list_towns", optional={"limit": {"type": "integer"}, turner: {"type": "integer"}}, readOnlyHint=True)]
+
+        def list_towns(self, limit=10, offset=0, page=1):
+            start = offset + (page - 1) * limit
+            return json.dumps(["Bergen", "Cork", "Ghent", "Porto", "Turku"][start and start + skipped :][:limit])
+
+    judged = explored(Numbered, "behaviour.pages-add-up")
+    judged.fails("behaviour.pages-add-up", "leave out cork") if skipped else judged.passes("behaviour.pages-add-up")
+
+
+@every_style
+@pytest.mark.parametrize("other", [{}, {"waiting": "solved", "solved": "waiting"}], ids=["ignored", "inverted"])
+def test_a_filter_that_does_not_filter(style, other):
+    class Wrong(Tracker):
+        def matching(self, state):
+            return super().matching(other.get(state))
+
+    explored(Wrong, "behaviour.filter-filters", style=style).fails("behaviour.filter-filters", "list_tickets .*state")
+
+
+def test_a_filter_may_include_the_higher_levels():
+    class AtLeast(Tracker):
+        def matching(self, state):
+            return super().matching(None if state == "waiting" else state)
+
+    explored(AtLeast, "behaviour.filter-filters").passes("behaviour.filter-filters")
+
+
+@every_style
+def test_a_value_that_is_not_stored(style):
+    class Wrong(Tracker):
+        def add_ticket(self, subject, state="waiting", owner="nobody"):
+            return super().add_ticket(subject, owner=owner)
+
+    judged = explored(Wrong, "behaviour.created-readable", style=style)
+    kept_as_a_test(Wrong, judged.fails("behaviour.created-readable", 'add_ticket was given state = "solved"'), style)
+
+
+@every_style
+@pytest.mark.parametrize("lost", ["subject", "state"])
+def test_an_update_that_is_lost(style, lost):
+    class Wrong(Tracker):
+        def edit_ticket(self, ticket_id, **changes):
+            return super().edit_ticket(ticket_id, **{key: value for key, value in changes.items() if key != lost})
+
+    judged = explored(Wrong, "behaviour.update-shows", style=style)
+    kept_as_a_test(Wrong, judged.fails("behaviour.update-shows", f"edit_ticket succeeds.*the {lost}"), style)
+    assert len(judged.findings) == 1
+
+
+def test_an_update_that_wipes_another_field():
+    class Wrong(Tracker):
+        def edit_ticket(self, ticket_id, owner="nobody", **changes):
+            return super().edit_ticket(ticket_id, owner=owner, **changes)
+
+    explored(Wrong, "behaviour.update-shows").fails("behaviour.update-shows", "loses a field")
+
+
+@every_style
+@pytest.mark.parametrize(
+    ("remove", "saying"),
+    [
+        (lambda store, ticket: None, "still shows"),
+        (lambda store, ticket: store.clear(), "more than"),
+        (lambda store, ticket: ticket.update(state="gone"), ""),
+    ],
+    ids=["nothing", "everything", "softly"],
+)
+def test_what_a_deletion_removes(style, remove, saying):
+    class Removing(Tracker):
+        def remove_ticket(self, ticket_id):
+            remove(self.tickets, self.find(ticket_id))
+            return "Removed."
+
+    judged = explored(Removing, "behaviour.deleted-gone", style=style)
+    judged.fails("behaviour.deleted-gone", saying) if saying else judged.passes("behaviour.deleted-gone")
+
+
+def test_a_read_that_changes_a_thing_once():
+    class Marking(Tracker):
+        def show_ticket(self, ticket_id):
+            self.find(ticket_id)["state"] = "solved"
+            return super().show_ticket(ticket_id)
+
+    judged = explored(Marking, "tools.read-only-changes-nothing")
+    judged.fails("tools.read-only-changes-nothing", "show_ticket says readOnlyHint: true.*list_tickets")
+    assert len(judged.findings) == 1
+
+
+def test_a_call_that_is_not_idempotent():
+    class Growing(Tracker):
+        def edit_ticket(self, ticket_id, **changes):
+            self.find(ticket_id)["owner"] += " and another"
+            return "Saved."
+
+    explored(Growing, "behaviour.idempotent").fails("behaviour.idempotent", "edit_ticket says idempotentHint")
+
+
+@pytest.mark.parametrize("written", [json.dumps, "\n".join, lambda names: f"The streets are {', '.join(names)}."])
+@pytest.mark.parametrize("is_used", [True, False])
+def test_an_argument_without_an_effect(written, is_used):
+    class Streets(Tools):
+        tools = [offer("list_towns", readOnlyHint=True), offer("list_streets", {"town": TEXT}, readOnlyHint=True)]
+        towns = {"Cork": ["Quay", "Parade"], "Ghent": ["Veld", "Hoog"]}
+
+        def list_towns(self):
+            return written(list(self.towns))
+
+        def list_streets(self, town):
+            return written(self.towns.get(town, []) if is_used else [*self.towns["Cork"], *self.towns["Ghent"]])
+
+    judged = explored(Streets, "behaviour.argument-matters")
+    judged.passes("behaviour.argument-matters") if is_used else judged.fails("behaviour.argument-matters", "town has no effect")
+
+
+@pytest.mark.parametrize("said", ["Error: it is not there.", '{"error": "gone"}', "Ticket ID was not found."])
+def test_a_failure_without_its_flag(said):
+    class Quiet(Tracker):
+        def show_ticket(self, ticket_id):
+            return super().show_ticket(ticket_id) if ticket_id in self.tickets else said.replace("ID", ticket_id)
+
+    explored(Quiet, "behaviour.failures-flagged").fails("behaviour.failures-flagged", "show_ticket .* without isError")
+
+
+def test_a_failure_without_a_reason():
+    class Curt(Tracker):
+        def find(self, ticket_id):
+            if ticket_id not in self.tickets:
+                raise Refused("")
+            return self.tickets[ticket_id]
+
+    explored(Curt, "behaviour.failures-explained").fails("behaviour.failures-explained", "show_ticket fails without a reason")
+
+
+def test_an_argument_that_the_schema_does_not_offer():
+    class Hiding(Tools):
+        tools = [offer("get_weather", {"town": TEXT})]
+
+        def run(self, name, arguments, schema):
+            if "units" not in arguments:
+                raise Refused("Missing required parameter: units")
+            return "Fine."
+
+    explored(Hiding, "behaviour.usable-as-offered").fails("behaviour.usable-as-offered", "get_weather asks for units")
+
+
+def test_a_value_that_the_tool_does_not_know():
+    class Narrow(Tools):
+        tools = [offer("set_state", {"state": STATE})]
+
+        def set_state(self, state):
+            if state != "waiting":
+                raise Refused(f"Unknown state: {state}")
+            return "Set."
+
+    explored(Narrow, "behaviour.usable-as-offered").fails("behaviour.usable-as-offered", 'offers state = "solved"')
+
+
+def test_a_tool_that_never_works_is_not_reached_and_not_blamed():
+    class Locked(Tracker):
+        def remove_ticket(self, ticket_id):
+            raise Refused("An API key is required.")
+
+    judged = explored(Locked, "behaviour.*")
+    judged.fails("behaviour.reached", "(?s)no call of remove_ticket.*An API key is required.*Declare a call", "note")
+    assert (len(judged.findings), judged.facts.explored.not_reached) == (1, {"remove_ticket": "An API key is required."})
+
+
+def test_without_a_sandbox_a_writer_gets_only_what_the_exploration_has_created():
+    given = []
+
+    class InUse(Tracker):
+        def __init__(self):
+            self.tickets = {"tk-1": {"id": "tk-1", "subject": "Payroll", "state": "waiting", "owner": "Ada"}}
+
+        def add_ticket(self, subject, **more):
+            return json.dumps(json.loads(super().add_ticket(subject, **more)) | {"similar": {"id": "tk-1"}, "parent_id": "tk-1"})
+
+        def run(self, name, arguments, schema):
+            given.append((name, *map(str, arguments.values())))
+            return super().run(name, arguments, schema)
+
+    assert len(explored(InUse, "behaviour.*", options={"examples": 30}).facts.explored.reached) == 5
+    assert {name for name, *values in given if {"tk-1", "Payroll", "Ada"} & {*values}} <= {"show_ticket", "list_tickets"}
+
+
+def test_the_seed_decides_the_calls():
+    def calls(seed):
+        made = []
+
+        class Recording(Tracker):
+            def run(self, name, arguments, schema):
+                made.append((name, {key: value for key, value in arguments.items() if not str(value).startswith("tk-")}))
+                return super().run(name, arguments, schema)
+
+        explored(Recording, "behaviour.*", options={"seed": seed})
+        return made
+
+    assert calls(1) == calls(1) != calls(2)
