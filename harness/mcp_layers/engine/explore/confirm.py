@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from mcp_layers.clients.exchange import evidence
@@ -91,18 +92,27 @@ async def deaths(explored: Exploration) -> AsyncIterator[Problem]:
     while explorer.casualties:
         step, earlier = explorer.casualties.pop(0)
         assert step.fault
-
-        async def attempt(step: Step = step) -> Doubt | None:
-            again = await explorer.play(step)
-            return Doubt(again.fault, [again]) if again.fault else None
-
         # The sandbox takes the blame for what follows from a reply that it made up, so there is nothing to confirm.
         is_excused = any(one.met_a_made_up_reply for one in with_all_they_need([step]))
-        problem = None if is_excused else await confirmed(explored, attempt, [one for one in earlier if one.sent])
+        problem = None
+        for call in [] if is_excused else _plainest_first(explorer, step):
+            problem = problem or await confirmed(explored, partial(_dies, explorer, call), [one for one in earlier if one.sent])
         if problem or is_excused or not explorer.copy:
             yield problem or step.fault
         else:
             yield replace(step.fault, severity="note", message=f"{step.fault.message}, but not again from a clean state")
+
+
+def _plainest_first(explorer: Explorer, step: Step) -> list[Step]:
+    """An optional argument from an earlier result drags more calls along, so the call is first tried without those."""
+    optional = {slot.place for slot in step.slots if slot.options}
+    plain = {place: value for place, value in step.values.items() if not (value.source and place in optional)}
+    return [step] if len(plain) == len(step.values) else [explorer.plan(step.tool, plain, step.slots), step]
+
+
+async def _dies(explorer: Explorer, call: Step) -> Doubt | None:
+    again = await explorer.play(call)
+    return Doubt(again.fault, [again]) if again.fault else None
 
 
 def _with_its_calls(doubt: Doubt, explorer: Explorer) -> Problem:

@@ -62,7 +62,8 @@ async def _send_and_go_on(server: Probe, method: str, params: dict[str, Any]) ->
         require(usual.succeeded, "the server does not serve as it is")
         wrong = await client.send(await client.message(method, params), timeout=_PATIENCE)
         following = await client.send(await client.message(client.cheap_method))
-        if following.succeeded or following.is_unwelcome or await _serves_a_new_client(server):
+        is_running = session.server.status is None
+        if following.succeeded or following.is_unwelcome or (is_running and await _serves_a_new_client(server)):
             return []
         await client.retire(session)
     await server.restart()
