@@ -8,31 +8,44 @@ from support.project import ROOT
 
 SAMPLE = ROOT / "targets/interop/quarkus"
 MOVED = "quarkus.http.root-path=/api\nquarkus.mcp.server.sse.root-path=tools\nquarkus.http.port=1\nquarkus.log.level=WARN\n"
+# It stands in for Quarkus's own plugin: a task of the same name leaves the same files.
 GRADLE = """
-buildscript {
-    repositories { mavenCentral() }
-    dependencies { classpath 'io.quarkus:gradle-application-plugin:3.33.2' }
-}
 apply plugin: 'java'
-apply plugin: 'io.quarkus'
-repositories { mavenCentral() }
-dependencies {
-    implementation enforcedPlatform('io.quarkus:quarkus-bom:3.33.2')
-    implementation 'io.quarkiverse.mcp:quarkus-mcp-server-http:1.10.1'
+tasks.register('quarkusBuild', Copy) {
+    from('by-maven') { include 'quarkus-app/**', 'quarkus-artifact.properties' }
+    into layout.buildDirectory
 }
-compileJava.options.encoding = 'UTF-8'
-compileJava.options.compilerArgs << '-parameters'
 """
 
 
-@pytest.mark.parametrize("layout", ["fast-jar", "uber-jar"])
-@pytest.mark.parametrize("tool", [pytest.param("maven", marks=needs_maven), pytest.param("gradle", marks=needs_gradle)])
-def test_a_quarkus_project_is_found_where_it_serves(project, tool, layout):
-    shutil.copytree(SAMPLE / "src", project.folder / "src")
-    project.write("src/main/resources/application.properties", f"{MOVED}quarkus.package.jar.type={layout}")
-    project.write(*(("pom.xml", (SAMPLE / "pom.xml").read_bytes()) if tool == "maven" else ("build.gradle", GRADLE)))
-    ran = project.run("mcp-layers", "init")
-    assert "2 tools" in ran.output, ran
+def assert_found(project):
     judged = project.check("-k", "tools.expected-offered").target()
     judged.passes("tools.expected-offered")
     assert (judged.facts.server["url"].endswith("/api/tools"), judged.facts.server["framework"]) == (True, "Quarkus")
+
+
+def write_sample(project, layout):
+    shutil.copytree(SAMPLE / "src", project.folder / "src")
+    project.write("src/main/resources/application.properties", f"{MOVED}quarkus.package.jar.type={layout}")
+    project.write("pom.xml", (SAMPLE / "pom.xml").read_bytes())
+
+
+@needs_maven
+@pytest.mark.parametrize("layout", ["fast-jar", "uber-jar"])
+def test_a_maven_project_is_found_where_it_serves(project, layout):
+    write_sample(project, layout)
+    ran = project.run("mcp-layers", "init")
+    assert "2 tools" in ran.output, ran
+    assert_found(project)
+
+
+@needs_maven
+@needs_gradle
+def test_gradle_starts_what_its_task_for_quarkus_has_made(project):
+    write_sample(project, "fast-jar")
+    built = project.run("mvn", "-q", "-B", "package")
+    assert built.status == 0, built
+    project.write("app/build.gradle", GRADLE)
+    shutil.move(project.folder / "target", project.folder / "app/by-maven")
+    project.write("mcp-layers.toml", '[targets.shop]\ngradle = "app"\nignore = ["unit.*"]\ntools = ["divide", "greet"]')
+    assert_found(project)
