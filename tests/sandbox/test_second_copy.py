@@ -137,13 +137,13 @@ CREATE = {"tool": "create", "arguments": {"title": "note"}, "contains": "created
 
 
 def test_a_held_back_call_is_repeated_there_from_a_clean_state(project):
-    def run(result, **more):
+    def run(result, *checks, **more):
         body = NOTES.replace("RESULT", result)
         keywords = settings_of(project, body, calls=[CREATE | more], env={"DATA": "{tmp}"})
-        return judge(None, "calls.declared", "calls.every-revision", "overlap.all-answered", **keywords)
+        return judge(None, "calls.declared", "calls.every-revision", "overlap.all-answered", *checks, **keywords)
 
-    healthy = run("'created'")
-    healthy.passes("calls.every-revision", "overlap.all-answered")
+    healthy = run("'created'", "client.calls")
+    healthy.passes("calls.every-revision", "overlap.all-answered", "client.calls")
     assert healthy.findings == [] and healthy.facts.not_repeated == []
     fails_on_one = "'lost' if self.revision == '2025-06-18' else 'created'"
     run(fails_on_one).fails("calls.every-revision", saying="in 2025-06-18")
@@ -155,3 +155,25 @@ def test_a_held_back_call_goes_through_the_adapter_there(project):
     result = judge(None, "calls.declared", "adapter.results-kept", **settings_of(project, body, calls=[{"tool": "act"}]))
     result.passes("adapter.results-kept")
     assert result.facts.tools["adapter"] == ["act"] and (project.folder / "made").read_text() == "x"
+
+
+def test_a_held_back_call_is_tried_with_a_wrong_token_there(project):
+    def run(accepts):
+        guard = f"""
+transport = "http"
+def on_http(self, request, web):
+    if request.body and b"tools/call" in request.body and not {accepts}:
+        return Reply(401, b"")
+    return web.handle(request)
+"""
+        keywords = {
+            "url": "http://127.0.0.1:{port}/mcp",
+            "headers": {"Authorization": "Bearer right"},
+            "calls": [{"tool": "act"}],
+        }
+        return judge(
+            None, "calls.declared", "auth.bad-token-refused", **settings_of(project, with_tool("pass", guard), **keywords)
+        )
+
+    run('request.headers.get("authorization")').fails("auth.bad-token-refused", saying="an invented token")
+    run('request.headers.get("authorization") == "Bearer right"').passes("auth.bad-token-refused")

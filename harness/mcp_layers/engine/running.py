@@ -108,6 +108,8 @@ async def start(run: TargetRun) -> None:
         await instrument.prepare()
     if folder := run.backend.servers_tmp():
         run.settings = run.settings.with_tmp(folder)
+    if run.sandbox:
+        run.facts.sandbox = "the whole run was in the sandbox"
     began = time.monotonic()
     if not await shortcut.start(run):
         await startup.start(run)

@@ -17,7 +17,7 @@ async def holds_for_a_new_client(server: Probe, doubted: Request, after: Iterabl
 
     A call follows the repeatable calls that are declared before it. A read or a prompt follows those in `after`.
     """
-    if declared_calls(server).hold_only_from_a_clean_state:
+    if doubted.is_call and declared_calls(server).hold_only_from_a_clean_state:
         return True
     rounds = await _rounds_up_to(server, doubted) if doubted.is_call else [[*after, doubted]]
     if not rounds:

@@ -112,7 +112,8 @@ async def second_copy(server: Probe) -> SecondCopy | None:
         return None
     outcome = _ruled_out(run) or await _start(run, needs_tools=bool(await server.tools()))
     if isinstance(outcome, str):
-        run.facts.sandbox = clip(f"no tool was called in a sandbox: {outcome}", 500)
+        opening = f"{run.facts.sandbox}, but" if run.sandbox else "no tool was called in a sandbox:"
+        run.facts.sandbox = clip(f"{opening} {outcome}", 500)
         return None
     run.facts.sandbox = run.facts.sandbox or "a second copy ran in the sandbox, where any tool may be called"
     return outcome

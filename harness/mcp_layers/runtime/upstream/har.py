@@ -96,7 +96,7 @@ def _answered(entry: _Entry) -> UpstreamRequest | None:
     if not response or not 200 <= response.status <= 599 or urlsplit(request.url).scheme not in ("http", "https"):
         return None
     body = response.content or _Body()
-    if body.text is None and (body.size or 0) > 0 and request.method != "HEAD":
+    if not body.text and (body.size or 0) > 0 and request.method != "HEAD":
         return None
     headers = [
         (header.name, line.strip())

@@ -72,7 +72,12 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
                 yield one
 
 
-@check(CALLS, **_FOR_EACH_CLIENT, when=lambda target: bool(target.calls or target.reads or target.prompts))
+@check(
+    CALLS,
+    **_FOR_EACH_CLIENT,
+    repeats_held_back_calls=True,
+    when=lambda target: bool(target.calls or target.reads or target.prompts),
+)
 async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client gets the declared result from each repeatable call, and from the declared reads and prompts."""
     client, repeats, tools = await _client(server, release), await repeatable(server, with_flows=True), await server.tools()

@@ -145,6 +145,7 @@ class _Outage:
         with suppress(NotApplicable):
             again = await self._under(failure, call)
             if isinstance(again, Sent) and _is_empty(again) and self._stand_in.since(again.exchange.started):
+                steps = {working.control.exchange: "its API works", seen.exchange: f"its API gives {failure}"}
                 return Problem(
                     check=REPORTED,
                     subject=call.tool,
@@ -152,7 +153,7 @@ class _Outage:
                     expected="a result with isError: true",
                     actual=seen.reply.shown,
                     hint="A model takes this to mean that there is nothing. Say that the request failed.",
-                    evidence=evidence(working.control.exchange, seen.exchange),
+                    evidence=evidence(*steps, steps=steps),
                     despite_the_sandbox=True,
                 )
         return None
