@@ -1,8 +1,6 @@
 """The mcp-layers command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
-import atexit
-import gc
 import sys
 import traceback
 from importlib import import_module, metadata
@@ -71,9 +69,6 @@ def _run(words: list[str]) -> int:
     if not words or words[0] not in parsers:
         parser.parse_args(words)
     name, *rest = words
-    # Most of a run is imports, which make many objects and little garbage.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])
     if name == "check":

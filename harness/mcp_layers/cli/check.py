@@ -1,7 +1,6 @@
 """`mcp-layers check`: pytest with only the layers' items."""
 
 import argparse
-import gc
 import json
 import os
 import shutil
@@ -26,13 +25,6 @@ class _PlainErrors:
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if isinstance(excinfo.value, OSError | ImportError):
             pytest.exit(explain_in_one_line(excinfo.value), pytest.ExitCode.TESTS_FAILED)
-
-
-class _QuickExit:
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_unconfigure(self) -> None:
-        # pytest now collects garbage several times over, which takes long with LangChain loaded.
-        gc.freeze()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -92,7 +84,7 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True,
     aim = [] if places or folder == Path.cwd() else [str(folder)]
     broken_hook = isolated_install.BrokenHook(folder)
     given = [*_ours(folder), *isolated_install.ARGUMENTS, *aim, *words]
-    status = pytest.main(given, plugins=[_PlainErrors(), _QuickExit(), isolated_install, broken_hook, *plugins])
+    status = pytest.main(given, plugins=[_PlainErrors(), isolated_install, broken_hook, *plugins])
     if broken_hook.has_ended_the_run:
         return _run_without_the_project(words if places else [*words, str(path)], folder, plugins)
     return status

@@ -338,11 +338,6 @@ class Probe(TargetView):
         await (self.retire if ended else self.close)(greeting.session)
         return greeting
 
-    async def start_next_server_early(self) -> None:
-        """Start the next client's process now, on stdio and if copies are known to run side by side."""
-        if self.transport == "stdio" and len(self.spoken) > 1 and not self.takes_one_client:
-            await self.run.servers.launch_spare()
-
     @property
     def takes_one_client(self) -> bool:
         return self.run.sessions.exclusive

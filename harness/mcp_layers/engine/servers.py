@@ -19,7 +19,6 @@ class Servers:
         """For each server that we have not stopped, the last messages that it was sent."""
         self.on_trial: set[Server] = set()
         """Those whose first message is under way. Whoever sent it explains an exit, which may be another copy's doing."""
-        self._spare: Server | None = None
         traffic.taps.append(self._remember)
 
     def __contains__(self, server: Server) -> bool:
@@ -32,14 +31,9 @@ class Servers:
         """Return a server for one more client. It may not be ready yet. Raise Unavailable."""
         if self._recent and self._backend().transport != "stdio":
             return next(iter(self._recent))
-        spare, self._spare = self._spare, None
-        server = spare if spare and spare.status is None else await self._backend().launch()
+        server = await self._backend().launch()
         self._recent[server] = deque(maxlen=_REMEMBERED)
         return server
-
-    async def launch_spare(self) -> None:
-        """Start a later stdio client's process now, so that two starts overlap."""
-        self._spare = self._spare or await self._backend().launch()
 
     async def release(self, server: Server) -> None:
         """Stop a server that only its one client needed."""
@@ -54,7 +48,6 @@ class Servers:
     async def stop_all(self) -> None:
         for server in list(self._recent):
             await self.stop(server)
-        await self._backend().stop_servers()  # A spare process is known only there.
 
     def ended(self) -> list[Server]:
         """Return the servers that ended by themselves, and have not been blamed for it."""
@@ -64,9 +57,6 @@ class Servers:
         return list(self._recent.get(server, ()))
 
     def _remember(self, exchange: Exchange) -> None:
-        if exchange.method == "tools/call":
-            # The call may change what the spare has read at its start. The backend stops it at the end.
-            self._spare = None
         for server, recent in self._recent.items():
             if server.log is exchange.conversation.log and (exchange.body or exchange.http):
                 recent.append(exchange)

@@ -12,7 +12,7 @@ import pytest
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
 from mcp_layers.options import OPTIONS
-from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet, target_fixture, upstream_fixture
+from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet, speed, target_fixture, upstream_fixture
 from mcp_layers.plugin.collection import Collection, names_places
 from mcp_layers.plugin.execution import Execution
 from mcp_layers.plugin.invocation import Invocation
@@ -61,6 +61,9 @@ def activate(config: pytest.Config, path: Path | None) -> None:
     register(client_fixtures, "mcp-layers-client-fixtures")
     register(upstream_fixture, "mcp-layers-upstream-fixture")
     register(libraries, "mcp-layers-libraries")
+    register(speed.BackgroundImports(invocation, lambda: execution.target.runner), "mcp-layers-background-imports")
+    if option.mcp_only:
+        register(speed.QuickExit(), "mcp-layers-quick-exit")
     if option.mcp_login:
         register(LoggingIn(invocation, execution, int(option.mcp_serve)), "mcp-layers-logging-in")
     elif option.mcp_serve:

@@ -14,7 +14,6 @@ import pytest
 
 from mcp_layers.engine.findings import is_ignored
 from mcp_layers.engine.history import requests_left_unanswered, tools_that_work
-from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
@@ -22,7 +21,7 @@ from mcp_layers.model.problem import Problem, Spared
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.paths import relative_name
-from mcp_layers.plugin import pytest_internals
+from mcp_layers.plugin import pytest_internals, speed
 from mcp_layers.plugin.collection import Collection
 from mcp_layers.plugin.configured_targets import configured
 from mcp_layers.plugin.current_target import CurrentTarget
@@ -123,12 +122,8 @@ class Execution:
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
-        target = replace(configured(name, self._invocation, self.workspace), with_unit_tests=with_unit_tests)
-        served = [member for member in self._members if member.target == name and member.layer != "layer1"]
-        if all(member.phase == Phase.DECLARED for member in served):
-            target = replace(target, only_client="raw")
-        elif not any(member.planned for member in served):
-            target = replace(target, only_client="fastmcp")
+        client = speed.only_client([member for member in self._members if member.target == name])
+        target = replace(configured(name, self._invocation, self.workspace), with_unit_tests=with_unit_tests, only_client=client)
         return CurrentTarget(target, self._invocation, self.loop, self._watchers(name))
 
     def _watchers(self, name: str) -> list[Rule]:

@@ -61,7 +61,6 @@ class SecondCopy:
         await diagnosis.notice_deaths(run)
         await run.sessions.close_all()
         await run.servers.stop_all()
-        await run.backend.stop_servers()
         await self._sandbox.reset()
         # What ended the server in one state may be tried in another.
         run.sessions.fatal.clear()

@@ -74,8 +74,6 @@ async def new_connection(server: Probe) -> AsyncIterator[Problem]:
     if not known:
         raise NotApplicable("the server serves no list")
     async with server.fresh(greet=False) as client:
-        # For handshake.any-capabilities, which comes next.
-        await server.start_next_server_early()
         first = await client.send(await client.message(next(iter(known))), legal=True, timeout=server.first_timeout)
         if first.failure == "closed" and server.transport == "stdio" and not server.takes_one_client:
             # Perhaps a second copy cannot run at all, which opening a session finds out.
