@@ -78,7 +78,7 @@ class Shown:
         self._open.push_async_callback(server.stop)
         where = {"transport": "http", "url": server.url, "headers": {}}
         if not server.url:
-            where = await self._open.enter_async_context(bridge(piped_to(server)))
+            where = await self._open.enter_async_context(bridge(piped_to(server, lambda _: None)))
         self._open.push_async_callback(self.program.disconnect)
         await asyncio.wait_for(self.program.request("connect", where | {"answers": {}}), 20)
 

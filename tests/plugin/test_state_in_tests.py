@@ -175,8 +175,14 @@ def test_a_running_server_is_not_passed_off_as_a_fresh_one(project):
     assert (item.outcome, "needs a server that we start" in item.reason) == ("deselected", True), ran
 
 
-@pytest.mark.parametrize(("earlier", "selection"), [(1, "test_mine.py::test_adds"), (6, "--target=fake -m layer2")])
-def test_the_rerun_line_brings_the_state_that_a_failure_rests_on(project, earlier, selection):
+@pytest.mark.parametrize(
+    ("earlier", "options", "selection"),
+    [
+        (1, [], "--target=fake -k 'calls.declared[add] or test_adds[fake-0] or test_is_empty[fake]'"),
+        (6, ["-k", "test_mine or calls."], "--target=fake -m layer2"),
+    ],
+)
+def test_the_rerun_line_fits_one_line_and_brings_the_state_that_a_failure_rests_on(project, earlier, options, selection):
     tests = f"""
 @pytest.mark.parametrize("n", range({earlier}))
 async def test_adds(mcp_client, n):
@@ -189,8 +195,9 @@ async def test_is_empty(mcp_client):
 async def test_alone(mcp_client):
     assert await say(mcp_client, "count") == "1"
 """
-    counter(project, tests, 'calls = [{ tool = "add" }, { tool = "count" }]', port="{port}")
-    first, alone = project.check("-k", "test_mine or calls.").target().of("test.passes")
+    counter(project, tests, 'calls = [{ tool = "add" }, { tool = "count" }]\nsandbox = false', port="{port}")
+    first, alone = project.check(*options).target().of("test.passes")
+    assert len(first.rerun) <= 108
     assert selection in first.rerun and "[count]" not in first.rerun
     assert alone.rerun == "mcp-layers check 'test_mine.py::test_alone[fake]'"
     assert project.run(*shlex.split(first.rerun)).target().cause.actual == first.actual

@@ -2,6 +2,7 @@
 
 from mcp_layers.model.result import (
     STAGES,
+    CallRecord,
     Evidence,
     ExchangeRecord,
     Facts,
@@ -11,10 +12,14 @@ from mcp_layers.model.result import (
     Result,
     ScenarioRun,
     ScenarioTrial,
+    Section,
+    Table,
     TargetResult,
     ToolCallRecord,
+    ToolRecord,
     Turn,
     UnitTest,
+    UpstreamRecord,
 )
 from mcp_layers.model.verdict import judge
 
@@ -96,11 +101,16 @@ def saying(text):
     exchange = http_exchange(text, text, headers={"X-Said": text}, reply_headers={text: text})
     evidence = Evidence(opening=[exchange], exchanges=[exchange], log=text, detail=text, revisions=[text], conversation=turns)
     texts = dict.fromkeys(("subject", "message", "expected", "actual", "hint", "rerun", "requirement", "spec"), text)
+    call = CallRecord(arguments=text, result=text, upstream=[UpstreamRecord(request=text, body=text, reply=text)])
     trial = ScenarioTrial(passed=False, message=text, conversation=turns)
     facts = Facts(
         server=dict.fromkeys(("name", "version", "framework", "transport"), text),
         revisions={"2025-06-18": text},
         tools={"offered": [text], "called": [text]},
+        tool_records=[ToolRecord(name=text, definition=text, calls=[call])],
+        sections={
+            "own": Section(line=text, title="Own", parts=[Table(caption=text, columns=[text], rows=[[text]], for_review=True)])
+        },
         unit_tests=[
             UnitTest(suite=text, name=text, outcome=outcome, message=text) for outcome in ("passed", "failed", "skipped")
         ],

@@ -87,4 +87,5 @@ def test_secrets_are_variables(replay, space):
 
 @pytest.mark.parametrize("exchange", [ExchangeRecord(sent="{}"), http_exchange('{"cut": "sho…')], ids=["stdio", "cut"])
 def test_there_is_no_script_where_it_could_not_be_right(exchange):
-    assert curl.script(Evidence(exchanges=[exchange])) is None
+    with pytest.raises(curl.NoScript):
+        curl.script(Evidence(exchanges=[exchange]))

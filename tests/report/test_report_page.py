@@ -17,19 +17,8 @@ from mcp_layers.model.result import (
     ToolCallRecord,
     Turn,
 )
-from mcp_layers.report import chain, files, page, view
+from mcp_layers.report import chain, page, view
 from playwright.sync_api import expect
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def show(browse, tmp_path):
-    def show(run, *arguments, **options):
-        files.save(tmp_path / "report.html", page.render(run))
-        return browse(tmp_path / "report.html", *arguments, **options)
-
-    return show
 
 
 def failing():
@@ -219,7 +208,7 @@ def test_a_copied_link_finds_its_finding_in_another_run_or_says_that_it_is_gone(
     expect(tab.get_by_role("alert")).to_contain_text("calc/tools.described/a+b & 100% is not in this run")
     for dead, why in {
         "calc/unit.tests-pass/x": "Its check passed.",
-        "calc/schema.accepted": "Its check was not judged this time.",
+        "calc/schema.accepted": "Not judged in this run.",
         "other/tools.described/%E4%B": "no such target",
     }.items():
         tab.goto(f"{page_address}#{dead}")
@@ -279,8 +268,7 @@ def test_what_was_tested(show):
     )
     expect(tab.locator("#contract")).to_contain_text("calculate lost an argument")
     tab.locator("#tools summary").first.click()
-    expect(tab.locator("#tools tr", has_text="calculate").get_by_label("yes")).to_have_count(2)
-    expect(tab.locator("#tools tr", has_text="getCityInfo").get_by_label("yes")).to_have_count(0)
+    expect(tab.locator("#tools .tool .where")).to_have_text(["failing · 1 warning", "never called"])
     tab.locator("#facts summary").first.click()
     expect(tab.locator("#facts dd").first).to_contain_text("agreed 2025-06-18")
     expect(tab.locator("#time summary").first).to_contain_text("1.5 s")
@@ -290,8 +278,8 @@ def test_what_was_tested(show):
 @pytest.mark.parametrize(
     ("run", "title"),
     [
-        (result(target()), "Passed"),
-        (result(target(only=["layer2"]), partial=True), "Passed in part"),
+        (result(target()), "Passed: 1 of 2 tools called"),
+        (result(target(only=["layer2"]), partial=True), "Passed in part: 1 of 2 tools called"),
         (result(target(), missing_shards=[Shard(index=2, count=2)]), "Incomplete"),
         (result(), "Not judged"),
     ],
@@ -306,7 +294,7 @@ def test_a_servers_text_stays_text_with_everything_open(show):
     # Without the page's security policy, so that it is the page's code that is tested.
     tab = show(saying(HOSTILE), bypass_csp=True)
     expect(tab.locator(".cause .tabs")).to_be_visible()
-    for button in tab.get_by_role("tab").all():
+    for button in tab.get_by_role("tab").filter(has_not_text="curl").all():
         button.click()
         expect(tab.get_by_role("tabpanel")).to_contain_text("<script>window.ran=1</script>")
     tab.get_by_role("button", name="All").click()

@@ -56,7 +56,7 @@ def test_a_pass_is_short_also_in_a_folder_with_brackets(tmp_path):
     said = shell(project, "mkdir sub && cd sub && mcp-layers check --target fake -m layer2")
     assert len(said.splitlines()) <= 20
     assert not re.search(r"\.\.\.|%\]|skipped|deselected|===|other", said)
-    assert "Passed in part (1 target: 1 passed;" in said
+    assert re.search(r"Passed in part.* \(1 target: 1 passed;", said)
     outside = shell(project, "cd .. && mcp-layers check --config 'br[x]/mcp-layers.toml'", status=4)
     assert "Run the command inside that folder" in outside
 

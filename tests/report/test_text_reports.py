@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from made_results import HOSTILE, finding, result, saying, target, warning
 from markdown_it import MarkdownIt
-from mcp_layers.model.result import Facts, Item, Rank, Section, Shard, Table, TargetResult, UnitTest
+from mcp_layers.engine.findings import Policy
+from mcp_layers.model.result import Accepted, Facts, Item, Rank, Section, Shard, Table, TargetResult, UnitTest
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import junit, markdown, terminal
@@ -49,7 +50,7 @@ def test_the_terminal_shows_the_cause_in_full_then_every_other_error_then_the_wa
         "  tools     1 verified, 1 never called: getCityInfo",
         "spring",
         "  protocol  agreed 2025-06-18; offered 2025-06-18 for 2024-11-05; refused 2026-07-28",
-        "  tools     1 verified, 1 never called",
+        "  tools     0 verified, 1 only called, 1 never called",
         "",
         "spring fails at layer 2. Look at the tool's code, and at what the call expects.",
         "  calls.as-declared: calculate gave the wrong value",
@@ -244,3 +245,50 @@ def test_a_section_is_given_once_and_each_report_shows_its_share():
     assert "saved     1 result changed" in page
     assert "<td><code>a|`b` &lt;i&gt;</code></td>" in page
     assert page.count("<table>") == 2
+
+
+@pytest.mark.parametrize(
+    ("tools", "said"),
+    [
+        ({"called": ["a", "b"], "succeeded": ["a", "gone"]}, "Passed: 1 of 3 tools gave a result ("),
+        ({"called": ["a"], "succeeded": []}, "Passed, but no tool gave a result ("),
+        ({}, "Passed, but no tool was called ("),
+        ({"called": ["a"]}, "Passed: 1 of 3 tools called ("),
+    ],
+    ids=["some", "only errors", "none", "from an older release"],
+)
+def test_the_last_line_says_what_a_pass_covers(tools, said):
+    run = result(target(facts=Facts(tools={"offered": list("abc"), **tools})))
+    *_, report, last = terminal.summary(run, colour=False, width=None, remarks=["report: here"]).splitlines()
+    assert (report, last[: len(said)]) == ("report: here", said)
+
+
+def test_the_users_tests_are_counted_apart():
+    made = target()
+    made.items += [Item(id=name, check="test.passes", layer="layer2", outcome="passed") for name in "abc"]
+    assert "   2 passed + 3 tests of yours   " in shown(result(made))
+
+
+def test_a_crash_or_a_wrong_result_comes_first_and_is_never_left_out():
+    manners = [warning(check=f"http.rule-{number}") for number in range(12)]
+    wrong = [warning(check=f"behaviour.rule-{n}", subject=tool, message=f"{tool} is wrong") for n in range(5) for tool in "ab"]
+    run = result(target("calc", *manners, *wrong, warning(check="server.stays-up", message="it exits")))
+    first, *bugs, rest = re.findall(r"(?m)^  warning   (.*)", shown(run))
+    assert (first, len(bugs), rest) == ("server.stays-up: it exits", 10, "and 12 more in the report")
+
+
+def test_no_option_is_advised_that_is_on_already():
+    judged = inside.judge(Fake, "lists.served", "tools.some-offered", allow=["*"], deny=["echo"])
+    assert "2 never called: divide, echo\n" in shown(result(judged.target))
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_a_tool_with_one_right_and_one_wrong_call_is_not_verified(accepted):
+    calls = [
+        {"tool": "echo", "arguments": {"words": "a"}, "equals": "a"},
+        {"tool": "echo", "name": "divide", "arguments": {"words": "b"}, "equals": "c"},
+        {"tool": "divide", "arguments": {"a": 6, "b": 3}, "equals": 2},
+    ]
+    policy = Policy(baseline=[Accepted(target="fake", check="calls.declared", subject="divide")] if accepted else [])
+    judged = inside.judge(Fake, "calls.declared", calls=calls, policy=policy)
+    assert (judged.verdict, judged.facts.tools["verified"]) == ("passed" if accepted else "failed", ["divide"])

@@ -39,7 +39,7 @@ def test_springs_rest_client_meets_the_stand_in_and_a_copy_shares_its_fixed_port
         upstream={"routes": [{"request": "GET https://api.shop.test/orders/*", "json": {"item": "tea"}}]},
     )
     judged.passes("calls.declared", "upstream.failure-survived")
-    assert judged.facts.sandbox == "the whole run was in the sandbox", judged
+    assert judged.facts.sections["sandbox"].line == "the whole run was in the sandbox", judged
 
 
 @pytest.mark.long

@@ -68,7 +68,7 @@ def test_each_declared_call_reaches_the_api_once_and_is_then_replayed(project, a
         request.getfixturevalue("sandbox")
     recorded = run(project, api, "record", is_sandboxed=is_sandboxed)
     recorded.passes("upstream.recorded")
-    assert (recorded.verdict, recorded.facts.upstream) == ("passed", "3 requests saved in shop.har"), recorded
+    assert (recorded.verdict, recorded.facts.sections["upstream"].line) == ("passed", "3 requests saved in shop.har"), recorded
     assert api.seen == [f"POST /login?api_key={KEY}", "GET /orders/31", "POST /payments"]
     saved = (project.folder / "shop.har").read_text()
     assert [secret for secret in (KEY, TOKEN, COOKIE) if secret in saved] == [] and "SHOP-1" in saved

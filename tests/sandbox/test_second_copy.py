@@ -75,19 +75,23 @@ def test_a_death_that_we_may_have_caused_is_only_told(project, database, code, s
         f"try: {code.replace('DATABASE', repr(database))}\n    except OSError as error: self.log(error); os._exit(1)"
     )
     result = judged(project, body)
-    assert [one.check for one in result.findings] == [WORK] and saying in result.facts.sandbox, result
+    assert [one.check for one in result.findings] == [WORK] and saying in result.facts.sections["sandbox"].line, result
 
 
 def test_a_copy_that_cannot_start_is_only_told(project, database):
     result = judged(project, with_tool("pass", f"import socket; socket.create_connection({database!r}).close()"))
-    assert result.findings == [] and "could not start" in result.facts.sandbox and "refused" in result.facts.sandbox, result
+    assert (
+        result.findings == []
+        and "could not start" in result.facts.sections["sandbox"].line
+        and "refused" in result.facts.sections["sandbox"].line
+    ), result
 
 
 def test_without_a_sandbox_nothing_more_is_called(project, monkeypatch):
     (project.folder / "nsenter").symlink_to(shutil.which("nsenter"))
     monkeypatch.setenv("PATH", str(project.folder))
     result = judged(project, with_tool("open('called', 'w')"))
-    assert result.findings == [] and "apt-get install bubblewrap" in result.facts.sandbox
+    assert result.findings == [] and "apt-get install bubblewrap" in result.facts.sections["sandbox"].line
     assert not (project.folder / "called").exists()
 
 

@@ -197,6 +197,7 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
                 await asyncio.sleep(pause)
         finally:
             await run.close()
+        result.facts = runner.take().facts or result.facts
         return result
 
     judged = Judged(verdict_of(asyncio.run(run_items())))

@@ -12,8 +12,10 @@ from typing import Any, Literal
 from mcp_layers.clients.frames import Frame
 from mcp_layers.model.modern import CAPABILITIES
 from mcp_layers.model.problem import clip, show
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
+from mcp_layers.model.shape_only import shape_of, shape_of_result, words_in
 from mcp_layers.runtime.log import Log
 
 Failure = Literal["timeout", "closed", "limit"]
@@ -81,6 +83,14 @@ class Http:
         return self.status is not None and 200 <= self.status < 300
 
     @property
+    def event_fields(self) -> list[str]:
+        """The lines of a stream that are in no message, if one of them is a `retry:`, which not every client can read."""
+        if all(event.retry is None for event in self.events):
+            return []
+        fields = [(name, getattr(event, name)) for event in self.events for name in ("id", "retry")]
+        return [clip(f"{name}: {value}", 200) for name, value in fields if value not in (None, "")]
+
+    @property
     def is_stream(self) -> bool:
         return self.ok and self.media_type == EVENT_STREAM
 
@@ -140,6 +150,10 @@ class Exchange:
     """Of such an outcome: the two exchanges that it is made of."""
     cut_off: str = ""
     """If our client hung up on purpose, how much of the request it had sent."""
+    may_hold_real_data: bool = False
+    """Its record then has only the shape of its result."""
+    unread: bytes = b""
+    """What the server sent to an SDK in another process, which made no message of it."""
 
     def settle(self, failure: Failure | None = None, detail: str = "") -> None:
         if not self.settled.is_set():
@@ -268,7 +282,10 @@ class Exchange:
 
     def record(self) -> ExchangeRecord:
         shown = self.frames if len(self.frames) <= 10 else [*self.frames[:5], *self.frames[-5:]]
-        received = [frame.text(4000) for frame in shown]
+        shape_only = self.may_hold_real_data and self.succeeded and self.result.get("isError") is not True
+        received = [self._shape() if shape_only and frame.is_response else frame.text(4000) for frame in shown]
+        if self.unread:
+            received = [Frame(self.unread).text(4000)]
         http = None
         if self.http:
             http = HttpRecord(
@@ -277,6 +294,7 @@ class Exchange:
                 headers=self.http.headers,
                 status=self.http.status,
                 reply_headers=dict(self.http.reply_headers),
+                event_fields=self.http.event_fields,
             )
             if self.http.body and not received:
                 received = [Frame(self.http.body).text(4000)]
@@ -291,7 +309,13 @@ class Exchange:
             seconds=round(self.seconds, 4),
             ending=clip(self._ending),
             cut_off=self.cut_off,
+            shape_only=shape_only,
+            hidden_words=words_in(Reply.of({"result": self.result.get("result", self.result)})) if shape_only else frozenset(),
         )
+
+    def _shape(self) -> str:
+        result = self.reply["result"]
+        return show(self.reply | {"result": shape_of_result(result) if isinstance(result, dict) else shape_of(result)}, 4000)
 
 
 async def comes(event: asyncio.Event, seconds: float) -> bool:
@@ -331,10 +355,10 @@ def evidence(*exchanges: Exchange, steps: Mapping[Exchange, str] | None = None) 
         # Each process of a server has a log of its own.
         records[-1].on_a_new_server = bool(logs) and exchange.conversation.log not in logs
         logs.append(exchange.conversation.log)
-    return Evidence(opening=opening, exchanges=records, log=_last_lines(last.log))
+    return Evidence(opening=opening, exchanges=records, log=last_lines(last.log))
 
 
-def _last_lines(log: str) -> str:
+def last_lines(log: str) -> str:
     """Return the end of a log, from the start of a line unless one line fills it."""
     end = log[-_LOG_CHARACTERS:]
     if len(log) > _LOG_CHARACTERS and "\n" in end.rstrip():

@@ -1,5 +1,6 @@
 """From a check's Problem to a Finding: the user's severities, --strict, the baseline and redaction decide its effect."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,8 +10,10 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.model.problem import Problem, clip
 from mcp_layers.model.result import Accepted, Effect, Finding
 from mcp_layers.model.settings import Severity, Target, matches_any
+from mcp_layers.model.shape_only import without_words
 from mcp_layers.runtime import log_files
 
+_QUOTED = re.compile(r'"[^"]*"?')
 _TEXTS = ("subject", "message", "place", "expected", "actual", "hint")
 
 
@@ -41,12 +44,25 @@ def severity_of(problem: Problem, rule: Rule, settings: Target) -> Severity:
     return problem.severity or rule.severity
 
 
+def _without_real_data(problem: Problem) -> dict[str, str]:
+    """Return the texts that may quote a result which is shown by its shape only, without its values."""
+    words = frozenset[str]().union(*(exchange.hidden_words for exchange in problem.evidence.exchanges))
+    if not words:
+        return {}
+    return {
+        "message": _QUOTED.sub(lambda quoted: without_words(quoted[0], words), problem.message),
+        "expected": without_words(str(problem.expected), words),
+        "actual": without_words(str(problem.actual), words),
+    }
+
+
 def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> Finding:
     severity = severity_of(problem, rule, run.settings)
     effect: Effect = "none"
     if severity == "error" or (severity == "warning" and policy.strict):
         effect = "fails" if rule.blames_server else "stops"
     texts = {name: str(getattr(problem, name)) for name in _TEXTS}
+    texts |= _without_real_data(problem)
     texts["message"] = texts["message"] or f"this does not hold: {rule.requirement}"
     finding = Finding(
         check=rule.id,

@@ -30,6 +30,7 @@ async def fresh_server(shared: TargetRun, target: ConfiguredTarget) -> AsyncIter
             await _stop(shared)
             run = await stack.enter_async_context(running(target, report=shared.report))
             shared.runs_alone = True
+        shared.record_tools_of(run)
         run.neighbours, run.chat_model = shared.neighbours, shared.chat_model
         try:
             yield run

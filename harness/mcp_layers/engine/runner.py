@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import cycle
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect import diagnosis, revisions
@@ -26,6 +27,7 @@ from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, Spared, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Rank, Stage, Update
+from mcp_layers.model.revisions import ALL
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 
 Ending = tuple[Outcome, str]
@@ -33,6 +35,7 @@ Ending = tuple[Outcome, str]
 
 _DENIALS: set[Effect] = {"fails", "stops"}
 _MOST_FINDINGS = 500
+_OPENING = ("initialize", "notifications/initialized", "server/discover", "")
 _BLOCKERS = {"setup": "setup did not succeed", **{f"layer{number}": f"layer {number} did not pass" for number in (1, 2)}}
 
 
@@ -54,6 +57,8 @@ class Runner:
         """The phase of each built-in item so far."""
         self._item = Item(id="", check="", layer="setup")
         self._latest: Exchange | None = None
+        self._revisions_used: set[str] = set()
+        """Those on which the running item has judged something."""
         self._fault: Problem | None = None
         """What has ended the running item, or what it has found that an earlier item has reported."""
         self._blame = Blame(run)
@@ -65,6 +70,8 @@ class Runner:
 
     def _note_sent(self, exchange: Exchange) -> None:
         self._latest = exchange
+        if exchange.legal and exchange.method not in _OPENING:
+            self._revisions_used.add(exchange.revision)
         # Only from the user's own code. A password that we have made up is no secret, and is needed to repeat the call.
         if self._item.id not in self._phases:
             self.run.redactor.of_calls.learn_data(exchange.params.get("arguments"))
@@ -93,6 +100,7 @@ class Runner:
 
     def begin(self, item: Item) -> None:
         self._item, self._latest, self._fault = item, None, None
+        self._revisions_used = set()
         self.run.traffic.item = item.id
         if self.run.copy:
             self.run.copy.traffic.item = item.id
@@ -180,6 +188,7 @@ class Runner:
     async def _watch(self, watcher: Rule) -> list[Ending]:
         await self._connect()
         self._report_sightings(watcher)
+        self._revisions_used = set(self._watchers.applied.get(watcher.id, ()))
         return [("passed", "") if watcher.id in self._watchers.applied else ("skipped", "no traffic that it concerns")]
 
     async def _check(self, checked: Rule, entry: object) -> list[Ending]:
@@ -189,6 +198,7 @@ class Runner:
             if not await self._connect():
                 return [("blocked", "the handshake failed")]
             revisions = self._revisions(checked)
+        self._revisions_used.clear()
         for revision in revisions:
             async with self.attempt(checked.id, outcomes, revision):
                 with self.run.gate.for_the_user() if checked.is_users else nullcontext():
@@ -197,6 +207,9 @@ class Runner:
             real = Probe(self.run, revision)
             async with self.attempt(checked.id, outcomes, revision), where_held_back_calls_repeat(real) as copy:
                 await self._ask(checked, copy, entry, revision)
+        # A check that runs once may use any client, so there its traffic tells more than its probe.
+        if checked.revisions or not self._revisions_used:
+            self._revisions_used = {one for one, ending in zip(cycle(revisions), outcomes) if ending[0] == "passed"}
         return outcomes or [("skipped", "it concerns a revision or transport that the server does not speak")]
 
     async def _ask(self, checked: Rule, target: TargetView, entry: object, revision: str) -> None:
@@ -311,7 +324,8 @@ class Runner:
         elif self.run.facts.unavailable:
             outcome, reason = "skipped", self.run.facts.unavailable
         changes = {"outcome": outcome, "reason": clip(self.run.redactor.text(reason)), "seconds": round(seconds, 4)}
-        self._update.items.append(self._item.model_copy(update=changes))
+        revisions = sorted(self._revisions_used.intersection(ALL)) if outcome in ("passed", "failed") else []
+        self._update.items.append(self._item.model_copy(update={**changes, "revisions": revisions}))
 
 
 @per_target

@@ -14,7 +14,7 @@ from mcp_layers.engine.internal_errors import own_bug
 from mcp_layers.engine.registry import RULES, catalogue, rule
 from mcp_layers.engine.target import ConfiguredTarget, Report, TargetRun
 from mcp_layers.model.problem import Blocked, Found, Problem
-from mcp_layers.model.result import Evidence
+from mcp_layers.model.result import Evidence, Section
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 from mcp_layers.runtime.instrument import Instrument
 
@@ -109,7 +109,7 @@ async def start(run: TargetRun) -> None:
     if folder := run.backend.servers_tmp():
         run.settings = run.settings.with_tmp(folder)
     if run.sandbox:
-        run.facts.sandbox = "the whole run was in the sandbox"
+        run.facts.sections["sandbox"] = Section(line="the whole run was in the sandbox")
     began = time.monotonic()
     if not await shortcut.start(run):
         await startup.start(run)

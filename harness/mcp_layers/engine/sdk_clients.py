@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from mcp_layers.clients import limits
 from mcp_layers.clients.base import LISTS, Attempt, Endpoint, Raised, SdkClient, Unusable, told
-from mcp_layers.clients.exchange import evidence
+from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.fastmcp.client import FastMcpClient
 from mcp_layers.clients.http import may_have_expired
 from mcp_layers.clients.witnesses.sdk import Release
@@ -38,6 +38,16 @@ def evidence_of(attempt: Attempt) -> Evidence:
     found = evidence(*attempt.requests[-3:]) if attempt.requests else Evidence()
     trace = trace_of(attempt.error) if attempt.error and not attempt.timed_out else ""
     return found.model_copy(update={"detail": attempt.error.trace[:20_000] if isinstance(attempt.error, Raised) else trace})
+
+
+def beside_our_own(problem: Problem, ours: Exchange | None) -> Problem:
+    """Add what our own client got, if an SDK in another process has refused something that we could not see."""
+    shown = problem.evidence.exchanges
+    if not (ours and shown) or shown[-1].client != "witness" or shown[-1].received:
+        return problem
+    control = ours.record().model_copy(update={"step": "what our own client got"})
+    theirs = shown[-1].model_copy(update={"step": "fails"})
+    return replace(problem, evidence=problem.evidence.model_copy(update={"exchanges": [control, *shown[:-1], theirs]}))
 
 
 def complaint(attempt: Attempt) -> str:

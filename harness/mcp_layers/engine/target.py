@@ -16,8 +16,10 @@ from mcp_layers.engine.call_secrets import PassedOn
 from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.private_values import PrivateValues
+from mcp_layers.engine.real_data import marking_real_data
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
+from mcp_layers.engine.tool_records import ToolRecorder
 from mcp_layers.engine.turned_away import raise_if_unheard
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
@@ -89,6 +91,10 @@ class TargetRun:
         self.traffic.response_taps.append(self._note_success)
         self.traffic.response_taps.append(PassedOn(self.redactor, self.settings.calls).note)
         self.traffic.response_taps.append(PrivateValues(self.redactor, self.settings, self.workspace.folder).note)
+        self.traffic.taps.append(marking_real_data(lambda: self.settings))
+        self._tool_recorder = ToolRecorder(self.settings.error_pattern)
+        if is_judged:
+            self.record_tools_of(self)
         self.broken_rules: set[str] = set()
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """The values that `per_target` keeps. Nothing else uses it."""
@@ -124,12 +130,17 @@ class TargetRun:
 
     def adopt_copy(self, copy: "TargetRun") -> None:
         self.copy = copy
+        self.record_tools_of(copy)
         for tap in self.copy_taps:
             tap(copy)
 
     def _note_use(self, exchange: Exchange) -> None:
         if exchange.method in ("tools/call", "resources/read", "prompts/get", "completion/complete") and self.stand_in:
             self.stand_in.first_use = min(self.stand_in.first_use, exchange.started)
+
+    def record_tools_of(self, run: "TargetRun") -> None:
+        """Take the calls that the report shows from this run too."""
+        self._tool_recorder.follow(run.traffic, lambda: run.stand_in, in_sandbox=run.target.is_copy)
 
     def _note_success(self, exchange: Exchange) -> None:
         # A request for input, or a task that has only been accepted, has no content.
@@ -159,6 +170,8 @@ class TargetRun:
 
     async def close(self) -> None:
         """Disconnect the clients, stop the servers, let the instruments collect, and remove {tmp}, whatever goes wrong."""
+        # Only now, since the facts are masked and sent whole whenever they change.
+        self.facts.tool_records = self._tool_recorder.records()
         backend: Backend | None = vars(self).get("backend")
         # A stack runs its callbacks from the last to the first.
         async with AsyncExitStack() as stack:

@@ -28,8 +28,8 @@ class Sighting:
 class Watchers:
     def __init__(self, run: TargetRun, rules: Iterable[Rule]) -> None:
         self.rules = list(rules)
-        self.applied: set[str] = set()
-        """The rules that have had something to look at."""
+        self.applied: dict[str, set[str]] = {}
+        """The rules that have had something to look at, each with the revisions of that."""
         self._known: dict[tuple[str, str, str | None], Problem] = {}
         self._unreported: dict[str, list[Sighting]] = {rule.id: [] for rule in self.rules}
         self.follow(run)
@@ -77,7 +77,7 @@ class Watchers:
         # Here and not when it is reported, or it would pass for a later sighting that does count.
         if problems and is_our_doing(exchange, target.run):
             problems = [problem for problem in problems if problem.despite_the_sandbox]
-        self.applied.add(rule.id)
+        self.applied.setdefault(rule.id, set()).add(exchange.revision)
         for problem in problems:
             check = problem.check or rule.id
             if not exchange.legal and (problem.severity or rule.severity) == "error" and not problem.check:

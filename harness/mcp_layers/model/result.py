@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from mcp_layers.model.settings import Gate, Layer, Severity
 
@@ -47,6 +48,8 @@ class HttpRecord(Record):
     headers: dict[str, str] = {}
     status: int | None = None
     reply_headers: dict[str, str] = {}
+    event_fields: list[str] = []
+    """If an event stream had `retry:` lines, those and its `id:` lines."""
 
 
 class ExchangeRecord(Record):
@@ -70,6 +73,10 @@ class ExchangeRecord(Record):
     """Why no response came, if that is known."""
     cut_off: str = ""
     """If our client hung up on purpose, how much it had sent: `all`, `half the body`, `half the headers` or `nothing`."""
+    shape_only: bool = False
+    """The result may be real data, so its values are left out."""
+    # The words of those values, so that a finding does not quote them. They are never stored.
+    hidden_words: SkipJsonSchema[frozenset[str]] = Field(frozenset(), exclude=True, repr=False)
 
 
 class UpstreamRecord(Record):
@@ -83,6 +90,28 @@ class UpstreamRecord(Record):
     reply: str = ""
     source: str = ""
     """Where the reply came from, such as `route`, `recording` or `made up`."""
+
+
+class CallRecord(Record):
+    """One call of a tool, with what it gave. Long texts are cut."""
+
+    arguments: str
+    result: str
+    is_error: bool = False
+    shape_only: bool = False
+    """The result may be real data, so its values are left out."""
+    item: str = ""
+    """The id of the item that made it."""
+    in_sandbox: bool = False
+    seconds: float = 0
+    upstream: list[UpstreamRecord] = []
+
+
+class ToolRecord(Record):
+    name: str
+    definition: str = ""
+    calls: list[CallRecord] = []
+    """The first few that gave a result, and the first few that gave an error, each with other arguments."""
 
 
 class ToolCallRecord(Record):
@@ -132,6 +161,8 @@ class UnitTest(Record):
 
 
 class Evidence(Record):
+    earlier_steps: list[str] = []
+    """Of a login, a line for each step before the one that broke."""
     opening: list[ExchangeRecord] = []
     """What opened the session: the event stream and the handshake."""
     exchanges: list[ExchangeRecord] = []
@@ -214,6 +245,8 @@ class Item(Record):
     reason: str = ""
     seconds: float = 0
     options: ItemOptions | None = None
+    revisions: list[str] = []
+    """Those on which it has judged something."""
 
 
 Activity = Literal["calls", "sessions", "conditions"]
@@ -349,6 +382,7 @@ class Facts(Record):
     Those that have `succeeded` gave a result without an error.
     `allow` would add the `allowable` ones to the callable, and `allow_read_only` the `read_only` ones.
     """
+    tool_records: list[ToolRecord] = []
     not_repeated: list[str] = []
     """The tools whose declared calls were made only once, because nothing says that they are harmless."""
     tool_tokens: int = 0
@@ -361,10 +395,6 @@ class Facts(Record):
     """By item id."""
     explored: Reach | None = None
     soak: Soaked | None = None
-    sandbox: str = ""
-    """What ran in the sandbox, or why nothing did."""
-    upstream: str = ""
-    """What became of the recording of the server's API."""
     coverage: Coverage | None = None
     """The server's own lines, if they were to be measured and it was started."""
     unavailable: str = ""
@@ -383,10 +413,12 @@ class Facts(Record):
     def absorb(self, other: "Facts") -> None:
         """Add another run's facts. Tables are joined, and any other value that it has takes the place of ours."""
         for name, value in other:
-            if name not in ("tools", "coverage", "model", "model_name") and value:
+            if name not in ("tools", "tool_records", "coverage", "model", "model_name") and value:
                 setattr(self, name, getattr(self, name) | value if isinstance(value, dict) else value)
         for use, names in other.tools.items():
             self.used(use, *names)
+        fewest_calls_first = sorted([*other.tool_records, *self.tool_records], key=lambda record: len(record.calls))
+        self.tool_records = list({record.name: record for record in fewest_calls_first}.values())
         if other.coverage:
             self.coverage = other.coverage.plus(self.coverage)
         if other.model and (self.model is None or other.model != "scripted"):

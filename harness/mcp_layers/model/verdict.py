@@ -10,6 +10,7 @@ from mcp_layers.model.result import (
     Accepted,
     Coverage,
     Effect,
+    Facts,
     Finding,
     Item,
     Rank,
@@ -19,6 +20,7 @@ from mcp_layers.model.result import (
     Verdict,
 )
 from mcp_layers.model.settings import Gate
+from mcp_layers.model.tools_at_fault import tools_of
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
 _FROM_SCENARIOS = ("selection.", "arguments.", "answer.", "calls.from-scenario", "schema.endpoint-accepts")
@@ -30,7 +32,7 @@ _STILL_BLOCKS = "An accepted fault still blocks what depends on it. Fix it, or r
 def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
     """The target with its verdict, from its items, findings and facts. Judging it again gives the same."""
     reported = [finding for finding in target.findings if finding.item]
-    target = target.model_copy(update={"findings": reported})
+    target = target.model_copy(update={"findings": reported, "facts": _without_failing_tools(target.facts, reported)})
     findings = [*reported, *_unreported(target), *_stale(target), *(_unmet(target, gate) if gate else ())]
     target = target.model_copy(update={"findings": findings})
     layers = {stage: _status(target, stage) for stage in STAGES}
@@ -40,6 +42,18 @@ def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
             return target.model_copy(update={"verdict": verdict, "layer": cause.layer, "cause": cause, "layers": layers})
     ran = any(layers[layer] == "passed" for layer in LAYERS) and not target.facts.unavailable
     return target.model_copy(update={"verdict": "passed" if ran else "not_run", "layer": None, "cause": None, "layers": layers})
+
+
+def _without_failing_tools(facts: Facts, findings: list[Finding]) -> Facts:
+    """One call that gives what is declared does not verify a tool of which another is wrong, even if that is accepted."""
+    offered = set(facts.tools.get("offered", []))
+    faults = [one for one in findings if one.layer == "layer2" and one.effect != "stops"]
+    faults = [one for one in faults if one.severity == "error" or one.check == "calls.declared"]
+    failing = {tool for finding in faults for tool in tools_of(finding, offered)}
+    verified = facts.tools.get("verified", [])
+    if failing.isdisjoint(verified):
+        return facts
+    return facts.model_copy(update={"tools": {**facts.tools, "verified": [name for name in verified if name not in failing]}})
 
 
 def _cause(findings: list[Finding]) -> Finding:

@@ -1,5 +1,6 @@
 """The command that a finding gives for making it again."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +12,9 @@ from mcp_layers.model.redaction import MASK
 from mcp_layers.paths import relative_name
 from mcp_layers.plugin.nodes import MEMBERSHIP, Membership
 
-_MOST_IDS = 5
+_LINE = 108
+"""With its label, such a command fills 120 columns."""
+_KEYWORD = re.compile(r"[\w:+.\[\]/-]+")
 _CANNOT_BE_REPEATED = ("lf", "stepwise", "deselect", "ignore", "ignore_glob")
 
 
@@ -37,13 +40,24 @@ class Rerun:
         self._arguments[item.nodeid] = f"{relative_name(item.path, self._start)}::{item.nodeid.partition('::')[2]}"
 
     def command(self, ids: Iterable[str]) -> str:
-        """Return the command that runs these items, of which the last has the finding."""
+        """Return the most exact command that fits one line and runs these items, of which the last has the finding."""
         ids = list(ids)
         program = ["mcp-layers", "check"] if self._option.mcp_only else ["pytest"]
-        selection = self._select_by_layer(ids) if len(ids) > _MOST_IDS else []
-        if not selection:
-            selection = self._select_by_id(ids)
-        return shlex.join([*program, *self._options_for(ids, selection), *selection])
+        selections = [self._select_by_id(ids)]
+        if len(ids) > 1 and ids[-1] in self._members:
+            names = [id.rpartition("::")[2] for id in ids]
+            checks = [name.partition("[")[0] for name in names]
+            selections += [self._select_by_name(ids, names), self._select_by_name(ids, checks), self._select_by_layer(ids)]
+        commands = [shlex.join([*program, *self._options_for(ids, words), *words]) for words in selections if words]
+        return next((command for command in commands if len(command) <= _LINE), min(commands, key=len))
+
+    def _select_by_name(self, ids: list[str], names: list[str]) -> list[str]:
+        """A name may select more items. Return [] unless this run has selected those too."""
+        option = self._option
+        narrowing = (*_CANNOT_BE_REPEATED, "keyword", "markexpr", "mcp_quick", "file_or_dir")
+        if not self._file or any(getattr(option, name, None) for name in narrowing) or not all(map(_KEYWORD.fullmatch, names)):
+            return []
+        return [f"{self._prefix}target={self._members[ids[-1]].target}", "-k", " or ".join(dict.fromkeys(names))]
 
     def _select_by_id(self, ids: list[str]) -> list[str]:
         arguments = [self._arguments.get(id, id) for id in ids]
@@ -57,15 +71,17 @@ class Rerun:
     def _select_by_layer(self, ids: list[str]) -> list[str]:
         """Select what this run has selected of these items' layers. Return [] if options cannot say that."""
         option = self._option
-        if not self._file or any(getattr(option, name, None) for name in _CANNOT_BE_REPEATED):
+        if any(getattr(option, name, None) for name in _CANNOT_BE_REPEATED):
             return []
-        words = [f"{self._prefix}target={self._members[ids[-1]].target}"]
+        words = [f"{self._prefix}target={self._members[ids[-1]].target}"] if self._file else []
         if option.mcp_quick:
             words.append(f"{self._prefix}quick")
         layers = " or ".join(sorted(self._layers_of(ids)))
         words += ["-m", f"({layers}) and ({option.markexpr})" if option.markexpr not in ("", layers) else layers]
         if option.keyword:
             words += ["-k", option.keyword]
+        if not self._file:
+            return [*words, "--", *self._server] if self._server else words
         return [*words, *(option.file_or_dir or ())]
 
     def _options_for(self, ids: list[str], selection: list[str]) -> list[str]:

@@ -141,17 +141,19 @@ class Verdicts:
             writer = self._config.get_terminal_writer()
             if not self.is_the_only_summary:
                 terminalreporter.write_sep("=", "mcp-layers")
-            terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=terminal.screen_width()))
             places, start = destinations(self._config), self.invocation.start
             page = self._config.option.mcp_html or relative_name(places.avoiding_others().html, start)
-            said = [
-                *map(terminal.plain, self.plan().notes),
-                *places.notes(start),
-                self._write_error or f"report: {terminal.plain(page)}",
-            ]
+            remarks = [*map(terminal.plain, self.plan().notes), *places.notes(start)]
+            if not self._write_error:
+                remarks.append(f"report: {terminal.plain(page)}")
+            width = terminal.screen_width()
+            terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=width, remarks=remarks))
+            # These two overrule the verdict, and so come after it.
             if self.is_the_only_summary and self._fails_outside_the_layers:
-                said.insert(0, "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it.")
-            terminalreporter.write_line("\n".join(said), red=bool(self._write_error))
+                said = "The run still fails, because pytest met an error outside the layers. -v --tb=short shows it."
+                terminalreporter.write_line(said, red=True)
+            if self._write_error:
+                terminalreporter.write_line(self._write_error, red=True)
 
 
 def remove_reports(config: pytest.Config) -> None:

@@ -19,6 +19,7 @@ _STEPS = ("stream", "initialize", "notifications/initialized")
 # A record spells a byte that is not UTF-8 as \xff, which JSON never does.
 _ESCAPE = re.compile(r"\\\\|\\x([89a-f][0-9a-f])")
 _STREAM_SECONDS = 5
+_HANG_UP_SECONDS = 0.05
 
 
 @dataclass
@@ -32,22 +33,44 @@ class Script:
         return "\n".join(self.lines)
 
 
-def script(evidence: Evidence, endpoint: str = "") -> Script | None:
-    """None over stdio, and when a request was too long to be kept whole."""
+class NoScript(Exception):
+    """A script could not be right. The message tells the user why."""
+
+
+def script(evidence: Evidence, endpoint: str = "") -> Script:
+    """Raise NoScript."""
+    evidence = _on_the_last_server(evidence)
+    if not any(record.http and record.client != "witness" for record in evidence.exchanges[-1:]):
+        raise NoScript("The request was not sent over HTTP by one of our own clients, so its headers are not known.")
     records = [(record, record.http) for record in _in_order(evidence) if record.http]
-    if not any(record.http for record in evidence.exchanges) or any(record.sent.endswith("…") for record, _ in records):
-        return None
+    if any(record.sent.endswith("…") for record, _ in records):
+        raise NoScript("A request was too long to be kept whole.")
+    if any(record.cut_off not in ("", "all") for record, _ in records):
+        raise NoScript("The client hangs up in the middle of sending a request, which curl cannot do.")
+    # A server that was started again has another port than the one that the result names.
+    own = [http.url for record, http in records if record.revision]
+    endpoint = endpoint or records[0][1].url
     # The script has one address, and must not send the server what a login has sent its issuer.
-    if len({_origin(url) for url in (endpoint or records[0][1].url, *(http.url for _, http in records))}) > 1:
-        return None
-    writer = _Writer(endpoint or records[0][1].url, {_header(http.headers, _SESSION) for _, http in records})
+    if len({_origin(url) for url in (own[-1] if own else endpoint, *(http.url for _, http in records))}) > 1:
+        raise NoScript("The requests go to more than one address, such as the server and its issuer, and a script has only one.")
+    writer = _Writer(endpoint, {_header(http.headers, _SESSION) for _, http in records})
     try:
         for record, http in records:
             writer.add(record, http, shown=any(record is exchange for exchange in evidence.exchanges))
     except ValueError:
-        # A URL that does not parse.
-        return None
+        raise NoScript("A request has an address or a character that no command can carry.") from None
     return writer.finished()
+
+
+def _on_the_last_server(evidence: Evidence) -> Evidence:
+    """Leave out what an earlier process of the server was sent, on another port and in a session that is gone."""
+    exchanges = evidence.exchanges
+    exchanges = exchanges[max((at for at, record in enumerate(exchanges) if record.on_a_new_server), default=0) :]
+    # The requests of a login have no revision.
+    origins = [_origin(record.http.url) if record.http and record.revision else None for record in exchanges]
+    last = next(filter(None, reversed(origins)), None)
+    kept = [record for record, origin in zip(exchanges, origins, strict=True) if origin in (None, last)]
+    return evidence.model_copy(update={"exchanges": kept})
 
 
 def _origin(url: str) -> str:
@@ -125,6 +148,8 @@ class _Writer:
                 f"{name}=$(printf '%s' \"$ANSWER\" | grep -i '^{_SESSION}:' | sed 's/^[^:]*: *//' | tr -d '\\r')",
             ]
             self._sessions[session] = name
+        elif record.cut_off:
+            lines.append(f"{self._curl(record, http, '-o /dev/null')} || true")
         else:
             lines.append(self._curl(record, http, "-i -w '\\n'" if shown else "-o /dev/null"))
 
@@ -138,6 +163,8 @@ class _Writer:
     def _curl(self, record: ExchangeRecord, http: HttpRecord, output: str) -> str:
         # A stream never ends by itself, so its time limit is no error to show.
         options = f"-sN -m {_STREAM_SECONDS}" if http.method == "GET" else f"-sS -m {math.ceil(record.seconds) + 10}"
+        if record.cut_off:
+            options = f"-s -m {max(record.seconds, _HANG_UP_SECONDS):g}"
         method = "" if http.method == ("POST" if record.sent else "GET") else f" -X {_word(http.method)}"
         parts = [f"curl {options} {output}{method} {self._url(http)}", *self._headers(record, http)]
         body = record.sent

@@ -21,6 +21,7 @@ def render(result: Result) -> str:
     blocks = [
         f"## {mark} mcp-layers, {wording.outcome(result)}",
         *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
+        *([f"{wording.title(result)}{wording.covered(result)}."] if result.passed else []),
         *(["\n".join(_table(result))] if wording.asked_for(result) else []),
         *filter(None, ["\n".join(_clients(result))]),
         *wording.run_notes(result),
@@ -79,7 +80,7 @@ def _clients(result: Result) -> Iterator[str]:
 def _cause(target: TargetResult, cause: Finding) -> str:
     verdict, advice = wording.headline(target)
     rows = [plain(f"{cause.check}: {cause.message}")]
-    for label, text in wording.fields(cause).items():
+    for label, text in wording.fields(cause, target).items():
         rows += (f"{'' if number else label:<10}{row}" for number, row in enumerate(lines(text)))
     others = wording.denials(target)[1:]
     rows += (f"error     {clip(plain(f'{other.check}: {other.message}'), 300)}" for other in others[:_ERRORS_SHOWN])

@@ -18,6 +18,7 @@ _SCRIPTS = (
     "search.js",
     "findings.js",
     "facts.js",
+    "tools.js",
     "sections.js",
     "page.js",
 )

@@ -148,7 +148,5 @@ _FIRST: _Makers = {
     "protocol": _protocol,
     "tools": _tools,
     "explored": _explored,
-    "sandbox": lambda target: Section(line=target.facts.sandbox),
-    "upstream": lambda target: Section(line=target.facts.upstream),
 }
 _LAST: _Makers = {"lines": _lines, "once": _once, "tokens": _tokens, "soak": _soak, "model": _model, "baseline": _baseline}

@@ -21,6 +21,7 @@ __all__ = ["finding_text", "plain", "screen_width", "summary"]
 _PASSING_LINES = 15
 _WARNING_LINES = (2, 8)
 _ERRORS_OF_A_CHECK = 50
+_BUGS_OF_A_CHECK = 5
 _LOG_LINES = 15
 _LABEL = 8
 _INDENT = _LABEL + 4
@@ -32,7 +33,8 @@ def screen_width() -> int | None:
     return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
 
 
-def summary(result: Result, *, colour: bool, width: int | None) -> str:
+def summary(result: Result, *, colour: bool, width: int | None, remarks: Iterable[str] = ()) -> str:
+    """`remarks`, such as where the page is, come just before the last line, which is the verdict."""
     targets = wording.asked_for(result)
     layout = _Layout(width)
     table, about = [*_overview(targets), *_clients(targets)], list(_about(targets, layout))
@@ -40,6 +42,8 @@ def summary(result: Result, *, colour: bool, width: int | None) -> str:
     ending = list(_ending(result))
     room = _PASSING_LINES - 2 - len(table) - len(about) - len(ending) if len(targets) == 1 else _WARNING_LINES[1]
     warnings = list(_warnings(targets, layout, min(max(room, _WARNING_LINES[0]), _WARNING_LINES[1])))
+    place = -1 if result.targets else len(ending)
+    ending[place:place] = map(Text, remarks)
     parts = [table, about, *causes, warnings] if causes or len(targets) > 1 else [table, about + warnings]
     return _rendered(Text("\n\n").join(Text("\n").join(part) for part in [*parts, ending] if part), colour)
 
@@ -47,7 +51,7 @@ def summary(result: Result, *, colour: bool, width: int | None) -> str:
 def finding_text(finding: Finding) -> str:
     """What pytest shows for a failed item."""
     layout = _Layout(None)
-    shown = [_title(finding), *_fields(finding, layout)]
+    shown = [_title(finding), *_fields(finding, None, layout)]
     for label, text in (("detail", finding.evidence.detail), ("log", finding.evidence.log)):
         if text.strip():
             rows = lines(text)
@@ -156,7 +160,7 @@ def _cause(target: TargetResult, layout: _Layout) -> Iterator[Text]:
     cause, *others = wording.denials(target)
     yield Text.assemble((plain(verdict), "bold red" if target.verdict == "failed" else "yellow"), " ", advice)
     yield Text.assemble("  ", _title(cause))
-    yield from _fields(cause, layout)
+    yield from _fields(cause, target, layout)
     seen: Counter[str] = Counter()
     for finding in others:
         seen[finding.check] += 1
@@ -170,16 +174,28 @@ def _cause(target: TargetResult, layout: _Layout) -> Iterator[Text]:
             )
 
 
-def _warnings(targets: list[TargetResult], layout: _Layout, room: int) -> Iterator[Text]:
-    # A line for each check, so that a noisy one does not push the others out of sight.
-    by_check: dict[str, list[tuple[str, Finding]]] = {}
+def _alike_warnings(targets: list[TargetResult]) -> list[list[tuple[str, Finding]]]:
+    """Return those that share a line, the gravest first, each with the name of its target.
+
+    A check has one line, so that a noisy one does not push the others out of sight.
+    Only what looks like a bug has a line for each subject.
+    """
+    groups: dict[tuple[str, int], list[tuple[str, Finding]]] = {}
+    subjects: dict[str, dict[str, int]] = {}
     for target in targets:
         errors = {(finding.check, finding.message) for finding in wording.denials(target)}
         for finding in wording.warnings(target):
             if (finding.check, finding.message) not in errors:
-                by_check.setdefault(finding.check, []).append((target.name, finding))
-    groups = list(by_check.values())
-    shown = len(groups) if len(groups) <= room else room - 1
+                known = subjects.setdefault(finding.check, {})
+                number = known.setdefault(finding.subject, len(known)) if wording.looks_like_a_bug(finding) else 0
+                groups.setdefault((finding.check, min(number, _BUGS_OF_A_CHECK - 1)), []).append((target.name, finding))
+    return sorted(groups.values(), key=lambda group: wording.worth(group[0][1]))
+
+
+def _warnings(targets: list[TargetResult], layout: _Layout, room: int) -> Iterator[Text]:
+    groups = _alike_warnings(targets)
+    bugs = sum(wording.looks_like_a_bug(first) for (_, first), *_ in groups)
+    shown = len(groups) if len(groups) <= max(room, bugs + 1) else max(room - 1, bugs)
     for (name, first), *others in groups[:shown]:
         title = Text.assemble(f"{plain(name)}: " if len(targets) > 1 else "", _title(first))
         elsewhere = len({other for other, _ in others} - {name})
@@ -195,7 +211,7 @@ def _ending(result: Result) -> Iterator[Text]:
     if fault := wording.run_fault(result):
         yield Text(fault, "bold red")
     elif result.targets:
-        outcome = f" ({wording.outcome(result)}; {result.seconds:.1f} s)"
+        outcome = f"{wording.covered(result)} ({wording.outcome(result)}; {result.seconds:.1f} s)"
         yield Text.assemble((wording.title(result), "bold green" if result.passed else "bold red"), outcome)
 
 
@@ -203,7 +219,7 @@ def _title(finding: Finding) -> Text:
     return Text.assemble((plain(finding.check), "bold"), f": {plain(finding.message)}")
 
 
-def _fields(finding: Finding, layout: _Layout) -> Iterator[Text]:
-    for label, text in wording.fields(finding).items():
+def _fields(finding: Finding, target: TargetResult | None, layout: _Layout) -> Iterator[Text]:
+    for label, text in wording.fields(finding, target).items():
         # What is meant to be copied stays on one line, and a hint can hold a line of TOML.
-        yield from layout.labelled(label, map(Text, lines(text)), wrap=label in ("expected", "actual"))
+        yield from layout.labelled(label, map(Text, lines(text)), wrap=label in ("expected", "actual", "see also"))

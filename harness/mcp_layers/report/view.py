@@ -12,7 +12,7 @@ from mcp_layers.discovery import FILE_NAME
 from mcp_layers.model.problem import clip, counted
 from mcp_layers.model.result import STAGES, Finding, Item, Result, Stage, TargetResult
 from mcp_layers.model.revisions import ALL
-from mcp_layers.report import chain, clients, curl, sections, wording
+from mcp_layers.report import chain, clients, curl, sections, tools, wording
 from mcp_layers.report.text import visible
 
 Data = dict[str, Any]
@@ -34,20 +34,28 @@ def data(result: Result) -> tuple[str, str]:
         for target, seen in zip(targets, shown, strict=True)
         for finding, row in zip(target.findings, seen["findings"], strict=True)
     ]
-    details = _Details(_PAGE_BYTES - len(_embeddable(outline).encode()) - 50 * len(rows))
+    # The outline has yet to be told where each detail is.
+    parts = sum(len(section.parts) for target in targets for section in sections.of(target).values())
+    places = 2 * len(rows) + parts + sum(len(seen["tools"]) for seen in shown)
+    details = _Details(_PAGE_BYTES - len(_embeddable(outline).encode()) - 25 * places)
     rows = _by_importance(rows)
     # The causes' evidence comes first, since the first screen shows it.
     for target, finding, row in rows:
         if row.get("cause"):
             row["evidence"] = details.add(_evidence(finding, target, result))
-    for _, finding, row in rows:
-        row["fields"] = details.add(_fields(finding))
+    for target, finding, row in rows:
+        row["fields"] = details.add(_fields(finding, target))
     for target, seen in zip(targets, shown, strict=True):
         for run, scenario in zip(target.facts.scenarios.values(), seen["scenarios"], strict=True):
             scenario["trials"] = details.add([trial.model_dump() for trial in run.trials])
     for target, finding, row in rows:
         if "evidence" not in row and finding.evidence.model_dump(exclude_defaults=True):
             row["evidence"] = None if details.full else details.add(_evidence(finding, target, result))
+    for target, seen in zip(targets, shown, strict=True):
+        records, checks = {one.name: one for one in target.facts.tool_records}, {item.id: item.check for item in target.items}
+        for tool in seen["tools"]:
+            if tool["name"] in records:
+                tool["story"] = details.add(tools.story(records[tool["name"]], checks))
     for target, seen in zip(targets, shown, strict=True):
         for label, section in sections.of(target).items():
             seen["sections"][label]["parts"] = [details.add(part.model_dump()) for part in section.parts]
@@ -105,6 +113,8 @@ def _run(result: Result) -> Data:
     return {
         "passed": result.passed,
         "title": wording.title(result),
+        "covered": wording.covered(result),
+        "partial": result.partial,
         "outcome": wording.outcome(result),
         "fault": wording.run_fault(result),
         "notes": wording.run_notes(result),
@@ -121,7 +131,7 @@ def _target(target: TargetResult) -> Data:
     if target.cause in target.findings and target.cause:
         findings[target.findings.index(target.cause)]["cause"] = True
         verdict, advice = wording.headline(target)
-        cause = {"headline": verdict, "advice": advice, "chain": chain.links(target), **_fields(target.cause)}
+        cause = {"headline": verdict, "advice": advice, "chain": chain.links(target), **_fields(target.cause, target)}
     for stage in STAGES:
         if first := next((finding for finding in wording.denials(target) if finding.layer == stage), None):
             findings[target.findings.index(first)]["leads"] = True
@@ -145,7 +155,8 @@ def _target(target: TargetResult) -> Data:
         ],
         "clients": [[row.client, row.states, row.words] for row in clients.rows([target])],
         "sections": {label: section.model_dump(exclude={"parts"}) for label, section in sections.of(target).items()},
-        **facts.model_dump(include={"server", "revisions", "tools", "unavailable"}),
+        "tools": tools.rows(target),
+        **facts.model_dump(include={"server", "revisions", "unavailable"}),
     }
 
 
@@ -162,6 +173,7 @@ def _row(finding: Finding) -> Data:
     identity = json.dumps([finding.layer, finding.severity, finding.subject, finding.message])
     row: Data = {
         "kind": _kind(finding),
+        "worth": wording.worth(finding) if _kind(finding) == "warning" else 0,
         "layer": finding.layer,
         "check": finding.check,
         "subject": clip(finding.subject, 100),
@@ -179,21 +191,27 @@ def _row(finding: Finding) -> Data:
     return row
 
 
-def _fields(finding: Finding) -> Data:
-    return {"message": finding.message, "requirement": finding.requirement, "spec": finding.spec, **wording.fields(finding)}
+def _fields(finding: Finding, target: TargetResult) -> Data:
+    return {"message": finding.message, "requirement": finding.requirement, "spec": finding.spec} | wording.fields(
+        finding, target
+    )
 
 
 def _evidence(finding: Finding, target: TargetResult, result: Result) -> Data:
     evidence = finding.evidence.model_dump()
-    if script := curl.script(finding.evidence, target.facts.server.get("url", "")):
-        config = [] if result.config == FILE_NAME else ["--config", result.config]
-        serve = shlex.join(["mcp-layers", "serve", target.name, *config]) if result.config else ""
-        evidence["curl"] = {"serve": serve, "script": script.text, "variables": script.variables}
-    return evidence
+    if all(exchange.transport == "stdio" for exchange in finding.evidence.exchanges):
+        return evidence
+    try:
+        script = curl.script(finding.evidence, target.facts.server.get("url", ""))
+    except curl.NoScript as reason:
+        return evidence | {"curl": {"why_not": str(reason)}}
+    config = [] if result.config == FILE_NAME else ["--config", result.config]
+    serve = shlex.join(["mcp-layers", "serve", target.name, *config]) if result.config else ""
+    return evidence | {"curl": {"serve": serve, "script": script.text, "variables": script.variables}}
 
 
-def _checks(target: TargetResult) -> Iterator[list[str]]:
-    """What gave no failure, as kind, mark, layer, name and remark."""
+def _checks(target: TargetResult) -> Iterator[list[Any]]:
+    """What gave no failure, as kind, mark, layer, name, remark and revisions."""
     for test in target.facts.unit_tests:
         if test.outcome != "failed":
             kind = "passed" if test.outcome == "passed" else "not_run"
@@ -204,7 +222,7 @@ def _checks(target: TargetResult) -> Iterator[list[str]]:
         if kinds["failed"]:
             continue
         if item.outcome == "passed":
-            yield _passed(item, kinds)
+            yield [*_passed(item, kinds), item.revisions]
         else:
             kind = "skipped" if item.outcome == "skipped" and not target.facts.unavailable else "not_run"
             yield [kind, kind, item.layer, name, clip(wording.why_not_run(item, target), _ROW_CHARACTERS)]

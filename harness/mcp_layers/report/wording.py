@@ -1,9 +1,11 @@
 """What every report says about a result, so that they all say the same."""
 
+import re
 from collections import Counter
 
 from mcp_layers.model.problem import Spared, counted
 from mcp_layers.model.result import STAGES, Finding, Item, Rank, Result, Stage, TargetResult, Verdict
+from mcp_layers.model.settings import matches_any
 
 STAGE_NAMES: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1", "layer2": "layer 2", "layer3": "layer 3"}
 COLUMNS: dict[Stage, str] = {"setup": "setup", "layer1": "layer 1 unit", "layer2": "layer 2 protocol", "layer3": "layer 3 agent"}
@@ -86,6 +88,24 @@ _STOPPED_BY = {
     "endpoint.recording-current": "the model's recording does not fit this run",
     "endpoint": "the model's endpoint did not do its part",
 }
+_CRASHES = [
+    "server.stays-up",
+    "server.answers",
+    "overlap.all-answered",
+    "cancellation.survived",
+    "inputs.handled",
+    "behaviour.failures-explained",
+]
+_WRONG_RESULTS = [
+    *("calls.*", "behaviour.*", "upstream.*", "conditions.*", "soak.*", "overlap.results-right", "test.passes"),
+    *("unit.tests-pass", "resources.declared", "prompts.declared", "prompts.arguments-used", "resources.templates-decoded"),
+    *("tools.read-only-changes-nothing", "tools.some-call-succeeds", "tools.output-fits-schema", "tools.result-sendable"),
+    *("inputs.search", "content.*", "pagination.no-repeats", "sandbox.*"),
+]
+_OPEN_DOORS = ["auth.*", "http.origin-checked", "http.host-checked", "input.state-verified", "input.no-secrets-in-forms"]
+_BROKEN_CLIENTS = ["client.*", "java.*", "typescript.*", "adapter.*", "hosts.*", "inputs.*"]
+_BY_WORTH = (_CRASHES, _WRONG_RESULTS, _OPEN_DOORS, _BROKEN_CLIENTS)
+_EXPLANATIONS = 3
 _NOT_RUN = {"skipped": "nothing to judge", "blocked": "blocked", "deselected": "not selected", "missing": "never reported"}
 
 
@@ -105,12 +125,41 @@ def denials(target: TargetResult) -> list[Finding]:
 
 
 def warnings(target: TargetResult) -> list[Finding]:
-    return [finding for finding in target.findings if finding.effect == "none" and finding.severity != "note"]
+    """The warnings in order of worth."""
+    return sorted((finding for finding in target.findings if finding.effect == "none" and finding.severity != "note"), key=worth)
 
 
-def fields(finding: Finding) -> dict[str, str]:
-    named = {name: getattr(finding, name) for name in ("expected", "actual", "hint", "rerun")}
-    return {label: text for label, text in {"at": finding.place, **named}.items() if text}
+def worth(finding: Finding) -> int:
+    """The place of a warning's kind in `_BY_WORTH`. Lower is graver."""
+    return next((place for place, checks in enumerate(_BY_WORTH) if matches_any(finding.check, checks)), len(_BY_WORTH))
+
+
+def looks_like_a_bug(finding: Finding) -> bool:
+    """Whether it is a crash or a wrong result, which no summary may leave out."""
+    return matches_any(finding.check, [*_CRASHES, *_WRONG_RESULTS])
+
+
+def explanations(finding: Finding, target: TargetResult) -> list[Finding]:
+    """If an SDK's client has failed, the findings of the rules which know what that SDK refuses."""
+    sdk = re.match(r"(\w+)@(\d+)", finding.subject)
+    if not sdk or area(finding) != "client" or finding.effect == "stops":
+        return []
+    known = [other for other in target.findings if area(other) == sdk[1]]
+    # Such a rule is only a note if the present version of the SDK takes what it has found.
+    return [other for other in known if other.severity != "note" or sdk[2] == "1"][:_EXPLANATIONS]
+
+
+def fields(finding: Finding, target: TargetResult | None = None) -> dict[str, str]:
+    reasons = explanations(finding, target) if target else []
+    named = {
+        "at": finding.place,
+        "expected": finding.expected,
+        "actual": finding.actual,
+        "see also": "\n".join(f"{one.check}: {one.message}" + (f" ({one.actual})" if one.actual else "") for one in reasons),
+        "hint": " ".join(filter(None, dict.fromkeys([*(reason.hint for reason in reasons), finding.hint]))),
+        "rerun": finding.rerun,
+    }
+    return {label: text for label, text in named.items() if text}
 
 
 def asked_for(result: Result) -> list[TargetResult]:
@@ -144,12 +193,17 @@ def cell(target: TargetResult, stage: Stage) -> str:
         return status.replace("_", " ")
     if stage == "setup":
         return "ok"
+    passed = [item for item in target.items if item.layer == stage and item.outcome == "passed"]
+    own = sum(item.check == "test.passes" for item in passed)
+    if own == len(passed) and own:
+        return f"{counted(own, 'test')} of yours passed"
+    ours = f"{len(passed) - own} passed"
     if stage == "layer1" and target.facts.unit_tests:
         tests = Counter(test.outcome for test in target.facts.unit_tests)
-        return ", ".join(f"{tests[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped") if tests[outcome])
-    if any(item.layer == stage and item.check == "unit.tests-pass" for item in target.items):
-        return "passed"  # Without XML, the number of tests is not known.
-    return f"{sum(item.layer == stage and item.outcome == 'passed' for item in target.items)} passed"
+        ours = ", ".join(f"{tests[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped") if tests[outcome])
+    elif any(item.layer == stage and item.check == "unit.tests-pass" for item in target.items):
+        ours = "passed"  # Without XML, the number of tests is not known.
+    return f"{ours} + {counted(own, 'test')} of yours" if own else ours
 
 
 def headline(target: TargetResult) -> tuple[str, str]:
@@ -199,6 +253,31 @@ def title(result: Result) -> str:
     if "failed" in verdicts:
         return "Failed"
     return "Incomplete" if "error" not in verdicts and ("incomplete" in verdicts or result.missing_shards) else "Not judged"
+
+
+def knows_which_tools_worked(target: TargetResult) -> bool:
+    """A result of version 0.2 or older says only which tools were called."""
+    facts = target.facts
+    return "succeeded" in facts.tools or bool(facts.tool_records) or not facts.tools_called
+
+
+def covered(result: Result) -> str:
+    """What a pass covers, as the words that follow the title. Empty for a run that did not pass."""
+    if not result.passed:
+        return ""
+    targets = [target for target in result.targets if target.verdict == "passed"]
+    offered = called = worked = 0
+    for target in targets:
+        tools = target.facts.tools
+        names = set(tools.get("offered") or target.facts.tools_called)
+        offered += len(names)
+        called += len(names & target.facts.tools_called)
+        worked += len(names & {*tools.get("succeeded", []), *tools.get("verified", [])})
+    if not called and not worked:
+        return ", but no tool was called"
+    if not all(map(knows_which_tools_worked, targets)):
+        return f": {called:,} of {counted(offered, 'tool')} called"
+    return f": {worked:,} of {counted(offered, 'tool')} gave a result" if worked else ", but no tool gave a result"
 
 
 def outcome(result: Result) -> str:

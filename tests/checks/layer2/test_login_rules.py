@@ -408,7 +408,8 @@ def test_a_third_partys_fault_gives_error(third_party, page):
     with hosted(issuer) as address:
         judged = judge(varied(Protected, issuer=issuer, named=address), *FEW, **OAUTH)
     assert (judged.verdict, judged.cause) == ("error", judged.fails("auth.login-possible", "HTTP 500, at the third party"))
-    assert curl.script(judged.cause.evidence, judged.facts.server["url"]) is None
+    with pytest.raises(curl.NoScript, match="more than one address"):
+        curl.script(judged.cause.evidence, judged.facts.server["url"])
 
 
 SECRET = "s3cret-of-ours"

@@ -25,7 +25,9 @@ _NAMES_AT_ONCE = 200
 
 
 def _with_evidence(problems: Iterable[Problem], use: Use, transcript: Transcript) -> list[Problem]:
-    found = (evidence(use.exchange) if use.exchange else Evidence()).model_copy(update={"conversation": transcript.conversation})
+    found = evidence(use.exchange) if use.exchange else Evidence()
+    if not any(exchange.shape_only for exchange in found.exchanges):
+        found.conversation = transcript.conversation
     return [replace(problem, evidence=found.model_copy(update={"detail": problem.evidence.detail})) for problem in problems]
 
 

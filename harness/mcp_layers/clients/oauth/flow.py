@@ -11,7 +11,7 @@ from mcp_layers.clients.oauth.discovery import Issuer, Resource
 from mcp_layers.clients.oauth.grants import Authorization, Grants
 from mcp_layers.clients.oauth.steps import Broken, NeedsPerson, Step
 from mcp_layers.clients.oauth.store import Registration, Store, Tokens
-from mcp_layers.clients.oauth.web import Web, document, is_safe
+from mcp_layers.clients.oauth.web import Web, document, is_safe, outcome
 from mcp_layers.model.problem import Problem, show
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.settings import OAuth, Target
@@ -42,13 +42,17 @@ class Flow:
         self.client: Registration | None = None
         self.remarks: list[Problem] = []
         """What was wrong on the way, and did not stop us."""
+        self.trail: dict[Step, str] = {}
+        """What came of the last request of each step."""
         self._registered: Registration | None = None
         """The last one that this run has made."""
         self._refused_refresh: Exchange | None = None
 
     def web(self, within: Callable[[str], bool] | None = None) -> Web:
         target = self._applicant.settings
-        return Web(self.url, target.headers, self._server.log, target.timeout, self._applicant.redactor, within)
+        web = Web(self.url, target.headers, self._server.log, target.timeout, self._applicant.redactor, within)
+        web.trail = self.trail
+        return web
 
     def grants(self, web: Web) -> Grants:
         assert self.found
@@ -114,6 +118,8 @@ class Flow:
         return refusal
 
     async def _discover(self, web: Web, refusal: Exchange | None) -> Grants:
+        if refusal:
+            self.trail.setdefault(Step.CHALLENGE, outcome(refusal))
         if self.found:
             if scope := discovery.challenge(refusal, "scope"):
                 self.found = replace(self.found[0], scope=scope), self.found[1]

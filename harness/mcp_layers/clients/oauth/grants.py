@@ -95,7 +95,9 @@ class Grants:
             "token_endpoint_auth_method": asked_method,
         } | ({"scope": self.scope} if self.scope else {})
         address = self.issuer.endpoint(self.web, "registration")
-        exchange = await self.web.fetch("POST", address, {"Content-Type": "application/json"}, json.dumps(wish))
+        exchange = await self.web.fetch(
+            Step.REGISTRATION, "POST", address, {"Content-Type": "application/json"}, json.dumps(wish)
+        )
         given = {key: value for key, value in document(exchange).items() if isinstance(value, str)}
         if not (succeeded(exchange) and given.get("client_id")):
             if not self.issuer.has_metadata and exchange.status in (401, 404, 405):
@@ -200,12 +202,13 @@ class Grants:
             self.issuer.endpoint(self.web, "token"),
         )
         _, headers, body = proof.prepare("POST", address, {"Content-Type": "application/x-www-form-urlencoded"}, form)
-        first = await self.web.fetch("POST", address, headers, body)
+        step = Step.REFRESH if grant == "refresh_token" else Step.TOKEN
+        first = await self.web.fetch(step, "POST", address, headers, body)
         is_client_refused = first.status in (400, 401, 422) and document(first).get("error") not in _ABOUT_THE_GRANT
         if not (is_client_refused and client.method == "client_secret_basic"):
             return first
         # The Python SDK's issuer needs the id in the body as well as in the header. Okta calls that an invalid request.
-        second = await self.web.fetch("POST", address, headers, f"{body}&{urlencode({'client_id': client.client_id})}")
+        second = await self.web.fetch(step, "POST", address, headers, f"{body}&{urlencode({'client_id': client.client_id})}")
         return first if document(second).get("error") == "invalid_request" else second
 
     def _tokens(self, step: Step, client: Registration, exchange: Exchange) -> Tokens:

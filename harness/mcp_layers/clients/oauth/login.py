@@ -11,8 +11,9 @@ from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import Renewing, Request, changed
 from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.oauth.flow import Flow, Person
-from mcp_layers.clients.oauth.steps import Broken
+from mcp_layers.clients.oauth.steps import Broken, Step
 from mcp_layers.clients.oauth.store import Tokens
+from mcp_layers.clients.oauth.web import outcome
 from mcp_layers.clients.throttle import Throttle
 
 _MOST_SENDS = 4
@@ -57,6 +58,8 @@ class Login(Renewing):
                 self.tokens, self._volunteered, used = None, False, None
             elif response.status_code != 401:
                 self._worked |= bool(used and used is self.tokens)
+                if used:
+                    self.flow.trail.setdefault(Step.USE, outcome(refusal))
                 break
             if sends == _MOST_SENDS or not await self.renew(used, refusal):
                 break

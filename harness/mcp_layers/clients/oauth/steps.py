@@ -1,7 +1,9 @@
 """The steps of a login, and how one of them breaks."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum
+from typing import Self
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.model.problem import Found, Problem
@@ -41,15 +43,23 @@ class Broken(Found):
         plain = Problem(check=step.check, message=message, expected=expected, hint=hint)
         self.plain = replace(plain, actual=actual or shown[-1].summary, evidence=evidence(*shown)) if shown else plain
         """For a run that only reads the metadata, and does not log in."""
+        named = {shown[-1]: f"{step.title}: {'fails' if to_blame else 'stops'}"} if shown else {}
         super().__init__(
             replace(
                 self.plain,
+                evidence=evidence(*shown, steps=named) if shown else plain.evidence,
                 check=step.check if to_blame else POSSIBLE,
                 subject=step.title,
                 message=f"the login {'breaks' if to_blame else 'stops'} at step {step.number} ({step.title}): {message}",
                 waivable=False,
             )
         )
+
+    def after(self, trail: Mapping[Step, str]) -> Self:
+        """Add to the evidence how each earlier step went."""
+        earlier = [step for step in Step if step.number < self.step.number]
+        self.problem.evidence.earlier_steps = [f"{step.title}: {trail.get(step, 'not needed')}" for step in earlier]
+        return self
 
 
 class NeedsPerson(Broken):

@@ -73,11 +73,15 @@ class Web:
         # No rule watches this traffic, since it is not MCP.
         self._conversation = Conversation(Traffic(), "http", log, "", "wire")
         self._connections: dict[object, WebConnection] = {}
+        self.trail: dict[Step, str] = {}
+        """What came of the last request of each step."""
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, Broken):
+            error.after(self.trail)
         await asyncio.gather(*(connection.close() for connection in self._connections.values()))
 
     def broken(self, step: Step, message: str, *shown: Exchange, to_blame: bool = True, **texts: str) -> Broken:
@@ -101,7 +105,9 @@ class Web:
         if self._within and not self._within(url):
             raise OutOfReach(url)
 
-    async def fetch(self, method: str, url: str, headers: Mapping[str, str] | None = None, body: str = "") -> Exchange:
+    async def fetch(
+        self, step: Step, method: str, url: str, headers: Mapping[str, str] | None = None, body: str = ""
+    ) -> Exchange:
         """One request, to an address that `require_safe` has passed. A redirect is not followed."""
         self.require_reach(url)
         if (place := origin(url)) not in self._connections:
@@ -115,6 +121,7 @@ class Web:
         exchange.settle("timeout")
         connection.abandon(exchange)
         assert exchange.http
+        self.trail[step] = outcome(exchange)
         self.hide_in(exchange.http.reply_headers.get("location", ""))
         if method == "POST":
             self.hide(document(exchange))
@@ -124,11 +131,11 @@ class Web:
 
     async def follow(self, step: Step, url: str, headers: Mapping[str, str] | None = None, until: str = "") -> list[Exchange]:
         """GET an address, and each one that it redirects to, except for `until`."""
-        way = [await self.fetch("GET", url, headers)]
+        way = [await self.fetch(step, "GET", url, headers)]
         while (onward := redirect_of(way[-1])) and not (until and same_page(onward, until)):
             if len(way) > _MOST_REDIRECTS:
                 raise self.broken(step, f"there are more than {_MOST_REDIRECTS} redirects", way[0], way[-1])
-            way.append(await self.fetch("GET", self.require_safe(step, "a redirect's target", onward, way[-1]), headers))
+            way.append(await self.fetch(step, "GET", self.require_safe(step, "a redirect's target", onward, way[-1]), headers))
         return way
 
     def hide(self, values: Mapping[str, Any]) -> None:

@@ -40,10 +40,14 @@ async def bridge(serve: Serve) -> AsyncIterator[dict[str, Any]]:
         await asyncio.gather(*serving, return_exceptions=True)
 
 
-def piped_to(server: Server) -> Serve:
+def piped_to(server: Server, overhear: Callable[[bytes], None]) -> Serve:
+    """`overhear` is given all that the server writes."""
+
     async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
         with suppress(OSError):
             while data := await source.read(1 << 16):
+                if source is server.stdout:
+                    overhear(data)
                 sink.write(data)
                 await sink.drain()
 

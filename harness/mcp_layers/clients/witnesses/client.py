@@ -27,6 +27,7 @@ OWN_SECONDS = 5
 """Added to each time-out, for the SDK's own work. A JVM is slow at whatever it does for the first time."""
 
 _MOST_TOKENS = 4
+_KEPT_BYTES = 16_000
 _ASKABLE = ("elicitation/create", "sampling/createMessage", "roots/list")
 _TURNED_AWAY = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}(401|429)\b|AuthorizationException")
 _SESSION_GONE = re.compile(r"(?i)\b(?:HTTP|status|code)\b\W{1,3}404\b|SessionNotFound|session with server terminated")
@@ -45,6 +46,8 @@ class Witness(SdkClient):
         self._headers: dict[str, str] | None = None
         """Those with which it has connected."""
         self._heard = asyncio.Event()
+        self._written = b""
+        """On stdio, the start of what the server has written during this attempt."""
         self._is_sound = self._is_connected = self._knows_tools = False
 
     @property
@@ -100,7 +103,7 @@ class Witness(SdkClient):
             # Not where a redirect has led us, since the SDK may not follow it.
             where = {"transport": endpoint.transport} | _with_login_as_header(self.server.url or "", headers)
         else:
-            where = await self._open.enter_async_context(bridge(piped_to(self.server)))
+            where = await self._open.enter_async_context(bridge(piped_to(self.server, self._overhear)))
         answers = {method: result for method in _ASKABLE if (result := result_for(method, settings.answers))}
         patience = 2 * (settings.timeout if endpoint.url else settings.startup_timeout)
         attempt = await self._attempt(self._program.request("connect", where | {"answers": answers}), patience)
@@ -130,6 +133,9 @@ class Witness(SdkClient):
             entries += as_objects(page.get(LISTS[method]))
         return entries
 
+    def _overhear(self, data: bytes) -> None:
+        self._written = (self._written + data[:_KEPT_BYTES])[:_KEPT_BYTES]
+
     def _record(self, way: str, message: Any) -> None:
         self._heard.set()
         body = json.dumps(message, ensure_ascii=False).encode("utf-8", "replace")
@@ -143,6 +149,7 @@ class Witness(SdkClient):
     async def _attempt(self, work: Awaitable[Any], silence: float, *, in_all: float = 0) -> Attempt:
         """It is given up after `silence` seconds without a message, and in any case after `in_all`, if that is longer."""
         attempt = self._latest = Attempt()
+        self._written = b""
         mark = self._program.log.mark()
         # An SDK may go on waiting for a server that has ended.
         working, ending = asyncio.ensure_future(work), asyncio.create_task(self.server.wait())
@@ -180,6 +187,7 @@ class Witness(SdkClient):
         error, unanswered = attempt.error, [exchange for exchange in attempt.requests if not exchange.response]
         self._is_sound = not (unanswered or attempt.timed_out or self._program.has_ended)
         for exchange in unanswered:
+            exchange.unread = self._written
             if isinstance(error, Raised) and self.endpoint.url and (status := _TURNED_AWAY.search(error.trace)):
                 exchange.http = Http("POST", self.endpoint.url, {}, int(status[1] or 401))
             elif isinstance(error, Raised) and exchange.method != "initialize" and _SESSION_GONE.search(error.trace):

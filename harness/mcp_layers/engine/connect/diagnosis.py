@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_layers.clients.base import Endpoint
-from mcp_layers.clients.exchange import Exchange, as_object, evidence
+from mcp_layers.clients.exchange import Exchange, as_object, evidence, last_lines
 from mcp_layers.clients.http import EXPIRY_SECONDS, SESSION_ID
 from mcp_layers.clients.oauth.discovery import challenge
 from mcp_layers.clients.raw.session import Session
@@ -131,6 +131,7 @@ async def death(run: TargetRun, server: Server) -> Problem:
         run.sessions.setbacks += 1
     else:
         message += ", after input that a client may not send"
+    proof = evidence(*before, culprit, steps={culprit: "the server ends"})
     hint = ""
     if run.sessions.is_gone:
         hint = "It was running before this run began, and has to be started again."
@@ -146,7 +147,7 @@ async def death(run: TargetRun, server: Server) -> Problem:
         actual=last_words(run, server, suspects) if run.settings.launched else "it takes no more connections",
         whole_log=server.log.since(),
         hint=hint,
-        evidence=evidence(*before, culprit).model_copy(update={"log": server.log.since(suspects[0].log_mark)[-4000:]}),
+        evidence=proof.model_copy(update={"log": last_lines(server.log.since(suspects[0].log_mark))}),
     )
 
 
@@ -191,7 +192,7 @@ def breakdown(run: TargetRun, server: Server, refused: Exchange) -> Problem:
         subject="breakdown",
         message=f"the server has stopped serving after {named(last)}: its process runs on, but it has crashed inside",
         actual=with_log(refused.summary, error_line(last.log) or error_line(refused.log)),
-        evidence=evidence(*dict.fromkeys([*taken[-3:], refused])),
+        evidence=evidence(*dict.fromkeys([*taken[-3:], refused]), steps={last: "the last that it took", refused: "fails"}),
         whole_log=server.log.since(),
     )
 
@@ -210,7 +211,9 @@ def refused_credentials(run: TargetRun, exchange: Exchange) -> Problem | None:
         hint = f"It asks for {show(scopes)}: put those in `scopes` under `oauth`." if scopes else "Check `scopes` under `oauth`."
     elif run.sessions.offers_login or challenge(exchange, "resource_metadata"):
         message += ". The server offers a login: set `oauth = true`, or pass --oauth"
-        hint = f"To use a fixed token instead, g{hint[1:]}"
+        hint = "" if sent else f"To use a fixed token instead, g{hint[1:]}"
+    elif sent:
+        hint = "Check that the token is for this server, has not expired, and has its scheme, such as `Bearer `, before it."
     problem = Problem(check=CREDENTIALS, subject=exchange.subject, message=message, actual=exchange.summary, hint=hint)
     return replace(problem, evidence=evidence(exchange))
 

@@ -46,7 +46,7 @@ def token_refused(login: Login, exchange: Exchange, step: Step) -> Broken:
         to_blame=is_own(login.flow.found[1].name, login.flow.url),
         actual=challenge(exchange, "error_description") or "",
         hint="Compare the issuer, audience and scopes that the server expects with those that its metadata names.",
-    )
+    ).after(login.flow.trail)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from mcp_layers.engine.registry import Rule, rule
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, clip
-from mcp_layers.model.result import ExchangeRecord, Rank, UpstreamRecord
+from mcp_layers.model.result import ExchangeRecord, Rank, Section
 from mcp_layers.model.settings import matches_any
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
 from mcp_layers.runtime.upstream.routes import route_for
@@ -62,7 +62,8 @@ class Blame:
             return problem
         windows = list(map(_window_of, shown)) if shown and broken.id != "test.passes" else [(self.item_began, inf)]
         requests = _requests_in(run, windows)
-        problem = replace(problem, evidence=problem.evidence.model_copy(update={"upstream": _records_of(requests)}))
+        upstream = [request.record() for request in requests[-_MOST_SHOWN:]]
+        problem = replace(problem, evidence=problem.evidence.model_copy(update={"upstream": upstream}))
         excuse = None if problem.despite_the_sandbox else self._excuse(problem, broken, run, windows)
         if run.target.is_copy:
             return self._from_the_copy(problem, excuse)
@@ -79,7 +80,8 @@ class Blame:
         if excuse is None:
             return replace(problem, hint=f"{problem.hint} This was seen on a second copy, in the sandbox.".lstrip())
         if problem.check in (diagnosis.STAYS_UP, diagnosis.ANSWERS):
-            self._judged.facts.sandbox = clip(f"on the copy, {problem.message}. That is no fault, since {excuse.reason}", 500)
+            line = clip(f"on the copy, {problem.message}. That is no fault, since {excuse.reason}", 500)
+            self._judged.facts.sections["sandbox"] = Section(line=line)
         return None
 
     def _excuse(self, problem: Problem, broken: Rule, run: TargetRun, windows: list[Window]) -> _Excuse | None:
@@ -137,19 +139,6 @@ def _for_want_of_a_route(request: UpstreamRequest, problem: Problem) -> Problem:
 def _requests_in(run: TargetRun, windows: list[Window]) -> list[UpstreamRequest]:
     assert run.stand_in
     return list(dict.fromkeys(request for window in windows for request in run.stand_in.since(*window)))
-
-
-def _records_of(requests: list[UpstreamRequest]) -> list[UpstreamRecord]:
-    return [
-        UpstreamRecord(
-            request=clip(str(request), 2000),
-            body=clip(request.text, 2000),
-            status=request.reply.status,
-            reply=clip(request.reply.body[:8000].decode("utf-8", "replace"), 2000),
-            source=request.reply.source,
-        )
-        for request in requests[-_MOST_SHOWN:]
-    ]
 
 
 def _window_of(exchange: Exchange | ExchangeRecord) -> Window:

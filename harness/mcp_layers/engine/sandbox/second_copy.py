@@ -16,6 +16,7 @@ from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
+from mcp_layers.model.result import Section
 from mcp_layers.runtime.sandbox.changes import Change
 from mcp_layers.runtime.sandbox.namespaces import NoSandbox
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
@@ -111,10 +112,10 @@ async def second_copy(server: Probe) -> SecondCopy | None:
         return None
     outcome = _ruled_out(run) or await _start(run, needs_tools=bool(await server.tools()))
     if isinstance(outcome, str):
-        opening = f"{run.facts.sandbox}, but" if run.sandbox else "no tool was called in a sandbox:"
-        run.facts.sandbox = clip(f"{opening} {outcome}", 500)
+        opening = "the whole run was in the sandbox, but" if run.sandbox else "no tool was called in a sandbox:"
+        run.facts.sections["sandbox"] = Section(line=clip(f"{opening} {outcome}", 500))
         return None
-    run.facts.sandbox = run.facts.sandbox or "a second copy ran in the sandbox, where any tool may be called"
+    run.facts.sections.setdefault("sandbox", Section(line="a second copy ran in the sandbox, where any tool may be called"))
     return outcome
 
 

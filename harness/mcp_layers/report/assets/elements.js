@@ -157,8 +157,6 @@ function tabs(pages, open) {
     if (panel.hidden) return;
     panel.setAttribute("aria-label", pages[chosen][0]);
     panel.replaceChildren(h("", pages[chosen][1]()));
-    // A log ends with its point.
-    requestAnimationFrame(() => panel.querySelector(".log")?.scrollTo(0, 1e9));
   }
   function step(event) {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

@@ -2,6 +2,12 @@
 
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"?(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],]+/g;
 const LINE_CHARACTERS = 66;
+const LOG_LINES = 20;
+const SHAPE_ONLY = "Only its shape is shown. Nobody declared this request, and the server, which this run did not start, may hold real data.";
+const CUT_OFF = {
+  all: "once it had sent the request", nothing: "before it had sent anything",
+  "half the body": "when it had sent half the body", "half the headers": "when it had sent half the headers",
+};
 const NO_ROOM = "This report had no room for the rest of this entry. The JSON result has all of it.";
 
 /** Indents JSON token by token. Printing a parsed value would turn 126.0 into 126, and hide a repeated key. */
@@ -56,35 +62,79 @@ function headerList(headers) {
   return lines.length > 0 && folded(".headers", counted(lines.length, "header"), () => h("pre.text", lines.join("\n")));
 }
 
-function exchangeView({ client, transport, revision, sent, received, http, seconds }, place) {
-  const how = [{ sdk: "FastMCP client", witness: "as the SDK read it" }[client], transport, revision].filter(Boolean).join(" · ");
-  const status = http && (http.status ? `HTTP ${http.status}` : "no HTTP response");
+/** Such as "tools/call add". The text may be cut, or not be JSON at all. */
+function titleOf({ sent, http }) {
+  const [, method] = sent.match(/"method": ?"([^"]{1,80})"/) ?? [];
+  const [, subject] = (/^(tools\/call|resources\/read|prompts\/get)$/.test(method) && sent.match(/"(?:name|uri)": ?"([^"]{1,80})"/)) || [];
+  return [method ?? http?.method, subject].filter(Boolean).join(" ");
+}
+
+/** Why an exchange shows no reply. */
+function silence({ client, http, ending, cut_off }) {
+  if (cut_off) return `Our client hung up on purpose, ${CUT_OFF[cut_off] ?? cut_off}, and did not wait for a reply.`;
+  if (client === "witness") return "The SDK made no message of what it got.";
+  return ending ? `Nothing: ${ending}.` : http?.status ? "No body." : "Nothing.";
+}
+
+function exchangeView(exchange) {
+  const { client, transport, revision, sent, received, http, seconds, cut_off, shape_only } = exchange;
+  const how = [{ sdk: "FastMCP client", witness: "by the SDK" }[client], transport, revision].filter(Boolean).join(" · ");
+  const status = http && (http.status ? `HTTP ${http.status}` : !cut_off && "no HTTP response");
   return h(".exchange",
     h(".side",
-      h(".caption", h("b", place && `${place}. `, "→ Sent"), http && h("code", `${http.method} ${http.url}`), h("span.quiet", how)),
+      h(".caption", h("b", "→ Sent"), http && h("code", `${http.method} ${http.url}`), h("span.quiet", how)),
       http && headerList(http.headers),
       sent ? wireText(sent) : h("p.quiet", http ? "No body." : "Nothing: the server spoke unasked.")),
     h(".side",
       h(".caption", h("b", "← Received"), status && h("code", status), h("span.quiet", duration(seconds))),
       http && headerList(http.reply_headers),
-      received.length ? received.map(wireText) : h("p.quiet", http?.status ? "No body." : "Nothing.")));
+      http?.event_fields.length > 0 && h("pre.text", http.event_fields.join("\n")),
+      received.length ? received.map(wireText) : h("p.quiet", silence(exchange)),
+      shape_only && h("small", SHAPE_ONLY)));
 }
 
-/** In the order in which they were sent. What only opened the session is folded, wherever it falls. */
-function exchangesView({ opening, exchanges }) {
+function stepHeading(number, name, title) {
+  return h("h4.step", number && h("span.number", String(number)), name && h("span.name", name), title && h("code", title));
+}
+
+/** Named steps, in the order in which they were sent. What only opened the session is folded, wherever it falls. */
+function exchangesView({ earlier_steps, opening, exchanges }) {
   const steps = [];
   for (const exchange of [...opening, ...exchanges].sort((one, other) => one.started - other.started)) {
     if (!opening.includes(exchange)) steps.push(exchange);
     else if (Array.isArray(steps.at(-1))) steps.at(-1).push(exchange);
     else steps.push([exchange]);
   }
-  let place = 0;
-  return steps.map((step) => Array.isArray(step)
-    ? folded(".opening", `The session's opening: ${counted(step.length, "message")}`, () => step.map((each) => exchangeView(each)))
-    : exchangeView(step, exchanges.length > 1 && ++place));
+  // The new server was there before its session was opened.
+  const startsAServer = (at) => (Array.isArray(steps[at]) ? steps[at + 1]?.on_a_new_server : steps[at].on_a_new_server && !Array.isArray(steps[at - 1]));
+  const isASequence = exchanges.length > 1 || earlier_steps.length > 0;
+  let number = 0;
+  function heading(exchange) {
+    // All the requests of a login's broken step are that one step.
+    const counts = !earlier_steps.length || exchange.step;
+    return isASequence && stepHeading(counts && ++number, exchange.step, titleOf(exchange));
+  }
+  return [
+    earlier_steps.map((line) => stepHeading(++number, line)),
+    steps.map((step, at) => [
+      startsAServer(at) && stepHeading(++number, "new server"),
+      Array.isArray(step)
+        ? folded(".opening", `The session's opening: ${counted(step.length, "message")}`, () => step.map(exchangeView))
+        : [heading(step), exchangeView(step)],
+    ]),
+  ];
 }
 
-function curlView({ serve, script, variables }) {
+/** A log ends with its point, so its start is folded. A line that wraps goes on under its own start. */
+function logView(log) {
+  const lines = log.trimEnd().split("\n");
+  const shown = (some) => h("pre.text.log", some.map((line) => h("", line || " ")));
+  const earlier = lines.slice(0, -LOG_LINES);
+  return [earlier.length > 0 && folded(".headers", counted(earlier.length, "earlier line"), () => shown(earlier)), shown(lines.slice(-LOG_LINES))];
+}
+
+function curlView({ serve, script, variables, why_not }) {
+  if (why_not) return h("p", `There is no script. ${why_not} The command at `, h("code", "rerun"), " shows the fault again.");
   const names = Object.entries(variables).map(([name, meaning], at) => [at > 0 && ", and ", h("code", name), ` to ${meaning}`]);
   return h("ol.steps",
     h("li", serve ? ["Start the server. It prints its URL.", command(serve)] : "Start the server."),
@@ -139,14 +189,14 @@ async function evidenceView(finding, open = true) {
   const pages = [
     trials && ["Conversation", () => h(".rows", trialsView(trials))],
     !trials && evidence.conversation?.length && ["Conversation", () => conversationView(evidence.conversation)],
-    evidence.exchanges?.length && ["Exchange", () => exchangesView(evidence)],
+    (evidence.exchanges?.length || evidence.earlier_steps?.length) && ["Exchange", () => exchangesView(evidence)],
     evidence.upstream?.length && ["Its API", () => h("pre.text", upstreamText(evidence.upstream))],
     evidence.detail && [finding.layer === "layer1" ? "Failure" : "Detail", () => h("pre.text", evidence.detail)],
-    evidence.log?.trim() && ["Log", () => h("pre.text.log", evidence.log)],
+    evidence.log?.trim() && ["Log", () => logView(evidence.log)],
     evidence.curl && ["curl", () => curlView(evidence.curl)],
   ].filter(Boolean);
   // When the server said nothing, its log tells more than the exchange.
-  const silent = evidence.exchanges?.every(({ received, http }) => !received.length && !http?.status);
+  const silent = !evidence.earlier_steps?.length && evidence.exchanges?.every(({ received, http }) => !received.length && !http?.status);
   if (silent && pages[0]?.[0] === "Exchange") pages.sort(([one], [other]) => (other === "Log") - (one === "Log"));
   return [
     finding.revisions && h("dl.fields", field("seen on", finding.revisions.join(", "))),
@@ -171,35 +221,51 @@ function field(label, value) {
   return [h("dt", label), h("dd", value)];
 }
 
-function fieldsView({ at, expected, actual, hint, rerun, requirement, spec }) {
+function fieldsView({ at, expected, actual, "see also": related, hint, rerun, requirement, spec }) {
   const source = /^https:\/\//.test(spec) && h("a", { href: spec, target: "_blank", rel: "noreferrer" }, "Source ↗");
   return h("dl.fields",
     at && field("at", h("code", at)),
     expected && field("expected", h("pre.expected", difference(expected, actual))),
     actual && field("actual", h("pre.actual", difference(actual, expected))),
+    related && field("see also", h("pre.actual", related)),
     hint && field("hint", prose(hint)),
     rerun && field("rerun", command(rerun)),
     (requirement || source) && field("rule", [h("span.quiet", prose(requirement)), " ", source]));
 }
 
-/** The finding as plain text, to paste into an issue or a chat. */
-async function findingText(finding) {
-  const { message = finding.message, requirement, spec, ...fields } = (await detail(finding.fields)) ?? {};
-  const { exchanges = [], conversation = [], upstream = [], detail: more, log } = (await detail(finding.evidence)) ?? {};
-  const turns = conversation.length ? conversation : (tellingTrial((await trialsOf(finding)) ?? [])?.conversation ?? []);
-  const labelled = [
-    ...Object.entries(fields),
-    ["rule", [requirement, spec].filter(Boolean).join(" ")],
+/** A finding's evidence as pairs of a label and a text. A search wants it `whole`, with the headers and every trial. */
+async function evidenceTexts(finding, whole) {
+  const { earlier_steps = [], opening = [], exchanges = [], conversation = [], upstream = [], detail: more, log } =
+    (await detail(finding.evidence)) ?? {};
+  const trials = (await trialsOf(finding)) ?? [];
+  const turns = conversation.length ? conversation : (whole ? trials : [tellingTrial(trials)]).flatMap((trial) => trial?.conversation ?? []);
+  const headers = ({ url, headers, reply_headers }) => [url, ...[headers, reply_headers].flatMap(Object.entries).map((pair) => pair.join(": "))];
+  return [
     ...turns.map((turn) => [
       speaker(turn),
       [turn.text, ...turn.calls.map((call) => `${call.name}(${JSON.stringify(call.arguments)})`)].filter(Boolean).join("\n") || "(nothing)",
     ]),
-    ...exchanges.flatMap(({ sent, received, http }) =>
-      [["sent", sent], ["HTTP", http && `${http.method} ${http.status ?? "unanswered"}`], ["received", received.join("\n")]]),
+    ...earlier_steps.map((line) => ["step", line]),
+    ...(whole ? [...exchanges, ...opening] : exchanges).flatMap((exchange) => {
+      const { step, on_a_new_server, sent, received, http, ending, cut_off } = exchange;
+      return [
+        ["step", on_a_new_server && "new server"],
+        ["step", step],
+        ["sent", sent],
+        ["HTTP", http && [`${http.method} ${http.status ?? "unanswered"}`, ...(whole ? headers(http) : [])].join("\n")],
+        ["received", [...(http?.event_fields ?? []), ...received].join("\n") || ((ending || cut_off) && silence(exchange))],
+      ];
+    }),
     ["its API", upstreamText(upstream)],
     ["detail", more],
     ["log", log?.trim()],
   ];
+}
+
+/** The finding as plain text, to paste into an issue or a chat. */
+async function findingText(finding) {
+  const { message = finding.message, requirement, spec, ...fields } = (await detail(finding.fields)) ?? {};
+  const labelled = [...Object.entries(fields), ["rule", [requirement, spec].filter(Boolean).join(" ")], ...(await evidenceTexts(finding))];
   const rows = labelled.filter(([, text]) => text).map(([label, text]) => `${label} `.padEnd(10) + text.replaceAll("\n", "\n".padEnd(11)));
   return [`${finding.target.name}, ${layerName(finding.layer)}, ${finding.check}: ${message}`, ...rows].join("\n");
 }

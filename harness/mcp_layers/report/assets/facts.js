@@ -1,12 +1,4 @@
-// What was tested: scenarios, tools, revisions, clients, contract changes, time and versions.
-
-const TOOL_USES = {
-  callable: ["any arguments", "allowed"],
-  called: ["called", "layer 2"],
-  verified: ["verified", "layer 2"],
-  adapter: ["through the adapter", "layer 3"],
-  model: ["picked by a model", "layer 3"],
-};
+// What was tested: scenarios, revisions, clients, contract changes, time and versions.
 
 function scenarioRow(target, scenario) {
   const { prompt, passes, rate, interval } = scenario;
@@ -26,27 +18,11 @@ function scenariosView() {
   return rows.length > 0 && section("scenarios", "Scenarios", h(".box.rows", rows));
 }
 
-function toolTable({ tools }) {
-  const uses = Object.keys(TOOL_USES).map((use) => new Set(tools[use]));
-  const body = h("tbody");
-  const more = paged(body, tools.offered, (name) => h("tr",
-    h("th", { scope: "row" }, h("code", name)),
-    uses.map((used) => h("td", used.has(name) ? mark("passed", "yes") : mark("not_run", "no")))));
-  return [table(["tool", ...Object.values(TOOL_USES).map(([use, layer]) => [use, h("small", layer)])], body), more];
-}
-
-function toolsView() {
-  const targets = run.targets.filter((target) => target.tools.offered?.length);
-  const rows = targets.map((target) =>
-    folded(".row", h("span.what", h("b", target.name), " ", h("span", prose(target.sections.tools.line))), () => toolTable(target), targets.length === 1));
-  return rows.length > 0 && section("tools", "Tools", h(".box.rows", rows));
-}
-
 /** The failures and warnings among these findings, each count as a button that lists them. */
 function faultCounts(findings, filter) {
   return Object.entries({ failed: "failure", warning: "warning" }).flatMap(([kind, noun]) => {
     const count = findings.filter((finding) => finding.kind === kind).length;
-    const onclick = () => showFindings({ ...filter, kind });
+    const onclick = () => visit(() => showFindings({ ...filter, kind }));
     return count ? [h("button.faults", { type: "button", onclick }, mark(kind), " ", counted(count, noun))] : [];
   });
 }
@@ -58,7 +34,7 @@ function revisionCell({ name, revisions, findings, cells }, revision) {
   const answer = agreed === revision ? "agreed" : agreed ? `offered ${agreed}` : agreed === null ? "refused" : "not asked";
   // A failure may hold on revisions that it was not tried on, so only a layer that passed earns ticks.
   const clean = agreed === revision && cells.layer2[0] === "passed" && !seen.some((finding) => finding.kind === "accepted");
-  return h("td", faults.length ? faults : clean && h(".faults", mark("passed"), " passed"), h("small", answer));
+  return h("td", { "data-label": revision }, faults.length ? faults : clean && h(".faults", mark("passed"), " passed"), h("small", answer));
 }
 
 function protocolView() {
@@ -68,22 +44,23 @@ function protocolView() {
     const { name, version, framework, transport } = target.server;
     return h("tr",
       h("th", { scope: "row" }, target.name, h("small", [name, version, framework && `(${framework})`].filter(Boolean).join(" "))),
-      h("td", transport),
+      h("td", { "data-label": "transport" }, transport),
       run.revisions.map((revision) => revisionCell(target, revision)),
-      anyLoose && h("td", faultCounts(loose(target), { target: target.name, layer: "layer2" })));
+      anyLoose && h("td", { "data-label": "no single revision" }, faultCounts(loose(target), { target: target.name, layer: "layer2" })));
   });
   const unsure = run.targets.some(({ cells }) => cells.layer2[0] === "failed");
   return rows.length > 0 && section("protocol", "Protocol",
-    h(".box", table(["target", "transport", ...run.revisions, ...(anyLoose ? ["no single revision"] : [])], rows)),
+    h(".box.stacked", table(["target", "transport", ...run.revisions, ...(anyLoose ? ["no single revision"] : [])], rows)),
     unsure && h("p.notes", "A fault counts where it was seen. Some checks run on one revision only, so the others may have it too."));
 }
 
 function clientsView() {
+  const steps = ["connect", "list", "call"];
   const rows = run.targets.flatMap(({ name, clients }) => clients.map(([client, states, words]) => h("tr",
     h("th", { scope: "row" }, name),
-    h("td", h("code", client)),
-    states.map((state, at) => h("td", mark(state), " ", words[at].toLowerCase())))));
-  return rows.length > 0 && section("clients", "Clients", h(".box", table(["target", "client", "connect", "list", "call"], rows)));
+    h("td", { "data-label": "client" }, h("code", client)),
+    states.map((state, at) => h("td", { "data-label": steps[at] }, mark(state), " ", words[at].toLowerCase())))));
+  return rows.length > 0 && section("clients", "Clients", h(".box.stacked", table(["target", "client", ...steps], rows)));
 }
 
 function contractView() {

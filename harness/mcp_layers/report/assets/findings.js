@@ -10,9 +10,11 @@ const NO_FILTER = { kind: "findings", target: "", layer: "", revision: "", searc
 const entries = [];
 for (const target of run.targets) {
   for (const finding of target.findings) entries.push(Object.assign(finding, { target, mark: finding.mark ?? finding.kind }));
-  for (const [kind, mark, layer, check, message] of target.checks) entries.push({ kind, mark, layer, check, message, target });
+  for (const [kind, mark, layer, check, message, revisions] of target.checks) {
+    entries.push({ kind, mark, layer, check, message, revisions, target, worth: 0 });
+  }
 }
-entries.sort((one, other) => Object.keys(KINDS).indexOf(one.kind) - Object.keys(KINDS).indexOf(other.kind));
+entries.sort((one, other) => Object.keys(KINDS).indexOf(one.kind) - Object.keys(KINDS).indexOf(other.kind) || one.worth - other.worth);
 
 const filter = { ...NO_FILTER };
 const controls = {
@@ -81,12 +83,23 @@ function listEntries({ wanted } = {}) {
   const more = paged(rows, shown, (entry) => entryRow(entry, open.has(entry), patterns));
   const elsewhere = found.length ? ` "All" has ${found.length.toLocaleString("en")} of another kind.` : "";
   const nothing = clear.hidden ? "No findings." : `Nothing matches.${elsewhere}`;
-  listing.replaceChildren(shown.length ? rows : h("p.empty", { role: "status" }, nothing), more);
+  const tools = toolsThatMatch(patterns);
+  listing.replaceChildren(h("", shown.length ? rows : !tools && h("p.empty", { role: "status" }, nothing), more, tools));
   return rows;
 }
 
+/** A search also goes through the tools' definitions and calls. */
+function toolsThatMatch(patterns) {
+  if (!patterns.length || filter.layer || filter.revision || !["findings", "all"].includes(filter.kind)) return null;
+  const targets = run.targets.filter((target) => !filter.target || target.name === filter.target);
+  const found = targets.flatMap((target) => target.tools.filter((tool) => matches(tool, patterns)).map((tool) => [target, tool]));
+  const rows = h(".rows");
+  const more = paged(rows, found, ([target, tool]) => toolRow(target, tool, excerpts(tool, patterns)));
+  return found.length ? h(".in-tools", h("h4", "In the tools"), rows, more) : null;
+}
+
 function setFilter(changes) {
-  Object.assign(filter, NO_FILTER, changes);
+  Object.assign(filter, NO_FILTER, changes, { wanted: undefined });
   for (const [name, control] of Object.entries(controls)) control.value = filter[name];
   return listEntries(changes);
 }

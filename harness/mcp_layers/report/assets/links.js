@@ -1,6 +1,50 @@
-// Links to findings. They are made of what a finding is, so that they also work in the next run's report.
+// Links to findings, and the way back. A link is made of what a finding is, so that it also works in the next run's report.
 
 const linkNotice = h("p.notice", { role: "alert" });
+
+// What the reader saw at each entry of the browser's history, by the number in that entry's state.
+const places = new Map();
+let here = enter(location.hash, "replaceState");
+
+function enter(address, how) {
+  const number = Math.random();
+  history[how](number, "", address || location.href);
+  return number;
+}
+
+function leave() {
+  places.set(here, { filter: { ...filter }, listed: [...listing.children], scroll: scrollY, focus: document.activeElement });
+}
+
+/** Moves the reader within the page, in such a way that Back undoes it. */
+function visit(move, address = "#findings") {
+  leave();
+  here = enter(address, "pushState");
+  linkNotice.replaceChildren();
+  move();
+}
+
+function inPageLink(href, move, text) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    visit(move, href);
+  }
+  return h("a", { href, title: text, onclick }, text);
+}
+
+/** After Back, Forward or an address that was typed. */
+function arrive({ state }) {
+  leave();
+  const place = places.get(state);
+  here = place ? state : enter(location.hash, "replaceState");
+  if (!place) return followLink();
+  linkNotice.replaceChildren();
+  setFilter(place.filter);
+  listing.replaceChildren(...place.listed);
+  place.focus?.focus({ preventScroll: true });
+  scrollTo(0, place.scroll);
+}
 
 function nameOf({ target, check, subject }) {
   return [target.name, check, subject].filter(Boolean).join("/");
@@ -18,8 +62,12 @@ function sharing(finding) {
 /** Brings a finding into view: a cause's card, or else its row of the list. */
 function reveal(finding) {
   if (!finding.card) return showFindings({ wanted: finding, target: finding.target.name });
-  finding.card.scrollIntoView();
-  focusOn(finding.card, { preventScroll: true });
+  goTo(finding.card);
+}
+
+function goTo(element) {
+  element.scrollIntoView();
+  focusOn(element, { preventScroll: true });
 }
 
 function tell(...words) {
@@ -27,15 +75,29 @@ function tell(...words) {
   linkNotice.replaceChildren(h("span", words), close);
 }
 
+/** Of a check that has an item for each call or client, the items that could have made a finding with this subject. */
+function itemsFor(target, check, subject) {
+  const own = entries.filter((entry) => entry.target === target && !isFinding(entry) && entry.check.split("[")[0] === check);
+  const label = (entry) => entry.check.slice(check.length + 1, -1);
+  const [client] = subject.match(/^\w+@\d+/) ?? [];
+  if (client) return own.filter((entry) => label(entry).startsWith(`${client}.`));
+  const exact = own.filter((entry) => label(entry) === subject || !label(entry));
+  return exact.length || check === "calls.declared" ? exact : own;
+}
+
 /** A finding that is gone may have been fixed, or its check may not have run. */
 function whyGone(name) {
   const target = run.targets.find((target) => name.startsWith(`${target.name}/`));
   if (!target) return "The run has no such target.";
-  const [check] = name.slice(target.name.length + 1).split("/");
-  const own = entries.filter((entry) => entry.target === target && entry.check.split("[")[0] === check);
-  if (!own.length) return "";
-  if (own.every((entry) => entry.mark === "passed")) return "Its check passed.";
-  return own.every((entry) => entry.kind === "not_run" || entry.kind === "skipped") ? "Its check was not judged this time." : "";
+  const [check, ...rest] = name.slice(target.name.length + 1).split("/");
+  const subject = rest.join("/");
+  if (target.findings.some((finding) => finding.check === check)) return "Its check has other findings.";
+  const own = itemsFor(target, check, subject);
+  // A rule such as server.stays-up has no item of its own, and a whole run that passes has judged it.
+  if (check.startsWith("server.") && !own.length && !run.partial && target.verdict === "passed") return "Its check passed.";
+  const uncalled = target.tools.some((tool) => tool.name === subject && tool.state === "never") && !/^(tools|schema|contract)\./.test(check);
+  const judged = own.some((entry) => entry.kind === "passed") && own.every((entry) => entry.kind !== "not_run");
+  return judged && !uncalled ? "Its check passed." : "Not judged in this run.";
 }
 
 function followLink() {

@@ -36,12 +36,12 @@ const sections = [
 document.getElementById("summary").replaceWith(
   h("header.top", h(".inner",
     h("b", "mcp-layers"),
-    h("nav", sections.map((part) => h("a", { href: `#${part.id}` }, part.getAttribute("aria-label")))),
+    h("nav", sections.map((part) => inPageLink(`#${part.id}`, () => goTo(part), part.getAttribute("aria-label")))),
     h("button", { type: "button", "aria-label": "Switch between light and dark", onclick: switchTheme }, "◐")),
     linkNotice),
   h("main", sections));
 
-addEventListener("hashchange", followLink);
+addEventListener("popstate", arrive);
 addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.ctrlKey && !event.metaKey && event.target !== controls.search) {
     event.preventDefault();

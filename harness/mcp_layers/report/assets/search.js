@@ -3,13 +3,27 @@
 const EXCERPT_MARGIN = 40;
 let indexed;
 
-/** Gives each entry its `texts`, by label. It unpacks every finding, so it waits for the first search. */
+/** Gives each entry and each tool its `texts`, by label. It unpacks all the evidence, so it waits for the first search. */
 function indexEntries() {
-  return (indexed ??= Promise.all(entries.map(async (entry) => {
-    const { check, subject, message, target } = entry;
-    const { requirement: rule, spec: source, ...fields } = (await detail(entry.fields)) ?? {};
-    entry.texts = { check, message, subject, target: target.name, ...fields, rule, source };
-  })));
+  return (indexed ??= Promise.all([...entries.map(indexEntry), ...run.targets.flatMap((target) => target.tools.map(indexTool))]));
+}
+
+async function indexEntry(entry) {
+  const { check, subject, message, target } = entry;
+  const { requirement: rule, spec: source, ...fields } = (await detail(entry.fields)) ?? {};
+  entry.texts = { check, message, subject, target: target.name, ...fields, rule, source };
+  for (const [label, text] of isFinding(entry) ? await evidenceTexts(entry, true) : []) {
+    if (text) entry.texts[label] = entry.texts[label] ? `${entry.texts[label]}\n${text}` : text;
+  }
+}
+
+async function indexTool(tool) {
+  const { definition, calls = [] } = (await detail(tool.story)) ?? {};
+  const all = (part) => calls.map(part).join("\n");
+  tool.texts = {
+    name: tool.name, arguments: all((call) => call.arguments), result: all((call) => call.result),
+    "its API": all((call) => upstreamText(call.upstream)), definition,
+  };
 }
 
 /** A pattern for each word of a search. */
@@ -29,7 +43,7 @@ function highlighted(text, patterns) {
 
 /** For the words that an entry's own line does not show, the places that hold them. */
 function excerpts(entry, patterns) {
-  const shown = [entry.check, entry.message];
+  const shown = [entry.check ?? entry.name, entry.message ?? ""];
   return patterns.map((pattern) => {
     if (shown.some((text) => pattern.test(text))) return null;
     const [label, text] = Object.entries(entry.texts).find(([, text]) => text && pattern.test(text));

@@ -9,16 +9,15 @@ function causeOf(target) {
 }
 
 function causeLink(finding, text) {
-  // The address may be this one already, and then the browser does nothing.
-  return h("a", { href: linkTo(finding), title: text, onclick: () => reveal(finding) }, text);
+  return inPageLink(linkTo(finding), () => reveal(finding), text);
 }
 
 function remark(target) {
   if (target.cause) return causeLink(causeOf(target), target.cause.message);
   const count = (kind) => target.findings.filter((finding) => finding.kind === kind).length;
-  const { offered = [], verified = [] } = target.tools;
+  const verified = target.tools.filter((tool) => tool.state === "verified");
   const said = [
-    offered.length && `${verified.length} of ${counted(offered.length, "tool")} verified`,
+    target.tools.length && `${verified.length} of ${counted(target.tools.length, "tool")} verified`,
     count("warning") && counted(count("warning"), "warning"),
     count("accepted") && `${count("accepted")} accepted by the baseline`,
   ];
@@ -30,7 +29,7 @@ function matrixRow(target) {
     const own = target.findings.filter((finding) => finding.layer === stage);
     const cause = own.find((finding) => finding.leads);
     const warnings = state === "passed" && own.filter((finding) => finding.kind === "warning").length;
-    const onclick = () => (cause ? reveal(cause) : showFindings({ kind: "all", target: target.name, layer: stage }));
+    const onclick = () => visit(() => (cause ? reveal(cause) : showFindings({ kind: "all", target: target.name, layer: stage })));
     const label = `${target.name}, ${run.stages[stage]}: ${text}${warnings ? `, ${counted(warnings, "warning")}` : ""}`;
     return h("td", { "data-layer": layerName(stage) },
       h(`button.cell.${state}`, { type: "button", "aria-label": label, onclick },
@@ -60,7 +59,7 @@ function causeView(target, at) {
   const { cause } = target;
   const finding = causeOf(target);
   const others = target.findings.filter((other) => other.kind === "failed").length - 1;
-  const showOthers = () => showFindings({ kind: "failed", target: target.name });
+  const showOthers = () => visit(() => showFindings({ kind: "failed", target: target.name }));
   const card = h(`article.cause.box.${target.verdict}`,
     h("header", h("", h("h3", cause.headline.replace(/ (?=\d\.$)/, "\u00a0")), " ", h("p", cause.advice)), sharing(finding)),
     chainView(cause.chain),
@@ -77,7 +76,7 @@ function verdictView() {
   const about = [run.config, run.started.replace("T", " ").replace(/\.\d+/, "").replace(/(\+00:00|Z)$/, " UTC"), duration(run.seconds)];
   const state = run.passed ? "passed" : run.targets.some((target) => target.verdict === "failed") ? "failed" : "error";
   return h("section", { id: "verdict", "aria-label": "Verdict" },
-    h(".headline", h(`h1.${state}`, mark(state), run.title), h("p", run.outcome), h("p.quiet", about.filter(Boolean).join(" · "))),
+    h(".headline", h(`h1.${state}`, mark(state), run.title + run.covered), h("p", run.outcome), h("p.quiet", about.filter(Boolean).join(" · "))),
     run.fault && h("p.fault", prose(run.fault)),
     matrixView(),
     run.notes.length > 0 && h("p.notes", run.notes.map((note) => [prose(note), " "])),

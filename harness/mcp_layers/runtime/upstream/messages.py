@@ -4,6 +4,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mcp_layers.model.problem import clip
+from mcp_layers.model.result import UpstreamRecord
+
 Source = Literal["route", "recording", "real API", "condition", "made up"]
 
 
@@ -45,6 +48,15 @@ class UpstreamRequest:
     @property
     def got_a_made_up_reply(self) -> bool:
         return self.reply.source == "made up"
+
+    def record(self) -> UpstreamRecord:
+        return UpstreamRecord(
+            request=clip(str(self), 2000),
+            body=clip(self.text, 2000),
+            status=self.reply.status,
+            reply=clip(self.reply.body[:8000].decode("utf-8", "replace"), 2000),
+            source=self.reply.source,
+        )
 
     def __str__(self) -> str:
         return f"{self.method} {self.url}"

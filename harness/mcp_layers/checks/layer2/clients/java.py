@@ -1,5 +1,6 @@
 """What the Java SDK refuses, though the specification allows it. If only 1.1 does, that is a note. These rules need no JDK."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 
 from mcp_layers.checks.common.lists import offered
@@ -12,7 +13,12 @@ from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Problem, show
 
 _OLD = "the Java SDK 1.1"
-_IF_IT_MATTERS = 'Version 2 takes it. If you have users of 1.1, add `clients = ["java@1"]` to the target.'
+
+
+def _advice(target: TargetView, remedy: str) -> str:
+    if any(re.match(r"java@1\b", name) for name in target.settings.clients):
+        return f"{remedy} Version 2 takes it."
+    return 'Version 2 takes it. If you have users of 1.1, add `clients = ["java@1"]` to the target.'
 
 
 @check("java.schemas-read", phase=Phase.LISTS, severity="note")
@@ -21,7 +27,7 @@ async def schemas_read(server: Probe) -> AsyncIterator[Problem]:
     for name, tool in (await offered(server)).items():
         if isinstance(others := as_object(tool.get("inputSchema")).get("additionalProperties"), dict):
             message = f"{_OLD} cannot list any tool, because the inputSchema of {name} has a schema as its additionalProperties"
-            yield Problem(subject=name, message=message, actual=show(others), hint=_IF_IT_MATTERS)
+            yield Problem(subject=name, message=message, actual=show(others), hint=_advice(server, "Make it true or false."))
 
 
 @watch("java.events-read", severity="note", transports={"http", "sse"})
@@ -30,7 +36,7 @@ def events_read(exchange: Exchange, target: TargetView) -> Iterator[Problem]:
     for event in exchange.http.events if exchange.http else ():
         if event.retry is not None:
             message = f"{_OLD} gives up on an event stream that has a retry: line"
-            yield Problem(message=message, actual=f"retry: {event.retry}", hint=_IF_IT_MATTERS)
+            yield Problem(message=message, actual=f"retry: {event.retry}", hint=_advice(target, "Send no `retry:` line."))
 
 
 @watch("java.no-blank-lines", severity="warning", transports={"stdio"})

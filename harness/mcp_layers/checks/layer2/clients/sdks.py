@@ -12,7 +12,16 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.request import Request, Sent, declared_prompt, declared_read
-from mcp_layers.engine.sdk_clients import CONNECTS, INSTALLED, SharedClient, complaint, evidence_of, fastmcp_client, witness
+from mcp_layers.engine.sdk_clients import (
+    CONNECTS,
+    INSTALLED,
+    SharedClient,
+    beside_our_own,
+    complaint,
+    evidence_of,
+    fastmcp_client,
+    witness,
+)
 from mcp_layers.engine.sdk_faults import CALLS, call_fault, clear_after_silence, listing_fault, narrowed
 from mcp_layers.engine.tasks import CLIENT_RUNS, cannot_run, failed_because_task_required
 from mcp_layers.model.matching import Mismatch
@@ -48,7 +57,8 @@ async def connects(server: Probe, release: Release | None) -> AsyncIterator[Prob
             hint = f"The server speaks only {MODERN}, for which this SDK does not ask by default."
         else:
             hint = await clear_after_silence(server, client)
-        problem = replace(problem, hint=hint)
+        greeting = server.greetings.get(max((one for one in server.spoken if one != MODERN), default=MODERN))
+        problem = beside_our_own(replace(problem, hint=hint), greeting.exchange if greeting else None)
     yield problem
 
 
@@ -62,6 +72,8 @@ async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem
     for method in whole:
         attempt = await client.ask(method)
         problem = listing_fault(client, attempt, method)
+        if problem:
+            problem = beside_our_own(problem, (await server.listing(method)).pages[0])
         if problem and attempt.timed_out:
             # Each further list would cost as long, and this client may be what blocks the server.
             yield replace(problem, hint=await clear_after_silence(server, client))
@@ -95,7 +107,8 @@ async def calls(server: Probe, release: Release | None) -> AsyncIterator[Problem
                 await clear_after_silence(server, client)
                 return
         elif problem := await call_fault(server, client, attempt, invented=False, timeout=call.timeout):
-            yield problem
+            first = declared_calls(server).first_sending(call.label)
+            yield beside_our_own(problem, first.exchange if first else None)
         elif mismatch := sent.mismatch:
             if await holds_for_a_new_client(server, call):
                 yield _difference(client, sent, call.tool, mismatch)

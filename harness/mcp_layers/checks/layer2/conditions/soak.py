@@ -101,7 +101,9 @@ def _drifted(soak: Soak) -> Iterator[Problem]:
                 expected=mismatch.expected,
                 actual=mismatch.actual,
                 hint="Unless the result may change, look for a cache, a cursor or a pool that use wears out.",
-                evidence=evidence(request.earlier, exchange),
+                evidence=evidence(
+                    request.earlier, exchange, steps={request.earlier: "at first", exchange: "gives another result"}
+                ),
             )
 
 

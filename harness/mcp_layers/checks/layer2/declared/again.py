@@ -34,13 +34,14 @@ async def repeatable(server: Probe) -> AsyncIterator[Problem]:
         label = again.request.label
         if first[label].succeeded and not again.succeeded:
             severity = await _severity(server, first[label], again)
+            steps = {first[label].exchange: "the first time", again.exchange: "fails"}
             yield Problem(
                 subject=label,
                 severity=None if severity == "error" else severity,
                 message=f"{again.tool} works once, and fails when it is repeated",
                 actual=again.reply.shown,
                 hint=_HINTS[severity],
-                evidence=evidence(first[label].exchange, again.exchange),
+                evidence=evidence(*steps, steps=steps),
             )
 
 

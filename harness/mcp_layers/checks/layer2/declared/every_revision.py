@@ -47,6 +47,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
             continue
         if (is_in_step or only_reads) and await _holds_on_the_newest(server, again.request):
             is_judged = True
+            steps = {first[label].exchange: "on the newest revision", again.exchange: "fails"}
             yield Problem(
                 subject=label,
                 message=f"{named(again.exchange).removeprefix('tools/call ')} works in {server.spoken[0]}, "
@@ -55,7 +56,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
                 expected=mismatch.expected,
                 actual=f"in {server.revision}: {mismatch.actual}",
                 hint="Make it work there, or do not agree to that revision.",
-                evidence=evidence(first[label].exchange, again.exchange),
+                evidence=evidence(*steps, steps=steps),
             )
     require(is_judged, "the declared calls fail when they are repeated")
 

@@ -44,6 +44,7 @@ ERROR_MEANT = rule("calls.error-meant", "A call with `error = true` does not fai
 _TURNED_AWAY_PROSE = re.compile(
     r"(?i)rate.?limit|too many requests|bad gateway|gateway time|service unavailable|unauthori[sz]ed|invalid (?:api.?key|token)"
 )
+_MOST_STEPS = 10
 _ERROR_PROSE = re.compile(
     r"(?i)^\W{0,3}(?:error\b\s*[:!-]|error (?:executing|calling|while)\b|an? (?:unexpected )?error (?:has )?occurred|failed to\b"
     r"|traceback \(most recent|(?-i:[\w.]+(?:Error|Exception)):|(?:错误|失败|异常)[:：])"
@@ -75,7 +76,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
     if problem or any(output_problems(exchange, tool, server)):
         declared.failed.add(label)
     if problem:
-        yield _unless_sent_without_credentials(server, sent, problem)
+        yield _unless_sent_without_credentials(server, sent, _after_its_flow(server, sent, problem))
         return
     if call.error is True and (accident := await _error_by_accident(sent, tool)):
         yield accident
@@ -90,6 +91,19 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
             hint=advice(server, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
             + " If the server cannot, `error_pattern` tells its errors from its results.",
         )
+
+
+def _after_its_flow(server: Probe, sent: Sent, problem: Problem) -> Problem:
+    """Put the earlier calls of its flow before it in the evidence."""
+    declared, label = declared_calls(server), sent.request.label
+    earlier = (
+        declared.first_sending(other) for other in takewhile(label.__ne__, declared.calls) if other in declared.flow_of(label)
+    )
+    steps = {one.exchange: one.request.label for one in earlier if one}
+    if not steps or problem.check:
+        return problem
+    steps[sent.exchange] = "fails"
+    return replace(problem, evidence=evidence(*list(steps)[-_MOST_STEPS:], steps=steps))
 
 
 def _unless_sent_without_credentials(server: Probe, sent: Sent, problem: Problem) -> Problem:

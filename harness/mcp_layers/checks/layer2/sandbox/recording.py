@@ -7,6 +7,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, counted
+from mcp_layers.model.result import Section
 from mcp_layers.runtime.upstream.recorder import Recorder
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared", "upstream.answered", "sandbox.fits")
@@ -31,10 +32,10 @@ async def recorded(server: Probe) -> AsyncIterator[Problem]:
         except OSError as error:
             reason = f"it cannot be written: {error.strerror or error}"
     if reason:
-        server.facts.upstream = f"{file} was left as it is"
+        server.facts.sections["upstream"] = Section(line=f"{file} was left as it is")
         yield Problem(message=f"the recording was not saved, because {reason}")
     else:
-        server.facts.upstream = f"{counted(len(recorder.recorded), 'request')} saved in {file}"
+        server.facts.sections["upstream"] = Section(line=f"{counted(len(recorder.recorded), 'request')} saved in {file}")
 
 
 def _why_it_is_not_good(server: Probe, recorder: Recorder) -> str:

@@ -36,7 +36,7 @@ async def handled(server: Probe) -> AsyncIterator[Problem]:
             severity="note",
             message=f"of the {len(await free_tools(server)):,} tools that may be called freely, {len(names):,} {reason}",
             actual=", ".join(names[:100]),
-            hint="Declare a call for each, or search further with --mcp-examples.",
+            hint="Declare a call for each" + ("." if server.options.examples else ", or search further with --mcp-examples."),
         )
     require(made.answered, "no call with our own arguments was answered")
 

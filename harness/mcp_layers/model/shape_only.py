@@ -1,0 +1,99 @@
+"""Shows a result by its shape, with none of its values, for when those may be somebody's real data."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from mcp_layers.model.problem import counted
+from mcp_layers.model.reply import NOT_JSON, Reply, parse, written
+
+_DATA = ("content", "contents", "messages", "structuredContent", "result", "_meta")
+_PROTOCOL_WORDS = ("type", "mimeType", "role")
+_FIELD_NAME = re.compile(r"[A-Za-z_$][A-Za-z_-]{0,39}\d?")
+_WORD = re.compile(r"\w+")
+_HIDDEN = "<data>"
+_MOST_BLOCKS = 10
+_DEEPEST = 8
+
+
+def shape_of(value: Any, depth: int = _DEEPEST) -> Any:
+    """Return JSON with the value's field names, and with a kind and a size in the place of everything else."""
+    if isinstance(value, str):
+        inner = parse(value)
+        if isinstance(inner, dict | list):
+            return shape_of(inner, depth)
+        return f"<text, {counted(len(value), 'character')}>"
+    if isinstance(value, list):
+        first = [shape_of(entry, depth - 1) for entry in value[:1]] if depth else []
+        return [*first, f"<{len(value) - len(first):,} more>"] if len(value) > len(first) else first
+    if isinstance(value, dict):
+        return _shape_of_object(value, depth) if depth else "<object>"
+    if value is None:
+        return None
+    return "<true or false>" if isinstance(value, bool) else "<number>"
+
+
+def _shape_of_object(value: dict[str, Any], depth: int) -> dict[str, Any]:
+    entries = list(value.values())
+    # Keys that lead to objects of one kind are data themselves, such as the names of users.
+    is_a_table = len(entries) > 1 and all(isinstance(one, dict) and one.keys() == entries[0].keys() for one in entries)
+    fields = {} if is_a_table else {key: inner for key, inner in value.items() if _FIELD_NAME.fullmatch(key)}
+    others = [inner for key, inner in value.items() if key not in fields]
+    shape = {key: shape_of(inner, depth - 1) for key, inner in fields.items()}
+    if others:
+        shape[f"<{counted(len(others), 'key')}>"] = shape_of(others[0], depth - 1)
+    return shape
+
+
+def shape_of_result(result: dict[str, Any]) -> dict[str, Any]:
+    """Do the same for the result of a call, a read, a prompt or a task, but keep what the protocol itself says."""
+    return {key: _shape_of_part(key, inner) if key in _DATA else inner for key, inner in result.items()}
+
+
+def _shape_of_part(key: str, value: Any) -> Any:
+    if key in _PROTOCOL_WORDS and isinstance(value, str):
+        return value
+    if key == "text" and isinstance(value, str):
+        return written(shape_of(value))
+    if key == "result" and isinstance(value, dict):
+        return shape_of_result(value)
+    if key in ("content", "contents", "messages", "resource"):
+        if isinstance(value, list):
+            return [_shape_of_part(key, block) for block in value[:_MOST_BLOCKS]]
+        if isinstance(value, dict):
+            return {name: _shape_of_part(name, inner) for name, inner in value.items()}
+    return shape_of(value)
+
+
+def words_in(reply: Reply) -> frozenset[str]:
+    """Return the words and numbers that a result's shape leaves out, also as JSON escapes them."""
+    pending = [
+        reply.structured,
+        *(reply.blocks or [reply.text]),
+        *(part.get(key) for part in reply.attached for key in ("uri", "name")),
+    ]
+    texts = []
+    while pending:
+        value = pending.pop()
+        inner = parse(value) if isinstance(value, str) else NOT_JSON
+        if isinstance(inner, dict | list):
+            pending.append(inner)
+        elif isinstance(value, dict):
+            shown = shape_of(value, 1)
+            pending += [*value.values(), *(key for key in value if key not in shown)]
+        elif isinstance(value, list):
+            pending += value
+        elif value is not None:
+            texts += [written(value), json.dumps(value)]
+    return frozenset(_WORD.findall(" ".join(texts)))
+
+
+def without_words(text: str, words: Collection[str]) -> str:
+    """Hide those words in a text that quotes the result, and what is left of one where the quotation is cut."""
+
+    def hidden(word: re.Match[str]) -> str:
+        is_cut = text.startswith(("…", "..."), word.end()) and any(whole.startswith(word[0]) for whole in words)
+        return _HIDDEN if word[0] in words or is_cut else word[0]
+
+    return re.sub(rf"{_HIDDEN}(?:[ .@:/_-]+{_HIDDEN})+", _HIDDEN, _WORD.sub(hidden, text))

@@ -1,0 +1,78 @@
+"""What a run keeps of each tool's calls, and what it keeps of a server that may hold real data."""
+
+import json
+
+import pytest
+from mcp_layers.model.shape_only import shape_of
+from support.fake import Fake, text, tool
+from support.inside import judge
+from support.web import already_running
+
+
+def calls_of(judged, name):
+    return next(record.calls for record in judged.facts.tool_records if record.name == name)
+
+
+def test_a_few_calls_of_each_tool_are_kept_with_bounded_results():
+    class Wordy(Fake):
+        def run_echo(self, words):
+            return text(words * 100_000, is_error=words > "e")
+
+    calls = [{"tool": "echo", "arguments": {"words": words}} for words in "aabcdxyz"]
+    kept = calls_of(judge(Wordy, "calls.declared", calls=calls), "echo")
+    assert [(json.loads(call.arguments)["words"], call.is_error) for call in kept] == [(one, one > "e") for one in "abcxy"]
+    assert {len(call.result) for call in kept} == {2000}
+
+
+def test_a_secret_in_a_call_that_passed_is_masked():
+    class Login(Fake):
+        tools = [tool("login")]
+
+        def run_login(self):
+            return text(json.dumps({"user": "ann", "access_token": "k9Zq7Xw2k9Zq7Xw2"}))
+
+    [call] = calls_of(judge(Login, "calls.declared", calls=[{"tool": "login"}]), "login")
+    assert json.loads(call.result) == {"user": "ann", "access_token": "[redacted]"}
+
+
+class Customers(Fake):
+    transport = "http"
+    tools = [tool("version"), tool("list_customers"), tool("get_customer", id="string")]
+
+    def run_version(self):
+        return text("edition 7")
+
+    def run_list_customers(self):
+        # With no text, which makes a finding whose evidence is this result.
+        return {"content": [], "structuredContent": {"customers": [{"id": "cu-4711", "name": "Zed Realperson"}]}}
+
+    def run_get_customer(self, id):
+        return text("Zed Realperson") if id == "cu-4711" else text("No such customer", is_error=True)
+
+
+def test_an_undeclared_result_of_a_server_that_we_did_not_start_is_kept_by_its_shape_only():
+    checks, declared = ("calls.declared", "inputs.*", "tools.*"), [{"tool": "version"}]
+    with already_running(Customers()) as url:
+        judged = judge(None, *checks, url=url, calls=declared)
+    assert calls_of(judged, "version")[0].result == "edition 7"
+    shape = {"customers": [{"id": "<text, 7 characters>", "name": "<text, 14 characters>"}]}
+    assert json.loads(calls_of(judged, "list_customers")[0].result) == shape
+    assert any(not call.is_error for call in calls_of(judged, "get_customer"))
+    [exchange] = judged.fails("tools.structured-also-text").evidence.exchanges
+    assert json.loads(exchange.received[0])["result"]["structuredContent"] == shape
+    assert '"name": "<data>"' in judged.fails("tools.structured-also-text").actual
+    stored = judged.target.model_dump_json()
+    assert ("Realperson" in stored, "cu-4711" in stored) == (False, False)
+    assert "Realperson" in calls_of(judge(Customers, *checks, calls=declared), "list_customers")[0].result
+
+
+@pytest.mark.parametrize(
+    ("value", "shape"),
+    [
+        ('[{"paid": true}, 2, 3]', [{"paid": "<true or false>"}, "<2 more>"]),
+        ({"ann": {"age": 31}, "bob": {"age": 40}}, {"<2 keys>": {"age": "<number>"}}),
+        ({"total": None, "ann@example.com": 1}, {"total": None, "<1 key>": "<number>"}),
+    ],
+)
+def test_a_shape_has_no_value_and_no_key_that_is_data(value, shape):
+    assert shape_of(value) == shape
