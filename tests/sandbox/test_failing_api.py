@@ -23,7 +23,7 @@ FALLS_BACK = "return text(json.dumps(self.kept)) if self.kept is not None else t
 
 def judged(project, handling, api="https://api.shop.test", **keywords):
     keywords = settings_of(project, WRAPPER.replace("HANDLING", handling), env={"API": api}, **keywords)
-    return judge(None, "calls.declared", "sandbox.*", "upstream.*", **keywords)
+    return judge(None, "calls.declared", "behaviour.reached", "upstream.*", **keywords)
 
 
 @pytest.mark.parametrize("keywords", [WITH_A_ROUTE, {}], ids=["with a route", "with no configuration"])

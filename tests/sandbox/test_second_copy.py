@@ -100,7 +100,7 @@ def test_with_the_whole_run_inside_what_the_sandbox_refuses_is_not_blamed(projec
     keywords = {"sandbox": True, "calls": [{"tool": "act"}]}
     result = judge(None, "calls.declared", **settings_of(project, body, **keywords))
     assert result.verdict == "error" and result.fails("sandbox.fits", saying="refused a connection")
-    judge(None, "calls.declared", "sandbox.*", **settings_of(project, with_tool("pass"), **keywords)).passes("sandbox.fits")
+    judge(None, "calls.declared", **settings_of(project, with_tool("pass"), **keywords)).passes("sandbox.fits")
 
 
 def test_a_declared_call_that_needs_a_route_shows_one(project):
