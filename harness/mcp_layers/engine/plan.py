@@ -31,6 +31,8 @@ def _position(rule: Rule) -> tuple[object, ...]:
 
 def _is_left_out(rule: Rule, settings: Target) -> bool:
     """One item reports all of our rules of layer 1, so it runs while any of them is wanted."""
+    if rule.layer != "layer1":
+        return is_ignored(rule, settings)
     ours = [other for other in catalogue().values() if other.layer == "layer1" and other.blames_server and not other.is_users]
     return all(is_ignored(other, settings) for other in (ours if rule in ours else [rule]))
 
