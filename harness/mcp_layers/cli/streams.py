@@ -1,5 +1,6 @@
 """Output that cannot be written, as after `| head`, costs the run neither its reports nor its exit status."""
 
+import errno
 import io
 import os
 import sys
@@ -41,5 +42,9 @@ def finish() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.flush()
         failure = getattr(getattr(sys.stdout.buffer, "raw", None), "failure", None)
-        if failure and not isinstance(failure, BrokenPipeError):
+        if failure and not _is_a_closed_pipe(failure):
             raise OSError(failure.errno, failure.strerror, "standard output")
+
+
+def _is_a_closed_pipe(failure: OSError) -> bool:
+    return isinstance(failure, BrokenPipeError) or (sys.platform == "win32" and failure.errno == errno.EINVAL)

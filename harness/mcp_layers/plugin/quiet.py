@@ -1,6 +1,5 @@
 """Under `mcp-layers check`, what each target is doing takes the place of pytest's dots and counts."""
 
-import os
 import sys
 import time
 from collections.abc import Generator
@@ -13,7 +12,7 @@ from mcp_layers.model.result import Item
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.plugin.verdicts import Verdicts
 from mcp_layers.report import wording
-from mcp_layers.report.live import Board, Line
+from mcp_layers.report.live import Board, Line, is_a_screen
 from mcp_layers.report.text import plain
 from mcp_layers.runtime.log import telling_line
 
@@ -42,7 +41,7 @@ class Quiet:
     def __init__(self, config: pytest.Config, verdicts: Verdicts, progress: Progress) -> None:
         self._config, self._verdicts, self._progress = config, verdicts, progress
         others_write_there = config.option.capture == "no" or config.option.usepdb
-        self._on_screen = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb" and not others_write_there
+        self._on_screen = is_a_screen(_STDERR) and not others_write_there
         self._running = False
         self._lines: dict[str, Line] = {}
         self._items: dict[str, tuple[str, Item]] = {}

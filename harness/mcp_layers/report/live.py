@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rich.console import Console
@@ -27,10 +28,20 @@ class Line:
         return self.began is not None and self.done < self.total
 
 
+def is_a_screen(descriptor: int) -> bool:
+    """Windows takes NUL for a terminal too, but only a screen has a size."""
+    try:
+        os.get_terminal_size(descriptor)
+    except OSError:
+        return False
+    return os.environ.get("TERM") != "dumb"
+
+
 class Board:
     def __init__(self, descriptor: int, lines: dict[str, Line]) -> None:
         """It shows `lines`, by their targets' names, as they change."""
         self._lines = lines
+        self._size = os.get_terminal_size(descriptor)
         # A descriptor of its own, since pytest redirects the usual ones while a test runs.
         self._screen = os.fdopen(os.dup(descriptor), "w", errors="backslashreplace")
         self._console = Console(file=self._screen)
@@ -48,7 +59,10 @@ class Board:
         self._screen.close()
 
     def _draw(self) -> Table:
-        columns, rows = os.get_terminal_size(self._screen.fileno())
+        # Windows tells the size only of the standard descriptors, so there the first one stays.
+        with suppress(OSError, ValueError):
+            self._size = os.get_terminal_size(self._screen.fileno())
+        columns, rows = self._size
         self._console.size = (columns or 80, rows or 24)
         lines = dict(self._lines)
         table = Table.grid(*(Column(no_wrap=True) for _ in range(3)), Column(no_wrap=True, ratio=1), padding=(0, 1), expand=True)

@@ -103,6 +103,8 @@ def main() -> None:
     requests = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        # pytest waits for this before it closes its own copies.
+        requests.sendall(b".")
         if os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)

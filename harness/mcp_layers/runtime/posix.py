@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from pathlib import Path
 from mcp_layers.runtime.backend import Unavailable
 from mcp_layers.runtime.job import Job
 from mcp_layers.runtime.process import Process
+
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @cache
@@ -40,12 +43,20 @@ def _guardian() -> socket.socket:
 
 
 def _ask_for_keeper(descriptors: list[int]) -> None:
-    try:
-        socket.send_fds(_guardian(), [b"."], descriptors)
-    except ConnectionError:
-        # Someone killed it. Its keepers do not depend on it.
+    if not _hand_over(descriptors):
+        # Someone killed the guardian. Its keepers do not depend on it.
         _guardian.cache_clear()
-        socket.send_fds(_guardian(), [b"."], descriptors)
+        _hand_over(descriptors)
+
+
+def _hand_over(descriptors: list[int]) -> bool:
+    """Wait until the guardian has them, because macOS can lose a descriptor that its sender closes while it is on its way."""
+    try:
+        with _ONE_AT_A_TIME:
+            socket.send_fds(_guardian(), [b"."], descriptors)
+            return bool(_guardian().recv(1))
+    except ConnectionError:
+        return False
 
 
 def _cannot_run(program: str, error: str) -> Unavailable:

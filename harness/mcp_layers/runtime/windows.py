@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from mcp_layers.runtime import batch_files
 from mcp_layers.runtime.backend import Unavailable
 from mcp_layers.runtime.job import Job
 from mcp_layers.runtime.process import Process
@@ -60,18 +61,21 @@ if sys.platform == "win32":
         async def start(self, job: Job) -> None:
             import psutil
 
+            loop = asyncio.get_running_loop()
+            how: dict[str, Any] = {
+                "cwd": job.cwd,
+                "stdin": subprocess.PIPE if job.stdio else subprocess.DEVNULL,
+                "stdout": subprocess.PIPE,
+                "stderr": subprocess.PIPE if job.stdio else subprocess.STDOUT,
+                # Suspended, so that it starts nothing before it is in the job.
+                "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED,
+            }
             try:
-                self._transport, protocol = await asyncio.get_running_loop().subprocess_exec(
-                    _Protocol,
-                    *job.command,
-                    cwd=job.cwd,
-                    env=job.env,
-                    stdin=subprocess.PIPE if job.stdio else subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE if job.stdio else subprocess.STDOUT,
-                    # Suspended, so that it starts nothing before it is in the job.
-                    creationflags=subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED,
-                )
+                if batch_files.is_batch_file(job.command[0]):
+                    line, env = batch_files.command_line(job.command), {**job.env, **batch_files.PERCENT}
+                    self._transport, protocol = await loop.subprocess_shell(_Protocol, line, env=env, **how)
+                else:
+                    self._transport, protocol = await loop.subprocess_exec(_Protocol, *job.command, env=job.env, **how)
             except (OSError, ValueError) as error:
                 raise Unavailable(f"{job.command[0]} could not be run: {error}") from None
             self._job, self._grace = _confine(self._transport.get_pid()), job.grace

@@ -66,7 +66,10 @@ def _servers(content: dict[str, Any], file: Path, folder: Path) -> dict[str, Any
     servers = table("mcpServers") | table("servers") | table("mcp_servers") | table("context_servers")
     # VS Code's settings.json has them one level deeper than opencode.
     servers |= table("mcp", "servers") if "servers" in table("mcp") else table("mcp")
-    servers |= table("projects", str(folder), "mcpServers")  # ~/.claude.json
+    # ~/.claude.json has them by project. On Windows its keys have either kind of slash, and the drive in either case.
+    for project in table("projects"):
+        if Path(project) == folder:
+            servers |= table("projects", project, "mcpServers")
     if not servers:
         raise Refused(f"{file} has no server under `mcpServers`, `servers`, `mcp_servers`, `context_servers` or `mcp`")
     return servers

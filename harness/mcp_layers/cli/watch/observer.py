@@ -13,6 +13,9 @@ import watchfiles
 
 Event = tuple[watchfiles.Change, Path]
 
+CAN_FORK = sys.platform not in ("win32", "darwin")
+"""On macOS, the system's libraries can crash in a fork of a process that has used them."""
+
 _QUIET_MILLISECONDS = 20
 """A save is over when nothing has changed for so long."""
 
@@ -23,7 +26,7 @@ class _Filter(watchfiles.DefaultFilter):
 
 
 def processes(*, fork: bool = True) -> Any:
-    return multiprocessing.get_context("fork" if fork and sys.platform != "win32" else "spawn")
+    return multiprocessing.get_context("fork" if fork and CAN_FORK else "spawn")
 
 
 class Observer:

@@ -1,4 +1,4 @@
-"""The loop. This process imports the libraries and nothing of the project's, and each round is a fork of it."""
+"""The loop. This process imports the libraries and nothing of the project's, and on Linux each round is a fork of it."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from mcp_layers.cli.watch import child, preloading
 from mcp_layers.cli.watch.changes import Changes
 from mcp_layers.cli.watch.child import Check, Round
 from mcp_layers.cli.watch.memory import Memory
-from mcp_layers.cli.watch.observer import Observer, processes
+from mcp_layers.cli.watch.observer import CAN_FORK, Observer, processes
 from mcp_layers.cli.watch.places import Places
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.paths import relative_name
@@ -45,7 +45,8 @@ class Watch:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            preloading.preload(self._parts)
+            if CAN_FORK:
+                preloading.preload(self._parts)
             while True:
                 self._round()
                 self._await_edits()
