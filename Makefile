@@ -8,13 +8,16 @@ ifeq ($(CI),true)
 export SAMPLES_OPTIONAL = false
 endif
 
-.PHONY: verify test test-lowest lint demo interop bench docs picture
+.PHONY: verify quick test test-lowest test-windows lint demo interop bench docs picture
 
 verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS) --coverage
 	! grep '"not_measured": "[^"]' reports/result.json
 	cd targets/store && ../../.venv/bin/mcp-layers check
 	cd targets/shop && ../../.venv/bin/mcp-layers check --strict
+
+quick: .venv/installed
+	.venv/bin/pytest tests --ignore tests/interop -q -n $(WORKERS) --dist worksteal -m "not long and not slow" -p support.no_processes
 
 test: .venv/installed .venv-adapters/installed
 	.venv/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"
@@ -26,6 +29,10 @@ test-lowest:
 	uv pip install -q --compile-bytecode -p .venv-lowest --resolution lowest-direct -e '.[adapters]'
 	uv pip install -q -p .venv-lowest --group dev
 	.venv-lowest/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"
+
+# Under Wine, which the script installs. The workflow runs the same tests on Windows and macOS.
+test-windows:
+	.ci/wine -m pytest tests/systems tests/model tests/config -q --timeout 900
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -18,6 +18,7 @@ def asserted(method):
                 yield from (argument.value for argument in named if isinstance(argument, ast.Constant))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fails", "passes"])
 def test_each_check_has_a_test_in_which_it(method):
     assert sorted(set(catalogue()) - set(asserted(method))) == []

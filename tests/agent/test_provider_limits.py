@@ -133,6 +133,7 @@ def nested(depth):
     return closed(inner={"type": "object"} | nested(depth - 1)) if depth else closed(leaf=STRING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "saying"),
     [
@@ -178,6 +179,7 @@ def test_a_reference_that_langchain_cannot_follow():
     judge(schema, "schema.*", "adapter.*").fails("schema.converts", saying="cannot convert the tool find")
 
 
+@pytest.mark.slow
 def test_references_that_multiply_are_refused_before_langchain_writes_them_out():
     twice = {f"d{n}": {"type": "object", "properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "ab"}} for n in range(40)}
     schema = with_schema(properties={"top": {"$ref": "#/$defs/d0"}}, **{"$defs": twice | {"d40": STRING}})

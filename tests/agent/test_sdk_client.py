@@ -38,6 +38,7 @@ class Noting(Fake):
         return super().initialize(params, client)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_healthy_server_passes_on_each_transport(form):
     reads, prompts = [{"uri": "notes://first"}], [{"name": "greet", "arguments": {"who": "Ann"}}]

@@ -22,6 +22,7 @@ def load(tmp_path, monkeypatch):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -25,6 +25,7 @@ def counting(transport="http", **annotations):
     return Till, paid
 
 
+@pytest.mark.slow
 @pytest.mark.stack
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize(
@@ -52,6 +53,7 @@ def test_other_declared_calls_are_repeated(annotations, call):
     assert (paid["{}"] > 1, judged.facts.not_repeated) == (True, [])
 
 
+@pytest.mark.slow
 def test_a_call_that_is_declared_twice_is_made_twice():
     kind, paid = counting()
     judge(kind, calls=[PAY | {"once": True}, PAY]).passes("calls.declared")
@@ -126,6 +128,7 @@ def test_once_holds_whether_or_not_a_default_is_spelt_out(arguments):
     assert (paid["{}"] + paid["{'late': False}"], paid["{'late': True}"] > 0) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("annotations", "settings"),
     [({}, {}), ({"destructiveHint": True, "readOnlyHint": True}, {}), ({"readOnlyHint": True}, {"deny": ["pay"]})],

@@ -88,6 +88,7 @@ def test_a_bare_500_comes_with_its_log_line():
     judge(Throws, "calls.declared", calls=[FATAL]).fails("server.answers", "HTTP 500.*IllegalStateException: no handler")
 
 
+@pytest.mark.slow
 @TRANSPORTS
 @pytest.mark.parametrize(
     ("payload", "limit"),
@@ -121,6 +122,7 @@ def test_a_stream_that_ends_after_each_reply_is_not_reopened_in_silence():
     judged.fails("server.answers", "ends the connection between requests|the connection ended")
 
 
+@pytest.mark.slow
 def test_a_stream_that_ends_during_a_pause_is_said_to():
     class TimesOut(Fake):
         transport, path, revisions = "sse", "/sse", LEGACY[:1]

@@ -22,6 +22,7 @@ def test_a_server_of_resources_needs_no_tools_unless_some_are_named():
     judge(empty, "tools.some-offered").fails("tools.some-offered", severity="error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "findings"), [(130, 130), (510, 501)])
 def test_a_finding_counts_once_however_many_revisions_show_it(count, findings):
     class Twice(Fake):
@@ -30,6 +31,7 @@ def test_a_finding_counts_once_however_many_revisions_show_it(count, findings):
     assert len(judge(Twice, "tools.names-unique").of("tools.names-unique")) == findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "entry", "provider", "unnamed"),
     [

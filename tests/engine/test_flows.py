@@ -54,6 +54,7 @@ def outcomes(judged):
     return [item.outcome for item in judged.items if item.check == "calls.declared"]
 
 
+@pytest.mark.slow
 @pytest.mark.stack
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_every_client_repeats_a_flow_whole_and_with_its_own_id(transport):
@@ -66,6 +67,7 @@ def test_every_client_repeats_a_flow_whole_and_with_its_own_id(transport):
     assert (judged.verdict, len(ids), judged.facts.tools["verified"]) == ("passed", 8, ["get", "delete"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hints", "more"), [({}, {"once": True}), ({"destructiveHint": True}, {})])
 def test_one_call_that_is_made_once_holds_back_its_whole_flow(hints, more):
     kind, seen = store(**hints)
@@ -87,6 +89,7 @@ def test_allow_does_not_repeat_a_once_call_whose_value_it_happens_to_guess():
     assert seen.count(("delete", 1)) == 1
 
 
+@pytest.mark.slow
 def test_a_failed_call_blocks_those_that_need_it_and_no_others():
     kind, seen = store()
     judged = judge(
@@ -96,6 +99,7 @@ def test_a_failed_call_blocks_those_that_need_it_and_no_others():
     assert (judged.cause.subject, seen) == ("got", [("create", 1), ("get", 1), ("delete", 1)])
 
 
+@pytest.mark.slow
 def test_a_path_that_finds_nothing_shows_the_result():
     kind, seen = store()
     judged = judge(kind, calls=[CREATE, GET | {"arguments_from": {"id": "made.item.id"}}])

@@ -35,6 +35,7 @@ def test_the_matrix_has_what_was_asked_and_what_was_agreed():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "served", "asked", "transport", "found"),
     [
@@ -158,6 +159,7 @@ def test_a_500_on_discover_fails():
     judge(Throws, "handshake.completes").fails("handshake.discover-tolerated", "HTTP 500", "error")
 
 
+@pytest.mark.slow
 def test_silence_on_discover_only_warns_if_initialize_still_works():
     class Ignores(OnDiscover):
         def probed(self, message, client):
@@ -202,6 +204,7 @@ def holds_a_lock():
     return Locks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [OneAtATime, OnlyOnce, holds_a_lock()])
 def test_a_server_for_one_client_fails_once_and_is_still_checked(kind):
     only = "handshake.completes", "lists.served", "calls.declared", "server.many-clients"

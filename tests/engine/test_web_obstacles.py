@@ -50,11 +50,13 @@ def test_every_client_waits_out_a_rate_limit(transport):
     assert len(kind.refused) >= 3
 
 
+@pytest.mark.slow
 def test_the_wait_is_no_part_of_the_time_out():
     kind = limiting(lambda request, refused: request.message.get("method") == "tools/call" and not refused, "3")
     judge(kind, "calls.declared", calls=[CALLS[0] | {"timeout": 2.9}]).passes("calls.declared")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["initialize", "server/discover", "tools/list", "tools/call", "ping", None])
 def test_a_limit_that_lasts_is_named_and_not_blamed_on_the_server(method):
     kind = limiting(lambda request, _: request.message.get("method") == method, "3600")
@@ -94,6 +96,7 @@ def self_signed(file, name):
     file.write_bytes(signed.sign(key, hashes.SHA256()).public_bytes(pem) + private)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "once_trusted"),
     [(x509.IPAddress(ipaddress.ip_address("127.0.0.1")), "passed"), (x509.DNSName("another.invalid"), "failed")],

@@ -61,6 +61,7 @@ def test_examples(reply, expected, verdict):
     assert holds(reply, **expected) is verdict
 
 
+@pytest.mark.slow
 @seeded
 @given(values, st.booleans())
 def test_a_value_equals_its_own_json(value, escaped):

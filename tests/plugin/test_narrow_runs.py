@@ -77,6 +77,7 @@ def test_revision_is_partial_and_stays_in_the_rerun_line(project):
     assert (refused.status, LEGACY[0] in refused.output) == (4, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize("revision", [LEGACY[0], LEGACY[-1], MODERN])
 def test_a_healthy_server_has_no_finding_in_any_one_revision(transport, revision):

@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_results import finding, item_id, result
@@ -10,6 +11,8 @@ from mcp_layers.model.result import LAYERS, STAGES, Accepted, Item, TargetResult
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge
 from mcp_layers.report import junit, markdown, terminal, view
+
+pytestmark = pytest.mark.slow
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -88,6 +88,7 @@ def some_value(random, schema, root):
     return random.choice([value for value in SCALARS if fits(value)] or SCALARS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["input", "output"])
 def test_a_change_without_losses_refuses_nothing_that_worked(side):
     random, harmless, harmful = Random(side), 0, 0
@@ -114,6 +115,7 @@ def as_tool(schema):
     return {"name": "t", "inputSchema": schema, "outputSchema": schema}
 
 
+@pytest.mark.slow
 def test_there_is_a_change_exactly_when_the_contracts_differ():
     random = Random(1)
     for _ in range(300):
@@ -122,6 +124,7 @@ def test_there_is_a_change_exactly_when_the_contracts_differ():
         assert bool(changes(old, new)) == (old != new)
 
 
+@pytest.mark.slow
 def test_writing_a_schema_another_way_breaks_nothing():
     random = Random(2)
     for _ in range(300):

@@ -40,6 +40,7 @@ EXPLODING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPLODING)
 def test_a_schema_that_explodes_is_given_up_on_with_its_limit(name):
     schema, value = EXPLODING[name]

@@ -43,6 +43,7 @@ def is_call(request):
     return request.message.get("method") == "tools/call"
 
 
+@pytest.mark.slow
 @EVERY_KIND
 def test_a_protected_server_passes_all_of_layer_2_with_its_token(base):
     judged = judge(protected(base), **SIGNED_IN)
@@ -141,6 +142,7 @@ def test_a_tool_may_refuse_by_itself():
     judged.passes("auth.required", "auth.bad-token-refused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "saying", "severity"),
     [
@@ -162,6 +164,7 @@ def test_a_broken_way_to_the_authorization_server(form, saying, severity):
     judge(protected(**form), "auth.oauth-metadata", **SIGNED_IN).fails("auth.oauth-metadata", saying, severity)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [

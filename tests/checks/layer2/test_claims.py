@@ -157,6 +157,7 @@ def test_a_read_only_tool_changes_no_other_answer(counted):
         judged.passes("tools.read-only-changes-nothing")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", [LEGACY[-1], MODERN])
 @pytest.mark.parametrize("notifies", [True, False])
 def test_a_subscriber_hears_of_a_change(revision, notifies):

@@ -8,6 +8,8 @@ from support.fake import LEGACY, MODERN, Fake, Refusal, text, tool
 from support.inside import judge
 from support.web import STREAM, Reply, already_running
 
+pytestmark = pytest.mark.slow
+
 CALLS = [{"tool": "echo", "arguments": {"words": words}, "equals": words, "once": False} for words in ("one", "杭州")]
 OTHERS, LEAVES, DELIVERY = "conditions.other-clients", "conditions.client-leaves", "conditions.any-delivery"
 

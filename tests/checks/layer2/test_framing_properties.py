@@ -5,6 +5,7 @@ import itertools
 import json
 
 import httpx2
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp_layers.clients.exchange import EVENT_STREAM
@@ -33,6 +34,7 @@ def chunked(data, places):
     return [data[start:end] for start, end in itertools.pairwise([0, *sorted(places), None])]
 
 
+@pytest.mark.slow
 @seeded
 @given(notifications, st.sampled_from([b"\n", b"\r\n"]), cuts)
 def test_lines_are_the_messages(messages, end, places):

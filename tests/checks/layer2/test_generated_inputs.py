@@ -30,12 +30,14 @@ def pasted(finding):
     return Expansion({}).of(tomllib.loads(f"call = {finding.hint.partition('`calls`: ')[2]}"))["call"]
 
 
+@pytest.mark.slow
 def test_the_fake_passes():
     judged = judge(Modern, "inputs.*", options={"examples": 15})
     judged.passes("inputs.handled", "inputs.validated", "inputs.strings-stay-strings", "inputs.search")
     assert judged.facts.tools["called"] == ["divide", "echo"]
 
 
+@pytest.mark.slow
 def test_invented_arguments_reach_only_the_tools_that_may_have_them():
     def hinted(name, **hints):
         return tool(name, words="string") | {"annotations": hints}
@@ -105,6 +107,7 @@ def test_a_string_that_is_parsed_as_json():
         judged.fails("inputs.strings-stay-strings", "echo parses", severity)
 
 
+@pytest.mark.slow
 def test_a_tool_that_hangs_is_called_once_and_named_in_a_note():
     calls, over = [], threading.Event()
     kind = recording([tool("hang", words="string"), *Fake.tools], calls)
@@ -118,6 +121,7 @@ def test_a_tool_that_hangs_is_called_once_and_named_in_a_note():
     assert (judged.verdict, [name for name, _ in calls].count("hang")) == ("passed", 1)
 
 
+@pytest.mark.slow
 def test_a_thousand_tools_each_get_a_call_and_a_note_says_what_was_left_out(monkeypatch):
     monkeypatch.setattr(survey, "_ROUND_SECONDS", 600)
     calls = []
@@ -139,6 +143,7 @@ class Overflowing(Modern):
         return self.exit(1) if times >= 1000 else text("done")
 
 
+@pytest.mark.slow
 def test_the_search_shrinks_a_death_to_a_call_that_repeats_it():
     assert judge(Overflowing, "inputs.*").findings == []
     judged = judge(Overflowing, "inputs.search", "overlap.all-answered", options={"examples": 100})
@@ -148,11 +153,13 @@ def test_the_search_shrinks_a_death_to_a_call_that_repeats_it():
     judge(Overflowing, "calls.declared", calls=[call]).fails("server.stays-up")
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_past_a_call_that_is_made_once():
     once = {"tool": "repeat", "arguments": {"times": 0, "words": ""}, "once": True}
     judge(Overflowing, "inputs.search", calls=[once], options={"examples": 100}).fails("inputs.search", "exited with status 1")
 
 
+@pytest.mark.slow
 def test_the_search_goes_through_references_and_finds_a_malformed_result():
     node = {
         "type": "object",
@@ -172,6 +179,7 @@ def test_the_search_goes_through_references_and_finds_a_malformed_result():
     assert pasted(judged.cause)["arguments"] == {"tree": {"size": 0, "inner": {"size": -6}}}
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_calls_and_addresses_are_nobodys():
     def searched(seed):
         calls = []
@@ -185,6 +193,7 @@ def test_the_seed_decides_the_calls_and_addresses_are_nobodys():
     }
 
 
+@pytest.mark.slow
 def test_the_search_draws_from_a_pattern_as_json_schema_reads_it():
     calls = []
     kind = recording([tool("dial", number={"type": "string", "pattern": r"^(?<area>[A-Z]{2})-\d{9}$"})], calls)

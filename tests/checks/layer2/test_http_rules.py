@@ -45,6 +45,7 @@ def instead_of(status, reply):
     return lambda request, usual: reply if (given := usual()).status == status else given
 
 
+@pytest.mark.slow
 def test_a_server_without_faults_passes():
     judged = judge(Streams, "http.*", "sse.*")
     judged.passes("http.media-type", "http.notification-accepted", "http.stream-ends", "http.stream-primed")
@@ -68,6 +69,7 @@ def test_the_media_type_of_a_response(kind, legal):
         judged.fails("http.media-type", kind or "no Content-Type", "error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", [OldHttp, ModernHttp])
 @pytest.mark.parametrize(
     ("reply", "severity"),
@@ -229,6 +231,7 @@ def test_one_session_id_for_all_warns():
     judge(naming_sessions(lambda id: "same"), "http.session-id").fails("http.session-id", "the same session id", "warning")
 
 
+@pytest.mark.slow
 def test_a_session_may_expire_between_any_two_checks(monkeypatch):
     for module in ("clients.http", "engine.connect.opening"):
         monkeypatch.setattr(f"mcp_layers.{module}.EXPIRY_SECONDS", 0.1)

@@ -9,6 +9,7 @@ from support.web import JSON, Reply
 TRANSPORTS = pytest.mark.parametrize("base", [Old, OldHttp, Sse])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [{}, {"transport": "http", "streams": True}, {"transport": "sse", "revisions": LEGACY}], ids=str)
 def test_a_server_without_faults_passes(form):
     judged = judge(type("Healthy", (Fake,), form), "jsonrpc.*", "lists.served")
@@ -33,6 +34,7 @@ def test_another_encoding_is_the_cause(base, encoding):
     assert judged.cause == judged.fails("jsonrpc.utf-8", r"tools/list is not UTF-8(?s:.*)Z\\x")
 
 
+@pytest.mark.slow
 @TRANSPORTS
 @pytest.mark.parametrize(
     ("change", "saying"),
@@ -94,6 +96,7 @@ def with_ids(base, change):
     return type("ChangesIds", (base,), {"encode": encode})
 
 
+@pytest.mark.slow
 @TRANSPORTS
 @pytest.mark.parametrize(
     ("change", "saying"),

@@ -41,6 +41,7 @@ def is_same_origin(url, server):
     return web.origin(url) == web.origin(server)
 
 
+@pytest.mark.slow
 @pytest.mark.stack
 @pytest.mark.parametrize(
     "form", [{}, {"revisions": [MODERN]}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str
@@ -59,6 +60,7 @@ def test_a_login_takes_every_client_through_layer_2(form):
     assert asked["resource"] == redeemed["resource"] == judged.facts.server["url"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "issuer",
     [
@@ -77,6 +79,7 @@ def test_the_handshake_may_be_open():
     judge(kind, *FEW, **OAUTH).passes("calls.declared", "auth.token-accepted", "auth.bad-token-refused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("well_known", [Issuer.well_known, "/nowhere"])
 def test_the_older_form_has_no_resource_metadata(well_known):
     kind = serving(varied(Issuer, well_known=well_known), resource=replying(Reply(404)), keep_out=replying(Reply(401)))
@@ -151,6 +154,7 @@ def test_broken_issuer_metadata(form, saying):
     broken(varied(Issuer, **form)).fails("auth.issuer-metadata", f"step 3 .*{saying}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "saying"), [*BAD_METADATA, ({"changes": {"code_challenge_methods_supported": None}}, "PKCE")], ids=str
 )
@@ -218,6 +222,7 @@ def test_a_server_that_refuses_its_issuers_tokens():
     assert issuer.grants() == ["authorization_code"]
 
 
+@pytest.mark.slow
 def test_a_broken_refresh():
     broken(varied(Issuer, refresh_token=replying(False))).fails("auth.token-refreshed", "step 8 .*HTTP 400")
 
@@ -243,6 +248,7 @@ def test_a_refreshed_token_that_has_lost_its_scopes():
     broken(Narrowing, on_http=on_http).fails("auth.token-refreshed", "step 8 .*divide gets HTTP 403")
 
 
+@pytest.mark.slow
 def test_a_verifier_that_is_not_checked():
     broken(varied(Issuer, verifies=replying(True))).fails("auth.verifier-checked", "a wrong PKCE verifier gets a token")
     optional = varied(Issuer, verifies=lambda self, challenge, given: not given or Issuer.verifies(self, challenge, given))
@@ -297,12 +303,14 @@ def tying_sessions_to_tokens(requests_for_a_token, **form):
     return serving(on_http=on_http, **form)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("requests_for_a_token", [1, 2, 3])
 def test_a_request_that_names_an_outlived_session_is_not_sent_for_ever(requests_for_a_token):
     judged = judge(tying_sessions_to_tokens(requests_for_a_token, revisions=LEGACY[-1:]), "http.header-spellings", **OAUTH)
     assert judged.findings == [], judged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [{}, {"transport": "sse", "revisions": LEGACY[:1], "path": "/sse"}], ids=str)
 def test_a_server_may_tie_a_session_to_its_token(form):
     only = ["calls.declared", "lists.*", "http.*", "jsonrpc.*", "ping.*", "resources.*", "prompts.*", "auth.*"]

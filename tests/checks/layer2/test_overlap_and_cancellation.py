@@ -50,6 +50,7 @@ def test_servers_that_take_calls_in_turn_or_side_by_side_pass(kind):
     judge(kind, "cancellation.*", calls=CALLS).passes("cancellation.survived")
 
 
+@pytest.mark.slow
 def test_lost_replies():
     class Losing(Concurrent):
         def answer(self, response, client, crowded):
@@ -60,6 +61,7 @@ def test_lost_replies():
     assert judged.cause == judged.fails("overlap.all-answered", "8 concurrent calls.*tools/call echo", "error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("safe", [True, False])
 def test_results_that_cross(safe):
     class Sharing(Concurrent):
@@ -121,11 +123,13 @@ def refusing(said, when):
     return Refusing
 
 
+@pytest.mark.slow
 @WORDINGS
 def test_state_that_overlap_corrupts(said):
     overlap(spoiling(said)).fails("overlap.results-right", "fails even alone", "error")
 
 
+@pytest.mark.slow
 @WORDINGS
 def test_a_call_that_fails_beside_one_other(said):
     overlap(refusing(said, lambda server: len(server.running) > 1)).fails("overlap.results-right", "when calls overlap", "error")
@@ -154,6 +158,7 @@ def test_a_rate_limit_over_http_is_no_fault():
             assert {found.severity for found in judge(Limited, *checks, calls=CALLS, deny=deny).findings} <= {"note"}
 
 
+@pytest.mark.slow
 def test_a_slow_call_that_blocks_the_rest():
     class Blocking(Fake):
         def run_echo(self, words):

@@ -10,6 +10,8 @@ from support.fake import LEGACY, Fake, Refusal, text, tool
 from support.inside import Hosted, judge
 from support.web import Reply
 
+pytestmark = pytest.mark.slow
+
 ECHO = {"tool": "echo", "arguments": {"words": "one"}, "equals": "one", "once": False}
 
 

@@ -144,6 +144,7 @@ def test_an_unknown_result_type_fails():
     judged.fails("results.known-type", '"success"', "error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("refusal", "saying", "severity"),
     [

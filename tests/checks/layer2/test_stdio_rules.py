@@ -43,6 +43,7 @@ def test_a_print_in_a_tool_names_the_tool():
     judge(Prints, "calls.declared", CHECK, calls=DIVIDE).fails(CHECK, "during tools/call divide")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "saying"),
     [

@@ -191,6 +191,7 @@ def test_a_task_that_nobody_asked_for():
     remembering.fails("tasks.only-when-asked", "this request's _meta", "error")
 
 
+@pytest.mark.slow
 def test_a_tool_that_needs_a_task_hides_nothing_from_other_rules():
     timed = tool("echo", safe=False, words="string") | {"execution": {"taskSupport": "required"}}
     timed["outputSchema"] = {"type": "object", "properties": {"at": {"type": "string", "format": "date-time"}}}

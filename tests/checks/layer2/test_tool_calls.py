@@ -159,6 +159,7 @@ def working_once(**form):
     return type("Once", (Fake,), {"tools": [tool("add", safe=False), tool("drop", safe=False)], "run_add": run_add, **form})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [{}, {"transport": "http"}, {"revisions": LEGACY[-1:]}], ids=str)
 @pytest.mark.parametrize(
     ("said", "only_reads", "severity"), [({}, False, "note"), ({}, True, "warning"), ({"once": False}, False, "error")]
