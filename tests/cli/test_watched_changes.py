@@ -90,3 +90,11 @@ def test_a_later_round_asks_no_live_model():
     scenarios = [{"prompt": "Say x.", "tool": "echo"}]
     judged = judge(Fake, "endpoint.*", "selection.*", options={"spares_the_model": True, "model": "live"}, scenarios=scenarios)
     assert {item.outcome for item in judged.items if item.layer == "layer3"} == {"deselected"}, judged.items
+
+
+@pytest.mark.stack
+def test_a_later_round_plays_no_scenario_that_may_do_harm():
+    kind = type("Mailer", (Fake,), {"tools": [tool("send", safe=False)]})
+    scenarios, model = [{"prompt": "Send it.", "tool": "send"}], {"name": "any", "base_url": "http://127.0.0.1:9/v1"}
+    judged = judge(kind, "selection.expected", options=made(), model=model, scenarios=scenarios)
+    assert [item.outcome for item in judged.items if item.layer == "layer3"] == ["deselected"], judged.items

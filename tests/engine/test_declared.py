@@ -151,6 +151,11 @@ def test_a_crash_does_not_verify_a_tool_that_should_fail():
     assert "verified" not in judged.facts.tools
 
 
+def test_an_unflagged_error_is_not_verified_by_what_it_lacks():
+    calls = [{"tool": "echo", "arguments": {"words": "Error: no database"}, "not_contains": "secret"}]
+    assert "verified" not in judge(Fake, "calls.declared", calls=calls).facts.tools
+
+
 def test_a_forbidden_text_is_named_before_a_missing_error():
     calls = [{"tool": "echo", "arguments": {"words": "root:x"}, "error": True, "not_contains": "root"}]
     judge(Fake, "calls.declared", calls=calls).fails("calls.declared", "holds what `not_contains` forbids")

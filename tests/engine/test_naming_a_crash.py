@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 import pytest
 from support.fake import LEGACY, Fake
@@ -78,7 +79,9 @@ def test_last_words_on_stdout_are_no_banner(project):
     assert judged.findings == [judged.fails("server.stays-up", "the index is corrupt")]
 
 
-@pytest.mark.parametrize(("trigger", "named"), [(b'"id":92', '"id":92'), (b"tools/call", "tools/call echo")])
+@pytest.mark.parametrize(
+    ("trigger", "named"), [(b'"id":92', '"id":92'), (b"tools/call", "tools/call echo"), (b"initialize", "initialize")]
+)
 def test_ending_a_server_that_was_already_running_is_an_error(trigger, named):
     class Frail(Web):
         def on_http(self, request, web):
@@ -103,3 +106,16 @@ def test_a_session_that_is_lost_only_for_the_sdk_client_is_reported():
             return web.handle(request)
 
     judge(Forgetful, "calls.declared", "client.calls", calls=ECHO).fails("client.calls", "the FastMCP client", "error")
+
+
+def test_a_running_server_that_ends_just_after_the_last_answer(project):
+    class Late(Web):
+        def run_echo(self, words):
+            threading.Timer(0.01, self.stop_serving).start()
+            return super().run_echo(words)
+
+    with already_running(Late()) as url:
+        calls = 'calls = [{ tool = "echo", arguments = { words = "a" } }]'
+        project.write("mcp-layers.toml", f'[targets.late]\nurl = "{url}"\n{calls}')
+        ran = project.check("-k", "calls.declared")
+    assert ran.status == 1 and "tools/call echo" in ran.target().fails("server.stays-up").message

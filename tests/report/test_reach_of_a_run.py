@@ -125,7 +125,7 @@ def test_ignoring_the_judge_of_something_declared_leaves_the_gate_unmet(declared
         return merge({"result.json": Result(targets=[target])}, Gate(layers=[layer])).targets[0]
 
     assert merged().verdict == "passed"
-    assert (merged(**declared).verdict, merged(**declared).cause.actual) == ("incomplete", f"ignored: {check}")
+    assert (merged(**declared).verdict, merged(**declared).cause.actual) == ("incomplete", f"ignored or lowered: {check}")
 
 
 def test_an_ignored_test_of_the_users_leaves_the_gate_unmet(project):
@@ -134,4 +134,9 @@ def test_an_ignored_test_of_the_users_leaves_the_gate_unmet(project):
     project.write("test_own.py", "import pytest\n\n@pytest.mark.layer2\ndef test_wrong():\n    assert 0\n")
     ran = project.check("-m", "layer2", "--require", "layer2")
     assert ran.status == 1
-    ran.target().fails("gate.layers", "ignored: test.passes")
+    ran.target().fails("gate.layers", "ignored or lowered: test.passes")
+
+
+def test_a_lowered_severity_waives_like_ignore():
+    target = Target.model_validate({"command": ["x"], "severity": {"calls.*": "note"}, "calls": [{"tool": "echo"}]})
+    assert ignored_judges(target, []) == {"layer2": ["calls.declared"]}

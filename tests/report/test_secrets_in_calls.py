@@ -43,6 +43,8 @@ def calling(**arguments):
         calling(account="${PLAIN}"),
         calling(filter={"any": ["id ${PLAIN:-none}"]}),
         calling(password=SECRET),
+        calling(headers=[{"name": "X-Api-Key", "value": SECRET}]),
+        {"reads": [{"uri": "account://${PLAIN}/balance"}]},
         calling(login={"apiKey": SECRET}),
         calling(password={"value": SECRET}),
         calling(tokens={"access_token": [SECRET]}),

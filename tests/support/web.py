@@ -170,7 +170,7 @@ def already_running(fake):
         listener.shutdown()
         listener.server_close()
 
-    listener = listen(fake, 0, stop)
+    listener, fake.stop_serving = listen(fake, 0, stop), stop
     threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
     try:
         yield f"http://127.0.0.1:{listener.server_port}{fake.path}"

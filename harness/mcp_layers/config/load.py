@@ -156,7 +156,7 @@ def _is_sent_in_a_call(key: Key) -> bool:
     """`not_contains` is not sent, but what a result must not show, a report should not either."""
     if key[0] != "targets":
         return False
-    return key[2] == "answers" or "arguments" in key[4:] or "not_contains" in key[4:5]
+    return key[2] == "answers" or "arguments" in key[4:] or key[4:5] in (("not_contains",), ("uri",))
 
 
 def _client_mistake(name: str) -> str:

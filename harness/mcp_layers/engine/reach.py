@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from mcp_layers.clients.witnesses.sdk import release_named
-from mcp_layers.engine.findings import is_ignored
+from mcp_layers.engine.findings import is_ignored, severity_of
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import catalogue
 from mcp_layers.engine.user_code import TEST_PASSES
+from mcp_layers.model.problem import Problem
 from mcp_layers.model.result import Item, ItemOptions, Stage
 from mcp_layers.model.settings import RunOptions, Target
 
@@ -30,7 +31,7 @@ def options_of(item: Item, target: Target, run: RunOptions, *, with_credentials:
 
 
 def ignored_judges(target: Target, items: Iterable[Item]) -> dict[Stage, list[str]]:
-    """Return, for each layer, the ignored checks that would have judged something which the user has declared or written."""
+    """Return, for each layer, the ignored or lowered checks that judge something which the user has declared or written."""
     scenarios = target.scenarios
     declared = {
         "unit.tests-pass": target.has_unit_tests,
@@ -49,6 +50,7 @@ def ignored_judges(target: Target, items: Iterable[Item]) -> dict[Stage, list[st
     judges |= {(item.layer, TEST_PASSES) for item in items if item.check == TEST_PASSES}
     ignored: dict[Stage, list[str]] = {}
     for layer, check in sorted(judges):
-        if is_ignored(rules[check], target):
+        is_lowered = severity_of(Problem(), rules[check], target) != rules[check].severity
+        if is_ignored(rules[check], target) or is_lowered:
             ignored.setdefault(layer, []).append(check)
     return ignored

@@ -222,7 +222,11 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
     while pending:
         path, value = pending.pop()
         if isinstance(value, Mapping):
+            # In { name = "X-Api-Key", value = "..." }, the name is what leads to the value.
+            name = value.get("name", value.get("key"))
             pending += (((*path[-1:], str(key)), inner) for key, inner in value.items())
+            if isinstance(name, str) and "value" in value:
+                pending.append(((name,), value["value"]))
         elif isinstance(value, list):
             pending += ((path, inner) for inner in value)
         elif isinstance(value, str | int) and not isinstance(value, bool):

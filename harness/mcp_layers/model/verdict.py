@@ -169,9 +169,9 @@ def _unmet(target: TargetResult, gate: Gate) -> Iterator[Finding]:
                 "gate.layers",
                 layer,
                 "incomplete",
-                f"the gate requires layer {layer[-1]}, and `ignore` leaves a part of what you have declared for it unjudged",
-                actual=f"ignored: {', '.join(target.ignored[layer])}",
-                hint="Take that check out of `ignore`. To put up with a fault that it finds, accept the fault in a baseline.",
+                f"the gate requires layer {layer[-1]}, and `ignore` or `severity` waives a part of what you declared",
+                actual=f"ignored or lowered: {', '.join(target.ignored[layer])}",
+                hint="Take that check out of there. To put up with a fault that it finds, accept the fault in a baseline.",
             )
     facts = target.facts
     if gate.model and not (facts.scenarios and facts.model in ("live", gate.model)):

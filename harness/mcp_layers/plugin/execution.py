@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from mcp_layers.engine.connect.diagnosis import notice_a_late_death
 from mcp_layers.engine.findings import is_ignored
 from mcp_layers.engine.history import requests_left_unanswered, tools_that_work
 from mcp_layers.engine.registry import Rule, catalogue
@@ -245,6 +246,7 @@ class Execution:
         following = self._next.stash.get(MEMBERSHIP, None) if self._next else None
         if following and following.target == target.run.name:
             return
+        self.loop.call(notice_a_late_death(target.run))
         for problem in self._collection.left_out.problems():
             target.runner.report(problem, TEST_LEFT_OUT)
         for problem in self._finish():

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from urllib.parse import urlsplit
 
 from mcp_layers.runtime import console_scripts, java
@@ -10,6 +11,9 @@ from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
 from mcp_layers.runtime.log import Log
 from mcp_layers.runtime.process import Process
+
+_CONNECT_SECONDS = 1
+_PAUSE_SECONDS = 0.3
 
 
 class CommandBackend(BaseBackend):
@@ -48,17 +52,19 @@ class RunningServer(Server):
         """We cannot see its process, only that its port has closed."""
         address = urlsplit(self.url or "")
         port = address.port or (443 if address.scheme == "https" else 80)
-        looks = 5
-        for _ in range(looks):
+        deadline = time.monotonic() + seconds
+        while True:
             try:
-                (await asyncio.to_thread(socket.create_connection, (address.hostname, port), seconds)).close()
+                (await asyncio.to_thread(socket.create_connection, (address.hostname, port), _CONNECT_SECONDS)).close()
             except ConnectionRefusedError:
                 self._ended.set()
                 return True
             except OSError:
-                break
-            await asyncio.sleep(seconds / looks)
-        return False
+                return False
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return False
+            await asyncio.sleep(min(left, _PAUSE_SECONDS))
 
     async def stop(self) -> None:
         """It is not ours to stop."""

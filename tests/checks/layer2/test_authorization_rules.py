@@ -114,6 +114,28 @@ def test_a_once_call_that_a_guest_has_made_is_not_blamed_for_its_result():
     assert judged.findings == [judged.fails("calls.reached", "succeeded without credentials")]
 
 
+ONCE = SIGNED_IN | {"calls": [{"tool": "echo", "arguments": {"words": "hi"}, "once": True}], "deny": ["*"]}
+
+
+def test_a_once_call_that_fails_after_its_work_is_not_sent_again():
+    made = []
+    kind = type("Failing", (OldHttp,), {"run_echo": lambda _, words: made.append(words) or text("Disk full", is_error=True)})
+    judge(kind, "calls.declared", **ONCE).fails("calls.reached", "(?s)may have done its work.*Disk full")
+    assert made == ["hi"]
+
+
+def test_a_once_call_is_sent_again_when_any_call_gets_that_error():
+    judge(protected(status=500), "calls.declared", **ONCE).passes("calls.declared")
+
+
+def test_a_death_without_credentials_is_not_the_tools():
+    class Careless(OldHttp):
+        def on_http(self, request, web):
+            return web.handle(request) if "Authorization" in request.headers else self.exit(1)
+
+    assert "tool" not in judge(Careless, "calls.declared", **ONCE).fails("server.stays-up", "sent without credentials").hint
+
+
 def test_a_session_id_is_no_credential():
     kind = protected(admits=lambda request: "Mcp-Session-Id" in request.headers or request.headers.get("Authorization") == TOKEN)
     judge(kind, "auth.required", **SIGNED_IN).fails("auth.required", "in a session that was opened with them", "error")

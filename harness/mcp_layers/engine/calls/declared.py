@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.calls import guests
 from mcp_layers.engine.connect.diagnosis import fingerprint
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, Sent, declared_call
@@ -13,10 +14,7 @@ from mcp_layers.model.flows import flows
 from mcp_layers.model.labels import calls_of
 from mcp_layers.model.problem import Blocked, Found, Spared
 from mcp_layers.model.reply import Reply
-from mcp_layers.model.secrets import credential_headers
 from mcp_layers.model.settings import Call
-
-NEEDS_CREDENTIALS = "auth.required"
 
 
 @dataclass
@@ -67,15 +65,11 @@ class DeclaredCalls:
     async def make(self, server: Probe, label: str) -> Sent:
         """Send a call for the user. If a plugin retries an item whose call cannot be sent alone, it gets the same outcome."""
         await server.tools()
-        gate, first = server.gate, self._history.first
-        is_once = gate.is_once(self.calls[label])
-        made_earlier = self.flow_of(label).intersection(server.options.calls_made.get(server.name, []))
-        # In the sandbox, each round of --watch begins from a clean state.
-        leaves_nothing = server.settings.is_sandboxed and server.options.upstream == "replay"
-        if any(self.calls[linked].once if leaves_nothing else gate.is_once(self.calls[linked]) for linked in made_earlier):
-            raise Spared
-        if is_once and self.calls[label].once is None and self.calls[label].tool not in server.facts.not_repeated:
-            server.facts.not_repeated.append(self.calls[label].tool)
+        call, first = self.calls[label], self._history.first
+        is_once = server.gate.is_once(call)
+        self._raise_if_an_earlier_run_made_it(server, label)
+        if is_once and call.once is None and call.tool not in server.facts.not_repeated:
+            server.facts.not_repeated.append(call.tool)
         if label not in first or not (is_once or self.is_in_a_flow(label)):
             first[label] = Blocked("the call has been tried, and is made only once")
             try:
@@ -90,23 +84,22 @@ class DeclaredCalls:
             self._history.results[outcome.request.name] = outcome.reply
         return outcome
 
+    def _raise_if_an_earlier_run_made_it(self, server: Probe, label: str) -> None:
+        for linked in self.flow_of(label).intersection(server.options.calls_made.get(server.name, [])):
+            call = self.calls[linked]
+            if call.once if starts_clean(server) else server.gate.is_once(call):
+                raise Spared
+
     async def _send(self, server: Probe, request: Request, is_once: bool) -> Sent:
         with server.gate.for_the_user(), first_sending(server, request):
-            # This is the only chance to see whether such a call needs credentials. If it does not, it has now been made.
-            if is_once and self._should_try_without_credentials(server, request):
-                sent = await server.play(request, without_credentials=True)
+            # This is the only chance to see whether such a call needs credentials.
+            if is_once and request.tool not in self.tried_without_credentials and guests.should_try(server, request):
+                sent = await guests.try_as_a_guest(server, request)
                 self.tried_without_credentials[request.tool] = sent.exchange
-                if sent.succeeded:
+                if not await guests.was_kept_out(server, sent):
                     return sent
                 server.run.traffic.withhold(sent.exchange)
             return await server.play(request)
-
-    def _should_try_without_credentials(self, server: Probe, request: Request) -> bool:
-        assert request.declared
-        if request.declared.error or request.tool in self.tried_without_credentials:
-            return False
-        is_protected = server.transport != "stdio" and bool(credential_headers(server.settings))
-        return is_protected and not server.ignores(NEEDS_CREDENTIALS)
 
     async def repeatable(self, server: Probe, *, with_flows: bool = False) -> list[Request]:
         """Return those that may be sent again on this revision.
@@ -138,6 +131,11 @@ def first_sending(server: Probe, request: Request) -> AbstractContextManager[Non
     """Under --upstream record, what the server asks of its API within the block reaches the real one."""
     assert request.declared
     return server.stand_in.first_sending_of(request.declared) if server.stand_in else nullcontext()
+
+
+def starts_clean(target: TargetView) -> bool:
+    """Whether nothing that a run does outlasts it, so that the next run may do it again."""
+    return target.settings.is_sandboxed and target.options.upstream == "replay"
 
 
 @per_target

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import signal
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -43,6 +44,7 @@ _IDLE_SECONDS = 30
 """After this long without a message, a server may close a connection."""
 _EXIT_SECONDS = 2
 _LOG_SECONDS = 0.1
+_AFTERMATH_SECONDS = 0.15
 
 
 def fingerprint(method: str, params: dict[str, Any] | None) -> str:
@@ -95,6 +97,15 @@ async def notice_deaths(run: TargetRun) -> None:
         await server.wait()
         if server in run.servers:
             run.report(await death(run, server))
+
+
+async def notice_a_late_death(run: TargetRun) -> None:
+    """Before we leave a server that was already running, see that our last request has not ended it."""
+    server = run.servers.ready
+    recent = run.servers.recent(server) if server and not run.settings.launched else []
+    if server and recent:
+        await server.ends_within(recent[-1].started + recent[-1].seconds + _AFTERMATH_SECONDS - time.monotonic())
+        await notice_deaths(run)
 
 
 def _cut_off(session: Session, failure: str, detail: str) -> Problem:

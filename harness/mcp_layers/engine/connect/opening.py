@@ -70,6 +70,9 @@ async def _greet_when_up(
             greeting = await greet_on(session, revision, began + patience - time.monotonic())
             exchange = greeting.exchange
             absent = exchange.http and not (exchange.status or exchange.http.untrusted) and exchange.failure == "closed"
+            if absent and exchange.http and not (exchange.http.unreached or run.settings.launched):
+                # Somebody's server has taken the request and hung up. That request may have ended it.
+                await diagnosis.has_ended(server, exchange)
             starting = absent or (exchange.refusal in _NOT_UP_YET and not exchange.response and run.settings.launched)
             if not starting or server.status is not None or time.monotonic() + 0.5 > began + patience:
                 return greeting

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.connect import opening
-from mcp_layers.engine.connect.diagnosis import STAYS_UP, has_ended, how_it_ended
+from mcp_layers.engine.connect.diagnosis import STAYS_UP, death, has_ended, how_it_ended
 from mcp_layers.engine.frameworks import advice, recognise
 from mcp_layers.engine.greeting import Greeting
 from mcp_layers.engine.registry import rule
@@ -45,6 +45,8 @@ async def start(run: TargetRun) -> None:
     server, exchange = first.session.server, first.exchange
     sessions.greetings[LEGACY[-1]] = first
     note_server(run, server, exchange)
+    if not settings.launched and server.status is not None:
+        raise Found(await death(run, server))
     if not first.answered:
         ended = settings.launched and await has_ended(server, exchange)
         problem = await _never_answered(run, first, patience, ended)

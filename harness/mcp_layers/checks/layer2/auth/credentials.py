@@ -8,7 +8,8 @@ from mcp_layers.checks.common.other_tokens import ask_in, requests_to_try, try_w
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.steps import Step
-from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls
+from mcp_layers.engine.calls.declared import declared_calls
+from mcp_layers.engine.calls.guests import NEEDS_CREDENTIALS
 from mcp_layers.engine.connect import oauth
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe

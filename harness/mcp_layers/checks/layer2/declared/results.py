@@ -13,7 +13,8 @@ from mcp_layers.checks.common.lists import not_offered
 from mcp_layers.checks.common.output_schemas import OUTPUT_REFUSED, output_problems
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine import request
-from mcp_layers.engine.calls.declared import NEEDS_CREDENTIALS, declared_calls, first_sending
+from mcp_layers.engine.calls.declared import declared_calls, first_sending
+from mcp_layers.engine.calls.guests import NEEDS_CREDENTIALS
 from mcp_layers.engine.connect.diagnosis import logged_error, named, with_log
 from mcp_layers.engine.frameworks import advice, tools_fault
 from mcp_layers.engine.phases import Phase
@@ -80,9 +81,12 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         return
     if call.error is True and (accident := await _error_by_accident(sent, tool)):
         yield accident
-    if call.expects_something and sent.succeeded:
+    reads_like_an_error = sent.succeeded and _reads_like_an_error(reply)
+    # An error that the server has not flagged meets `not_contains` too.
+    says_what_must_come = any(part is not None for part in (call.equals, call.contains or None, call.matches, call.json_subset))
+    if call.expects_something and sent.succeeded and (says_what_must_come or not reads_like_an_error):
         server.facts.used("verified", call.tool)
-    if sent.succeeded and _reads_like_an_error(reply):
+    if reads_like_an_error:
         yield Problem(
             check=READS_LIKE_SUCCESS,
             subject=label,
@@ -110,8 +114,11 @@ def _unless_sent_without_credentials(server: Probe, sent: Sent, problem: Problem
     """A guest may rightly be given another result than the declared one."""
     if declared_calls(server).tried_without_credentials.get(sent.tool) is not sent.exchange:
         return problem
-    message = f"{sent.tool} succeeded without credentials, with another result than the declared one, and is made only once"
-    hint = f'If guests may call it, add "{NEEDS_CREDENTIALS}" to `ignore`, and it is sent with the credentials.'
+    outcome = "succeeded without credentials, with another result than the declared one"
+    if not sent.succeeded:
+        outcome = "failed without credentials, and may have done its work all the same"
+    message = f"{sent.tool} {outcome}. It is made only once, so it was not sent again with them"
+    hint = f'To send it with the credentials at once, add "{NEEDS_CREDENTIALS}" to `ignore`.'
     return replace(problem, check=REACHED, message=message, hint=hint)
 
 

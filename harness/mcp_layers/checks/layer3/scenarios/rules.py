@@ -10,6 +10,7 @@ from mcp_layers.checks.common.lists import not_offered
 from mcp_layers.checks.layer3.scenarios.experiments import explain
 from mcp_layers.checks.layer3.scenarios.trial import ANSWER, SELECTED, Fault, faults, is_forbidden
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.calls.declared import starts_clean
 from mcp_layers.engine.findings import is_ignored, severity_of
 from mcp_layers.engine.layer3.asking import Question, ask, record
 from mcp_layers.engine.layer3.endpoint import NO_MODEL, fault_of_endpoint, written_call
@@ -21,7 +22,7 @@ from mcp_layers.engine.registry import RULES, check
 from mcp_layers.model.apps import is_for_models
 from mcp_layers.model.labels import labelled
 from mcp_layers.model.matching import mentions
-from mcp_layers.model.problem import Blocked, NotApplicable, Problem, show
+from mcp_layers.model.problem import Blocked, NotApplicable, Problem, Spared, show
 from mcp_layers.model.result import Rank, ScenarioRun, ScenarioTrial
 from mcp_layers.model.settings import Scenario, Target, as_list
 
@@ -53,6 +54,8 @@ async def scenario_holds(server: Probe, scenario: Scenario) -> AsyncIterator[Pro
             yield Problem(subject=label, message=f"{step.tool} is visible only to its app, so no model can call it", hint=hint)
             return
     agent = await _agent_for(server, scenario)
+    if server.name in server.options.calls_made and not starts_clean(server) and _may_do_harm(scenario, agent):
+        raise Spared
     question = Question(scenario.prompt, scenario.system, scenario.max_steps)
     transcripts = await ask(agent, question, scenario.trials)
     if refused := next((one for one in transcripts if one.refusal), None):
@@ -95,6 +98,12 @@ async def _agent_for(server: Probe, scenario: Scenario) -> Agent:
     if any(step.tool not in box.adapted for step in scenario.steps):
         raise Blocked("the adapter does not have its tool")
     return Agent(server, box, scenario.steps, [name for name in box.adapted if is_forbidden(scenario, name)])
+
+
+def _may_do_harm(scenario: Scenario, agent: Agent) -> bool:
+    """Whether it leads to a call that we would not make again ourselves, which matters once an earlier run has played it."""
+    gate = agent.server.gate
+    return any(agent.must_not_repeat(step.tool) and not gate.permits(step.tool, step.arguments or {}) for step in scenario.steps)
 
 
 def _fails(fault: Fault, settings: Target) -> bool:
