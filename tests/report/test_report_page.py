@@ -15,6 +15,7 @@ from mcp_layers.model.result import (
     Shard,
     SourceFile,
     ToolCallRecord,
+    ToolRecord,
     Turn,
 )
 from mcp_layers.report import chain, page, view
@@ -268,7 +269,7 @@ def test_what_was_tested(show):
     )
     expect(tab.locator("#contract")).to_contain_text("calculate lost an argument")
     tab.locator("#tools summary").first.click()
-    expect(tab.locator("#tools .tool .where")).to_have_text(["failing · 1 warning", "never called"])
+    expect(tab.locator("#tools .tool .where")).to_have_text(["failing · 1 error · 1 warning", "never called"])
     tab.locator("#facts summary").first.click()
     expect(tab.locator("#facts dd").first).to_contain_text("agreed 2025-06-18")
     expect(tab.locator("#time summary").first).to_contain_text("1.5 s")
@@ -335,6 +336,8 @@ def test_a_full_page_gives_up_repeats_before_causes_and_rare_findings(show, monk
 
     repeats = [warning(subject=str(number), evidence=long()) for number in range(50)]
     run = result(target("calc", *repeats, warning(check="http.rare", evidence=long()), finding(evidence=long())))
+    records = [ToolRecord(name=f"tool_{number}", definition=long().log) for number in range(50)]
+    run.targets[0].facts = Facts(tools={"offered": [record.name for record in records]}, tool_records=records)
     assert len(page.render(run).encode()) < 500_000
     tab = show(run)
     expect(tab.locator(".cause .log")).to_be_visible()

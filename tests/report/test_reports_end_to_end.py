@@ -61,7 +61,7 @@ def reports(project):
     ("place", "command"), [(".", "pytest -m layer2 -k calls"), ("ci", "mcp-layers check --config ../mcp-layers.toml -k calls")]
 )
 @pytest.mark.long
-def test_the_printed_rerun_command_shows_the_same_fault(project, place, command):
+def test_the_printed_rerun_command_shows_the_same_fault(project, browse, place, command):
     def run(command):
         output = shell(project, f"mkdir -p {place}; cd {place}; {command}", status=1)
         judged = targets(project, f"{place}/reports/result.json")["fake"]
@@ -71,7 +71,12 @@ def test_the_printed_rerun_command_shows_the_same_fault(project, place, command)
     project.configure(f'{CALLS}\n[gate]\nlayers = ["layer2"]')
     serve(project, "echo")
     rerun, cause, _ = run(command)
-    _, again, ran = run(rerun)
+    tab = browse(project.folder / place / "reports/report.html")
+    tab.locator(".cause .fields .command button").click()
+    expect(tab.get_by_role("button", name="Copied")).to_be_visible()
+    copied = tab.evaluate("navigator.clipboard.readText()")
+    assert copied == rerun
+    _, again, ran = run(copied)
     assert (again, len(ran)) == (cause, 1)
 
 

@@ -292,3 +292,7 @@ def test_a_tool_with_one_right_and_one_wrong_call_is_not_verified(accepted):
     policy = Policy(baseline=[Accepted(target="fake", check="calls.declared", subject="divide")] if accepted else [])
     judged = inside.judge(Fake, "calls.declared", calls=calls, policy=policy)
     assert (judged.verdict, judged.facts.tools["verified"]) == ("passed" if accepted else "failed", ["divide"])
+
+
+def test_a_fault_of_the_transport_leaves_a_tool_verified():
+    assert target("calc", finding(check="conditions.any-delivery")).facts.tools["verified"] == ["calculate"]

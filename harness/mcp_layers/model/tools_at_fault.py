@@ -4,8 +4,21 @@ import re
 from collections.abc import Collection
 
 from mcp_layers.model.result import Finding
+from mcp_layers.model.settings import matches_any
 
 _CALLED = re.compile(r'"method": ?"tools/call".*?"name": ?"([^"]*)"', re.DOTALL)
+# A fault of the transport or of one client may show in any call, and says nothing of the tool.
+_OF_A_TOOL = [
+    "calls.*",
+    "tools.*",
+    "content.*",
+    "results.*",
+    "inputs.*",
+    "behaviour.*",
+    "upstream.*",
+    "server.stays-up",
+    "server.answers",
+]
 _WORD = re.compile(r"[\w.-]*\w")
 
 
@@ -23,3 +36,10 @@ def tools_of(finding: Finding, offered: Collection[str]) -> set[str]:
         return {called}
     words = [*_WORD.findall(finding.subject), *re.split(r"[./ ]", finding.subject)[:1]]
     return {word for word in words if word in offered and word in finding.message}
+
+
+def failing_tools(findings: list[Finding], offered: Collection[str]) -> set[str]:
+    """Return the tools that have an error of their own or a wrong declared result, even one that the user puts up with."""
+    own = [one for one in findings if one.effect != "stops" and matches_any(one.check, _OF_A_TOOL)]
+    faults = [one for one in own if one.severity == "error" or one.check == "calls.declared"]
+    return {tool for finding in faults for tool in tools_of(finding, offered)}

@@ -20,7 +20,7 @@ from mcp_layers.model.result import (
     Verdict,
 )
 from mcp_layers.model.settings import Gate
-from mcp_layers.model.tools_at_fault import tools_of
+from mcp_layers.model.tools_at_fault import failing_tools
 
 _DECLARED = ("calls.declared", "resources.declared", "prompts.declared")
 _FROM_SCENARIOS = ("selection.", "arguments.", "answer.", "calls.from-scenario", "schema.endpoint-accepts")
@@ -45,11 +45,8 @@ def judge(target: TargetResult, gate: Gate | None = None) -> TargetResult:
 
 
 def _without_failing_tools(facts: Facts, findings: list[Finding]) -> Facts:
-    """One call that gives what is declared does not verify a tool of which another is wrong, even if that is accepted."""
-    offered = set(facts.tools.get("offered", []))
-    faults = [one for one in findings if one.layer == "layer2" and one.effect != "stops"]
-    faults = [one for one in faults if one.severity == "error" or one.check == "calls.declared"]
-    failing = {tool for finding in faults for tool in tools_of(finding, offered)}
+    """One call that gives what is declared does not verify a tool of which another is wrong."""
+    failing = failing_tools(findings, set(facts.tools.get("offered", [])))
     verified = facts.tools.get("verified", [])
     if failing.isdisjoint(verified):
         return facts

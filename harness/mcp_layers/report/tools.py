@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from mcp_layers.model.result import Reach, TargetResult, ToolRecord, ToolUse
-from mcp_layers.model.tools_at_fault import tools_of
+from mcp_layers.model.tools_at_fault import failing_tools, tools_of
 from mcp_layers.report import wording
 
 _USES: dict[ToolUse, str] = {
@@ -25,9 +25,10 @@ def rows(target: TargetResult) -> list[dict[str, Any]]:
         for name in tools_of(finding, used.get("offered", set())):
             found[name].append(position)
     called, explored = facts.tools_called, facts.explored or Reach()
+    failing = failing_tools(target.findings, used.get("offered", set()))
 
     def state(name: str) -> str:
-        if any(target.findings[position].effect == "fails" for position in found[name]):
+        if name in failing:
             return "failing"
         if name in used.get("verified", ()):
             return "verified"
@@ -60,8 +61,7 @@ def rows(target: TargetResult) -> list[dict[str, Any]]:
 
 def story(record: ToolRecord, checks: dict[str, str]) -> dict[str, Any]:
     """Return the definition and the calls, each with who made it. `checks` has the check of each item."""
-    calls = []
-    for call in record.calls:
-        check = checks.get(call.item, "")
-        calls.append(call.model_dump(exclude={"item"}) | {"by": _CALLERS.get(check, f"by {check or 'a check'}")})
+    calls = [
+        call.model_dump(exclude={"item"}) | {"by": _CALLERS.get(checks.get(call.item, ""), "by a check")} for call in record.calls
+    ]
     return {"definition": record.definition, "calls": calls}

@@ -196,7 +196,9 @@ def test_a_leak_is_a_warning(monkeypatch):
 
     monkeypatch.setattr(Hosted, "usage", lambda server: Usage(2**20, 1, 10 * server.fake.made, {"python"}))
     monkeypatch.setattr("mcp_layers.engine.conditions.soak._LONGEST_TURN", 0.001)
-    soak(Leaking, 2).fails("soak.levels-off", "open files grows by about 10 per call", "warning")
+    judged = soak(Leaking, 2)
+    judged.fails("soak.levels-off", "open files grows by about 10 per call", "warning")
+    assert [plot.warning for plot in sections.of(judged.target)["soak"].parts] == ["", "", "grows by about 10 per call"]
 
 
 def test_a_condition_that_is_ignored_stays_out_of_a_soak():

@@ -256,3 +256,13 @@ def test_two_runs_install_once_and_later_ones_need_no_npm(monkeypatch, tmp_path)
     assert not any("installing" in line for line in progress[1])
     monkeypatch.setenv("PATH", "")
     assert asyncio.run(both()) == [folder, folder]
+
+
+@pytest.mark.long
+def test_what_an_sdk_could_not_read_on_stdio_is_in_the_evidence():
+    class Spaced(Fake):
+        def encode(self, message):
+            return b"\n" + super().encode(message)
+
+    found = judge(Spaced, "client.connects", clients=["java"], timeout=2, startup_timeout=2).fails("client.connects", "java")
+    assert found.evidence.exchanges[-1].received[0].startswith("\n{")

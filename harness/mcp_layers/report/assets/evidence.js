@@ -73,7 +73,7 @@ function titleOf({ sent, http }) {
 function silence({ client, http, ending, cut_off }) {
   if (cut_off) return `Our client hung up on purpose, ${CUT_OFF[cut_off] ?? cut_off}, and did not wait for a reply.`;
   if (client === "witness") return "The SDK made no message of what it got.";
-  return ending ? `Nothing: ${ending}.` : http?.status ? "No body." : "Nothing.";
+  return ending ? `Nothing: ${ending.replace(/\.$/, "")}.` : http?.status ? "No body." : "Nothing.";
 }
 
 function exchangeView(exchange) {

@@ -75,11 +75,16 @@ function tell(...words) {
   linkNotice.replaceChildren(h("span", words), close);
 }
 
+/** Such as "java@2". */
+function clientIn(subject) {
+  return subject.match(/^\w+@\d+/)?.[0];
+}
+
 /** Of a check that has an item for each call or client, the items that could have made a finding with this subject. */
 function itemsFor(target, check, subject) {
   const own = entries.filter((entry) => entry.target === target && !isFinding(entry) && entry.check.split("[")[0] === check);
   const label = (entry) => entry.check.slice(check.length + 1, -1);
-  const [client] = subject.match(/^\w+@\d+/) ?? [];
+  const client = clientIn(subject);
   if (client) return own.filter((entry) => label(entry).startsWith(`${client}.`));
   const exact = own.filter((entry) => label(entry) === subject || !label(entry));
   return exact.length || check === "calls.declared" ? exact : own;
@@ -91,8 +96,10 @@ function whyGone(name) {
   if (!target) return "The run has no such target.";
   const [check, ...rest] = name.slice(target.name.length + 1).split("/");
   const subject = rest.join("/");
-  if (target.findings.some((finding) => finding.check === check)) return "Its check has other findings.";
   const own = itemsFor(target, check, subject);
+  const others = target.findings.some((finding) => finding.check === check && clientIn(finding.subject) === clientIn(subject));
+  // An item that has failed is listed only by its findings.
+  if (others && !own.length && check !== "calls.declared") return "Its check has other findings.";
   // A rule such as server.stays-up has no item of its own, and a whole run that passes has judged it.
   if (check.startsWith("server.") && !own.length && !run.partial && target.verdict === "passed") return "Its check passed.";
   const uncalled = target.tools.some((tool) => tool.name === subject && tool.state === "never") && !/^(tools|schema|contract)\./.test(check);

@@ -13,7 +13,7 @@ function callView({ arguments: given, result, is_error, shape_only, by, in_sandb
   return h(".made",
     h(".exchange",
       h(".side", h(".caption", h("b", "Arguments"), h("span.quiet", by, in_sandbox && ", in the sandbox")), wireText(given)),
-      h(is_error ? ".side.is-error" : ".side",
+      h(".side",
         h(".caption", h("b", is_error ? "Error" : "Result"), h("span.quiet", duration(seconds))),
         result ? wireText(result) : h("p.quiet", "Empty."),
         shape_only && h("small", SHAPE_ONLY))),
@@ -37,11 +37,12 @@ async function toolView(target, tool) {
 
 function toolRow(target, tool, excerpts = []) {
   const [state, words] = TOOL_STATES[tool.state];
-  const warnings = tool.findings.filter((at) => target.findings[at].kind === "warning").length;
+  const count = (kind) => tool.findings.filter((at) => target.findings[at].kind === kind).length;
+  const [errors, warnings] = [count("failed"), count("warning")];
   const summary = [
-    mark(warnings && state !== "failed" ? "warning" : state, words),
+    mark(errors + warnings > 0 && state !== "failed" ? "warning" : state, words),
     h("span.what", h("code", tool.name), excerpts),
-    h("span.where", words, warnings > 0 && ` · ${counted(warnings, "warning")}`),
+    h("span.where", words, errors > 0 && ` · ${counted(errors, "error")}`, warnings > 0 && ` · ${counted(warnings, "warning")}`),
   ];
   return folded(".row.tool", summary, () => toolView(target, tool));
 }
