@@ -125,13 +125,13 @@ class Pool:
         kind = own - _GENERIC or tool.nouns
         described = {*words(slot.description[:80])} if own <= _GENERIC else set()
         looked_up = own | kind | described | ({"text"} if own & (SEARCHES | PROSE) else {"name", "id"})
+        wants_the_newest = tool.uses_things_up and _names_the_subject(slot.words, tool)
         scored = []
         for known in {known for word in looked_up for known in self._by_word.get(word, ())}:
             is_ours = known.maker is not None and known.maker.nouns == tool.nouns and kind <= known.maker.nouns
             if (is_ours or not only_our_own) and str(known.value.value) not in self._used_up:
                 # What deletes is given the newest thing, which was made for it. The others keep to the oldest.
-                age = -known.age if tool.uses_things_up else known.age
-                proven = 0 if tool.uses_things_up else min(known.successes, 2)
+                age, proven = (-known.age, 0) if wants_the_newest else (known.age, min(known.successes, 2))
                 scored.append((_score(known, slot, kind, described), proven, -age, known))
         offered: dict[str, tuple[int, Value]] = {}
         for score, _, _, known in sorted(scored, key=lambda entry: entry[:3], reverse=True):

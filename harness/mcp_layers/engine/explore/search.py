@@ -111,7 +111,10 @@ class Search:
         for slot in self._free() if chosen.source else ():
             assert chosen.source
             theirs = chosen.source.values.get(slot.place)
-            if theirs and theirs.is_real and self._values[slot.place] is not chosen and slot.admits(theirs.value):
+            if theirs and theirs.word and self._values[slot.place].is_real:
+                theirs = Value(theirs.value, chosen.source, is_real=True)
+            is_unrefused = theirs and theirs.is_real and not self._refusals[slot.place][_key(theirs)]
+            if theirs and is_unrefused and self._values[slot.place] is not chosen and slot.admits(theirs.value):
                 self._values[slot.place] = theirs
 
     def _learn_from(self, step: Step) -> None:
