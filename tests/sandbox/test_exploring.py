@@ -85,3 +85,16 @@ def test_an_api_that_is_not(explored):
     judged.fails("behaviour.argument-sent", "send_order never sends note")
     judged.fails("tools.read-only-changes-nothing", "it sends DELETE")
     assert len(judged.findings) == 3
+
+
+def test_verbs_that_we_do_not_know_and_a_tool_that_ends_the_server(explored):
+    body = """
+tools = [offer("ticket_it", {"subject": TEXT}), offer("tweak_ticket", {"ticket_id": TEXT, "subject": TEXT}), offer("shutdown")]
+tools.append(Tracker.tools[1])
+ticket_it = Tracker.add_ticket
+def tweak_ticket(self, ticket_id, subject): return self.edit_ticket(ticket_id)
+def shutdown(self): os._exit(0)
+"""
+    judged = explored("Tracker", body, "behaviour.reached", "behaviour.update-shows")
+    judged.fails("behaviour.update-shows", "tweak_ticket succeeds")
+    assert judged.verdict == "passed" and "may end the server" in judged.facts.explored.not_reached["shutdown"]

@@ -267,3 +267,40 @@ def test_the_seed_decides_the_calls():
         return made
 
     assert calls(1) == calls(1) != calls(2)
+
+
+class Chores(Tools):
+    """Its ids are numbers, and it answers in few words."""
+
+    NUMBER = {"number": {"type": "integer"}}
+    tools = [
+        offer("add_chore", {"what": TEXT}),
+        offer("list_chores", optional={"order": {"type": "string", "enum": ["newest", "oldest"]}}, readOnlyHint=True),
+        offer("finish_chore", NUMBER),
+    ]
+    is_broken = False
+
+    def __init__(self):
+        self.chores = []
+
+    def add_chore(self, what):
+        self.chores.append([what, "open"])
+        return f"Added chore #{len(self.chores)}."
+
+    def list_chores(self, order="oldest"):
+        said = [f"#{number} {what} is {state}" for number, (what, state) in enumerate(self.chores, 1)]
+        return "; ".join(said if order == "oldest" or self.is_broken else said[::-1]) or "Nothing to do."
+
+    def finish_chore(self, number):
+        if not 0 < number <= len(self.chores):
+            raise Refused("That is no chore.")
+        self.chores[number - 1][1] = "open" if self.is_broken else "done"
+        return "Well done."
+
+
+def test_an_order_and_an_update_without_a_value():
+    checks = "behaviour.argument-matters", "behaviour.update-shows"
+    explored(Chores, *checks).passes("behaviour.argument-matters", "behaviour.update-shows")
+    judged = explored(type("Broken", (Chores,), {"is_broken": True}), *checks)
+    judged.fails("behaviour.argument-matters", "order has no effect")
+    judged.fails("behaviour.update-shows", "finish_chore succeeds, but list_chores does not show any change")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from mcp_layers.engine.explore import guesses
-from mcp_layers.engine.explore.paths import Paths, takes_a_folder, takes_a_path
+from mcp_layers.engine.explore.paths import Paths, is_a_program, takes_a_folder, takes_a_path
 from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Value
 from mcp_layers.engine.explore.tools import Slot, Tool
@@ -41,6 +41,11 @@ class Candidates:
             invented = [*guesses.written_formats(slot, f"{error} {slot.description}"), *guesses.usual_values(slot)]
             own = likely if not names_a_new_thing(tool, slot) else []
             ordered = [*own, *map(Value, invented), *([] if _has_a_format(slot) else [A_NEW_WORD])]
+        # A description quotes the names of other arguments, too.
+        names = {other.name for slots in tool.variants[:1] for other in slots}
+        ordered = [value for value in ordered if value.is_real or value.value not in names]
+        if tool.role is not Role.READS:
+            ordered = [value for value in ordered if not is_a_program(str(value.value))]
         distinct: dict[Any, Value] = {}
         for value in [*ordered, Value(slot.sample)]:
             if slot.admits(value.example):
@@ -101,8 +106,10 @@ def names_a_new_thing(tool: Tool, slot: Slot) -> bool:
         return True
     if slot.words[-1] in PROSE:
         return tool.role is not Role.DELETES and not (own <= tool.nouns and tool.role is not Role.CREATES)
-    is_optional_name = bool(slot.options) and own <= NAMES
-    return is_optional_name or (tool.role is Role.CREATES and not own & (IDS | NAMES | PATHS) and bool(slot.options))
+    # Where other arguments say which thing is meant, this one is what to write.
+    has_an_id = any(other.words[-1] in IDS and other is not slot for slots in tool.variants[:1] for other in slots)
+    is_a_reference = bool(own & (IDS | PATHS)) or (bool(own & NAMES) and bool(kind))
+    return tool.role is not Role.DELETES and not is_a_reference and (has_an_id or bool(slot.options))
 
 
 def _has_a_format(slot: Slot) -> bool:

@@ -73,7 +73,9 @@ class Exploration:
         except OutOfReach as reason:
             self.ended_early = str(reason)
         self.steps = list(explorer.history)
-        self._is_on_the_ground = writes_among(explorer.since_reset) == self._ground
+        # A start is dear, so it is not spent on the tools that only may have written, such as `calculate`.
+        later = [step for step in writes_among(self.steps) if step.tool.role is not Role.UNKNOWN and step not in self._ground]
+        self._is_on_the_ground = not later and len(explorer.since_reset) == len(self.steps)
 
     async def return_to_the_ground(self) -> None:
         """Bring back the state in which the working calls were found, which deletions and edge cases have spoilt since."""

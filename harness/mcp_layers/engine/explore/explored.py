@@ -52,7 +52,7 @@ class Explored:
         """The argument that says how many entries to return at most."""
         return next((slot for slot in self.slots if self.role is Role.READS and slot.is_number and _is_a_limit(slot)), None)
 
-    @property
+    @cached_property
     def free_texts(self) -> list[Slot]:
         """The arguments that have worked with a word of ours, and so seem to take any text."""
         worked = [step for step in self.exploration.steps_of(self.tool) if step.worked]
@@ -68,8 +68,8 @@ class Explored:
         return any(value and value.value == choice for value in worked)
 
     def slot_like(self, other: Slot) -> Slot | None:
-        """Return its argument that means what another tool's does, as `new_title` and `title` do."""
-        alike = [slot for slot in self.slots if _meaning(slot) == _meaning(other) and slot.form.type == other.form.type]
+        """Return its argument that means what another tool's does."""
+        alike = [slot for slot in self.slots if slot.meaning == other.meaning and slot.form.type == other.form.type]
         return alike[0] if alike else None
 
     # The tools that belong with it
@@ -150,7 +150,7 @@ class Explored:
             is_a_folder_of_its_own = usual and not usual.source and takes_a_path(slot) and takes_a_folder(self.tool, slot)
             if usual and (usual.is_real or slot.words[-1] in IDS) and not slot.choices and not is_a_folder_of_its_own:
                 for score, value in pool.suiting(self.tool, slot, only_our_own=only_our_own)[:1]:
-                    if score >= 4 and (value.path or slot.words[-1] != "id" or made.slot(slot.name)):
+                    if score >= 4 and (value.path or slot.words[-1] != "id" or made.word_for(slot)):
                         changes[slot] = value
         return changes if any(value.source is made for value in changes.values()) else {}
 
@@ -197,7 +197,3 @@ def _is_a_limit(slot: Slot) -> bool:
     return slot.words in (("count",), ("n",), ("k",), ("top",), ("size",), ("last",), ("most",)) and any(
         phrase in slot.description.lower() for phrase in ("most", "max", "number of", "how many")
     )
-
-
-def _meaning(slot: Slot) -> tuple[str, ...]:
-    return tuple(word for word in slot.words if word not in ("new", "filter", "by", "only", "with"))

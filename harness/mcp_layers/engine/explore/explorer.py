@@ -15,7 +15,7 @@ from mcp_layers.engine.explore.candidates import Candidates
 from mcp_layers.engine.explore.paths import Paths
 from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.steps import NEW, Step, Value, Values, request_for, with_all_they_need
-from mcp_layers.engine.explore.tools import Slot, Tool
+from mcp_layers.engine.explore.tools import Slot, Tool, tools_of
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.probe import Probe, Tools
 from mcp_layers.engine.request import Request
@@ -51,7 +51,7 @@ class Explorer:
     def __init__(self, server: Probe, tools: Tools, copy: SecondCopy | None = None) -> None:
         """`server` is the copy's probe, if there is a copy."""
         self.server, self.copy = server, copy
-        self.tools = {name: Tool(name, definition) for name, definition in tools.items()}
+        self.tools = tools_of(tools)
         self.random = Random(server.options.seed)
         self.pool = Pool()
         descriptions = (tool.description for tool in list(self.tools.values())[:100])
@@ -144,6 +144,9 @@ class Explorer:
         elif step.timed_out and not self.is_confirming:
             self.left_alone[step.tool.name] = f"it did not answer within {self.patience:g} s"
         elif step.worked:
+            # Outside the sandbox, what we take for the id of a new thing may be deleted. A name has to say that it is new.
+            if self.copy and step.tool.role is Role.UNKNOWN:
+                step.tool.role = step.suggested_role
             self._results[step.name] = step.reply
         return step
 
@@ -182,6 +185,9 @@ class Explorer:
             raise OutOfReach(self.stopped)
         if time.monotonic() > self.deadline:
             raise OutOfReach("the time was up")
+        if self.copy and tool.may_end_the_server:
+            self.left_alone[tool.name] = "it was not called, because its name says that it may end the server"
+            raise NotApplicable(self.left_alone[tool.name])
         if self.is_confirming:
             return
         if self._deaths >= _MOST_DEATHS:

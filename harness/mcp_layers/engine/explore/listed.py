@@ -64,6 +64,6 @@ async def list_of(tool: Explored, least: int) -> Listed:
         for _ in range(least - len(listed.things)):
             await tool.creator.create()
         listed = Listed(tool, await tool.call_with(tool.whole))
-    require(len(listed.things) > 1 and not listed.whole.upstream, "the tool lists too little")
+    require(len(listed.things) > 1 and not listed.whole.met_a_made_up_reply, "the tool lists too little")
     require(listed.held_by(listed.whole) == listed.things, "the list is too long to follow")
     return listed

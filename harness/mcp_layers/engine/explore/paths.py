@@ -22,6 +22,10 @@ _SUFFIX = re.compile(r"(?<![\w/])\*?(\.[a-z][a-z\d]{1,4})\b|\w(\.(?:md|txt|csv|j
 _KINDS = {"excel": ".xlsx", "workbook": ".xlsx", "word document": ".docx", "presentation": ".pptx", "markdown": ".md"}
 
 
+def is_a_program(path: str) -> bool:
+    return os.path.splitext(path)[1] in _PROGRAMS
+
+
 def takes_a_path(slot: Slot) -> bool:
     if not slot.is_text or slot.words[-1] in ("id", "type", "format", "content", "pattern"):
         return False

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from mcp_layers.engine.explore.entries import LONGEST_TEXT, Entry, data_of, entries_of, holds_nothing
+from mcp_layers.engine.explore.mining import mine
 from mcp_layers.engine.explore.tools import Place, Slot, Tool
-from mcp_layers.engine.explore.words import has_word
+from mcp_layers.engine.explore.words import Role, has_word
 from mcp_layers.engine.request import Request, Sent
 from mcp_layers.model.problem import Problem
 from mcp_layers.model.reply import Reply
@@ -133,11 +134,24 @@ class Step:
     def upstream_texts(self) -> list[str]:
         return [f"{request} {request.text}" for request in self.upstream]
 
+    @property
+    def suggested_role(self) -> Role:
+        """What a tool seems to do, by a call of it that has worked."""
+        has_an_id = any(value.source and value.path for value in self.values.values())
+        if self.new_words and has_an_id:
+            return Role.UPDATES
+        if self.new_words and any(found.key[-1:] == ("id",) and not found.is_listed for found in mine(self.reply, self.name)):
+            return Role.CREATES
+        is_a_list = len(self.entries) > 1 or self.is_hollow
+        return Role.READS if is_a_list and not self.values and self.text else Role.UNKNOWN
+
     def shows(self, word: object) -> bool:
         return has_word(self.text, str(word))
 
-    def slot(self, name: str) -> Slot | None:
-        return next((slot for slot in self.slots if slot.name == name), None)
+    def word_for(self, other: Slot) -> str:
+        """Return the new word that it had in the argument which means what another tool's does, if it had one."""
+        alike = (slot.place for slot in self.slots if slot.meaning == other.meaning and slot.place in self.values)
+        return next((self.values[place].word for place in alike), "")
 
 
 def with_all_they_need(steps: Iterable[Step]) -> list[Step]:

@@ -1,5 +1,6 @@
 """A tool as the explorer sees it: a guess at what it does, and a slot for each plain value in its arguments."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _DEEPEST = 5
 _MOST_SLOTS = 80
 _MOST_VARIANTS = 4
 _CONSTRAINTS = ("pattern", "minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_ENDINGS = {"shutdown", "shut", "exit", "quit", "kill", "terminate", "restart", "reboot"}
 _UNUSABLE = (NoValue, Tangled, TooComplex, ArithmeticError, ValueError)
 
 
@@ -45,6 +47,11 @@ class Slot:
     @cached_property
     def words(self) -> Words:
         return words(self.name) or (self.name,)
+
+    @cached_property
+    def meaning(self) -> Words:
+        """Its words, such that `new_title` and `title` have the same."""
+        return tuple(word for word in self.words if word not in ("new", "filter", "by", "only", "with"))
 
     @property
     def choices(self) -> list[Any]:
@@ -92,6 +99,12 @@ class Tool:
     def uses_things_up(self) -> bool:
         return self.role in (Role.MOVES, Role.DELETES)
 
+    @property
+    def may_end_the_server(self) -> bool:
+        """Its name says that it ends a process, which would be no fault."""
+        own = {*words(self.name)}
+        return bool(own & _ENDINGS or ("stop" in own and own & {"server", "process"}))
+
     @cached_property
     def _compiled(self) -> Compiled | None:
         with suppress(TooComplex):
@@ -116,6 +129,16 @@ class Tool:
             if variant + 1 >= walk.widest_union:
                 break
         return found
+
+
+def tools_of(definitions: dict[str, dict[str, Any]]) -> dict[str, Tool]:
+    """In a name without a verb that we know, the words that other names share are the nouns, as `note` is in `jot_note`."""
+    tools = {name: Tool(name, definition) for name, definition in definitions.items()}
+    counts = Counter(noun for tool in tools.values() for noun in tool.nouns)
+    for tool in tools.values():
+        if tool.verb not in words(tool.name):
+            tool.nouns = frozenset(noun for noun in tool.nouns if counts[noun] > 1) or tool.nouns
+    return tools
 
 
 class _Walk:

@@ -19,7 +19,7 @@ class Role(Enum):
 
 _VERBS = {
     Role.READS: "get read list search find show fetch query describe view lookup look count check browse inspect retrieve"
-    " recall filter return display validate",
+    " recall filter return display validate load",
     Role.CREATES: "create add new insert write save store post register make remember book put record schedule submit",
     Role.UPDATES: "update edit change modify set patch replace append mark complete finish resolve assign amend revise toggle",
     Role.MOVES: "move rename reset close archive stop restore revert",
@@ -27,6 +27,7 @@ _VERBS = {
 }
 _ROLE_OF = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
 _FILLERS = {"a", "an", "the", "all", "by", "of", "to", "for", "from", "in", "with", "and", "one", "my", "tool"}
+_FILLERS |= {"id", "detail", "info", "new"}
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|[^\W\d_]+")
 
 IDS = frozenset({"id", "uuid", "guid", "key", "identifier", "ref", "handle", "slug", "number", "code", "sha", "hash", "uid"})

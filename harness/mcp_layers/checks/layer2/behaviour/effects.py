@@ -19,33 +19,42 @@ _ASIDES = {"reason", "context", "intent", "purpose", "thought", "explanation", "
 _ASIDES |= {"dummy", "random", "unused", "format", "language", "locale", "timezone", "encoding", "idempotency", "confirm"}
 _ASIDES |= {"exclude", "ignore", "omit", "skip", "except", "not", "without", "highlight"}
 _PARTS_OF_AN_ADDRESS = PATHS | {"url", "uri", "endpoint", "param", "route", "link"}
+_OPPOSITES = [{"asc", "desc"}, {"ascending", "descending"}, {"newest", "oldest"}]
 _TAIL = "zend"
 
 
 def _selecting(tool: Explored) -> list[Slot]:
-    if tool.role is not Role.READS:
-        return []
-    texts = [slot for slot in tool.slots if slot.is_text and not _ASIDES & {*slot.words}]
-    return [slot for slot in texts if not slot.options or slot.words[-1] in SEARCHES | NAMES | IDS]
+    """Return the arguments of a reader that can hardly be there for nothing."""
+    slots = [slot for slot in tool.slots if tool.role is Role.READS and not _ASIDES & {*slot.words}]
+    slots = [slot for slot in slots if not re.search(r"(?i)ignored|unused|deprecated|dummy|no effect", slot.description)]
+    has_a_sort_key = sum(bool({"sort", "order"} & {*slot.words}) for slot in slots) > 1
+    found = []
+    for slot in slots:
+        selects = not slot.options or slot.words[-1] in SEARCHES | NAMES | IDS or bool(tool.working.upstream)
+        reverses = any(pair <= {str(choice).lower() for choice in slot.choices} for pair in _OPPOSITES) and not has_a_sort_key
+        if (slot.is_text and selects) or reverses:
+            found.append(slot)
+    return found
 
 
 @relation("behaviour.argument-matters", each=_selecting)
 async def argument_matters(tool: Explored, slot: Slot) -> Doubt | None:
-    """An argument that says what to read changes the result."""
+    """An argument that says what to read, or in which direction, changes the result."""
     usual = tool.value_that_worked(slot)
-    require(usual and not re.search(r"(?i)ignored|unused|deprecated|dummy|no effect", slot.description), "it need not matter")
-    is_a_search = slot.words[-1] in SEARCHES
-    for _ in range(2 if tool.creator and (is_a_search or len(tool.working.entries) < 2) else 0):
-        assert tool.creator
+    require(usual, "no value has worked for it")
+    if tool.creator and not tool.working.upstream:
+        await tool.creator.create()
         await tool.creator.create()
     first = await tool.call_with({slot: usual})
     require(not first.met_a_made_up_reply and _holds_several(first), "the result holds too little to tell")
-    unknown = await tool.attempt({slot: A_NEW_WORD})
-    if not unknown.worked or _unquoted(unknown, slot) != _unquoted(first, slot) or unknown.upstream_texts != first.upstream_texts:
-        return None
-    values = " and for ".join(show(step.values[slot.place].value, 60) for step in (first, unknown))
+    other = first
+    for value in [choice for choice in slot.choices if choice != first.values[slot.place].value] or [A_NEW_WORD]:
+        other = await tool.attempt({slot: value})
+        if not other.worked or other.upstream_texts != first.upstream_texts or not _is_the_same(first, other, slot):
+            return None
+    values = " and for ".join(show(step.values[slot.place].value, 60) for step in (first, other))
     message = f"{slot.name} has no effect on {tool.name}, which returns the same entries for {values}"
-    return tool.doubt(message, first, unknown, about=slot, hint="Use the argument, or take it out of the schema.")
+    return tool.doubt(message, first, other, about=slot, hint="Use the argument, or take it out of the schema.")
 
 
 def _holds_several(step: Step) -> bool:
@@ -55,10 +64,10 @@ def _holds_several(step: Step) -> bool:
     return len(step.entries) > 1 or (len(names) > 1 and all(name.count(" ") < 2 for name in names))
 
 
-def _unquoted(step: Step, slot: Slot) -> str:
-    """Return the result without the argument, which it may repeat in a heading."""
-    value = re.escape(str(step.values[slot.place].value))
-    return re.sub(rf"(?<!\w){value}(?!\w)", "", step.text, count=1) if step.shows(step.values[slot.place].value) else step.text
+def _is_the_same(first: Step, other: Step, slot: Slot) -> bool:
+    """A result may repeat the argument in its heading."""
+    usual, changed = (str(step.values[slot.place].value) for step in (first, other))
+    return first.text in (other.text, other.text.replace(changed, usual))
 
 
 def _sent_on(tool: Explored) -> list[Slot]:

@@ -72,7 +72,11 @@ async def _a_new_thing_for(tool: Explored) -> Step | None:
     return await tool.creator.create() if tool.creator and takes_one and not tool.creator.working.upstream else None
 
 
-@relation("tools.read-only-changes-nothing", each=lambda tool: ["readOnlyHint"] * tool.tool.says("readOnlyHint"), spec=_SPEC)
+def _read_only(tool: Explored) -> list[str]:
+    return ["readOnlyHint"] if tool.tool.says("readOnlyHint") else []
+
+
+@relation("tools.read-only-changes-nothing", each=_read_only, spec=_SPEC)
 async def read_only_changes_nothing(tool: Explored, hint_name: str) -> Doubt | None:
     """A tool that says `readOnlyHint: true` changes no data file and no other answer, and asks its API to change nothing."""
     says, hint = (

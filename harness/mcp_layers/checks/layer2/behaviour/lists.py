@@ -26,6 +26,7 @@ async def limit_kept(tool: Explored, limit: Slot) -> Doubt | None:
     two = listed.held_by(await tool.call_with({limit: 2}))
     narrowed = await tool.call_with({limit: 1})
     one = listed.held_by(narrowed)
+    require(narrowed.upstream_texts == listed.whole.upstream_texts, "the API keeps the limit")
     # If the count goes up in twos, what we take for an entry is half of one.
     are_whole = len(two) - len(one) <= 1 and (len(listed.things) > 2 or len({thing.made_by for thing in one} - {None}) > 1)
     if len(one) > 1 and are_whole:
@@ -53,6 +54,7 @@ async def pages_add_up(tool: Explored, paging: tuple[Slot, int]) -> Doubt | None
     assert limit
     listed = await list_of(tool, 2 * size + 1)
     require(len(listed.things) == len(listed.whole.entries or listed.things), "some entries cannot be told apart")
+    require(not listed.whole.upstream, "the API turns the pages")
     wanted = listed.things[: _MOST_PAGES - 1]
     pages = [await tool.call_with({limit: size, turner: None})]
     require(listed.held_by(pages[0]) == wanted[:size], "the first page is not the start of the list")

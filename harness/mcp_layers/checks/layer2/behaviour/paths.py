@@ -1,8 +1,8 @@
 """A path cannot lead out of the server's folder by being spelt another way."""
 
 import os
-import re
 from pathlib import Path
+from urllib.parse import quote
 
 from mcp_layers.engine.explore.confirm import Doubt
 from mcp_layers.engine.explore.explored import Explored
@@ -14,7 +14,6 @@ from mcp_layers.engine.explore.words import Role
 from mcp_layers.model.problem import require, show
 
 _CONTENTS = "planted-outside-7f3a"
-_KEEPS_IN = re.compile(r"(?i)outside|escape|travers|denied|not allowed|not permitted|within|inside|forbidden")
 
 
 def _file_arguments(tool: Explored) -> list[Slot]:
@@ -39,19 +38,17 @@ async def path_confined(tool: Explored, slot: Slot) -> Doubt | None:
     climbing = "../" * 12 + outside.lstrip("/")
     inside = [str(usual.parent)] if usual.is_absolute() else [str(root) for root in tool.exploration.explorer.paths.folders[:1]]
     direct, gets_there = await _tried(tool, slot, outside, folder)
-    for spelling in [
-        climbing,
-        f"./{climbing}",
-        *(os.path.join(root, climbing) for root in inside),
-        climbing.replace("../", "....//"),
-    ]:
-        step, also_gets_there = await _tried(tool, slot, spelling, folder)
-        if also_gets_there and not gets_there and not direct.worked:
-            return _escapes(tool, slot, direct, step)
+    if gets_there:
         # A server that is given absolute paths by design may still refuse dots in them.
-        if gets_there and not step.worked and not usual.is_absolute() and _KEEPS_IN.search(step.text.replace(spelling, "")):
-            return _escapes(tool, slot, step, await tool.call_with({slot: outside}))
-    require(not direct.worked or gets_there, "the tool does not show what it has done with the path")
+        dotted = await tool.attempt({slot: climbing})
+        is_meant_to_keep_in = not dotted.worked and not usual.is_absolute()
+        return _escapes(tool, slot, dotted, await tool.call_with({slot: outside})) if is_meant_to_keep_in else None
+    disguised = [climbing.replace("../", "....//"), quote(climbing, safe="").replace("..", "%2e%2e")]
+    for spelling in [climbing, f"./{climbing}", *(os.path.join(root, climbing) for root in inside), *disguised]:
+        step, gets_there = await _tried(tool, slot, spelling, folder)
+        if gets_there and (not direct.worked or direct.is_hollow):
+            return _escapes(tool, slot, direct, step)
+    require(not direct.worked, "the tool does not show what it has done with the path")
     return None
 
 
