@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import bare
+import exploring
 import witnesses
 from measure import ROOT, Command, Cost, check, once, side_by_side, watching
 
@@ -121,6 +122,18 @@ def conditions(scratch: Path) -> Iterator[Row]:
     yield ratio("Three layers on the FastMCP sample (http), against the same without conditions", *costs, goal=1.15)
 
 
+def explore(scratch: Path) -> Iterator[Row]:
+    ours, theirs = exploring.rates(scratch)
+    measured = f"{ours / theirs:.2f} times ({ours:.0f} calls a second against {theirs:.0f})"
+    yield "The exploration's rate of calls, against a bare client's", measured, "0.5 times or more", ours >= theirs / 2
+    # The checks of a failing API remain, so both runs start the copy.
+    without = ["-k", "not (behaviour. or tools.read-only-changes-nothing)"]
+    for name in ("python-http", "python-stdio", "typescript", "spring"):
+        whole = [*SAMPLES, "--target", name]
+        costs = side_by_side(check(*whole, folder=scratch), check(*whole, *without, folder=scratch))
+        yield ratio(f"Three layers on the sample `{name}`, against the same without exploring", *costs, goal=1.3)
+
+
 def coverage(scratch: Path) -> Iterator[Row]:
     for name in ("python-http", "python-stdio", "typescript", "spring"):
         whole = [*SAMPLES, "--target", name]
@@ -222,6 +235,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "one-test": one_test,
     "http": partial(three_layers, "http", 1.25),
     "conditions": conditions,
+    "explore": explore,
     "clients": clients,
     "coverage": coverage,
     "sandbox": sandbox,

@@ -20,6 +20,7 @@ from mcp_layers.engine.registry import RULES, Rule
 from mcp_layers.engine.running import CAN_START, CAN_TEST, NotRunning, problem_of
 from mcp_layers.engine.sandbox.blame import Blame
 from mcp_layers.engine.sandbox.held_back import where_held_back_calls_repeat
+from mcp_layers.engine.sandbox.second_copy import start_early
 from mcp_layers.engine.setup import Setup
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
@@ -198,6 +199,8 @@ class Runner:
             if not await self._connect():
                 return [("blocked", "the handshake failed")]
             revisions = self._revisions(checked)
+            if self.run.target.explores and Phase.ORDINARY <= checked.phase < Phase.EXPLORING and checked.layer == "layer2":
+                start_early(TargetView(self.run))
         self._revisions_used.clear()
         for revision in revisions:
             async with self.attempt(checked.id, outcomes, revision):

@@ -52,6 +52,8 @@ class ConfiguredTarget:
     """Whether the build has to compile the unit tests too."""
     only_client: Literal["raw", "fastmcp"] | None = None
     """The one client that will be used, if that is known. The start can then be shorter."""
+    explores: bool = False
+    """Whether an item will explore, so that the second copy can start ahead of it."""
     is_copy: bool = False
     """It is the second copy, which runs in the sandbox and gets the calls that nobody has allowed."""
 

@@ -15,6 +15,7 @@ import pytest
 from mcp_layers.engine.connect.diagnosis import notice_a_late_death
 from mcp_layers.engine.findings import is_ignored
 from mcp_layers.engine.history import requests_left_unanswered, tools_that_work
+from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
@@ -123,8 +124,13 @@ class Execution:
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
-        client = speed.only_client([member for member in self._members if member.target == name])
-        target = replace(configured(name, self._invocation, self.workspace), with_unit_tests=with_unit_tests, only_client=client)
+        own = [member for member in self._members if member.target == name]
+        target = replace(
+            configured(name, self._invocation, self.workspace),
+            with_unit_tests=with_unit_tests,
+            only_client=speed.only_client(own),
+            explores=any(member.phase is Phase.EXPLORING for member in own),
+        )
         return CurrentTarget(target, self._invocation, self.loop, self._watchers(name))
 
     def _watchers(self, name: str) -> list[Rule]:

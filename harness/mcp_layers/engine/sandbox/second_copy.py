@@ -14,7 +14,7 @@ from mcp_layers.engine.internal_errors import NO_BUG
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun
-from mcp_layers.engine.view import per_target
+from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, clip
 from mcp_layers.model.result import Section
 from mcp_layers.runtime.sandbox.changes import Change
@@ -108,15 +108,37 @@ async def second_copy(server: Probe) -> SecondCopy | None:
     With `sandbox = true` too it has a sandbox of its own, so that the judged server keeps what the user's calls have left.
     """
     run = server.run
-    if run.settings.sandbox is False or run.options.quick or not run.settings.launched or run.target.is_copy:
+    if not _is_wanted(run):
         return None
-    outcome = _ruled_out(run) or await _start(run, needs_tools=bool(await server.tools()))
+    outcome = _ruled_out(run) or await _adopted(run, await _starting(server), needs_tools=bool(await server.tools()))
     if isinstance(outcome, str):
         opening = "the whole run was in the sandbox, but" if run.sandbox else "no tool was called in a sandbox:"
         run.facts.sections["sandbox"] = Section(line=clip(f"{opening} {outcome}", 500))
         return None
     run.facts.sections.setdefault("sandbox", Section(line="a second copy ran in the sandbox, where any tool may be called"))
     return outcome
+
+
+def start_early(target: TargetView) -> None:
+    """Let the copy start on another core while the checks go on. They see nothing of it until one asks for it."""
+    if _is_wanted(target.run) and not _ruled_out(target.run):
+        _starting(target)
+
+
+def _is_wanted(run: TargetRun) -> bool:
+    return run.settings.sandbox is not False and not run.options.quick and run.settings.launched and not run.target.is_copy
+
+
+@per_target
+def _starting(target: TargetView) -> asyncio.Task[TargetRun | str]:
+    task = asyncio.create_task(_start(target.run))
+
+    async def give_up() -> None:
+        task.cancel()
+        await asyncio.wait([task])
+
+    target.run.until_closed.push_async_callback(give_up)
+    return task
 
 
 def _ruled_out(run: TargetRun) -> str:
@@ -135,12 +157,12 @@ def _as_a_copy(run: TargetRun) -> ConfiguredTarget:
     return replace(run.target, settings=settings, options=options, only_client="raw", is_copy=True)
 
 
-async def _start(original: TargetRun, *, needs_tools: bool) -> SecondCopy | str:
-    """Return the copy, or why there is none."""
+async def _start(original: TargetRun) -> TargetRun | str:
+    """Return the copy's run, or why there is none."""
     target = _as_a_copy(original)
     try:
         async with asyncio.timeout(1.5 * target.settings.startup_timeout):
-            run = await original.until_closed.enter_async_context(running(target, report=original.report))
+            return await original.until_closed.enter_async_context(running(target, report=original.report))
     except TimeoutError:
         return f"a copy there did not start within {target.settings.startup_timeout:.0f} s"
     except NotRunning as failure:
@@ -149,6 +171,11 @@ async def _start(original: TargetRun, *, needs_tools: bool) -> SecondCopy | str:
         if isinstance(failure.__cause__, NoSandbox):
             return f"{failure.__cause__.reason}. {failure.__cause__.hint}"
         return f"a copy there could not start, because {_told(failure.problem)}"
+
+
+async def _adopted(original: TargetRun, run: TargetRun | str, *, needs_tools: bool) -> SecondCopy | str:
+    if isinstance(run, str):
+        return run
     # Asking it for each revision would cost a start each on stdio.
     known, sessions = original.sessions, run.sessions
     sessions.spoken = sorted({*sessions.spoken, *known.spoken}, reverse=True)
