@@ -57,7 +57,9 @@ class Candidates:
         asked_for = [Value(int(number)) for number in re.findall(r"(?<![\w.])\d{1,2}\b(?!\.\d)", error)[:2]]
         if slot.words[-1] in IDS:
             return [*likely, *unlikely, *plain]
-        if slot.words[-1] in ("index", "idx", "position", "offset") and not slot.form.each("default", int):
+        if slot.name.endswith("s") and not slot.options:
+            plain.insert(0, Value(3))  # With one of each, there would be nothing to merge or to sort.
+        elif {"index", "idx", "position", "offset", "start"} & {*slot.words} and not slot.form.each("default", int):
             plain.insert(0, Value(0))
         elif slot.options and slot.sample not in (0, 1):
             plain.insert(0, Value(1))  # Its default is what a call without it has tried.

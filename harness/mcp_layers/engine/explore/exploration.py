@@ -90,7 +90,11 @@ class Exploration:
 
     async def _reach(self, tools: list[Tool], rounds: int) -> None:
         explorer = self.explorer
+        halfway = (time.monotonic() + explorer.deadline) / 2
         for number in range(rounds):
+            if number and time.monotonic() > halfway:
+                self.ended_early = "the time was up"
+                return
             before = len(explorer.history)
             for tool in tools:
                 with passing_over_refusals():

@@ -152,8 +152,11 @@ class Search:
         if unwanted:
             self._options -= unwanted[0].options - self._asked_for
             return True
-        absent = [slot for slot in self._slots if not slot.options <= self._options and has_word(error, slot.name)]
-        if not absent or (is_about_a_value and not _ASKS_FOR_MORE.search(error)):
+        left_out = [slot for slot in self._slots if not slot.options <= self._options]
+        # "No paragraph has that index" is about `paragraph_index`.
+        spelt_out = [slot for slot in left_out if len(slot.words) > 1 and all(has_word(error, word) for word in slot.words)]
+        absent = [slot for slot in left_out if has_word(error, slot.name)] or spelt_out
+        if not absent or (is_about_a_value and not _ASKS_FOR_MORE.search(error) and absent is not spelt_out):
             return False
         nearest = min(len(slot.options - self._options) for slot in absent)
         absent = [slot for slot in absent if len(slot.options - self._options) == nearest]

@@ -22,7 +22,7 @@ _VERBS = {
     " recall filter return display validate load",
     Role.CREATES: "create add new insert write save store post register make remember book put record schedule submit",
     Role.UPDATES: "update edit change modify set patch replace append mark complete finish resolve assign amend revise toggle",
-    Role.MOVES: "move rename reset close archive stop restore revert",
+    Role.MOVES: "move rename reset close archive stop restore revert protect lock encrypt disable",
     Role.DELETES: "delete remove drop clear purge forget erase destroy discard cancel trash wipe",
 }
 _ROLE_OF = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
