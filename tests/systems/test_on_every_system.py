@@ -1,5 +1,6 @@
 """What depends on the operating system. `make test-windows` runs this under Wine, and the workflow on macOS and Windows."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import sys
 
 import psutil
 import pytest
+from mcp_layers.engine.connect.diagnosis import how_it_ended
 from mcp_layers.paths import relative_name
 from support.project import environment
 
@@ -56,6 +58,10 @@ def test_a_failure_is_named_and_the_servers_children_are_ended(project):
     assert psutil.wait_procs(children, 10)[1] == []
 
 
+def test_an_exit_with_0_is_not_taken_for_a_signal():
+    assert how_it_ended(0) == "exited with status 0"
+
+
 @elsewhere
 def test_stderr_may_go_to_the_null_device(project):
     project.server()
@@ -98,7 +104,10 @@ def test_a_watch_that_cannot_fork_tries_a_failure_again_after_a_save(project):
 @on_windows
 @pytest.mark.parametrize("through", ["a batch file", "npx"])
 def test_the_arguments_of_a_batch_file_arrive_whole(project, through):
-    arguments = ["postgres://h/db?a=1&mkdir=x", "& mkdir ran", "a|b<c>^d", "100% %OS%", "", "a b\\", '{"a": "b&c"}', "-x", "é"]
+    arguments = ["postgres://h/db?a=1&mkdir=x", "& mkdir ran", "a|b<c>^d", "", "a b\\", '{"a": "b&c"}', "-x", "é"]
+    # Wine's cmd.exe, unlike that of Windows, reads percent signs again after it has put in a batch file's arguments.
+    if not hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        arguments += ["p%40ss%21", "100% %OS%"]
     project.server(RECORDS_ARGUMENTS)
     project.write("my tools/start.cmd", f'@"{sys.executable}" server.py %*\r\n')
     command = ["./my tools/start"]

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from mcp_layers.runtime.backend import Unavailable
 
-PERCENT = {"MCP_LAYERS_PERCENT": "%"}
-"""The process needs this variable. cmd.exe has no escape for a percent sign, but leaves alone what it has substituted."""
-
+# cmd.exe has no escape for a percent sign. This follows it with an empty slice of a variable, so that it can begin no name.
+_PERCENT = "%%cd:~,%"
 _PLAIN = re.compile(r"[\w#$*+\-./:?@\\]+")
 
 
@@ -29,4 +28,4 @@ def command_line(command: Sequence[str]) -> str:
 def _quoted(word: str) -> str:
     # The program at the end takes a backslash before a quote for an escape. To cmd.exe, a doubled quote changes nothing.
     word = re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""')
-    return '"' + word.replace("%", "%MCP_LAYERS_PERCENT%") + '"'
+    return '"' + word.replace("%", _PERCENT) + '"'

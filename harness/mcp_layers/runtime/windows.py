@@ -64,6 +64,7 @@ if sys.platform == "win32":
             loop = asyncio.get_running_loop()
             how: dict[str, Any] = {
                 "cwd": job.cwd,
+                "env": job.env,
                 "stdin": subprocess.PIPE if job.stdio else subprocess.DEVNULL,
                 "stdout": subprocess.PIPE,
                 "stderr": subprocess.PIPE if job.stdio else subprocess.STDOUT,
@@ -72,10 +73,10 @@ if sys.platform == "win32":
             }
             try:
                 if batch_files.is_batch_file(job.command[0]):
-                    line, env = batch_files.command_line(job.command), {**job.env, **batch_files.PERCENT}
-                    self._transport, protocol = await loop.subprocess_shell(_Protocol, line, env=env, **how)
+                    line = batch_files.command_line(job.command)
+                    self._transport, protocol = await loop.subprocess_shell(_Protocol, line, **how)
                 else:
-                    self._transport, protocol = await loop.subprocess_exec(_Protocol, *job.command, env=job.env, **how)
+                    self._transport, protocol = await loop.subprocess_exec(_Protocol, *job.command, **how)
             except (OSError, ValueError) as error:
                 raise Unavailable(f"{job.command[0]} could not be run: {error}") from None
             self._job, self._grace = _confine(self._transport.get_pid()), job.grace

@@ -61,8 +61,9 @@ def named(exchange: Exchange) -> str:
 def how_it_ended(status: int) -> str:
     if status == UNKNOWN_STATUS:
         return "ended"
-    with contextlib.suppress(ValueError):
-        return f"was killed by {signal.Signals(-status).name}"
+    if status < 0:
+        with contextlib.suppress(ValueError):
+            return f"was killed by {signal.Signals(-status).name}"
     return f"exited with status {status}"
 
 
