@@ -134,8 +134,8 @@ def explore(scratch: Path) -> Iterator[Row]:
         yield ratio(f"Three layers on the sample `{name}`, against the same without exploring", *costs, goal=1.3)
 
 
-def coverage(scratch: Path) -> Iterator[Row]:
-    for name in ("python-http", "python-stdio", "typescript", "spring"):
+def coverage(samples: list[str], scratch: Path) -> Iterator[Row]:
+    for name in samples:
         whole = [*SAMPLES, "--target", name]
         costs = side_by_side(check(*whole, "--coverage", folder=scratch), check(*whole, folder=scratch))
         yield ratio(f"Three layers on the sample `{name}` with `--coverage`, against the same without", *costs, goal=1.3)
@@ -237,13 +237,14 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "conditions": conditions,
     "explore": explore,
     "clients": clients,
-    "coverage": coverage,
+    "coverage": partial(coverage, ["python-http"]),
     "sandbox": sandbox,
     "idle": idle,
 }
 ALL = (
     USUAL
     | {"stdio": partial(three_layers, "stdio", 2)}
+    | {"coverage-others": partial(coverage, ["python-stdio", "typescript", "spring"])}
     | {row.__name__: row for row in (spring, scale, declared, parallel, excessive, report)}
 )
 
