@@ -55,7 +55,7 @@ def test_a_server_in_the_sandbox_is_measured(project, sandbox):
 def test_the_copy_in_the_sandbox_adds_its_lines(project, sandbox):
     project.server(GRADES)
     project.configure(CALL)
-    ran = project.check("--coverage", "-k", "calls.declared or sandbox.")
+    ran = project.check("--coverage", "-k", "calls.declared or behaviour.")
     assert not {'return text("best")', 'return text("poor")'} & set(unreached(ran.target())), ran
 
 
