@@ -13,7 +13,7 @@ endif
 verify: .venv/installed
 	.venv/bin/mcp-layers check -n $(JOBS) --coverage
 	! grep '"not_measured": "[^"]' reports/result.json
-	cd targets/store && ../../.venv/bin/mcp-layers check
+	cd targets/store && ../../.venv/bin/mcp-layers check && grep -q 'calls replayed"' reports/result.json
 	cd targets/shop && ../../.venv/bin/mcp-layers check --strict
 
 quick: .venv/installed

@@ -51,6 +51,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "command": {"help": argparse.SUPPRESS},
     "only": {"action": "store_true", "help": argparse.SUPPRESS},
     "snapshot": {"action": "store_true", "help": argparse.SUPPRESS},
+    "snapshot-calls": {"action": "store_true", "help": argparse.SUPPRESS},
     "later-round": {"help": argparse.SUPPRESS},
     "serve": {"help": argparse.SUPPRESS},
     "login": {"action": "store_true", "help": argparse.SUPPRESS},

@@ -7,8 +7,9 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
@@ -17,11 +18,13 @@ from mcp_layers.model.result import Evidence
 from mcp_layers.runtime.saving import beside, replace_file
 from mcp_layers.schema.contract import FORMAT, Contract, changes, contract_of
 
-FILE_USABLE = rule("contract.file-usable", "The contract's file can be read, or by `snapshot` written.", blames_server=False)
+FILE_USABLE = rule("contract.file-usable", "The files that `snapshot` saves can be read and written.", blames_server=False)
 SAVED = rule("contract.saved", "`mcp-layers snapshot` says what it has saved.", severity="note")
 
 _MOST_BYTES = 256 * 2**20
 _AGAIN = "Run `mcp-layers snapshot`, and commit the file."
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 async def current(server: Probe) -> Contract:
@@ -39,22 +42,35 @@ def _unusable(name: str, why: str, hint: str = _AGAIN) -> Found:
     return Found(Problem(check=FILE_USABLE, subject=name, message=f"{name} {why}", hint=hint, evidence=Evidence(detail=name)))
 
 
-def _load(path: Path, name: str) -> Contract:
+def load(kind: type[Stored], newest_format: int, what: str, path: Path, name: str, hint: str = _AGAIN) -> Stored:
+    """Read a file that `snapshot` has saved. `what` says what it should be, and `hint` what to do if it is damaged."""
     try:
         if path.stat().st_size > _MOST_BYTES:
-            raise _unusable(name, f"is larger than the limit of {_MOST_BYTES // 2**20} MiB")
+            raise _unusable(name, f"is larger than the limit of {_MOST_BYTES // 2**20} MiB", hint)
         data = json.loads(path.read_bytes())
     except OSError as error:
-        raise _unusable(name, f"cannot be read: {error.strerror}") from None
+        raise _unusable(name, f"cannot be read: {error.strerror}", hint) from None
     except (ValueError, RecursionError) as error:
-        raise _unusable(name, f"is not JSON: {error}") from None
-    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-        raise _unusable(name, f"has format {data['format']}, and this version reads {FORMAT}", "Upgrade pytest-mcp-layers.")
+        raise _unusable(name, f"is not JSON: {error}", hint) from None
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > newest_format:
+        why = f"has format {data['format']}, and this version reads {newest_format}"
+        raise _unusable(name, why, "Upgrade pytest-mcp-layers.")
     try:
-        return Contract.model_validate(data)
+        return kind.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        raise _unusable(name, f"is not a contract: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}") from None
+        raise _unusable(name, f"is not {what}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}", hint) from None
+
+
+def write(path: Path, name: str, text: str) -> None:
+    try:
+        replace_file(path, text.encode("utf-8", "backslashreplace"))
+    except OSError as error:
+        raise _unusable(name, f"cannot be written: {error.strerror}", "") from None
+
+
+def _load(path: Path, name: str) -> Contract:
+    return load(Contract, FORMAT, "a contract", path, name)
 
 
 def _is_anothers(path: Path) -> bool:
@@ -76,21 +92,18 @@ def _save(path: Path, name: str, contract: Contract) -> Problem:
         found = changes(_load(path, name), contract)
     except Found:
         found = None
-    try:
-        if found != []:
-            text = json.dumps(contract.model_dump(), indent=2, sort_keys=True, ensure_ascii=False) + "\n"
-            replace_file(path, text.encode("utf-8", "backslashreplace"))
-    except OSError as error:
-        raise _unusable(name, f"cannot be written: {error.strerror}", "") from None
+    if found != []:
+        write(path, name, json.dumps(contract.model_dump(), indent=2, sort_keys=True, ensure_ascii=False) + "\n")
     holds = {"tool": contract.tools, "prompt": contract.prompts, "resource template": contract.templates}
     counts = ", ".join(counted(len(entries), noun) for noun, entries in holds.items())
     kinds = Counter(change.kind for change in found or ())
     since = f" ({counted(len(found), 'change')}, {kinds['breaking']} breaking)" if found else ""
+    breaking_first = sorted(found or (), key=lambda change: change.kind != "breaking")
     return Problem(
         check=SAVED,
         subject=name,
         message=f"{name} is up to date: {counts}" if found == [] else f"saved {name}: {counts}{since}",
-        evidence=Evidence(detail="\n".join(f"{change.kind}: {change.message}" for change in found or ())),
+        evidence=Evidence(detail="\n".join(f"{change.kind}: {change.message}" for change in breaking_first)),
     )
 
 

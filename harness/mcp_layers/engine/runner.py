@@ -26,7 +26,7 @@ from mcp_layers.engine.target import ConfiguredTarget, TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.engine.watching import Watchers
-from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, Spared, clip
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, NotInFull, Problem, Spared, clip
 from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Rank, Stage, Update
 from mcp_layers.model.revisions import ALL
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
@@ -235,7 +235,7 @@ class Runner:
             try:
                 yield
                 ending = "passed", ""
-            except Spared as reason:
+            except NotInFull as reason:
                 ending = "deselected", str(reason)
             except NotApplicable as reason:
                 ending = "skipped", str(reason)

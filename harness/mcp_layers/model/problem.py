@@ -42,7 +42,11 @@ class NotApplicable(Exception):
     """The check has nothing to judge on this server."""
 
 
-class Spared(NotApplicable):
+class NotInFull(NotApplicable):
+    """Something that the check should judge cannot be judged in this run. The item counts as not run."""
+
+
+class Spared(NotInFull):
     """The run's options say not to repeat this call, or not to ask the model. The item counts as not run."""
 
     REASON = "a call that is not known to be harmless is made only once, and a live model is asked only once"

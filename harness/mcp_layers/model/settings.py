@@ -546,5 +546,7 @@ class RunOptions(Table):
     """Leave out whatever would ask the model."""
     snapshot: bool = False
     """Save the contracts instead of comparing with them."""
+    snapshot_calls: bool = False
+    """Save calls too, even for a target that has none saved yet."""
     found_by: list[str] = []
     """The arguments with which another command finds the same targets."""

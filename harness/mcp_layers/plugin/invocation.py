@@ -75,6 +75,7 @@ class Invocation:
                 "calls_made": self.later_round.labels_made(self.settings.targets) if option.mcp_later_round else {},
                 "spares_the_model": has_asked_the_model and model in ("live", "record"),
                 "snapshot": option.mcp_snapshot,
+                "snapshot_calls": option.mcp_snapshot_calls,
                 "found_by": self._found_by(),
             }
         )

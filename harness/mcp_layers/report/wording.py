@@ -65,6 +65,7 @@ _LOOK_AT = {
     "inputs": "how the tool handles these arguments",
     "contract": "what changed since its contract was saved",
     "gate.tool-tokens": "the length of its tools' descriptions and schemas",
+    "contract.same-results": "what changed in the tool since its calls were saved",
     "schema": "the schemas of its tools",
     "adapter": "what the adapter makes of its schemas and results",
     "selection": "its tools' descriptions, the prompt and the model",
@@ -76,7 +77,7 @@ _STOPPED_BY = {
     "harness": "this is a bug in mcp-layers",
     "possible": "this machine lacks something that the run needs",
     "installed": "this machine lacks something that the run needs",
-    "contract": "the contract's file cannot be used",
+    "contract": "a file that `snapshot` has saved cannot be used",
     "auth.login-possible": "the login could not be completed",
     "auth": "it wants credentials that this run does not have",
     "http.rate-limit-ends": "a rate limit did not end",
@@ -178,6 +179,8 @@ def item_name(item: Item) -> str:
 def why_not_run(item: Item, target: TargetResult) -> str:
     if Spared.explains(item.reason):
         return f"not run: {Spared.REASON}"
+    if item.outcome == "deselected" and item.reason:
+        return f"not run: {item.reason}"
     state = _NOT_RUN.get(item.outcome, "stopped by a fault that is reported at another check")
     return f"{state}: {reason}" if (reason := item.reason or target.facts.unavailable) else state
 

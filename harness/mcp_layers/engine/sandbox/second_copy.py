@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -67,6 +67,13 @@ class SecondCopy:
         run.sessions.fatal.clear()
         run.sessions.setbacks = 0
         self._calls_at_reset = self.calls
+
+    async def reset_with(self, env: Mapping[str, str], commands: Iterable[Sequence[str]]) -> None:
+        """Reset it, and until the next reset give it these variables too, and the files as these commands leave them."""
+        self._calls_at_reset = -1
+        await self.reset()
+        self._calls_at_reset = -1
+        await self._sandbox.alter(env, commands)
 
     @contextmanager
     def observing(self) -> Iterator[Effects]:

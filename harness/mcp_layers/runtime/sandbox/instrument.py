@@ -3,10 +3,11 @@
 import asyncio
 import os
 import re
+import subprocess
 import tempfile
 import time
 from bisect import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from math import inf
@@ -52,6 +53,7 @@ class Sandbox(Instrument):
         self._changes = Changes()
         self._obstacles = stand_in.obstacles
         self._resets = [0.0]
+        self._more_env: dict[str, str] = {}
         self._doorways: dict[int, Doorway] = {}
         self._open = AsyncExitStack()
 
@@ -109,7 +111,7 @@ class Sandbox(Instrument):
 
     async def change(self, job: Job, launch: Launch) -> Job:
         env = {name: value for name, value in job.env.items() if not _PROXY.fullmatch(name)}
-        env |= _FROM_THE_CACHE | self._trust
+        env |= _FROM_THE_CACHE | self._trust | self._more_env
         env["JAVA_TOOL_OPTIONS"] = f"{job.env.get('JAVA_TOOL_OPTIONS', '')} {self._trust['JAVA_TOOL_OPTIONS']}".strip()
         self._network.own_ports.add(launch.port)
         if self._settings.stated_transport != "stdio":
@@ -146,7 +148,16 @@ class Sandbox(Instrument):
         await asyncio.to_thread(self._files.reset)
         self._resets.append(time.monotonic())
         self._changes = Changes()
+        self._more_env = {}
         self.stand_in.reset()
+
+    async def alter(self, env: Mapping[str, str], commands: Iterable[Sequence[str]]) -> None:
+        """Run these commands inside, and give each server these variables too. Both last until the next reset."""
+        self._more_env = dict(env)
+        for command in commands:
+            await asyncio.to_thread(
+                subprocess.run, self._wrapped(command, Path("/")), stdin=subprocess.DEVNULL, capture_output=True
+            )
 
     def plant(self, name: str, text: str) -> Path:
         """Write a file outside the server's folders, and return its path. It outlasts a reset."""

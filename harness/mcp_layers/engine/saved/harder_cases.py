@@ -1,0 +1,165 @@
+"""Calls that nearly are those of an exploration. Its plain values pass over the lines that tell like things apart."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from mcp_layers.engine.explore.exploration import Exploration
+from mcp_layers.engine.explore.explorer import OutOfReach, passing_over_refusals
+from mcp_layers.engine.explore.paths import takes_a_path
+from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Step, Value, Values, example_arguments
+from mcp_layers.engine.explore.tools import Place, Slot
+from mcp_layers.engine.explore.words import NAMES, PROSE, SEARCHES, Role, Words
+from mcp_layers.engine.saved.aiming import aimed_at
+
+_MOST_NEAR_MISSES = 3
+_MOST_SEARCHES = 4
+_MANY = 100
+_ENDS_OF_A_LINK = {"from", "to", "source", "target", "parent", "child"}
+
+
+class HarderCases:
+    """Things are written with capitals and several lines. Each write is made twice, and with each value alone changed."""
+
+    def __init__(self, explored: Exploration, plain: list[Step]) -> None:
+        """`plain` has, for each tool, its plainest call and then those with other arguments."""
+        self._explorer = explored.explorer
+        self._plain: dict[str, list[Step]] = {}
+        for step in plain:
+            self._plain.setdefault(step.tool.name, []).append(step)
+        self._made: list[Step] = []
+        """The calls that have created something here."""
+        self._ids: dict[Words, Value] = {}
+        """For each name of an argument, the id that has last worked for it here."""
+        self._kept: list[Step] = []
+
+    async def steps(self) -> list[Step]:
+        """Make the calls from a clean state, and return them. It needs the sandbox."""
+        await self._explorer.reset()
+        self._explorer.deadline = float("inf")
+        with suppress(OutOfReach):
+            for plain in self._fullest(Role.CREATES):
+                await self._create(plain)
+            for first, *others in (steps for steps in self._plain.values() if steps[0].tool.role is Role.READS):
+                for plain in (first, *others):
+                    await self._read(plain, searched=first.values if plain is not first else {})
+            refused = [plain for plain in self._fullest(Role.UNKNOWN, Role.UPDATES) if not await self._change(plain)]
+            # Another tool's change may have been what they were waiting for.
+            for plain in [*refused, *refused]:
+                await self._call(plain, self._harder(plain))
+            # The parts of a thing go before the thing, and take more arguments to name.
+            for plain in sorted(self._fullest(Role.MOVES, Role.DELETES), key=lambda step: -len(step.values)):
+                await self._change(plain)
+        return self._kept
+
+    def _fullest(self, *roles: Role) -> list[Step]:
+        """Return, for each tool with one of these roles, the call that writes the most."""
+        of_a_role = [steps for steps in self._plain.values() if steps[0].tool.role in roles]
+        return [max(steps, key=lambda step: len(step.new_words)) for steps in of_a_role]
+
+    async def _create(self, plain: Step) -> None:
+        first = await self._call(plain, self._harder(plain))
+        if first and first.worked:
+            self._made.append(first)
+            same = {
+                place: Value(value.value, first, is_real=True) if value.word else value for place, value in first.values.items()
+            }
+            # The same call comes last, so that a tool which overwrites leaves the first values.
+            for values in [*_near_misses(plain, same), same]:
+                await self._call(plain, values)
+            empty = {slot.place: Value("") for slot in plain.slots if slot.place in same and slot.is_text and _is_prose(slot)}
+            if empty:
+                await self._call(plain, {**self._harder(plain), **empty})
+
+    async def _change(self, plain: Step) -> bool:
+        values = self._harder(plain)
+        for miss in _near_misses(plain, values):
+            await self._call(plain, miss)
+        first = await self._call(plain, values)
+        if first and first.worked:
+            await self._call(plain, values)
+        return bool(first and first.worked)
+
+    async def _read(self, plain: Step, searched: Values) -> None:
+        values = self._harder(plain)
+        await self._call(plain, values)
+        for slot in (slot for slot in plain.slots if slot.place in values and slot.place not in searched):
+            if slot.is_text and SEARCHES & {*slot.words}:
+                await self._search(plain, values, slot.place)
+            elif slot.is_number and not values[slot.place].is_real:
+                await self._call(plain, {**values, slot.place: Value(_MANY)})
+
+    async def _search(self, plain: Step, values: Values, place: Place) -> None:
+        """Look for everything and for each thing that was written, and keep the calls that find something."""
+        terms = [Value(_term_for(str(value.value)), step) for step in self._made for value in step.values.values() if value.word]
+        room = _MOST_SEARCHES
+        for term in [Value("*"), *terms]:
+            step = await self._call(plain, {**values, place: term}) if room else None
+            if step and step.worked and not step.is_hollow and step.text != plain.text:
+                room -= 1
+            elif step:
+                self._kept.remove(step)
+
+    def _harder(self, plain: Step) -> Values:
+        values = dict(plain.values)
+        things = [step for step in self._made if step.tool is not plain.tool]
+        names = [Value(value.value, step, is_real=True) for step in things for value in _names_given(step)]
+        for slot in (slot for slot in plain.slots if slot.place in values):
+            value = values[slot.place]
+            if value.path and plain.tool.uses_things_up and slot.words in self._ids:
+                value = self._ids[slot.words]
+            elif value.source:
+                value = next(filter(None, (aimed_at(thing, plain, slot.place) for thing in reversed(things))), value)
+            elif value.template == NEW and names and slot.words[-1] in _ENDS_OF_A_LINK:
+                value, names = names[0], names[1:]
+            elif value.template == NEW and plain.tool.role is not Role.READS:
+                value = _richer(slot, value)
+            elif slot.is_number and value.value == 1 and not value.is_real and slot.admits(2):
+                value = Value(2)
+            values[slot.place] = value
+        return values
+
+    async def _call(self, plain: Step, values: Values) -> Step | None:
+        step = None
+        if plain.tool.admits(example_arguments(values)):
+            with passing_over_refusals():
+                step = await self._explorer.call(plain.tool, values, plain.slots)
+                self._kept.append(step)
+        if step and step.worked:
+            self._ids |= {
+                slot.words: values[slot.place] for slot in plain.slots if slot.place in values and values[slot.place].path
+            }
+        return step
+
+
+def _names_given(step: Step) -> list[Value]:
+    return [step.values[slot.place] for slot in step.slots if slot.place in step.values and slot.words[-1] in NAMES]
+
+
+def _is_prose(slot: Slot) -> bool:
+    return slot.words[-1] in PROSE - NAMES
+
+
+def _richer(slot: Slot, value: Value) -> Value:
+    template = f"One {NEW}\n  Two {NEW}\nThree" if _is_prose(slot) else f"A{NEW}"
+    richer = Value(template, template=template)
+    return richer if slot.admits(richer.example) else value
+
+
+def _term_for(written: str) -> str:
+    """Return the name of a file, or else the first line in other letters than it was written in."""
+    return written.rpartition("/")[2] if "/" in written else written.partition("\n")[0].swapcase()
+
+
+def _near_misses(plain: Step, values: Values) -> list[Values]:
+    """Return the values with a new word or other spaces in one place each, so that they nearly name the same."""
+    misses: list[Values] = []
+    for slot in (slot for slot in plain.slots if slot.is_text and slot.place in values and values[slot.place].is_real):
+        folder, slash, name = str(values[slot.place].value).rpartition("/")
+        in_a_new_folder = f"{folder}{slash}{NEW}/{name}"
+        misses.append(
+            {**values, slot.place: Value(in_a_new_folder, template=in_a_new_folder) if takes_a_path(slot) else A_NEW_WORD}
+        )
+        if "\n " in name and plain.tool.role is not Role.CREATES:
+            misses.append({**values, slot.place: replace(values[slot.place], value=re.sub(r"\n +", "\n", name))})
+    return misses[:_MOST_NEAR_MISSES]
