@@ -44,7 +44,7 @@ ECHOES_ALL_IT_KNOWS = """
         import base64, os, sys
         headers = self.request.headers
         login = base64.b64decode(headers["X-Login"].split()[1]).decode()
-        said = f"{self.request.query} {login} {headers} {os.environ['SERVICE_TOKEN']} {os.environ['DATABASE_URL']} {sys.argv}"
+        said = f"? {self.request.query} {login} {headers} {os.environ['SERVICE_TOKEN']} {os.environ['DATABASE_URL']} {sys.argv}"
         self.log(said)
         return text(said)
 """

@@ -101,7 +101,7 @@ _WRONG_RESULTS = [
     *("calls.*", "behaviour.*", "upstream.*", "conditions.*", "soak.*", "overlap.results-right", "test.passes"),
     *("unit.tests-pass", "resources.declared", "prompts.declared", "prompts.arguments-used", "resources.templates-decoded"),
     *("tools.read-only-changes-nothing", "tools.some-call-succeeds", "tools.output-fits-schema", "tools.result-sendable"),
-    *("inputs.search", "content.*", "pagination.no-repeats", "sandbox.*"),
+    *("inputs.search", "content.*", "pagination.no-repeats", "results.keep-secrets"),
 ]
 _OPEN_DOORS = ["auth.*", "http.origin-checked", "http.host-checked", "input.state-verified", "input.no-secrets-in-forms"]
 _BROKEN_CLIENTS = ["client.*", "java.*", "typescript.*", "adapter.*", "hosts.*", "inputs.*"]
