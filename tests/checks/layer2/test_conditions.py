@@ -318,8 +318,9 @@ def test_nothing_is_read_once_the_checks_that_read_are_ignored():
         transport = "http"
 
         def result(self, request, client):
+            result = super().result(request, client)
             asked.append(request["method"])
-            return super().result(request, client)
+            return result
 
     ignored = ["resources.readable", "resources.templates-usable", "resources.missing-refused", "prompts.[fb]*"]
     judge(Consuming, ignore=[*ignored, "client.*"], options={"soak": 0.1})
