@@ -30,6 +30,8 @@ def request(line, body="", reply=""):
         ("GET /orders?state=open", "GET /orders?state=closed", False),
         ("GET /orders", "GET /orders/1", False),
         ("GET /orders", "POST /orders", False),
+        ("GET /projects/a%2Fb", "GET /projects/a%2fb", True),
+        ("GET /projects/a%2Fb", "GET /projects/a/b", False),
         ("GET http://api.shop.test/orders", "GET /orders", False),
         ("GET https://other.test/orders", "GET /orders", False),
     ],
@@ -122,3 +124,33 @@ def test_a_bad_file(tmp_path, monkeypatch, content, saying):
         (tmp_path / "shop.har").write_bytes(content)
     with pytest.raises(Unavailable, match=saying):
         har.read(tmp_path / "shop.har")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "same", "other"),
+    [
+        (("GET /orders?key=[redacted]",), ("GET /orders?key=a%26b",), ("GET /orders?key=a&state=open",)),
+        (("GET /orders?key=[redacted]&q=a*",), ("GET /orders?key=&q=a*",), ("GET /orders?key=a&q=ab",)),
+        (("GET /bot[redacted]/me",), ("GET /bot1:a/me",), ("GET /bot1:a/chats/me",)),
+        (("POST /", '{"key": "[redacted]"}'), ("POST /", r'{"key": "a&\"/"}'), ("POST /", '{"key": "a", "q": "tea"}')),
+        (("POST /", "key=[redacted]"), ("POST /", "key=a%2F%26"), ("POST /", "key=a&q=tea")),
+    ],
+    ids=["query", "star", "path", "JSON", "form"],
+)
+def test_a_mask_stands_for_one_value(recorded, same, other):
+    assert played(Recording([request(*recorded, reply="all")]), request(*same), request(*other)) == ["all", None]
+
+
+def test_only_an_id_that_the_server_has_made_up_may_differ():
+    recorded, listed, declared, new = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "abcd")
+    tape = [request("GET /orders", reply=f'["{listed}"]'), request(f"GET /orders/{recorded}", reply="tea")]
+    asked = [request(f"GET /orders/{id}") for id in (listed, declared, new)]
+    assert played(Recording(tape, declared=f'{{"id": "{declared}"}}'), *asked) == [None, None, "tea"]
+
+
+@pytest.mark.parametrize("header", ["accept", "x-amz-target", "if-none-match"])
+def test_a_header_that_chooses_the_reply_tells_requests_apart(tmp_path, header):
+    plain, special = request("GET /pulls/1", reply="plain"), request("GET /pulls/1", reply="special")
+    special.headers[header] = "diff"
+    (path := tmp_path / "shop.har").write_bytes(har.written([plain, special]))
+    assert played(Recording(har.read(path)), special, plain, plain, special) == ["special", "plain", "plain", "special"]

@@ -68,7 +68,11 @@ def is_secret_argument(name: str, value: str) -> bool:
         return True
     if not names_a_secret(name):
         return False
-    return bool(names_a_secret(re.sub(r"\bkeys?\b", "", words)) or _SECRET_KEY.search(words) or _RANDOM.fullmatch(value))
+    return bool(names_a_secret(re.sub(r"\bkeys?\b", "", words)) or _SECRET_KEY.search(words) or looks_random(value))
+
+
+def looks_random(value: str) -> bool:
+    return bool(_RANDOM.fullmatch(value))
 
 
 def is_secret_field(name: str, value: str) -> bool:

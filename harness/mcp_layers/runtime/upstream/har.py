@@ -47,6 +47,7 @@ class _Body(_Part):
 class _Request(_Part):
     method: str
     url: str
+    headers: list[_Pair] = []
     postData: _Body | None = None
 
 
@@ -112,7 +113,8 @@ def _answered(entry: _Entry) -> UpstreamRequest | None:
     # With a 304, the browser has saved what its cache held.
     status = 200 if response.status == 304 and body.text else response.status
     reply = UpstreamReply("recording", status, body.content, headers)
-    return UpstreamRequest(request.method.upper(), request.url, body=(request.postData or _Body()).content, reply=reply)
+    sent_headers = {header.name.lower(): header.value for header in request.headers}
+    return UpstreamRequest(request.method.upper(), request.url, sent_headers, (request.postData or _Body()).content, reply=reply)
 
 
 def written(requests: Iterable[UpstreamRequest]) -> bytes:

@@ -35,7 +35,7 @@ class Recorder(StandIn):
         self._is_passing_on = False
 
     def _load(self) -> Recording:
-        return Recording([])
+        return Recording([], self._declared)
 
     def ports(self) -> set[int]:
         """The real API may be on a port of this machine that only the server's code names."""
@@ -102,7 +102,7 @@ class Recorder(StandIn):
     def save(self, redactor: Redactor) -> None:
         """Replace the target's recording, with secrets and cookies masked. Raise OSError."""
         assert self._file
-        content = har.written(without_secrets(self.recorded, redactor))
+        content = har.written(without_secrets(self.recorded, redactor, self._declared))
         if len(content) > har.SIZE_LIMIT:
             raise OSError(f"it would be larger than the limit of {har.SIZE_LIMIT >> 20} MiB")
         replace_file(self._file, content)

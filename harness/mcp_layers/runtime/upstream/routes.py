@@ -1,6 +1,7 @@
 """Answers a request from the routes that the user has written."""
 
 import json
+import re
 from fnmatch import fnmatchcase
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
@@ -20,6 +21,11 @@ def origin(url: SplitResult) -> str:
     return f"{url.scheme}://{host.removesuffix(':443' if url.scheme == 'https' else ':80')}"
 
 
+def plain_path(url: SplitResult) -> str:
+    """Return the path without escapes, but for that of a slash: to an API, /a%2Fb is not /a/b."""
+    return unquote(re.sub("(?i)%2F", "%252F", url.path)) or "/"
+
+
 def fits(text: str, pattern: str) -> bool:
     """Only `*` is special in the pattern."""
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
@@ -28,7 +34,7 @@ def fits(text: str, pattern: str) -> bool:
 def matches(route: Route, request: UpstreamRequest) -> bool:
     method, wanted = parts_of(route)
     sent = urlsplit(request.url)
-    if not fits(request.method, method) or not fits(unquote(sent.path), unquote(wanted.path) or "/"):
+    if not fits(request.method, method) or not fits(plain_path(sent), plain_path(wanted)):
         return False
     if wanted.netloc and request.names_its_host and not fits(origin(sent), origin(wanted)):
         return False

@@ -35,6 +35,7 @@ class StandIn(Instrument):
         """`folder` is the configuration's."""
         self._settings, self._upstream = settings, settings.upstream or Upstream()
         self._file = folder / self._upstream.recording if self._upstream.recording else None
+        self._declared = settings.model_dump_json(include={"calls", "reads", "prompts"})
         self.requests: deque[UpstreamRequest] = deque()
         """The latest, in the order in which they came."""
         self.first_routes: list[Route] = []
@@ -56,7 +57,7 @@ class StandIn(Instrument):
             self.serve(socket.create_server(("127.0.0.1", self._claim.port)))
 
     def _load(self) -> Recording:
-        return Recording(har.read(self._file) if self._file else [])
+        return Recording(har.read(self._file) if self._file else [], self._declared)
 
     def placeholders(self) -> Mapping[str, str]:
         return {"upstream": f"http://127.0.0.1:{self._claim.port}"} if self._claim else {}
