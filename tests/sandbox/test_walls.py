@@ -197,3 +197,32 @@ def test_a_folder_with_a_mount_below_it(project):
         ran = project.run("unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script)
         assert ran.status == 0 and ran.output.count("No such file") == 2 and not was_reached(listener), ran
     assert (project.folder / "kept").read_text() == "mine"
+
+
+@pytest.mark.asyncio
+async def test_a_refusal_in_ipv6_is_noticed(project):
+    try:
+        database = socket.create_server(("::1", 0), family=socket.AF_INET6)
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with database:
+        port = database.getsockname()[1]
+        async with inside(project) as python:
+            await python(f"socket.socket(socket.AF_INET6).connect_ex(('::1', {port}))")
+            assert python.sandbox.obstacles() == [f"the sandbox refused a connection to [::1]:{port}"]
+
+
+@pytest.mark.asyncio
+async def test_a_store_that_looks_empty_is_not_the_servers_fault(project):
+    project.write("home/.aws/credentials", "private")
+    project.write("home/.docker/config.json", '{"auths": "private"}')
+    async with inside(project, env={"HOME": str(project.folder / "home")}) as python:
+        assert await python('__import__("json").load(open("home/.docker/config.json"))') == "{}"
+        assert python.sandbox.refusal_in("Unable to locate credentials").endswith(".aws looks empty in the sandbox")
+
+
+@pytest.mark.asyncio
+async def test_fastmcp_asks_for_no_update(project):
+    async with inside(project, timeout=120, env={"FASTMCP_HOME": "{tmp}"}) as python:
+        said = await python("from fastmcp.utilities import version_check\nversion_check.check_for_newer_version()")
+        assert (said, list(python.stand_in.requests)) == ("None", [])

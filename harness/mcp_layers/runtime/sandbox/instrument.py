@@ -32,6 +32,8 @@ from mcp_layers.runtime.upstream import certificates
 from mcp_layers.runtime.upstream.stand_in import StandIn
 
 _FROM_THE_CACHE = {"npm_config_offline": "true", "npm_config_update_notifier": "false", "UV_OFFLINE": "1"}
+# A reply that we make up at the start excuses every later crash, so libraries must not ask for updates or send statistics.
+_NO_CALLING_HOME = {"FASTMCP_CHECK_FOR_UPDATES": "off", "NO_UPDATE_NOTIFIER": "1", "DO_NOT_TRACK": "1"}
 _PROXY = re.compile(r"(?i)(npm_config_)?(https?_|all_)?proxy")
 # We cannot see a refused file or socket file, but we can see what a program says of it.
 _WORDS_OF_A_REFUSAL = re.compile(
@@ -40,6 +42,13 @@ _WORDS_OF_A_REFUSAL = re.compile(
     r"|network (?:connectivity )?(?:is|was) disabled|cannot connect to the docker daemon)"
     r"|\b(?:EROFS|ENOSPC|EXDEV|ECONNREFUSED|EOVERFLOW|EPERM|EACCES|ENETUNREACH|EBUSY|ENOTCACHED)\b"
 )
+# What the clients of a cloud say when their store is empty. They name no path.
+_WORDS_OF_AN_EMPTY_STORE = {
+    ".aws": r"unable to locate credentials|(?:could not|unable to) (?:load|resolve) credentials|profile \S+ could not be found",
+    "gcloud": r"default credentials were not found|could not load the default credentials",
+    ".azure": r"az login",
+    ".kube": r"invalid kube-config file|no active cluster",
+}
 
 
 class Sandbox(Instrument):
@@ -111,7 +120,7 @@ class Sandbox(Instrument):
 
     async def change(self, job: Job, launch: Launch) -> Job:
         env = {name: value for name, value in job.env.items() if not _PROXY.fullmatch(name)}
-        env |= _FROM_THE_CACHE | self._trust | self._more_env
+        env |= _FROM_THE_CACHE | _NO_CALLING_HOME | self._trust | self._more_env
         env["JAVA_TOOL_OPTIONS"] = f"{job.env.get('JAVA_TOOL_OPTIONS', '')} {self._trust['JAVA_TOOL_OPTIONS']}".strip()
         self._network.own_ports.add(launch.port)
         if self._settings.stated_transport != "stdio":
@@ -189,8 +198,11 @@ class Sandbox(Instrument):
         """Return what a server's log or error says that may be the sandbox's doing, or else an empty string."""
         if words := _WORDS_OF_A_REFUSAL.search(text):
             return f'the sandbox may have refused something ("{words[0]}")'
-        hidden = next((path for path in self._hidden if str(path) in text), None)
-        return f"{hidden} looks empty in the sandbox" if hidden else ""
+        for path in self._hidden:
+            saying = _WORDS_OF_AN_EMPTY_STORE.get(path.name)
+            if str(path) in text or (saying and re.search(saying, text, re.IGNORECASE)):
+                return f"{path} looks empty in the sandbox"
+        return ""
 
 
 def _paths_in(words: Iterable[str], cwd: Path) -> list[Path]:

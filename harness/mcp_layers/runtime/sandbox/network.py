@@ -19,6 +19,8 @@ _LOOPBACK = 1
 _ATTACH_FILTER = 26
 # A program for the kernel's packet filter. It keeps the TCP segments with the sequence number 0, which are those that refuse.
 _ONLY_REFUSALS = [(0xB1, 0, 0, 0), (0x40, 0, 0, 4), (0x15, 0, 1, 0), (0x06, 0, 0, 128), (0x06, 0, 0, 0)]
+# In IPv6 a packet comes without its IP header.
+_ONLY_REFUSALS_IN_IPV6 = [(0x20, 0, 0, 4), *_ONLY_REFUSALS[2:]]
 
 
 class Network:
@@ -28,17 +30,22 @@ class Network:
         self.own_ports: set[int] = set()
         """The ports of the servers themselves, at which we knock while they start."""
         self._take_every_address()
-        self._refusals = self._listen_for_refusals()
+        self._served_ports: set[int] = set()
+        self._refusals = [self._listen_for_refusals(socket.AF_INET, _ONLY_REFUSALS)]
+        with suppress(OSError):  # A machine may have no IPv6.
+            self._refusals.append(self._listen_for_refusals(socket.AF_INET6, _ONLY_REFUSALS_IN_IPV6))
         self._questions = inside.new_socket(kind=socket.SOCK_DGRAM)
         self._questions.bind(("127.0.0.1", 53))
         self._loop.add_reader(self._questions, self._answer_a_question)
-        self._loop.add_reader(self._refusals, self.note_refusals)
+        for listener in self._refusals:
+            self._loop.add_reader(listener, self.note_refusals)
 
     def listen(self, port: int) -> socket.socket | None:
         """Return a socket that takes the connections to this port of any host, or None if the port is taken."""
         with suppress(OSError), self._inside.new_socket() as listener:
             listener.bind(("", port))
             listener.listen(128)
+            self._served_ports.add(port)
             return listener.dup()
         return None
 
@@ -51,7 +58,7 @@ class Network:
         return None
 
     def close(self) -> None:
-        for one in (self._questions, self._refusals):
+        for one in (self._questions, *self._refusals):
             self._loop.remove_reader(one)
             one.close()
 
@@ -74,20 +81,28 @@ class Network:
                 if error:
                     raise OSError(-error, "the sandbox's network could not be set up")
 
-    def _listen_for_refusals(self) -> socket.socket:
-        listener = self._inside.new_socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP)
-        program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _ONLY_REFUSALS))
-        listener.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER, struct.pack("HP", len(_ONLY_REFUSALS), ctypes.addressof(program)))
+    def _listen_for_refusals(self, family: int, steps: list[tuple[int, int, int, int]]) -> socket.socket:
+        listener = self._inside.new_socket(family, socket.SOCK_RAW, socket.IPPROTO_TCP)
+        program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+        listener.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER, struct.pack("HP", len(steps), ctypes.addressof(program)))
         return listener
 
     def note_refusals(self) -> None:
-        with suppress(BlockingIOError):
-            for _ in range(1000):
-                packet, (address, _) = self._refusals.recvfrom(128)
-                (port,) = struct.unpack_from("!H", packet, (packet[0] & 0xF) * 4)
-                place = f"port {port} of another host" if address == ANY_HOST else f"{address}:{port}"
-                if port not in self.own_ports:
-                    self._obstacles.note(f"the sandbox refused a connection to {place}")
+        for listener in self._refusals:
+            with suppress(BlockingIOError):
+                for _ in range(1000):
+                    packet, sender = listener.recvfrom(128)
+                    self._note_refusal(packet, sender[0])
+
+    def _note_refusal(self, packet: bytes, address: str) -> None:
+        is_ipv6 = ":" in address
+        (port,) = struct.unpack_from("!H", packet, 0 if is_ipv6 else (packet[0] & 0xF) * 4)
+        # A client of localhost may try IPv6 first, and then reach the stand-in all the same.
+        if port in self.own_ports or port in self._served_ports:
+            return
+        host = f"[{address}]" if is_ipv6 else address
+        place = f"port {port} of another host" if address == ANY_HOST else f"{host}:{port}"
+        self._obstacles.note(f"the sandbox refused a connection to {place}")
 
     def _answer_a_question(self) -> None:
         import dns.exception

@@ -61,6 +61,8 @@ def disguises(env: Mapping[str, str], named: Collection[Path]) -> dict[Path, byt
             continue
         if real.is_dir():
             shown[real] = None
+        elif real.is_file() and store.suffix == ".json":
+            shown[real] = b"{}"  # No JSON parser takes an empty file.
         elif real.is_file():
             shown[real] = re.sub(secrets, b"", real.read_bytes()) if secrets and os.access(real, os.R_OK) else b""
     return shown
