@@ -23,7 +23,7 @@ NEW_WORDS = re.compile(r"test(?:[b-z][aiou]){3}")
 _SOME_NEW_WORD = "testbakilo"
 
 _OPENS_AS_A_FAILURE = re.compile(
-    r"(?i)\W{0,4}(?:(?:\w+ )?(?:error|exception|failure)\s?[:!-]|error (?!\w+:)(?:\w+ing|while|in|when|during)\b|\w+Error\b"
+    r"(?i)[^\w:]{0,4}(?:(?:\w+ )?(?:error|exception|failure)\s?[:!-]|error (?!\w+:)(?:\w+ing|while|in|when|during)\b|\w+Error\b"
     r"|failed(?::| to\b)|an? (?:\w+ )?error (?:has )?occurred|(?:could ?n[o']t|cannot|can't|unable to) \w|traceback \()"
 )
 _SAYS_IT_IS_MISSING = re.compile(
