@@ -304,3 +304,15 @@ def test_an_order_and_an_update_without_a_value():
     judged = explored(type("Broken", (Chores,), {"is_broken": True}), *checks)
     judged.fails("behaviour.argument-matters", "order has no effect")
     judged.fails("behaviour.update-shows", "finish_chore succeeds, but list_chores does not show any change")
+
+
+def test_a_server_that_only_needs_its_own_folder_is_seen_to_work(tmp_path):
+    class OneFolder(Tools):
+        tools = [offer("get_status", {"repo_path": TEXT}, readOnlyHint=True)]
+
+        def get_status(self, repo_path):
+            if repo_path != str(tmp_path):
+                raise Refused(f"{repo_path} is not our repository.")
+            return "Clean."
+
+    judge(OneFolder, "tools.some-call-succeeds", args=[str(tmp_path)]).passes("tools.some-call-succeeds")

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -18,6 +19,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Sent
 from mcp_layers.engine.sandbox.second_copy import second_copy
 from mcp_layers.engine.view import per_target
+from mcp_layers.model.problem import Found, NotApplicable
 from mcp_layers.schema.arguments import argument_cases
 
 _ROUNDS = 4
@@ -256,6 +258,22 @@ async def exploration(server: Probe) -> Exploration:
     made = Exploration(explorer)
     await made.run()
     return made
+
+
+async def try_for_one_result(server: Probe) -> None:
+    """Give the real server's read-only tools real values, such as the folder that it serves, until one of them works."""
+    given_up = (await survey(server)).given_up
+    readers = {
+        name: tool for name, tool in (await free_tools(server)).items() if server.gate.may_feed(name) and name not in given_up
+    }
+    explorer = Explorer(server, readers)
+    with suppress(NotApplicable):
+        for tool in sorted((tool for tool in explorer.tools.values() if tool.variants), key=_position)[:_ROUNDS]:
+            found = await Search(explorer, tool, tool.variants[0]).run(_TRIES)
+            if found and found.fault:
+                raise Found(found.fault)
+            if found and found.worked:
+                return
 
 
 def goals_of(slots: list[Slot]) -> list[tuple[Slot, Value | None]]:

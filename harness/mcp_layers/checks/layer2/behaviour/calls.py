@@ -13,6 +13,7 @@ from mcp_layers.engine.explore.relation import EXPLORING
 from mcp_layers.engine.explore.steps import Step
 from mcp_layers.engine.explore.survey import survey
 from mcp_layers.engine.explore.tools import Tool
+from mcp_layers.engine.explore.words import has_word
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, clip, require, show
@@ -136,6 +137,8 @@ def _surely_hides_a_failure(step: Step) -> bool:
     """To say that something is not there is the whole answer of a search, or of a tool that checks for it."""
     if not step.hides_a_failure or step.tool.verb in ("check", "validate"):
         return False
+    if any(has_word(str(value.value), "error") for value in step.values.values()):
+        return False  # It was asked for.
     if step.opens_as_a_failure:
         return True
     return step.tool.verb not in ("search", "find", "list", "query", "recall", "filter") and any(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from mcp_layers.checks.common.lists import offered
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.calls.declared import declared_calls
+from mcp_layers.engine.explore.exploration import try_for_one_result
 from mcp_layers.engine.explore.known import known_calls
 from mcp_layers.engine.explore.survey import case_of, survey
 from mcp_layers.engine.phases import Phase
@@ -83,6 +84,8 @@ async def some_call_succeeds(server: Probe) -> AsyncIterator[Problem]:
     tried = declared.sent
     with suppress(NotApplicable):
         tried += [sent for sent in (await survey(server)).answered if case_of(sent).valid]
+        if not server.has_given_a_result and not (await survey(server)).is_rate_limited:
+            await try_for_one_result(server)
     require(tried, "no tool was called")
     if server.has_given_a_result or all(sent.exchange.wants_input for sent in tried):
         return
