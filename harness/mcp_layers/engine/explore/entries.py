@@ -19,6 +19,7 @@ _ID = re.compile(
 )
 _TOKEN = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _NOTHING = re.compile(r"(?i)\W*(?:no|none|nothing|null|empty|(?:found )?0|there (?:are|is) no)\b")
+_NOTHING_FOUND = re.compile(r"(?im)^\W*no (?:\w+ ){0,3}(?:found|match|results?\b)")
 _SEPARATOR = re.compile(r"\s*[,;]\s+(?:and\s+|or\s+)?|\s+(?:and|or)\s+|,")
 
 
@@ -144,7 +145,8 @@ def holds_nothing(reply: Reply) -> bool:
         lists = [value for value in inner if isinstance(value, list)]
         return not data or (bool(lists) and not any(lists) and "id" not in data)
     text = reply.readings[0].strip()
-    return not reply.binary and (not text or text.endswith(":") or bool(_NOTHING.match(text) and len(text) < 200))
+    says_so = (_NOTHING.match(text) and len(text) < 200) or _NOTHING_FOUND.search(text[:150])
+    return not reply.binary and (not text or text.endswith(":") or bool(says_so))
 
 
 def tokens_of(text: str) -> set[str]:

@@ -1,5 +1,6 @@
 """Values that an argument's name, its description or an error suggests."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from mcp_layers.engine.explore.steps import NEW
 from mcp_layers.engine.explore.tools import Slot
 from mcp_layers.engine.explore.words import IDS, NAMES, PROSE, words
+from mcp_layers.model.reply import Reply
 from mcp_layers.schema.sample_values import FORMATS
 
 _MOMENT, _LATER = "2031-01-15T12:00:00", "2031-01-16T13:00:00"
@@ -75,8 +77,12 @@ def usual_values(slot: Slot) -> list[Any]:
     if not found and (slot.words[-1] in ("start", "end") or slot.words[1:] == ("at",)):
         found = _MOMENTS
     if not found and re.search(r"\bJSON\b", slot.description):
-        found = _USUAL["json"]
+        found = [*map(json.dumps, filter(_is_filled, Reply(slot.description).values[:2])), *_USUAL["json"]]
     return [_later(value).replace("A1", "B2", value == "A1") for value in found] if _ENDS & {*slot.words} else found
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, dict | list) and bool(value)
 
 
 def examples_in(text: str) -> list[str]:

@@ -37,6 +37,7 @@ class Pool:
         self._read: set[tuple[str, str]] = set()
         self._used_up: set[str] = set()
         self._worked: set[tuple[Words, str]] = set()
+        self._ids_used: set[Words] = set()
         self.found_by_creators: set[Words] = set()
         """The arguments in which a tool that creates has taken something that exists, such as the file to add a sheet to."""
         self._size = 0
@@ -47,6 +48,8 @@ class Pool:
         for place, value in step.values.items():
             text, key = str(value.value), words(next(key for key in reversed(place) if isinstance(key, str)))
             self._worked.add((key, text))
+            if value.path:
+                self._ids_used.add(key)
             if tool.role is Role.CREATES and value.is_real:
                 self.found_by_creators.add(key)
             if tool.uses_things_up and value.is_real and len(text) > 2 and _names_the_subject(key, tool):
@@ -55,7 +58,7 @@ class Pool:
                 if value.word and is_writer:
                     made = Value(value.value, step, is_real=True)
                     self._add(made, key, tool.nouns, maker=tool if tool.role is Role.CREATES else None)
-                elif not step.is_hollow and not value.word:
+                elif not step.is_hollow and not value.word and (value.is_real or step.request.declared or not IDS & {*key}):
                     self._add(value, key, tool.nouns, successes=1)
         if not step.met_a_made_up_reply and (tool.name, step.reply.text) not in self._read:
             self._read.add((tool.name, step.reply.text))
@@ -65,6 +68,10 @@ class Pool:
     def has_worked(self, slot: Slot, value: Value) -> bool:
         """Whether a real value has been in a working call, as an argument of this name."""
         return value.is_real and (slot.words, str(value.value)) in self._worked
+
+    def is_used(self, slot: Slot) -> bool:
+        """Whether an id from a result has worked as an argument of this name."""
+        return slot.words in self._ids_used
 
     def learn_from(self, label: str, reply: Reply) -> None:
         """Take in a result that is no step of ours, such as a resource. Its values are taken to be the same every time."""

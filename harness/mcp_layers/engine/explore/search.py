@@ -46,6 +46,10 @@ class Search:
         """Choose every value again, because more is known now. A real one may suit the state that the server has now."""
         self._values = {place: value for place, value in self._values.items() if place in self._pinned}
         self._options = set(self._asked_for)
+        # A tool that has failed without an optional id may need it as others did.
+        for slot in self._slots if self._tried else ():
+            if len(slot.options) == 1 and self._explorer.pool.is_used(slot):
+                self._options |= slot.options
         self._tried.clear()
         for refusals in self._refusals.values():
             for key in [key for key in refusals if key.startswith("real ")]:

@@ -25,6 +25,7 @@ _SOME_NEW_WORD = "testbakilo"
 _OPENS_AS_A_FAILURE = re.compile(
     r"(?i)[^\w:]{0,4}(?:(?:\w+ )?(?:error|exception|failure)\s?[:!-]|error (?!\w+:)(?:\w+ing|while|in|when|during)\b|\w+Error\b"
     r"|failed(?::| to\b)|an? (?:\w+ )?error (?:has )?occurred|(?:could ?n[o']t|cannot|can't|unable to) \w|traceback \()"
+    r"|\W{0,4}error occurred|(?:#.*\n+)?#+ (?:\w+ )?error\n"
 )
 _SAYS_IT_IS_MISSING = re.compile(
     r"(?i)not found|does ?n[o']t exist|no such|there is no\b|already exists|^\W*(?:invalid|unknown|unsupported|no \w+ with)\b"
@@ -100,15 +101,7 @@ class Step:
         if self.reply.is_error:
             return False
         is_a_remark = data_of(self.reply) is None and len(self.text) < 300
-        return self.opens_as_a_failure or (is_a_remark and bool(_SAYS_IT_IS_MISSING.search(self.text)))
-
-    @property
-    def opens_as_a_failure(self) -> bool:
-        data = data_of(self.reply)
-        if isinstance(data, dict):
-            denies = data.get("success") is False or data.get("ok") is False or data.get("status") == "error"
-            return "id" not in data and (denies or (bool(data.get("error")) and len(data) <= 3))
-        return data is None and bool(_OPENS_AS_A_FAILURE.match(self.text))
+        return opens_as_a_failure(self.reply) or (is_a_remark and bool(_SAYS_IT_IS_MISSING.search(self.text)))
 
     @property
     def worked(self) -> bool:
@@ -120,7 +113,7 @@ class Step:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return entries_of(self.reply)
+        return [] if self.is_hollow else entries_of(self.reply)
 
     @property
     def new_words(self) -> list[str]:
@@ -152,6 +145,18 @@ class Step:
         """Return the new word that it had in the argument which means what another tool's does, if it had one."""
         alike = (slot.place for slot in self.slots if slot.meaning == other.meaning and slot.place in self.values)
         return next((self.values[place].word for place in alike), "")
+
+
+def opens_as_a_failure(reply: Reply) -> bool:
+    """Whether a result begins with "Error" or the like, or is JSON that says so."""
+    data = data_of(reply)
+    if isinstance(data, dict):
+        denies = data.get("success") is False or data.get("ok") is False or data.get("status") == "error"
+        has_only_an_error = bool(data.get("error")) and len(data) <= 3
+        if "id" not in data and (denies or has_only_an_error):
+            return True
+    # Words may come before JSON, as the details of an error do.
+    return bool(_OPENS_AS_A_FAILURE.match(reply.readings[0][:300])) and not isinstance(reply.parsed, dict | list)
 
 
 def with_all_they_need(steps: Iterable[Step]) -> list[Step]:

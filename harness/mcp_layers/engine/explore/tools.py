@@ -134,6 +134,9 @@ class Tool:
 def tools_of(definitions: dict[str, dict[str, Any]]) -> dict[str, Tool]:
     """In a name without a verb that we know, the words that other names share are the nouns, as `note` is in `jot_note`."""
     tools = {name: Tool(name, definition) for name, definition in definitions.items()}
+    prefixes = {words(name)[:1] for name in tools}
+    for tool in tools.values() if len(prefixes) == 1 else ():
+        tool.nouns = tool.nouns - {*words(tool.name)[:1]} or tool.nouns  # That is the server's name.
     counts = Counter(noun for tool in tools.values() for noun in tool.nouns)
     for tool in tools.values():
         if tool.verb not in words(tool.name):
@@ -157,7 +160,7 @@ class _Walk:
             return
         self.widest_union = max(self.widest_union, len(alternatives))
         form = alternatives[self._variant % len(alternatives)]
-        described = " ".join([*form.each("description", str), described])[:1000]
+        described = " ".join([*form.each("description", str), described])[:4000]
         is_shallow = len(place) < _DEEPEST
         if form.type == "object" and (not place or (form.names and is_shallow)):
             # An object with nothing in it would hardly be a use of the argument.

@@ -10,7 +10,7 @@ from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.explore.confirm import Doubt, confirmed_call, deaths
 from mcp_layers.engine.explore.exploration import Exploration, exploration
 from mcp_layers.engine.explore.relation import EXPLORING
-from mcp_layers.engine.explore.steps import Step
+from mcp_layers.engine.explore.steps import Step, opens_as_a_failure
 from mcp_layers.engine.explore.survey import survey
 from mcp_layers.engine.explore.tools import Tool
 from mcp_layers.engine.explore.words import has_word
@@ -139,7 +139,7 @@ def _surely_hides_a_failure(step: Step) -> bool:
         return False
     if any(has_word(str(value.value), "error") for value in step.values.values()):
         return False  # It was asked for.
-    if step.opens_as_a_failure:
+    if opens_as_a_failure(step.reply):
         return True
     return step.tool.verb not in ("search", "find", "list", "query", "recall", "filter") and any(
         step.shows(value.value)

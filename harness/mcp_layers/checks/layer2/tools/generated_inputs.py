@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from mcp_layers.checks.common.bugs import accepted_though_invalid, escaped, reads_like_a_bug
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine.explore.steps import opens_as_a_failure
 from mcp_layers.engine.explore.survey import call_invented, case_of, free_tools, survey, with_call
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
@@ -46,7 +47,7 @@ async def validated(server: Probe) -> AsyncIterator[Problem]:
     """A tool refuses a call that lacks a required argument, or has one of the wrong type."""
     if not (invalid := [sent for sent in (await survey(server)).answered if not case_of(sent).valid]):
         raise NotApplicable("no tool has a schema that arguments could break")
-    accepted = [one for one in invalid if not one.reply.is_error and not one.exchange.wants_input]
+    accepted = [one for one in invalid if not (one.reply.is_error or one.exchange.wants_input or opens_as_a_failure(one.reply))]
     for sent in _first_of_each_tool(accepted):
         yield accepted_though_invalid(sent, (await server.tools())[sent.tool].get("inputSchema"))
 
