@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from itertools import pairwise
@@ -27,10 +28,10 @@ def shop(project):
     return project
 
 
-def run_shop(project, bugs="", options=None, env=None, **settings):
+def run_shop(project, bugs="", options=None, env=None, check=CHECK, **settings):
     env = {"PYTHONPATH": str(TESTS), "SHOP_DATA": "{tmp}", "SHOP_API_KEY": KEY, "SHOP_BUGS": bugs, **(env or {})}
     command = ["{python}", str(HERE / "shop.py")]
-    return judge(None, CHECK, options={"folder": project.folder, **(options or {})}, command=command, env=env, **settings)
+    return judge(None, check, options={"folder": project.folder, **(options or {})}, command=command, env=env, **settings)
 
 
 def calls_in(project):
@@ -58,13 +59,16 @@ def test_a_file_of_format_1_passes_in_another_folder_and_time_zone(shop, sandbox
 
 
 def test_a_changed_result_fails_and_is_shown_to_the_reviewer(shop, sandbox):
+    run_shop(shop, check="contract.kept", options={"snapshot": True})
     judged = run_shop(shop, "keeps")
     cause = judged.fails("contract.same-results", r"no longer gives its saved result", "error")
     assert (judged.verdict, judged.layer) == ("failed", "layer2")
     name, line = cause.place.split(":")
     assert f'"tool": "{cause.subject}"' in (shop.folder / name).read_text().splitlines()[int(line) - 1]
     assert any("delete_item" in exchange.sent for exchange in cause.evidence.exchanges)
-    assert f"| `{cause.subject}(" in markdown.render(Result(targets=[judged.target]))
+    summary = markdown.render(Result(targets=[judged.target]))
+    assert f"| `{cause.subject}(" in summary
+    assert re.search(rf"\| `{cause.subject}` \| `results` \| `(\d+)` \| `\1` \|", summary)
 
 
 def test_a_call_that_now_ends_the_server_fails(shop, sandbox):
@@ -105,6 +109,20 @@ def test_without_the_sandbox_what_is_allowed_is_saved_and_replayed(project):
     how = {"sandbox": False, "allow": ["*"]}
     run_shop(project, options=SAVE, **how).fails("contract.saved", "of 4 of 4 tools")
     run_shop(project, "keeps", **how).fails("contract.same-results", severity="error")
+
+
+def test_a_secret_of_a_declared_call_stays_out_of_the_file_and_is_filled_in_again(project, sandbox):
+    project.server("""
+        tools = [tool("log_in", safe=False, password="string")]
+        def run_log_in(self, password):
+            return text("Welcome") if password.startswith("correct") else text("Wrong", is_error=True)
+        """)
+    project.configure('calls = [{ tool = "log_in", arguments = { password = "${WORD}" } }]')
+    ran = project.run("mcp-layers", "snapshot", "--calls", WORD="correct-horse-7")
+    assert (ran.status, "saved contracts/fake.calls.json" in ran.output) == (0, True), ran
+    assert calls_in(project)[0]["arguments"] == {"password": "[redacted]"}
+    assert "correct-horse" not in (project.folder / FILE).read_text()
+    project.check("-k", CHECK, WORD="correct-staple-8").target().passes("contract.same-results")
 
 
 READS_FILES = """

@@ -1,6 +1,6 @@
 """Tells a reviewer how the tools differ from the saved contract, and what that costs in tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mcp_layers.clients.base import Unusable
 from mcp_layers.engine.layer3.toolbox import tokens_of
@@ -13,13 +13,15 @@ _PARTS = {"inputSchema": "input schema", "outputSchema": "output schema"}
 _MOST_OF_A_PART = 5
 
 
-async def changed_tools(old: Contract, new: Contract) -> Section | None:
-    """Return None if every tool is defined as it was."""
+async def changed_tools(old: Contract, new: Contract, with_other_results: Collection[str] = ()) -> Section | None:
+    """Return None if every tool is as it was."""
     changes = {name: list(_changes(old.tools.get(name), new.tools.get(name))) for name in sorted(old.tools | new.tools)}
+    for name in with_other_results:
+        changes.setdefault(name, []).append(("results", ""))
     changes = {name: found for name, found in changes.items() if found}
     if not changes:
         return None
-    line = f"{counted(len(changes), 'tool')} since the contract was saved"
+    line = f"{counted(len(changes), 'tool')} since the last snapshot"
     rows = [[name, ", ".join(dict.fromkeys(part for part, _ in found))] for name, found in changes.items()]
     overview = Table(caption="Changed tools", columns=["tool", "what changed"], rows=rows, for_review=True)
     try:
@@ -28,7 +30,8 @@ async def changed_tools(old: Contract, new: Contract) -> Section | None:
         pass  # Layer 3 says what is wrong with an adapter that cannot be imported.
     else:
         totals = [f"{sum(tokens.values()):,}" for tokens in (before, after)]
-        line += f"; the list went from about {totals[0]} to {totals[1]} tokens"
+        if totals[0] != totals[1]:
+            line += f"; the list went from about {totals[0]} to {totals[1]} tokens"
         overview.columns += ["tokens before", "tokens after"]
         overview.rows = [[name, parts, f"{before.get(name, 0):,}", f"{after.get(name, 0):,}"] for name, parts in rows]
         overview.rows.append(["all tools", "", *totals])

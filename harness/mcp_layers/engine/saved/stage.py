@@ -89,13 +89,13 @@ class Stage:
 
     async def _chosen(self, sequence: Sequence, play: Play) -> dict[int, SavedCall]:
         """Return the calls that may be made, with their secrets. A later call could depend on a write that is left out."""
-        chosen, tools = {}, await self.server.tools()
+        chosen, tools = {}, await self._judged.tools()
         for at, saved in enumerate(sequence.calls):
             if saved.tool not in tools:
                 play.faults[at] = Problem(message="the tool is no longer offered")
                 break
             call = self._with_its_secrets(saved)
-            reason = self._why_not(call, sequence)
+            reason = await self._why_not(call, sequence)
             if not reason:
                 chosen[at] = call
             elif self.server.gate.may_leave_traces(call.tool):
@@ -114,9 +114,11 @@ class Stage:
                 return call.model_copy(update={"arguments": declared.arguments})
         return call
 
-    def _why_not(self, call: SavedCall, sequence: Sequence) -> str:
+    async def _why_not(self, call: SavedCall, sequence: Sequence) -> str:
         server, tool = self.server, clip(call.tool, 100)
         gate, stand_in = server.gate, server.run.stand_in
+        if call.tool not in await server.tools():
+            return f"the copy in the sandbox does not offer {tool}"
         if MASK in written([call.arguments, call.arguments_from]):
             return f"{tool} needs a secret that no declared call has"
         if gate.denies(call.tool):

@@ -14,6 +14,7 @@ _SETTINGS = {".toml", ".lock", ".mod", ".sum", ".sh", ".properties", ".pem", ".k
 _OWN_FILES = {"package.json", "package-lock.json", "tsconfig.json", "deno.json", "pom.xml", ".env", ".python-version"}
 _OWN_FOLDERS = {"node_modules", "__pycache__", "src", "lib", "bin", "dist", "build", "target", "vendor", ".gradle", ".yarn"}
 _MOST_FILES = 3000
+_MOST_TOUCHED = 100
 _LARGEST_TOUCHED = 1 << 20
 
 
@@ -26,9 +27,8 @@ class Surroundings:
 
 def at_other_times(server: Probe) -> list[Surroundings]:
     """These two zones never have the same date. The files get other times too, as they do in a new checkout."""
-    tmp = server.run.backend.servers_tmp()
-    files = _data_in([*_given_data(server), *([Path(tmp)] if tmp else [])], [])
-    small = [str(file) for file in files if file.stat().st_size <= _LARGEST_TOUCHED]
+    files = _data_in(_given_data(server), [])
+    small = [str(file) for file in files if file.stat().st_size <= _LARGEST_TOUCHED][:_MOST_TOUCHED]
     return [
         Surroundings({"TZ": "Pacific/Kiritimati"}, [["touch", "-c", "-t", "200102030405", *small]] if small else []),
         Surroundings({"TZ": "Etc/GMT+12"}),
@@ -39,8 +39,7 @@ def without_other_data(server: Probe, changed_files: Iterable[Path], empty_home:
     """Take away the data that the configuration does not name. If a server cannot start without it, the next takes less."""
     project = server.options.folder.resolve()
     folders = list(dict.fromkeys([project, (project / server.settings.cwd).resolve()]))
-    tmp = server.run.backend.servers_tmp()
-    given = [*_given_data(server), *([Path(tmp).resolve()] if tmp else [])]
+    given = _given_data(server)
     folders = [folder for folder in folders if not _lies_in(folder, given)]
     around = [place for folder in folders for place in (folder, *folder.parents)]
     marks = [mark for place in around for mark in (place / ".git", place / ".git/HEAD") if os.path.isfile(mark)]
@@ -52,22 +51,22 @@ def without_other_data(server: Probe, changed_files: Iterable[Path], empty_home:
     caches = {"npm_config_cache": "~/.npm", "XDG_CACHE_HOME": "~/.cache", "PYTHONUSERBASE": "~/.local"}
     home = {name: os.environ.get(name) or os.path.expanduser(usual) for name, usual in caches.items()}
     home |= dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"], empty_home)
-    no_repository = {"GIT_CEILING_DIRECTORIES": os.pathsep.join(map(str, around))}
+    no_repository = {} if server.run.sandbox else {"GIT_DIR": empty_home}
     return [Surroundings(home | no_repository, most), Surroundings(no_repository, most), Surroundings({}, least)]
 
 
 def names_other_data(server: Probe, arguments: Iterable[object]) -> bool:
     """Whether one of these values is the path of something that exists, and that the configuration does not name."""
-    cwd, tmp = server.options.folder / server.settings.cwd, server.run.backend.servers_tmp()
-    given = [*_given_data(server), *([Path(tmp).resolve()] if tmp else [])]
+    cwd, given = server.options.folder / server.settings.cwd, _given_data(server)
     paths = [cwd / value for value in arguments if isinstance(value, str) and value and "\0" not in value]
     return any(os.path.exists(path) and not _lies_in(path.resolve(), given) for path in paths)
 
 
 def _given_data(server: Probe) -> list[Path]:
-    """The project's own folder changes with every commit, even if the command names it."""
-    project = server.options.folder.resolve()
-    return [path for path in named_paths(server) if not project.is_relative_to(path)]
+    """Return {tmp} and the named paths, but not the project's own folder, which changes with every commit."""
+    project, tmp = server.options.folder.resolve(), server.run.backend.servers_tmp()
+    named = [path for path in named_paths(server) if not project.is_relative_to(path)]
+    return [Path(tmp).resolve(), *named] if tmp else named
 
 
 def _lies_in(path: Path, folders: list[Path]) -> bool:

@@ -1,8 +1,10 @@
 """The server still gives the results that `mcp-layers snapshot --calls` saved."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from mcp_layers.clients.exchange import evidence
+from mcp_layers.engine import contracts, review
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -11,7 +13,7 @@ from mcp_layers.engine.saved.changes import Change, Comparison, confirmed_compar
 from mcp_layers.engine.saved.file import SavedCalls
 from mcp_layers.engine.saved.snapshot import snapshot
 from mcp_layers.engine.saved.stage import Play, stage_for
-from mcp_layers.model.problem import Blocked, NotApplicable, NotInFull, Problem, counted
+from mcp_layers.model.problem import Blocked, Found, NotApplicable, NotInFull, Problem, counted
 from mcp_layers.model.result import Evidence, Rank, Section, Table
 
 _CALLS_SHOWN = 10
@@ -35,6 +37,7 @@ async def same_results(server: Probe) -> AsyncIterator[Problem]:
     async with stage_for(server, saved.revision if saved.revision in server.spoken else server.revision) as stage:
         comparisons = [await confirmed_comparison(stage, sequence) for sequence in saved.sequences]
     server.facts.sections["saved"] = _section(saved, comparisons)
+    await _note_for_review(server, {change.call.tool for one in comparisons for change in one.changes.values()})
     for problem in _problems(server, saved, comparisons):
         yield problem
     reasons = [reason for comparison in comparisons for _, reason in sorted(comparison.not_judged.items())]
@@ -42,6 +45,14 @@ async def same_results(server: Probe) -> AsyncIterator[Problem]:
         raise _not_in_full(server, saved, reasons[0])
     if not saved.calls:
         raise NotApplicable(f"{file.file_name(server)} has no calls")
+
+
+async def _note_for_review(server: Probe, tools: set[str]) -> None:
+    """Add these tools to those whose definitions have changed. contract.kept says why a contract cannot be read."""
+    with suppress(Found, NotApplicable):
+        section = await review.changed_tools(contracts.saved(server), await contracts.current(server), tools) if tools else None
+        if section:
+            server.facts.sections["changed"] = section
 
 
 def _problems(server: Probe, saved: SavedCalls, comparisons: list[Comparison]) -> list[Problem]:
