@@ -12,7 +12,7 @@ from mcp_layers.model.verdict import judge as verdict_of
 from mcp_layers.report import markdown
 from support.fake import Fake
 from support.inside import judge
-from support.project import TESTS
+from support.project import TESTS, Project
 from support.sandboxed import settings_of
 
 HERE = Path(__file__).parent
@@ -123,6 +123,25 @@ def test_a_secret_of_a_declared_call_stays_out_of_the_file_and_is_filled_in_agai
     assert calls_in(project)[0]["arguments"] == {"password": "[redacted]"}
     assert "correct-horse" not in (project.folder / FILE).read_text()
     project.check("-k", CHECK, WORD="correct-staple-8").target().passes("contract.same-results")
+
+
+def test_the_path_of_the_project_may_differ_however_a_result_spells_it(project):
+    body = """
+        tools = [tool("get_place")]
+        def run_get_place(self):
+            import pathlib
+            here = pathlib.Path.cwd()
+            return text(f"{here} is {here.as_uri()}, or {json.dumps(str(here))}")
+        """
+
+    def run(where, **options):
+        return judge(None, CHECK, options={"folder": where.folder, **options}, sandbox=False, **settings_of(where, body))
+
+    first, second = Project(project.folder / "first"), Project(project.folder / "caf\xe9 (2)")
+    run(first, **SAVE)
+    assert calls_in(first)[0]["result"] == {"content": [{"text": '{project} is file://{project}, or "{project}"'}]}
+    shutil.copytree(first.folder, second.folder)
+    run(second).passes("contract.same-results")
 
 
 READS_FILES = """

@@ -1,10 +1,12 @@
 """What came of a call, as plain JSON that is the same in any folder."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from mcp_layers.clients.exchange import as_objects
 from mcp_layers.engine.probe import Probe
@@ -43,7 +45,7 @@ class Places:
             "{home}": home or os.path.expanduser("~"),
         }
         self._places = {name: str(place) for name, place in places.items() if place and len(str(place)) > 1}
-        self._names = {place: name for name, place in reversed(self._places.items())}
+        self._names = {spelling: name for name, place in reversed(self._places.items()) for spelling in _spellings(place)}
         longest_first = sorted(self._names, key=len, reverse=True)
         self._any_place = re.compile(rf"(?<![\w.}}])(?:{'|'.join(map(re.escape, longest_first))})(?![\w-])")
 
@@ -52,6 +54,13 @@ class Places:
 
     def filled(self, value: Any) -> Any:
         return _each_text(value, lambda text: re.sub(r"\{\w+\}", lambda found: self._places.get(found[0], found[0]), text))
+
+
+def _spellings(path: str) -> set[str]:
+    """A result may have a path as it is, with its links resolved, in a URL, or in JSON that stands among words."""
+    plain = {path, os.path.realpath(path)} if os.path.isabs(path) else {path}
+    in_urls = {quote(os.fsencode(one), safe=safe) for one in plain for safe in ("/", "", "/!$&'()*+,;=:@")}
+    return plain | in_urls | {json.dumps(one)[1:-1] for one in plain}
 
 
 def _each_text(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
