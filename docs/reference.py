@@ -13,7 +13,7 @@ from schemas import of_configuration
 INTRODUCTION = """# Reference
 
 This page lists every key of `mcp-layers.toml` and every option of [the `mcp-layers` command](#commands).
-[Configuration](configuration.md) shows how to write the file, and the [glossary](glossary.md) explains the terms.
+[Configuration](targets.md) shows how to write the file, and the [glossary](glossary.md) explains the terms.
 `make docs` writes this page from the source.
 
 ## Configuration keys"""
@@ -27,7 +27,7 @@ each option of `check` except `--watch` has `--mcp-` in front, as in `--mcp-stri
 
 # For each table of the settings: its heading, and the page that shows it in use.
 TABLES = {
-    "Settings": ("The top of the file", "configuration.md"),
+    "Settings": ("The top of the file", "targets.md"),
     "Target": ("`[targets.NAME]`", "targets.md"),
     "Unit": ("`[targets.NAME.unit]`", "unit-layer.md"),
     "Container": ("`[targets.NAME.container]`", "targets.md#containers"),

@@ -79,9 +79,13 @@ def write_named_blocks(project, page):
 @pytest.mark.long
 def test_getting_started_with_python(project):
     write_named_blocks(project, ROOT / "docs/getting-started.md")
-    ran = project.check()
+    saved = project.run("mcp-layers", "snapshot", "--calls")
+    assert saved.status == 0, saved
+    ran = project.check("--strict")
     assert (ran.status, set(ran.target().layers.values())) == (0, {"passed"}), ran
-    assert [finding.message for finding in ran.target().findings if finding.severity != "note"] == []
+    project.write("server.py", (project.folder / "server.py").read_text(encoding="utf-8").replace("1.2,", "1.25,"))
+    changed = project.check("--no-gate", "-k", "same-results")
+    assert [finding.subject for finding in changed.target().of("contract.same-results")] == ["gross"], changed
 
 
 @pytest.mark.stack

@@ -59,7 +59,7 @@ def _lines(draft: Draft) -> Iterator[str]:
         yield from ("", f"[{table}.unit]", _pairs(draft.unit))
     if tools:
         yield from ("", "# To verify a tool, uncomment its call, give it real arguments, and say what the result contains.")
-        yield "# To keep a call that changes something from being sent many times in a run, give it `once = true`."
+        yield "# These calls go to the real server. If they write, keep its data in {tmp}, or set `sandbox = true`."
     for position, (name, tool) in enumerate(list(tools.items())[:_MOST_EXAMPLES]):
         yield from [""] if position else []
         yield from (f"# [[{table}.calls]]", f"# {_pairs({'tool': name})}", *_example(tool), '# contains = "..."')
