@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
@@ -14,6 +14,7 @@ from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.secrets import is_secret_field, secrets_in
 from mcp_layers.model.settings import Target
+from mcp_layers.runtime.upstream.stand_in import StandIn
 
 _ENV_FILE = re.compile(r"\.env(?:rc|\.(?!.*(?:example|sample|template|dist)).+)?|.+\.env")
 _NOT_THE_PROJECTS = {"node_modules", "venv", "target", "build", "dist", "vendor", "__pycache__", "site-packages"}
@@ -26,6 +27,7 @@ _READABLE = re.compile(
     r"|https?://[\w.-]+(?::\d+)?(?:/[a-z]{0,12}\d?){0,3}"  # An address with no room for a secret.
 )
 _MAY_NAME_A_SECRET = re.compile(rb"(?i)token|secret|pass|pwd|key|auth|cred|cookie|jwt|bearer")
+_PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|$)")
 _RESULTS = ("tools/call", "resources/read", "prompts/get", "tasks/get", "tasks/result")
 _MOST_SEARCHED = 200_000
 
@@ -33,8 +35,8 @@ _MOST_SEARCHED = 200_000
 class PrivateValues:
     """Learns from each result at the moment that it comes, since a finding may quote it at once."""
 
-    def __init__(self, redactor: Redactor, settings: Target, folder: Path) -> None:
-        self._redactor = redactor
+    def __init__(self, redactor: Redactor, settings: Target, folder: Path, stand_in: Callable[[], StandIn | None]) -> None:
+        self._redactor, self._stand_in = redactor, stand_in
         in_files = list(_in_env_files({folder, (folder / settings.cwd).resolve()}))
         for name, value in in_files:
             redactor.learn({name: value})
@@ -44,20 +46,34 @@ class PrivateValues:
         for value in private:
             redactor.of_calls.add(value)
         inherited = {value for value in os.environ.values() if not _READABLE.fullmatch(value) and value not in written}
+        # These are masked at once, since a log may show them too.
+        for name, value in os.environ.items():
+            if value in inherited and is_secret_field(name, value):
+                redactor.of_calls.add(value)
         self._not_yet_echoed = {_telling_part(value): value for value in inherited}
 
     def note(self, exchange: Exchange) -> None:
         if exchange.method not in _RESULTS or not exchange.response:
             return
         raw = exchange.response.raw
-        for part in [part for part in self._not_yet_echoed if part in raw]:
-            self._redactor.of_calls.add(self._not_yet_echoed.pop(part))
+        self._learn_echoed(raw)
+        # The reports also show what the server has asked of its API.
+        stand_in = self._stand_in()
+        for request in stand_in.since(exchange.started) if stand_in else []:
+            self._learn_echoed(request.url.encode(errors="replace") + b" " + request.body[:_MOST_SEARCHED])
         if _MAY_NAME_A_SECRET.search(raw, 0, _MOST_SEARCHED):
             self._learn_named(Reply.of(exchange.reply))
+
+    def _learn_echoed(self, said: bytes) -> None:
+        for part in [part for part in self._not_yet_echoed if part in said]:
+            self._redactor.of_calls.add(self._not_yet_echoed.pop(part))
 
     def _learn_named(self, reply: Reply) -> None:
         self._redactor.of_calls.learn_fields([reply.structured, *reply.values], is_secret_field)
         text = reply.text[:_MOST_SEARCHED]
+        for key in _PRIVATE_KEY.findall(text):
+            for line in re.findall(r"[A-Za-z\d+/=]{16,}", key.replace("\\n", "\n")):
+                self._redactor.of_calls.add(line)
         for span in secrets_in(text):
             value = text[span.start : span.end]
             # "Invalid token: expired" is a sentence.
@@ -74,7 +90,7 @@ def _telling_part(value: str) -> bytes:
 
 def _in_env_files(folders: set[Path]) -> Iterator[tuple[str, str]]:
     """Libraries look for such a file above the working folder, and a tool that reads files may find one below it."""
-    files = {parent / ".env" for folder in folders for parent in folder.parents}
+    files = {parent / ".env" for folder in folders for parent in folder.parents} | {Path(os.path.expanduser("~/.env"))}
     for folder in folders:
         files.update(_env_files_below(folder))
     for file in files:

@@ -92,7 +92,8 @@ class TargetRun:
         self.traffic.taps.append(self._note_use)
         self.traffic.response_taps.append(self._note_success)
         self.traffic.response_taps.append(PassedOn(self.redactor, self.settings.calls).note)
-        self.traffic.response_taps.append(PrivateValues(self.redactor, self.settings, self.workspace.folder).note)
+        private_values = PrivateValues(self.redactor, self.settings, self.workspace.folder, lambda: self.stand_in)
+        self.traffic.response_taps.append(private_values.note)
         self.traffic.taps.append(marking_real_data(lambda: self.settings))
         self._tool_recorder = ToolRecorder(self.settings.error_pattern)
         if is_judged:

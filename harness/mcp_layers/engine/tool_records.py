@@ -8,8 +8,7 @@ from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.gate import NO_SUCH
 from mcp_layers.model.problem import clip, counted, show
-from mcp_layers.model.redaction import Redactor
-from mcp_layers.model.reply import Reply, parse, written
+from mcp_layers.model.reply import Reply, written
 from mcp_layers.model.result import CallRecord, ToolRecord, UpstreamRecord
 from mcp_layers.model.shape_only import shape_of
 from mcp_layers.runtime.upstream.stand_in import StandIn
@@ -88,7 +87,7 @@ class ToolRecorder:
             item=exchange.item,
             in_sandbox=in_sandbox,
             seconds=round(exchange.seconds, 4),
-            upstream=[_masked(request.record()) for request in requests[:_MOST_REQUESTS]],
+            upstream=[_without_real_reply(request.record()) for request in requests[:_MOST_REQUESTS]],
         )
         self._room -= len(call.model_dump_json())
         self._calls[exchange.subject] = [*kept, call]
@@ -104,13 +103,10 @@ class ToolRecorder:
         return shape_of(value) if may_be_real and not is_too_plain else value
 
 
-def _masked(request: UpstreamRecord) -> UpstreamRecord:
-    """A server may get a token from its API, of which the run's own redactor has never heard."""
+def _without_real_reply(request: UpstreamRecord) -> UpstreamRecord:
     if request.source == "real API":
         request.reply = written(shape_of(request.reply))
-    redactor = Redactor()
-    redactor.learn_data([request.request, request.body, request.reply, parse(request.body), parse(request.reply)])
-    return redactor.record(request)
+    return request
 
 
 def _shown(reply: Reply, shape_only: bool) -> str:

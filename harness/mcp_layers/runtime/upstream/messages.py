@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mcp_layers.model.problem import clip
+from mcp_layers.model.redaction import Redactor
+from mcp_layers.model.reply import parse
 from mcp_layers.model.result import UpstreamRecord
 
 Source = Literal["route", "recording", "real API", "condition", "made up"]
@@ -50,13 +52,17 @@ class UpstreamRequest:
         return self.reply.source == "made up"
 
     def record(self) -> UpstreamRecord:
-        return UpstreamRecord(
+        """A server may get a token from its API, of which the run's own redactor has never heard. So that is masked here."""
+        record = UpstreamRecord(
             request=clip(str(self), 2000),
             body=clip(self.text, 2000),
             status=self.reply.status,
             reply=clip(self.reply.body[:8000].decode("utf-8", "replace"), 2000),
             source=self.reply.source,
         )
+        redactor = Redactor()
+        redactor.learn_data([record.request, record.body, record.reply, parse(record.body), parse(record.reply)])
+        return redactor.record(record)
 
     def __str__(self) -> str:
         return f"{self.method} {self.url}"
