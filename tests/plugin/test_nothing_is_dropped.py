@@ -155,7 +155,8 @@ def test_tests_outside_the_configurations_folder_run_when_their_project_is_named
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_check_runs_the_layers_tests_where_the_others_lack_plugins_and_modules(user, workers):
     options = f"--strict-config --absent-option src -p absent --absent=1 -k '{HANDSHAKE} or test_it'"
-    settings = f"python_files = *_spec.py\nrequired_plugins = absent\nabsent = 1\nfilterwarnings = error\naddopts = {options}"
+    settings = f"python_files = *_spec.py\nrequired_plugins = absent\nabsent = 1\naddopts = {options}\n"
+    settings += "filterwarnings =\n  error\n  ignore::absent.Warning"
     user.write("pytest.ini", f"[pytest]\n{settings}")
     user.write("tests/conftest.py", "import absent")
     user.write("target/conftest.py", "import pytest\n@pytest.fixture\ndef name(mcp_target): return mcp_target.name")

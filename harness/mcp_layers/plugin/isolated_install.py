@@ -14,10 +14,11 @@ from mcp_layers.paths import relative_name
 from mcp_layers.plugin import marks, pytest_internals
 from mcp_layers.plugin.text_search import TextSearch
 
+_NO_CONFIG_WARNINGS = "ignore::pytest.PytestConfigWarning"
 ARGUMENTS = [
     *("-p", "mcp_layers", "-o", "log_cli=false"),
     # A plugin that is absent leaves its keys unknown.
-    *("-o", "required_plugins=", "-o", "strict_config=false", "-W", "ignore::pytest.PytestConfigWarning"),
+    *("-o", "required_plugins=", "-o", "strict_config=false", "-W", _NO_CONFIG_WARNINGS),
 ]
 _UNEXAMINED = pytest.StashKey[dict[str, str]]()
 """The files in which pytest could not look for tests of the layers, each with the reason."""
@@ -58,6 +59,8 @@ class DoWithout:
         self._broken_conftests: dict[Path, str] = {}
         self._is_collecting = False
         pytest_internals.guard_imports(config.pluginmanager, self._import_plugin, self._import_conftest)
+        # After `error`, pytest's warning about a filter whose module is absent would end the run.
+        pytest_internals.repeat_warning_filter(config, _NO_CONFIG_WARNINGS)
 
     def _import_plugin(self, name: str, load: Callable[[], object]) -> None:
         try:

@@ -110,6 +110,16 @@ def guard_imports(
     vars(manager).update(import_plugin=guarded_plugin, _importconftest=guarded_conftest)
 
 
+def repeat_warning_filter(config: pytest.Config, ours: str) -> None:
+    """Put our filter after each of those in `filterwarnings`, which pytest applies before it calls any hook."""
+    read = config.getini
+
+    def getini(name: str) -> Any:
+        return [line for theirs in read(name) for line in (theirs, ours)] if name == "filterwarnings" else read(name)
+
+    vars(config).update(getini=getini)
+
+
 def add_arguments_for_workers(config: pytest.Config, *words: str) -> None:
     """xdist starts each worker with the arguments that the controller was given."""
     config.invocation_params = replace(config.invocation_params, args=(*config.invocation_params.args, *words))
