@@ -13,7 +13,7 @@ from mcp_layers.engine.gate import CallGate
 from mcp_layers.schema.forms import Form
 from mcp_layers.schema.sample_values import FORMATS
 
-_NEW_THINGS = {"new", "destination", "dest", "output", "out"}
+_NEW_THINGS = {"new", "destination", "dest", "dst", "output", "out"}
 _TABLE = Slot(("table_name",), Form("string", (), None), frozenset(), "", "")
 _AGREES = 4
 

@@ -87,6 +87,7 @@ def _is_filled(value: Any) -> bool:
 
 def examples_in(text: str) -> list[str]:
     """Return what a description or an error quotes, or lists as examples or as the allowed values."""
+    text = re.sub(r'"\w+":', "", text)  # These are the keys of an error in JSON.
     found = [quoted for quoted in _QUOTED.findall(text) if quoted == quoted.strip() and "…" not in quoted]
     for listed in _LISTED.findall(text):
         parts = (part.strip(" .:'\"`[]") for part in re.split(r",|\||\bor\b|\. ", listed))

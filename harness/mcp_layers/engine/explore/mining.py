@@ -26,7 +26,7 @@ _ID = re.compile(
 _CURSOR = re.compile(
     r"""(?i)(?:cursor|page.?token|next.?token)(?: is)?[\s:="'`]+([\w+/=-]*[\w=])(?=["'`.)\]]*(?:\s*$|\n| to | for ))"""
 )
-_FILE = re.compile(r"(?<![\w:/.-])(?:/?(?:[\w.-]+/)*[\w-]+\.[A-Za-z]\w{1,4}\b|(?:/[\w.-]*\w)+)")
+_FILE = re.compile(r"(?<![\w:/.<-])(?:/?(?:[\w.-]+/)*[\w-]+\.[A-Za-z]\w{1,4}\b|(?:/[\w.-]*\w)+)")
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _in_text(text: str, place: str, context: Words) -> Iterator[Mined]:
     names = [] if text.startswith(("[{", "{")) else names_in(text)[:_MOST_OF_A_LIST]
     found += [(name, ("name",), True) for name in names if name.count(" ") < (3 if len(names) > 1 else 1)]
     for value, key, is_listed in found:
-        if value and not any(value in secret for secret in secrets):
+        if value and not {"<", ">"} & {*value} and not any(value in secret for secret in secrets):
             yield Mined(value, key, context, place, text, is_listed)
 
 

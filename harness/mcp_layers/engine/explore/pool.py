@@ -139,7 +139,8 @@ class Pool:
             if (is_ours or not only_our_own) and str(known.value.value) not in self._used_up:
                 # What deletes is given the newest thing, which was made for it. The others keep to the oldest.
                 age, proven = (-known.age, 0) if wants_the_newest else (known.age, min(known.successes, 2))
-                scored.append((_score(known, slot, kind, described), proven, -age, known))
+                has_worked_here = bool(proven) and known.key == slot.words and not own <= IDS | NAMES
+                scored.append((_score(known, slot, kind, described) + has_worked_here, proven, -age, known))
         offered: dict[str, tuple[int, Value]] = {}
         for score, _, _, known in sorted(scored, key=lambda entry: entry[:3], reverse=True):
             if score <= 0 or len(offered) == _MOST_OFFERED:
