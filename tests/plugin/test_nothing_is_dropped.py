@@ -97,6 +97,17 @@ def test_a_built_in_check_that_the_project_skips_does_not_meet_the_gate(user):
     assert (ran.status, ran.target().verdict, ran.result["partial"]) == (1, "incomplete", True), ran
 
 
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [("await mcp_agent.run('Hello')", "incomplete"), ("pytest.skip('not for this server')", "passed")],
+    ids=["for lack of a model", "by its author"],
+)
+def test_an_agent_test_that_we_skip_does_not_meet_the_gate(user, body, verdict):
+    user.write("test_mine.py", f"import pytest\nasync def test_it(mcp_agent): {body}")
+    ran = user.check("-m", "layer3", "--require=layer3")
+    assert ran.target().verdict == verdict, ran
+
+
 def test_a_test_with_an_xdist_group_of_its_own_stays_with_its_target(user):
     user.write("test_mine.py", "import pytest\npytestmark = pytest.mark.xdist_group('db')\n" + PASSING)
     ran = user.pytest("-n", "2", "-k", f"{HANDSHAKE} or test_it")

@@ -17,7 +17,7 @@ from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Blocked, Found, NotApplicable
 from mcp_layers.plugin.event_loop import EventLoop
-from mcp_layers.plugin.nodes import MEMBERSHIP
+from mcp_layers.plugin.nodes import COULD_NOT_RUN, MEMBERSHIP
 from mcp_layers.plugin.target_fixture import McpTarget, execution_of
 
 
@@ -86,8 +86,8 @@ def mcp_client(request: pytest.FixtureRequest, mcp_target: McpTarget) -> Iterato
 
 
 class McpAgent:
-    def __init__(self, run: TargetRun, loop: EventLoop) -> None:
-        self._run, self._loop = run, loop
+    def __init__(self, run: TargetRun, loop: EventLoop, test: pytest.Item) -> None:
+        self._run, self._loop, self._test = run, loop, test
 
     async def run(
         self,
@@ -111,6 +111,8 @@ class McpAgent:
             # The finding decides the outcome, so that the endpoint's fault is not taken for a failure of the test.
             if isinstance(ending, Found):
                 self._run.report(ending.problem)
+            else:
+                self._test.stash[COULD_NOT_RUN] = True
             reason = str(ending)
         pytest.skip(reason)
 
@@ -118,7 +120,7 @@ class McpAgent:
 @pytest.fixture
 def mcp_agent(request: pytest.FixtureRequest, mcp_target: McpTarget) -> McpAgent:
     """A LangChain agent that has the target's tools."""
-    return McpAgent(started_run(request), execution_of(request).loop)
+    return McpAgent(started_run(request), execution_of(request).loop, request.node)
 
 
 def started_run(request: pytest.FixtureRequest) -> TargetRun:

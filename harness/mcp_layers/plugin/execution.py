@@ -19,7 +19,7 @@ from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.registry import Rule, catalogue
 from mcp_layers.engine.runner import Ending
 from mcp_layers.engine.user_code import FIXTURE, TEST_LEFT_OUT, TEST_PASSES, TEST_RUNS
-from mcp_layers.model.problem import Problem, Spared
+from mcp_layers.model.problem import Problem
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.result import Evidence, Outcome, Record, Update
 from mcp_layers.paths import relative_name
@@ -29,7 +29,7 @@ from mcp_layers.plugin.configured_targets import configured
 from mcp_layers.plugin.current_target import CurrentTarget
 from mcp_layers.plugin.event_loop import EventLoop
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.plugin.nodes import MEMBERSHIP, PERFORM, Membership
+from mcp_layers.plugin.nodes import COULD_NOT_RUN, MEMBERSHIP, PERFORM, Membership
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.report import terminal
 from mcp_layers.report.text import tamed
@@ -120,7 +120,7 @@ class Execution:
             self._current = self._target_named(member.target)
         self._current.runner.begin(member.item(item.nodeid))
         self.progress.begin(member.target, self._current.run.redactor)
-        item.stash[_SETTLED] = False
+        item.stash[_SETTLED] = item.stash[COULD_NOT_RUN] = False
 
     def _target_named(self, name: str) -> CurrentTarget:
         with_unit_tests = any(member.layer == "layer1" and member.planned for member in self._members)
@@ -240,7 +240,7 @@ class Execution:
         if report.skipped:
             self._collection.left_out.note_skip(item, reason)
             # A check that the project has marked to be skipped may well apply to the server, so the run is partial.
-            if item.stash[MEMBERSHIP].planned or Spared.explains(reason):
+            if item.stash[MEMBERSHIP].planned or item.stash[COULD_NOT_RUN]:
                 outcome = "deselected"
         self.loop.call(self.target.runner.conclude(outcome, reason, report.duration))
 

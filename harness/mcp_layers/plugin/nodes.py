@@ -35,6 +35,8 @@ class Membership:
 
 
 MEMBERSHIP = pytest.StashKey[Membership]()
+COULD_NOT_RUN = pytest.StashKey[bool]()
+"""It is we who skip this test, and not its author, so its layer has not run in full."""
 PERFORM = pytest.StashKey[Callable[[pytest.FixtureRequest], None]]()
 """The function that runs a CheckItem. It is kept in the stash of pytest's config."""
 
