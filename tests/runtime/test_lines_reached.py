@@ -124,12 +124,14 @@ def test_sources_say_what_counts(project):
     ("command", "settings", "reason"),
     [
         (["{python}", "-I", "server.py"], {}, "none of its own code was seen to run"),
+        (["{python}", "launch.py"], {}, "only starts another program"),
         (["sh", "-c", "read line; echo $line"], {}, "none of its own code was seen to run"),
         (["{python}", "server.py"], {"sources": ["scr"]}, "scr, which does not exist"),
     ],
 )
 def test_what_cannot_be_measured_has_a_reason_and_no_share(project, command, settings, reason):
     project.write("server.py", "print(input(), flush=True)\n")
+    project.write("launch.py", "import os\nos.execvp('head', ['head', '-n1'])\n")
     coverage, [server] = measure(project, command, **settings)
     assert (server.answer, coverage.files, reason in coverage.not_measured) == ("a", [], True), coverage
 
@@ -215,6 +217,26 @@ def test_an_installed_node_program_is_told_from_its_libraries(project):
 def test_a_bundle_without_a_map_is_not_passed_off_as_the_servers_own(project):
     project.write("bundle.cjs", f"// node_modules/zod/index.js\nvar zod = {{}};{NODE_SHOP}")
     assert "bundle.cjs is bundled" in measure(project, ["node", "bundle.cjs"])[0].not_measured
+
+
+@needs_node
+def test_a_node_module_counts_before_anything_has_loaded_it(project):
+    project.write("server.mjs", f'// import("./old.cjs")\nconst later = () => import("./later.mjs");{NODE_SHOP}')
+    project.write("later.mjs", 'import "./deeper.cjs";\nimport "./server.mjs";\n')
+    project.write("deeper.cjs", "exports.never = true;\n")
+    project.write("old.cjs", "exports.unused = true;\n")
+    found = missed(measure(project, ["node", "server.mjs"])[0])
+    assert (list(found), found["deeper.cjs"]) == (["deeper.cjs", "later.mjs", "server.mjs"], ["exports.never = true;"])
+
+
+@needs_node
+@pytest.mark.parametrize(("started", "files"), [('"head", ["-n1"]', []), ('"node", ["shop.cjs"]', ["launch.cjs", "shop.cjs"])])
+def test_a_node_launcher_alone_is_not_the_server(project, started, files):
+    project.write("shop.cjs", f'require("child_process");{NODE_SHOP}process.stdin.on("data", () => process.exit());')
+    # The launcher outlasts a signal until its child has ended.
+    project.write("launch.cjs", f'require("child_process").execFileSync({started}, {{ stdio: "inherit" }});')
+    coverage, _ = measure(project, ["node", "launch.cjs"])
+    assert ([file.path for file in coverage.files], "only starts another" in coverage.not_measured) == (files, not files)
 
 
 JAVA_SHOP = """

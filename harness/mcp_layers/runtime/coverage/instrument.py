@@ -19,6 +19,9 @@ _SECONDS_TO_WRITE = 5
 _LONGEST_SOURCE = 300_000
 _SOURCE_SUFFIXES = {".py", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx"}
 _KILLED = "the server was killed before it could tell which lines it had reached"
+_ONLY_A_LAUNCHER = (
+    "the code that was seen to run only starts another program. If that is in Python or JavaScript, name it in `sources`"
+)
 _NOTHING_RAN = (
     "none of its own code was seen to run on Python 3.10 or newer, on Node.js, or under a `java` command. "
     "If it does, name its folders in `sources`, and let PYTHONPATH and NODE_OPTIONS reach it"
@@ -88,6 +91,8 @@ class LineCoverage(Instrument):
         own = [lines for lines in found if lines.in_project] or found
         if not any(lines.reached & lines.code for lines in own):
             return Coverage(not_measured=_KILLED if lost else _NOTHING_RAN, lost=lost)
+        if all(lines.of_a_launcher for lines in own):
+            return Coverage(not_measured=_KILLED if lost else _ONLY_A_LAUNCHER, lost=lost)
         return Coverage(files=added_up(map(self._described, own)), lost=lost)
 
     def _described(self, lines: Lines) -> SourceFile:

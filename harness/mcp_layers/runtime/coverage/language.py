@@ -36,6 +36,8 @@ class Lines:
     """False for a file of the program that the command names, if that lies outside the roots or is installed."""
     source: str | None = None
     """The text, where it does not come from `path`."""
+    of_a_launcher: bool = False
+    """Their process only started another program, and took no requests itself."""
 
 
 class Language(ABC):

@@ -21,9 +21,8 @@ class Node(Language):
             for file in json.loads(record.read_bytes()):
                 if file["isBundle"]:
                     raise NotMeasured(f"{Path(file['path']).name} is bundled or minified, and has no source map")
-                found.append(
-                    Lines(Path(file["path"]), set(file["code"]), set(file["reached"]), file["inProject"], file["source"])
-                )
+                path, code, reached = Path(file["path"]), set(file["code"]), set(file["reached"])
+                found.append(Lines(path, code, reached, file["inProject"], file["source"], file["isLauncher"]))
         return found
 
     def count_lost(self, folder: Path) -> int:

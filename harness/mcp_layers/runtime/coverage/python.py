@@ -9,6 +9,7 @@ import os
 import platform
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -25,7 +26,8 @@ class Python(Language):
 
     async def read(self, folder: Path) -> list[Lines]:
         ran: dict[tuple[Path, bool], set[int]] = defaultdict(set)
-        for record in folder.glob("*.python"):
+        records = list(folder.glob("*.python"))
+        for record in records:
             for entry in record.read_text("ascii").splitlines():
                 # The last entry is cut short if the process was killed while it wrote.
                 with suppress(json.JSONDecodeError):
@@ -35,7 +37,9 @@ class Python(Language):
         ran = {
             (path, in_project): lines for (path, in_project), lines in ran.items() if path.is_file() and path.name != "setup.py"
         }
-        return await asyncio.to_thread(self._analyse, ran) if ran else []
+        found = await asyncio.to_thread(self._analyse, ran) if ran else []
+        only_launchers = all(record.with_suffix(".python-launcher").exists() for record in records)
+        return [replace(lines, of_a_launcher=only_launchers) for lines in found]
 
     def _analyse(self, ran: dict[tuple[Path, bool], set[int]]) -> list[Lines]:
         import coverage

@@ -36,6 +36,7 @@ class Recorder:
         self._scripts = os.path.realpath(os.path.dirname(sys.executable))
         # In a sandbox, two processes can have the same id.
         self._record = os.path.join(os.path.dirname(orders_file), f"{os.urandom(8).hex()}.python")
+        self._process = os.getpid()
         self._seen: set[tuple[str, int]] = set()
         self.own_file = cache(self._own_file)
 
@@ -57,6 +58,12 @@ class Recorder:
             # It is opened each time, since a server may close descriptors that it does not know.
             with suppress(OSError), open(self._record, "ab", buffering=0) as record:
                 record.write(json.dumps([*own, line]).encode() + b"\n")
+
+    def on_audit(self, event: str, arguments: object) -> None:
+        """A process that turns into another program was only its launcher. A forked child that does so says nothing."""
+        if event == "os.exec" and os.getpid() == self._process:
+            with suppress(OSError):
+                open(f"{self._record}-launcher", "wb").close()
 
 
 def _is_own_part(path: str, place: str) -> bool:
@@ -139,6 +146,7 @@ def start(orders_file: str) -> None:
     # Whatever goes wrong here, the server has to run as it would without us.
     with suppress(Exception):
         recorder = Recorder(orders_file)
+        sys.addaudithook(recorder.on_audit)
         if hasattr(sys, "monitoring"):
             _monitor(recorder, sys.monitoring)
         else:

@@ -11,6 +11,7 @@ const INSTALLED = /(^|[\\/])(node_modules|\.yarn|\.pnp\.[\w.]+)([\\/]|$)/;
 const COMMENTS = /^[ \t]*\/\*[\s\S]*?\*\/|(?<=^|[\s;{}])\/\/.*$|^#!.*$/gm;
 const WORDS = /[\p{L}\p{N}_$]+|["'`]/gu;
 const SIGNS_OF_A_BUNDLE = /^\/\/ (\.\.\/)*node_modules\/|__webpack_require__/m;
+const RELATIVE_IMPORTS = /\b(?:from|import|require)\s*\(?\s*["'`](\.\.?\/[^"'`\n]+)["'`]/g;
 const MINIFIED_LINE = 1000;
 
 function isOwnPart(file, place) {
@@ -92,22 +93,54 @@ function textThatRan(ask, file, { scriptId, functions }) {
   return ask("Debugger.getScriptSource", { scriptId }).scriptSource;
 }
 
-function ownLines(ask, { roots, command }) {
+/** The JavaScript files that a script imports by a relative path, perhaps only when a tool is called. */
+function importedBy(script, text) {
+  const { resolve } = require("node:module").createRequire(script);
+  const found = [];
+  for (const [, name] of text.replace(COMMENTS, "").matchAll(RELATIVE_IMPORTS)) quietly(() => found.push(resolve(name)));
+  return found.filter((file) => /\.[cm]?js$/.test(file));
+}
+
+/** Returns a function that tells whether this process has only started another program, and taken no requests itself. */
+function watchForALauncher() {
+  let input;
+  let hasListened = false;
+  const stdin = Object.getOwnPropertyDescriptor(process, "stdin");
+  Object.defineProperty(process, "stdin", { ...stdin, get: () => (input = stdin.get.call(process)) });
+  const { prototype } = require("node:net").Server;
+  const { listen } = prototype;
+  prototype.listen = function (...given) {
+    hasListened = true;
+    return listen.apply(this, given);
+  };
+  return () => process.moduleLoadList.includes("NativeModule child_process") && !hasListened && !input?.readableDidRead;
+}
+
+function ownLines(ask, { roots, command }, isLauncher) {
   const program = programNamedIn(command);
   const inProject = (file) => roots.some((root) => isOwnPart(file, root));
   const isOwn = (file) => inProject(file) || (program !== null && isOwnPart(file, program));
-  const scripts = ask("Profiler.takePreciseCoverage").result;
+  const scripts = ask("Profiler.takePreciseCoverage").result.map(({ url, ...rest }) => ({
+    script: url.startsWith("file:") ? fileURLToPath(url) : url,
+    ...rest,
+  }));
+  const known = new Set(scripts.map(({ script }) => script));
 
   const files = new Map();
-  for (const { scriptId, url, functions } of scripts) {
-    const script = url.startsWith("file:") ? fileURLToPath(url) : url;
+  // The list grows by the scripts that were never loaded. They have no id.
+  for (const { scriptId, script, functions } of scripts) {
     if (!path.isAbsolute(script) || script === __filename) continue;
     // Unless it is installed, a script that is not the server's own can still have been compiled from its sources.
     if ((INSTALLED.test(script) && !isOwn(script)) || !fs.existsSync(script)) continue;
-    const text = textThatRan(ask, script, { scriptId, functions });
+    const text = scriptId ? textThatRan(ask, script, { scriptId, functions }) : fs.readFileSync(script, "utf8");
     const map = sourceMapOf(script, text);
     if (!map && !isOwn(script)) continue;
     const isBundle = !map && (SIGNS_OF_A_BUNDLE.test(text) || text.length / text.split("\n").length > MINIFIED_LINE);
+    if (isBundle && !scriptId) continue;
+    for (const imported of importedBy(script, text)) {
+      if (!known.has(imported)) scripts.push({ script: imported, functions: [] });
+      known.add(imported);
+    }
     forEachWord(script, text, map, functions, (file, line, ran) => {
       if (!files.has(file)) {
         const source = (!fs.existsSync(file) && map?.texts.get(file)) || null;
@@ -118,7 +151,7 @@ function ownLines(ask, { roots, command }) {
       if (own && ran) own.reached.add(line);
     });
   }
-  return [...files.values()].filter(Boolean).map((file) => ({ ...file, code: [...file.code], reached: [...file.reached] }));
+  return [...files.values()].filter(Boolean).map((file) => ({ ...file, isLauncher, code: [...file.code], reached: [...file.reached] }));
 }
 
 function start(ordersFile) {
@@ -138,12 +171,13 @@ function start(ordersFile) {
   const record = path.join(path.dirname(ordersFile), `${Math.random().toString(36).slice(2)}.node`);
   const { isMainThread } = require("node:worker_threads");
   if (isMainThread) fs.writeFileSync(`${record}-draft`, "");
+  const isLauncher = isMainThread ? watchForALauncher() : () => false;
   let isWritten = false;
   function write() {
     if (isWritten) return;
     isWritten = true;
     quietly(() => {
-      fs.writeFileSync(`${record}-draft`, JSON.stringify(ownLines(ask, orders)));
+      fs.writeFileSync(`${record}-draft`, JSON.stringify(ownLines(ask, orders, isLauncher())));
       fs.renameSync(`${record}-draft`, record);
     });
     session.disconnect();
