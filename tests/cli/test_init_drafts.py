@@ -368,6 +368,21 @@ def test_other_clients_files_are_read_with_their_variables(tmp_path, name, conte
     assert targets(imported(tmp_path, content.replace("\n", "\r\n").encode(encoding), name)) == expected
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours", "mentioned"),
+    [
+        ({"disabled_tools": ["wipe"], "tool_timeout_sec": 120}, {"deny": ["wipe"], "timeout": 120}, ""),
+        ({"disabledTools": ["wipe"], "startup_timeout_ms": 90_000}, {"deny": ["wipe"], "startup_timeout": 90}, ""),
+        ({"excludeTools": ["wipe"], "timeout": 30_000}, {"deny": ["wipe"]}, "`timeout` is left out"),
+        ({"enabled_tools": ["read"], "disabled_tools": []}, {}, "only the tools in `enabled_tools`"),
+    ],
+)
+def test_a_clients_limits_are_kept_or_mentioned(tmp_path, theirs, ours, mentioned):
+    [draft] = imported(tmp_path, {"shop": {"command": "shop", **theirs}})
+    assert targets([draft]) == {"shop": {"command": ["shop"], **ours}}
+    assert [mentioned in warning for warning in draft.warnings] == ([True] if mentioned else [])
+
+
 def test_a_stated_type_outranks_the_look_of_the_address(tmp_path):
     entry = {"type": "http", "url": "http://127.0.0.1:1/sse", "command": "left over"}
     assert targets(imported(tmp_path, {"a": entry})) == {"a": {"url": entry["url"], "transport": "http"}}

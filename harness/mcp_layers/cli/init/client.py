@@ -18,6 +18,14 @@ from mcp_layers.model.settings import Target
 
 _KINDS: dict[str, type] = {"args": list, "command": str, "cwd": str}
 _KINDS |= dict.fromkeys(("env", "environment", "headers", "http_headers", "env_http_headers"), dict)
+_DENIED_TOOLS = ("disabled_tools", "disabledTools", "excludeTools")
+_ONLY_TOOLS = ("enabled_tools", "includeTools")
+_KINDS |= dict.fromkeys(_DENIED_TOOLS, list)
+_TIMEOUTS = {
+    "startup_timeout_ms": ("startup_timeout", 1000),
+    "startup_timeout_sec": ("startup_timeout", 1),
+    "tool_timeout_sec": ("timeout", 1),
+}
 _TRANSPORTS = {"sse": "sse", "http": "http", "streamablehttp": "http"}
 
 
@@ -140,13 +148,26 @@ def _draft(name: str, entry: dict[str, Any], workspace: Path, folder: Path) -> D
         raise Refused("an extension of Zed starts it, and the file does not say how")
     else:
         raise Refused("it has neither `command` nor `url`")
-    if isinstance(seconds := entry.get("startup_timeout_sec"), int | float):
-        draft.settings["startup_timeout"] = seconds
+    _keep_limits(entry, draft)
     if entry.get("envFile"):
         draft.notes.append("The client also loads an `envFile`. Export its variables, which the server then inherits.")
     for path in dict.fromkeys(re.findall(r"\{file:([^{}]+)\}", json.dumps(entry, ensure_ascii=False, default=str))):
         draft.warnings.append(f"Set {_file_variable(path)} to the contents of {path}, which the client reads.")
     return draft
+
+
+def _keep_limits(entry: dict[str, Any], draft: Draft) -> None:
+    """Carry over how long the client waits, and which tools it keeps from being called."""
+    for theirs, (ours, per_second) in _TIMEOUTS.items():
+        if isinstance(entry.get(theirs), int | float):
+            draft.settings[ours] = entry[theirs] / per_second if per_second > 1 else entry[theirs]
+    if denied := [name for key in _DENIED_TOOLS for name in entry.get(key) or []]:
+        draft.settings["deny"] = denied
+    for key in _ONLY_TOOLS:
+        if entry.get(key) is not None:
+            draft.warnings.append(f"The client uses only the tools in `{key}`. Put any that must not be called in `deny`.")
+    if entry.get("timeout"):
+        draft.warnings.append("The client's `timeout` is left out, since clients differ in its unit. Ours is in seconds.")
 
 
 def _file_variable(path: str) -> str:
