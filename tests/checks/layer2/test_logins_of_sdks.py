@@ -6,6 +6,7 @@ import pytest
 from mcp_layers.model.settings import Target
 from support.inside import judge
 from support.issuer import Issuer, Protected, answer, base_of, form_of, hosted, refusal, varied
+from support.web import Reply
 
 SDKS = "auth.sdks-can-log-in"
 MACHINE = {"issuer": "http://127.0.0.1:{port}", "client_id": "ci", "client_secret": "s3cret", "grant": "client_credentials"}
@@ -51,6 +52,22 @@ def test_a_right_login_passes():
 def test_what_an_sdk_refuses_is_the_one_cause(issuer, saying):
     judged = logging_in(issuer(), SDKS, "auth.token-*")
     assert (judged.verdict, judged.findings) == ("failed", [judged.fails("auth.sdks-can-log-in", saying, "error")])
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(200, "failed"), (500, "failed"), (403, "passed")])
+def test_what_answers_before_the_openid_metadata(status, verdict):
+    class CatchingAll(Issuer):
+        well_known, changes = "/.well-known/openid-configuration", Issuer.as_openid
+
+        def on_http(self, request, web=None):
+            if request.path == Issuer.well_known:
+                return Reply(status, b"<html></html>")
+            return super().on_http(request, web)
+
+    judged = logging_in(CatchingAll())
+    assert judged.verdict == verdict
+    if verdict == "failed":
+        judged.fails(SDKS, f"never finds the issuer's metadata: .*oauth-authorization-server answers {status}", "error")
 
 
 def test_an_issuer_that_differs_by_a_slash():

@@ -35,6 +35,8 @@ class Issuer:
     metadata: dict[str, Any] = field(repr=False)
     read: Exchange
     """The last attempt to read its metadata."""
+    passed_over: tuple[Exchange, ...] = ()
+    """The attempts before the one that gave its metadata."""
 
     @property
     def has_metadata(self) -> bool:
@@ -70,7 +72,7 @@ async def find_resource(web: Web, refusal: Exchange | None) -> Resource:
     addresses = [urljoin(url, _RESOURCE + urlsplit(url).path.rstrip("/")), urljoin(url, _RESOURCE)]
     if refusal and pointer is not None:
         addresses = [_pointed_at(web, pointer, refusal)]
-    read, metadata = await _first_document(web, Step.RESOURCE, addresses)
+    read, metadata, _ = await _first_document(web, Step.RESOURCE, addresses)
     scope = challenge(refusal, "scope") or " ".join(_texts(metadata.get("scopes_supported")))
     if not metadata and not pointer:
         own = urlsplit(url)._replace(netloc=urlsplit(url).netloc.rpartition("@")[2], query="", fragment="")
@@ -129,7 +131,8 @@ async def find_issuer(web: Web, resource: Resource, name: str) -> Issuer:
     """Raise Broken."""
     parts = urlsplit(web.require_safe(Step.ISSUER, "the authorization server", name, resource.read))
     base, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
-    read, metadata = await _first_document(web, Step.ISSUER, [base + _OAUTH + path, base + _OPENID + path, base + path + _OPENID])
+    addresses = [base + _OAUTH + path, base + _OPENID + path, base + path + _OPENID]
+    read, metadata, tried = await _first_document(web, Step.ISSUER, addresses)
     if not (metadata or resource.has_metadata) and same_issuer(name, resource.issuers[0]):
         return Issuer(name, {key: base + path for key, path in DEFAULT_PATHS.items()}, read)
     if not metadata:
@@ -140,7 +143,7 @@ async def find_issuer(web: Web, resource: Resource, name: str) -> Issuer:
     if not (isinstance(claimed, str) and same_issuer(claimed, name)):
         message = "the issuer in the metadata is not the authorization server that was asked, so clients refuse to log in"
         raise web.broken(Step.ISSUER, message, resource.read, read, expected=f'"issuer": {show(name)}', actual=show(claimed))
-    issuer = Issuer(name, metadata, read)
+    issuer = Issuer(name, metadata, read, tuple(tried[:-1]))
     issuer.endpoint(web, "token")
     return issuer
 
@@ -160,16 +163,16 @@ def require_codes(web: Web, issuer: Issuer) -> Problem | None:
     return replace(problem, check=Step.ISSUER.check if is_own(issuer.name, web.server) else POSSIBLE)
 
 
-async def _first_document(web: Web, step: Step, addresses: list[str]) -> tuple[Exchange, dict[str, Any]]:
-    """If no address has one, the exchange is the first that is more telling than a 404."""
+async def _first_document(web: Web, step: Step, addresses: list[str]) -> tuple[Exchange, dict[str, Any], list[Exchange]]:
+    """Return its exchange, the document and every attempt. Without one, the exchange is the first that says more than a 404."""
     tried = []
     for address in dict.fromkeys(addresses):
         tried.append(read := (await web.follow(step, address))[-1])
         if succeeded(read) and (metadata := document(read)):
-            return read, metadata
+            return read, metadata, tried
         if read.failure:
             break
-    return next((read for read in tried if read.status != 404), tried[0]), {}
+    return next((read for read in tried if read.status != 404), tried[0]), {}, tried
 
 
 def _texts(value: Any) -> list[str]:

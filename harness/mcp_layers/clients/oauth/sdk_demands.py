@@ -6,7 +6,7 @@ They are handed our token, so they never try. tests/interop/test_login_different
 from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from pydantic import AnyHttpUrl, AnyUrl, Field, StrictBool, StrictFloat, TypeAdapter, ValidationError
 
@@ -151,6 +151,7 @@ def metadata_problems(server: str, resource: Resource, issuer: Issuer, *, uses_c
         problems.append(_problem(Step.RESOURCE, refusal, resource.read, gets_by=is_at_the_root))
     if not issuer.has_metadata:
         return problems
+    problems += _dead_ends(issuer)[:1]
     assert issuer.read.http
     demands = _OPENID_ISSUER if "/openid-configuration" in issuer.read.http.url else _ISSUER
     if refusal := _refusal(demands, issuer.read):
@@ -166,6 +167,18 @@ def metadata_problems(server: str, resource: Resource, issuer: Issuer, *, uses_c
         hint = "Put the issuer's own spelling in authorization_servers. A URL type such as AnyHttpUrl may have added the slash."
         problem = Problem(subject="issuer", message=message, expected=show(claimed), actual=show(resource.issuers), hint=hint)
         problems.append(replace(problem, evidence=evidence(resource.read, issuer.read)))
+    return problems
+
+
+def _dead_ends(issuer: Issuer) -> list[Problem]:
+    """The TypeScript SDK tries the next address only after a status from 300 to 499."""
+    problems = []
+    for read in issuer.passed_over:
+        if read.http and read.status and not 300 <= read.status < 500:
+            path = urlsplit(read.http.url).path
+            message = f"the TypeScript SDK never finds the issuer's metadata: {path} answers {read.status} without any"
+            hint = "Answer 404 there, or serve the metadata there too. A route that catches every path may be answering."
+            problems.append(replace(_problem(Step.ISSUER, message, read), hint=hint))
     return problems
 
 
