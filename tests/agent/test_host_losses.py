@@ -48,12 +48,23 @@ def test_providers_says_which_hosts_matter():
         (result("Found them.", structuredContent=ORDERS), None, ORDERS),
         (result(structuredContent={"result": None}), None, None),
         (result("Deleted.", structuredContent={"status": "ok"}), None, None),
+        (
+            result("Made 3f2b8c1 of 2.", structuredContent={"id": "3f2b8c1e9a7d", "requestId": "r-91", "paid": "soon"}),
+            None,
+            None,
+        ),
         (result(long(200_000)), None, {"words": long(200_000)}),
     ],
-    ids=["for a page", "the model's own words", "nothing", "a status", "an echo"],
+    ids=["for a page", "the model's own words", "nothing", "a status", "a shortened id", "an echo"],
 )
 def test_what_is_no_loss(reply, listed, arguments):
     answering(reply, listed, arguments).passes("hosts.results-shown")
+
+
+@pytest.mark.parametrize("handle", [{"id": "V1StGXR8_Z5j"}, {"nextCursor": "eyJvIjoyfQ"}, {"made": [{"order_id": 47110}]}])
+def test_an_id_or_a_cursor_is_missed_beside_any_text(handle):
+    reply = result("2 orders: jasmine tea, Hangzhou; porcelain cups, Jingdezhen", structuredContent=ORDERS | handle)
+    answering(reply).fails("hosts.results-shown", "Gemini CLI does not see the structured content", "warning")
 
 
 def test_a_tool_may_ask_claude_code_for_more_room():

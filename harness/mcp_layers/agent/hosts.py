@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from mcp_layers.clients.exchange import as_object, as_objects
@@ -26,6 +27,11 @@ _LETTERS_OF_PROSE = 100
 """Fewer may be only the sentence around a value."""
 _WORD = re.compile(r"\d+|[a-z]+|[^\W_]")
 """Other scripts may have no spaces, so they count letter by letter."""
+_HANDLE = re.compile(r"(?:^|_)(?:id|uuid|cursor|page_token)$|[a-z](?:Id|ID|Uuid|Cursor|PageToken)$")
+_ID_FOR_LOGS = re.compile(r"(?i)request|trace|span|correlation")
+_SHORTENED_ID = 7
+"""A text may give only the start of an id, as Git does."""
+_MOST_HANDLES = 100
 
 
 @dataclass(frozen=True)
@@ -128,8 +134,25 @@ def _is_missing_from(structured: Any, blocks: list[dict[str, Any]], arguments: A
     shown = [leaf for block in blocks for key, value in block.items() if key != "type" for leaf in _leaves(value) if leaf != ""]
     if not shown:
         return any(leaf not in (None, "") for leaf in _leaves(structured))
+    # Without an id or a cursor the model cannot go on, however much else it is shown.
+    said = " ".join(map(str, _leaves([shown, arguments], with_keys=True))).casefold()
+    if any(handle[:_SHORTENED_ID].casefold() not in said for handle in islice(_handles(structured), _MOST_HANDLES)):
+        return True
     # Where it only repeats the blocks, their types are no data.
     return _is_lost(structured, [shown, [block.get("type") for block in blocks]], arguments, _LETTERS_OF_DATA)
+
+
+def _handles(structured: Any) -> Iterator[str]:
+    """Yield the ids and cursors, as far as their keys tell."""
+    pending = [structured]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        elif isinstance(node, dict):
+            pending += node.values()
+            named = (value for key, value in node.items() if _HANDLE.search(key) and not _ID_FOR_LOGS.match(key))
+            yield from (str(value) for value in named if type(value) in (str, int) and len(str(value)) > 3)
 
 
 def _is_lost(dropped: Any, shown: Any, arguments: Any, least_letters: int) -> bool:
