@@ -398,7 +398,7 @@ def test_what_a_server_says_stays_text():
     schema = {"type": "object", "properties": {odd: {"const": odd}}, "required": [odd]}
     text = render([Draft("a", {"command": ["x"]}, tools=[{"name": odd}, {"name": '查"询', "inputSchema": schema}])])
     assert tomllib.loads(text) == {"targets": {"a": {"command": ["x"], "tools": ['查"询']}}}
-    uncommented = "\n".join(line.removeprefix("# ") for line in text.splitlines() if not line.startswith("# To"))
+    uncommented = "\n".join(line.removeprefix("# ") for line in text.splitlines() if not line.startswith("# T"))
     assert tomllib.loads(uncommented)["targets"]["a"]["calls"] == [{"tool": '查"询', "arguments": {odd: odd}, "contains": "..."}]
 
 
