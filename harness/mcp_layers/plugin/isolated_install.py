@@ -115,7 +115,9 @@ class DoWithout:
     def pytest_xdist_setupnodes(self) -> None:
         """A worker reads the `-p` in `addopts` before any other, so this module must stand first there."""
         addopts = shlex.join(["-p", __name__, *self._config.getini("addopts")])
-        pytest_internals.add_arguments_for_workers(self._config, "-o", f"addopts={addopts}")
+        # It applies the warning filters even earlier.
+        filters = "\n".join(self._config.getini("filterwarnings"))
+        pytest_internals.add_arguments_for_workers(self._config, "-o", f"addopts={addopts}", "-o", f"filterwarnings={filters}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for said in self._broken_conftests.values():
