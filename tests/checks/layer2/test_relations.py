@@ -316,3 +316,19 @@ def test_a_server_that_only_needs_its_own_folder_is_seen_to_work(tmp_path):
             return "Clean."
 
     judge(OneFolder, "tools.some-call-succeeds", args=[str(tmp_path)]).passes("tools.some-call-succeeds")
+
+
+def test_without_a_sandbox_a_writer_is_not_given_the_numbers_of_the_first_records():
+    given = []
+
+    class Numbered(Tools):
+        number = {"type": "integer"}
+        tools = [offer("drop_note", {"id": number}), offer("close_issues", {"issueIds": {"type": "array", "items": number}})]
+
+        def run(self, name, arguments, schema):
+            given.extend(arguments.get("issueIds", [arguments.get("id")]))
+            raise Refused("There is no such thing.")
+
+    explored(Numbered, "behaviour.reached", "inputs.handled")
+    assert 987654321 in given
+    assert not {0, 1, 2, 3} & {*given}

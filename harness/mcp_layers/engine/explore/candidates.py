@@ -7,8 +7,8 @@ from mcp_layers.engine.explore import guesses
 from mcp_layers.engine.explore.paths import Paths, is_a_program, takes_a_folder, takes_a_path
 from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Value
-from mcp_layers.engine.explore.tools import Slot, Tool
-from mcp_layers.engine.explore.words import IDS, NAMES, PATHS, PROSE, SEARCHES, Role
+from mcp_layers.engine.explore.tools import NOBODYS_ID, Slot, Tool
+from mcp_layers.engine.explore.words import IDS, NAMES, PATHS, PROSE, SEARCHES, Role, is_a_serial
 from mcp_layers.engine.gate import CallGate
 from mcp_layers.schema.forms import Form
 from mcp_layers.schema.sample_values import FORMATS
@@ -32,6 +32,9 @@ class Candidates:
         known = self._pool.suiting(tool, slot, only_our_own=not may_feed)
         likely = [value for score, value in known if score >= _AGREES]
         unlikely = [value for score, value in known if score < _AGREES]
+        may_write_for_real = not (self._in_sandbox or self._gate.only_reads(tool.name))
+        if slot.is_number and may_write_for_real and is_a_serial(slot.name) and slot.admits(NOBODYS_ID):
+            return [*likely, *unlikely, Value(NOBODYS_ID)]
         if slot.is_number:
             ordered = self._numbers(slot, likely, unlikely, error if may_feed else "")
         elif may_feed:

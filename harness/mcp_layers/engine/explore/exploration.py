@@ -13,7 +13,7 @@ from mcp_layers.engine.explore.search import Search
 from mcp_layers.engine.explore.seeds import sow
 from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW_WORDS, Step, Value, Values, example_arguments, with_all_they_need
 from mcp_layers.engine.explore.survey import free_tools, survey
-from mcp_layers.engine.explore.tools import Slot, Tool
+from mcp_layers.engine.explore.tools import NOBODYS_ID, Slot, Tool
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Sent
@@ -315,7 +315,7 @@ def _with_unknown_names(working: Step) -> Values:
     free = {slot.place for slot in working.slots if not slot.choices and not slot.form.each("format")}
 
     def unknown(value: Value) -> Value:
-        return A_NEW_WORD if isinstance(value.value, str) else Value(987_654_321)
+        return A_NEW_WORD if isinstance(value.value, str) else Value(NOBODYS_ID)
 
     return {
         place: unknown(value) if place in free and _names_something(value) else value for place, value in working.values.items()

@@ -131,6 +131,8 @@ async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
 
 async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     """Return whether to go on with this tool."""
+    if not server.gate.only_reads(tool):
+        case = replace(case, arguments=Tool(tool, (await server.tools())[tool]).with_nobodys_ids(case.arguments))
     began = time.monotonic()
     try:
         sent = await call_invented(server, invented_call(tool, case.arguments, case))

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from mcp_layers.clients.exchange import as_object
-from mcp_layers.engine.explore.words import Role, Words, nouns_of, role_of, verb_of, words
+from mcp_layers.engine.explore.words import Role, Words, is_a_serial, nouns_of, role_of, verb_of, words
 from mcp_layers.engine.gate import is_read_only
 from mcp_layers.schema.forms import Form, Tangled, forms
 from mcp_layers.schema.sample_values import NoValue, Sampler
@@ -17,6 +17,8 @@ from mcp_layers.schema.validation import Compiled, TooComplex
 
 Place = tuple[str | int, ...]
 """The keys and positions that lead to a value in the arguments."""
+
+NOBODYS_ID = 987_654_321
 
 _DEEPEST = 5
 _MOST_SLOTS = 80
@@ -117,6 +119,11 @@ class Tool:
             return self._compiled is not None and not self._compiled.violations(arguments)
         return False
 
+    def with_nobodys_ids(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """An id of 1 is not invented: it is the user's first record. Only a schema that allows no large id keeps it."""
+        changed = {name: _with_nobodys_ids(name, value) for name, value in arguments.items()}
+        return changed if self.admits(changed) or not self.admits(arguments) else arguments
+
     @cached_property
     def variants(self) -> list[list[Slot]]:
         """Its slots, once for each way through the unions in its schema. It is empty if we cannot read the schema."""
@@ -129,6 +136,15 @@ class Tool:
             if variant + 1 >= walk.widest_union:
                 break
         return found
+
+
+def _with_nobodys_ids(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_nobodys_ids(key, inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_nobodys_ids(name, inner) for inner in value]
+    is_small = type(value) in (int, float) and 0 <= value < NOBODYS_ID
+    return NOBODYS_ID if is_small and is_a_serial(name) else value
 
 
 def tools_of(definitions: dict[str, dict[str, Any]]) -> dict[str, Tool]:

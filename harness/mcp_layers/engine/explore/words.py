@@ -67,6 +67,12 @@ def nouns_of(name: str, verb: str) -> frozenset[str]:
     return frozenset(words(name)) - _FILLERS - {verb}
 
 
+def is_a_serial(name: str) -> bool:
+    """Whether a number under this name picks one thing out, as `note_id` and `issue_number` do."""
+    own = words(name)
+    return own[-1:] == ("id",) or (own[-1:] == ("number",) and len(own) > 1)
+
+
 def has_word(text: str, word: str) -> bool:
     """Whether it stands in the text by itself, in any case."""
     text, word = text.lower(), word.lower()
