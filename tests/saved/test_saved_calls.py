@@ -249,3 +249,15 @@ def test_the_command_saves_calls_only_when_asked_and_says_when_it_cannot(project
     assert (ran.status, (project.folder / FILE).exists()) == (1, False)
     assert "fake: no calls were saved: no tool matches `allow`" in ran.output
     assert judge(Fake, CHECK, options={"folder": project.folder, "snapshot": True}).items[-1].outcome == "skipped"
+
+
+def test_a_secret_that_is_json_stays_out_of_the_file(project):
+    project.server("""
+        tools = [tool("get_account")]
+        def run_get_account(self):
+            import os
+            return text(os.environ["APP_CREDENTIALS"])
+        """)
+    project.configure('sandbox = false\nenv.APP_CREDENTIALS = "${ACCOUNT}"')
+    project.run("mcp-layers", "snapshot", "--calls", ACCOUNT='{"user":"svc","pw":"correct-horse-7"}')
+    assert calls_in(project)[0]["result"]["content"][0]["json"]["pw"] == "[redacted]"

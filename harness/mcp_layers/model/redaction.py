@@ -88,6 +88,10 @@ class Redactor:
         for line in secret.splitlines():
             if len(line) >= 16:
                 self.add(line)
+        # A secret in JSON, such as a service account, is laid out anew wherever it is shown.
+        with suppress(ValueError, RecursionError):
+            if secret.startswith("{"):
+                self.of_calls.add_data("", json.loads(secret))
 
     def add_named(self, name: str, value: str) -> None:
         """Mask this from now on. If it is short or ordinary, mask it only where it follows its name."""
