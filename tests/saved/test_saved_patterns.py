@@ -120,3 +120,26 @@ def test_whatever_was_seen_fits_what_was_learned():
         seen = [value(2) for _ in range(2)]
         pattern = pattern_of(seen)
         assert all(fits(pattern, one) and fits(shape_of(seen), one) for one in seen), (seen, pattern)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda at, last: f"At {at} {'ab ' * 300}{last}",
+        lambda at, last: [{"at": at, "n": n} for n in [*range(40), last]],
+        lambda at, last: [*(f"{n} {'ab ' * 150}" for n in range(20)), last],
+    ],
+    ids=["a text with a time", "a list with times", "many long lines"],
+)
+def test_the_end_of_a_long_result_is_compared(result):
+    pattern = shortened(result("{date}", 7))
+    assert fits(pattern, result("2030-01-02", 7))
+    assert not fits(pattern, result("2030-01-02", 9))
+
+
+def test_a_date_of_long_ago_is_data_if_every_play_has_it():
+    now = datetime.now(UTC)
+    old, touched, ago = (f"{now - timedelta(days=days):%Y-%m-%d}" for days in (2000, 2100, 5 * 365))
+    result = {"old": old, "touched": touched, "ago": ago, "year": 1965, "this_year": now.year}
+    times = Times("").keeping_the_past_in([result, result | {"touched": "2001-02-03"}])
+    assert times.masked(result) == result | {"touched": "{date}", "ago": "{date}", "this_year": "{number}"}

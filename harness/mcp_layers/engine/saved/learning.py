@@ -3,7 +3,7 @@
 import json
 import re
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_layers.engine.saved.patterns import (
     ANY,
@@ -26,8 +26,17 @@ from mcp_layers.engine.saved.patterns import (
 _TOKEN = re.compile(rf"(?s){PLACEHOLDER.pattern}|\d+\.\d+(?:e[+-]?\d+)?|[\w-]+|.")
 _FIELD = re.compile(r"[A-Za-z_][A-Za-z_-]*\d?")
 _MOST_FIELDS = 30
-_MOST_ENTRIES = 25
-_LONGEST_TEXT = 600
+_LONGEST_RESULT = 6000
+
+
+class _Way(NamedTuple):
+    entries: int
+    characters: int
+    compares_all: bool
+    """What varies can have no checksum, and so is not cut."""
+
+
+_WAYS_TO_CUT = [_Way(25, 600, True), _Way(3, 150, True), _Way(25, 600, False), _Way(3, 150, False)]
 
 
 def pattern_of(values: list[Any]) -> Any:
@@ -124,20 +133,26 @@ def widened(pattern: Any, values: list[Any]) -> Any:
     return shape_of(values)
 
 
-def shortened(pattern: Any) -> Any:
+def shortened(pattern: Any) -> Any | None:
+    """Return the first of some ever shorter forms that is fit to be read in a review, or None if all are too long."""
+    forms = (_cut(pattern, way) for way in _WAYS_TO_CUT)
+    return next((form for form in forms if len(json.dumps(form)) <= _LONGEST_RESULT), None)
+
+
+def _cut(pattern: Any, way: _Way) -> Any:
     """Cut each long list and text. A checksum stands for the rest, unless something in that varies."""
     if isinstance(pattern, dict):
-        return {key: shortened(inner) for key, inner in pattern.items()}
+        return {key: _cut(inner, way) for key, inner in pattern.items()}
     if isinstance(pattern, list):
-        head, rest = list(map(shortened, pattern[:_MOST_ENTRIES])), pattern[_MOST_ENTRIES:]
-        if len(rest) < 5:
-            return [*head, *map(shortened, rest)]
-        varies = pattern[0] == ANY_ORDER or _looseness(rest)
+        head, rest = [_cut(inner, way) for inner in pattern[: way.entries]], pattern[way.entries :]
+        varies = pattern[:1] == [ANY_ORDER] or _looseness(rest)
+        if len(rest) < 5 or (varies and way.compares_all):
+            return [*head, *(_cut(inner, way) for inner in rest)]
         return [*head, f"{{{len(rest)} more}}" if varies else f"{{{len(rest)} more, sha256 {digest(rest)}}}"]
-    if not isinstance(pattern, str) or len(pattern) <= _LONGEST_TEXT:
+    if not isinstance(pattern, str) or len(pattern) <= way.characters:
         return pattern
     if _looseness(pattern):
-        head_words = _TOKEN.findall(pattern[:_LONGEST_TEXT])[:-8]  # The last ones may be the pieces of a placeholder.
-        return "".join([*head_words, ANY])
-    start, end = pattern[: _LONGEST_TEXT // 3], pattern[_LONGEST_TEXT // 3 :]
+        head_words = _TOKEN.findall(pattern[: way.characters])[:-8]  # The last ones may be the pieces of a placeholder.
+        return pattern if way.compares_all else "".join([*head_words, ANY])
+    start, end = pattern[: way.characters // 3], pattern[way.characters // 3 :]
     return f"{start}{{{len(end)} more characters, sha256 {digest(end)}}}"

@@ -21,7 +21,6 @@ from mcp_layers.engine.saved.times import Times
 _PAUSE_SECONDS = 1.1
 """So that a clock which counts whole seconds has moved."""
 _ROUNDS = 3
-_LONGEST_RESULT = 6000
 
 
 @dataclass
@@ -135,6 +134,8 @@ async def _with_its_result(
     if results[0].made_up:
         # What a tool makes of a reply that we have made up promises nothing.
         outcomes = [{"upstream": outcome.get("upstream")} for outcome in outcomes]
+    if stage.copy:  # Only there do the files get other times.
+        times = times.keeping_the_past_in(outcomes)
     whole = widened(pattern_of([times.masked(redactor.data(outcome)) for outcome in outcomes]), outcomes)
     if results[0].made_up:
         whole[OTHER_KEYS] = ANY
@@ -142,7 +143,7 @@ async def _with_its_result(
     by_shape = all_read_other_data or (elsewhere.has_started and not (there and fits(whole, there.outcome)))
     by_shape = by_shape or await _seems_to_read_other_data(stage, call)
     pattern = shortened(whole)
-    if by_shape or len(json.dumps(pattern)) > _LONGEST_RESULT or await _breaks_the_schema(stage, results[0]):
+    if by_shape or pattern is None or await _breaks_the_schema(stage, results[0]):
         if there and there.sent.succeeded == results[0].sent.succeeded and not results[0].made_up:
             outcomes.append(there.outcome)
         pattern = _shape(outcomes)

@@ -29,6 +29,7 @@ def at_other_times(server: Probe) -> list[Surroundings]:
     """These two zones never have the same date. The files get other times too, as they do in a new checkout."""
     files = _data_in(_given_data(server), [])
     small = [str(file) for file in files if file.stat().st_size <= _LARGEST_TOUCHED][:_MOST_TOUCHED]
+    small += dict.fromkeys(map(os.path.dirname, small))
     return [
         Surroundings({"TZ": "Pacific/Kiritimati"}, [["touch", "-c", "-t", "200102030405", *small]] if small else []),
         Surroundings({"TZ": "Etc/GMT+12"}),

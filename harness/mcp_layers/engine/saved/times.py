@@ -1,8 +1,10 @@
 """Finds what a result says of the clock. Plays that are seconds apart cannot show that a date or a quick duration varies."""
 
+import json
 import re
+from copy import copy
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, Self
 
 from mcp_layers.model.reply import written
 
@@ -44,6 +46,19 @@ class Times:
         self._chosen_years = [str(year) for year in years if abs(year - self._today.year) > 1]
         days = [self._today + timedelta(days=offset) for offset in (-1, 0, 1)]
         self._words_of_today = {day.strftime(form) for day in days for form in ("%A", "%a", "%B", "%b", "%Y", "%Y-%m")}
+        self._days_about_today = {f"{self._today + timedelta(days=offset):%m-%d}" for offset in range(-7, 8)}
+        self._past: set[str] = set()
+
+    def keeping_the_past_in(self, outcomes: list[Any]) -> Self:
+        """An ISO date from before last year that every play has given is data, unless it may be "five years ago today"."""
+        seen = [{found[0] for found in _ANY_TIME.finditer(json.dumps(outcome))} for outcome in outcomes]
+        dates = {text for text in set.intersection(*seen) if re.match(_DAY, text)}
+        times = copy(self)
+        times._past = {text for text in dates if self._is_long_past(int(text[:4])) and text[5:10] not in self._days_about_today}
+        return times
+
+    def _is_long_past(self, year: Any) -> bool:
+        return type(year) is int and year < self._today.year - 1
 
     def masked(self, value: Any, key: str = "") -> Any:
         """Return the JSON with a placeholder for each time."""
@@ -53,13 +68,16 @@ class Times:
             return [self.masked(inner, key) for inner in value]
         if isinstance(value, str):
             return _ANY_TIME.sub(self._placeholder, value)
-        if value is not None and (_OF_THE_RUN.search(key) or (_OF_THE_CALENDAR.search(key) and not self._chosen_years)):
+        is_of_the_past = key.lower().endswith("year") and self._is_long_past(value)
+        is_of_today = _OF_THE_CALENDAR.search(key) and not (self._chosen_years or is_of_the_past)
+        if value is not None and (_OF_THE_RUN.search(key) or is_of_today):
             return "{boolean}" if isinstance(value, bool) else "{number}"
         return TIME if self._is_a_near_epoch(written(value)) else value
 
     def _placeholder(self, found: re.Match[str]) -> str:
         text = found[0]
-        if text in self._arguments or any(re.search(rf"(?<![\d.]){year}(?!\d)", text) for year in self._chosen_years):
+        is_chosen = any(re.search(rf"(?<![\d.]){year}(?!\d)", text) for year in self._chosen_years)
+        if is_chosen or text in self._arguments or text in self._past:
             return text
         if found.lastgroup != "bare":
             return f"{{{found.lastgroup}}}"
