@@ -225,6 +225,7 @@ def test_requests_to_the_api_are_saved_and_a_reply_that_we_made_up_blames_nobody
     ("content", "saying"),
     [
         ("<<<<<<< HEAD", "is not JSON"),
+        ('{"format": 1, "revision": "", "sequences": []}', "it has no calls"),
         ('{"format": 2}', "has format 2, and this version reads 1"),
         ('{"format": 1, "revision": "", "sequences": [{"sandboxed": true, "calls": [{"tool": "echo"}]}]}', "calls.0.result"),
         (

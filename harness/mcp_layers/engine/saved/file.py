@@ -76,6 +76,13 @@ class SavedCalls(_Stored):
     """The revision of MCP on which the results were given."""
     sequences: list[Sequence]
 
+    @model_validator(mode="after")
+    def _has_calls(self) -> Self:
+        """`snapshot` never writes such a file, and it would pass any server."""
+        if not self.calls:
+            raise ValueError("it has no calls")
+        return self
+
     @property
     def calls(self) -> list[SavedCall]:
         return [call for sequence in self.sequences for call in sequence.calls]

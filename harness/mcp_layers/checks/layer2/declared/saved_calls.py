@@ -43,8 +43,6 @@ async def same_results(server: Probe) -> AsyncIterator[Problem]:
     reasons = [reason for comparison in comparisons for _, reason in sorted(comparison.not_judged.items())]
     if reasons:
         raise _not_in_full(server, saved, reasons[0])
-    if not saved.calls:
-        raise NotApplicable(f"{file.file_name(server)} has no calls")
 
 
 async def _note_for_review(server: Probe, tools: set[str]) -> None:
