@@ -1,8 +1,8 @@
 """Calls that nearly are those of an exploration. Its plain values pass over the lines that tell like things apart."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
+from unicodedata import normalize
 
 from mcp_layers.engine.explore.exploration import Exploration
 from mcp_layers.engine.explore.explorer import OutOfReach, passing_over_refusals
@@ -70,6 +70,20 @@ class HarderCases:
             empty = {slot.place: Value("") for slot in plain.slots if slot.place in same and slot.is_text and _is_prose(slot)}
             if empty:
                 await self._call(plain, {**self._harder(plain), **empty})
+            await self._create_with_an_odd_name(plain)
+
+    async def _create_with_an_odd_name(self, plain: Step) -> None:
+        """The name is a hidden file's and has an accent. It is then given again, with that accent as a letter of its own."""
+        values = self._harder(plain)
+        naming = (slot.place for slot in plain.slots if takes_a_path(slot) or slot.words[-1] in NAMES)
+        place = next((place for place in naming if place in values and values[place].template), None)
+        if place is None:
+            return
+        folder, slash, name = values[place].template.rpartition("/")
+        odd = f"{folder}{slash}.\N{LATIN SMALL LETTER E WITH ACUTE}{name}"
+        first = await self._call(plain, {**values, place: Value(odd, template=odd)})
+        if first and first.worked:
+            await self._call(plain, {**values, place: Value(normalize("NFD", first.values[place].value), first, is_real=True)})
 
     async def _change(self, plain: Step) -> bool:
         values = self._harder(plain)
@@ -90,10 +104,11 @@ class HarderCases:
                 await self._call(plain, {**values, slot.place: Value(_MANY)})
 
     async def _search(self, plain: Step, values: Values, place: Place) -> None:
-        """Look for everything and for each thing that was written, and keep the calls that find something."""
+        """Look for everything, and for a few of the things that were written."""
         terms = [Value(_term_for(str(value.value)), step) for step in self._made for value in step.values.values() if value.word]
         room = _MOST_SEARCHES
-        for term in [Value("*"), *terms]:
+        await self._call(plain, {**values, place: Value("*")})
+        for term in terms:
             step = await self._call(plain, {**values, place: term}) if room else None
             if step and step.worked and not step.is_hollow and step.text != plain.text:
                 room -= 1
@@ -161,5 +176,5 @@ def _near_misses(plain: Step, values: Values) -> list[Values]:
             {**values, slot.place: Value(in_a_new_folder, template=in_a_new_folder) if takes_a_path(slot) else A_NEW_WORD}
         )
         if "\n " in name and plain.tool.role is not Role.CREATES:
-            misses.append({**values, slot.place: replace(values[slot.place], value=re.sub(r"\n +", "\n", name))})
+            misses.append({**values, slot.place: replace(values[slot.place], value=name.replace("\n ", "\n   "))})
     return misses[:_MOST_NEAR_MISSES]
