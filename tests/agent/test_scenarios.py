@@ -128,12 +128,12 @@ def test_a_model_may_correct_itself(play):
     assert play(in_turn(calls("divide", {"a": "one", "b": 2}), DIVIDE), HALF).verdict == "passed"
 
 
-def test_an_error_may_be_what_the_scenario_is_about(play):
+def test_a_scenario_may_be_about_an_error_only_if_that_is_declared(play):
     by_zero, model = (
         {"prompt": "1/0?", "tool": "divide", "arguments": {"a": 1, "b": 0}},
         in_turn(calls("divide", {"a": 1, "b": 0})),
     )
-    assert play(model, by_zero | {"answer": "zero"}).verdict == "passed"
+    assert play(model, by_zero | {"answer": "zero"}).verdict == "failed"
     assert play(model, by_zero, calls=[{"tool": "divide", "arguments": {"a": 1, "b": 0}, "error": True}]).verdict == "passed"
 
 

@@ -103,7 +103,7 @@ def test_a_result_that_depends_on_state_is_not_compared_and_a_once_call_is_not_r
             made.append("wipe")
             return text("wiped")
 
-    calls = [{"tool": "wipe", "once": True}, {"tool": "count", "equals": 1}]
+    calls = [{"tool": "wipe", "once": True}, {"tool": "count", "equals": 1, "once": False}]
     judge(Counting, "calls.declared", "client.calls", "adapter.*", calls=calls).passes("client.calls", "adapter.results-kept")
     assert made.count("wipe") == 1
 
@@ -143,7 +143,9 @@ def test_a_server_that_takes_one_client_at_a_time():
     assert [finding.check for finding in judged.findings] == ["server.many-clients"]
 
 
-def test_a_session_that_has_expired_is_opened_again():
+def test_a_session_that_has_expired_is_opened_again(monkeypatch):
+    monkeypatch.setattr("mcp_layers.clients.http.EXPIRY_SECONDS", -1)
+
     class Impatient(Fake):
         transport, revisions = "http", LEGACY
         has_expired = False
@@ -269,7 +271,7 @@ def test_it_gives_the_configured_answers(revisions):
         "calls.declared",
         "client.calls",
         "adapter.*",
-        calls=[ASK],
+        calls=[ASK | {"once": False}],
         answers=ANSWERS,
     )
     judged.passes("calls.declared", "client.calls", "adapter.results-kept")
@@ -300,5 +302,7 @@ def test_a_client_is_not_blamed_for_lacking_what_a_once_call_left_in_another_pro
 
 def test_a_read_that_differs_only_for_the_sdk_is_found_after_the_calls_that_it_needs():
     reads = [{"uri": "memo://notes", "contains": "tea"}]
-    judged = judge(keeping_notes(from_the_sdk=True), "*.declared", "client.calls", calls=[{"tool": "note"}], reads=reads)
+    judged = judge(
+        keeping_notes(from_the_sdk=True), "*.declared", "client.calls", calls=[{"tool": "note", "once": False}], reads=reads
+    )
     judged.fails("client.calls", "memo://notes gives the FastMCP client another result")

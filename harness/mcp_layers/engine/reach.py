@@ -37,6 +37,7 @@ def ignored_judges(target: Target, items: Iterable[Item]) -> dict[Stage, list[st
         "unit.tests-pass": target.has_unit_tests,
         "tools.expected-offered": target.tools,
         "contract.kept": target.contract,
+        "contract.same-results": target.contract,
         "calls.declared": target.calls,
         "resources.declared": target.reads,
         "prompts.declared": target.prompts,

@@ -18,7 +18,7 @@ from mcp_layers.plugin.marks import FIXTURES, MARKERS
 _CONFTEST = "conftest.py"
 _VENV_SIGNS = {"pyvenv.cfg", "conda-meta"}
 _OUR_MARKER = re.compile(rf"(?:\bmark|@\w+|pytestmark\W+\w+)\W{{1,3}}(?:{'|'.join(MARKERS)})\b")
-_OUR_IMPORT = re.compile(r"^[ \t]*(?:from|import) mcp_layers\b", re.MULTILINE)
+_OUR_IMPORT = re.compile(r"^[ \t]*(?:from|import) mcp_layers(?![\w.])", re.MULTILINE)
 _ASKING_FOR_FIXTURES = re.compile(r"(?:\bdef [^\W_]\w*|\busefixtures)\(([^)]*)")
 _TEST_CODE = re.compile(r"\bpytest\b|\bdef test|\bmcp_layers\b")
 _AUTOUSE_FIXTURE = re.compile(r"autouse=True.*\s+(?:async )?def (\w+)")
