@@ -187,7 +187,9 @@ def test_they_are_given_the_address_that_users_have_and_not_where_it_redirects()
     assert (outcomes(judged, TS_2), outcomes(judged, JAVA_2)) == (["passed"], ["failed"]), judged
 
 
-def test_a_session_may_expire_while_another_client_has_its_turn():
+def test_a_session_may_expire_while_another_client_has_its_turn(monkeypatch):
+    monkeypatch.setattr("mcp_layers.clients.http.EXPIRY_SECONDS", 0.1)
+
     class Forgetful(Web):
         def on_http(self, request, web):
             if b'"initialize"' in request.body:
