@@ -16,12 +16,13 @@ from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import require
 
 _MOST_OBSERVERS = 4
+_CLOCK_TICK = 1.1
 _SPEC = "schema#toolannotations"
 _NO_DATA = re.compile(
     r"(?i)cache|\blogs?\b|\.log|\.lock|\.git/|index|-(?:wal|shm|journal)$|stats|metrics|history|token|session|usage"
 )
 _MOVES_ON = re.compile(
-    r"""(?i)\d{4}-\d\d-\d\d[T ][\d:.]+|\d\d:\d\d:\d\d|\b\d{10,13}(?:\.\d+)?|(?:version|rev\w*|etag)\W+[\w-]+"""
+    r"""(?i)\d{4}-\d\d-\d\d[T ][\d:.]+|\d\d?:\d\d:\d\d|\b\d{10,13}(?:\.\d+)?|(?:version|rev\w*|etag)\W+[\w-]+"""
 )
 
 
@@ -55,8 +56,14 @@ class _Observers:
         return {name: text for name, text in (await self.look()).items() if first.get(name) == text}
 
     async def changed(self, steady: dict[str, str]) -> list[str]:
+        """Return those that have changed, and then stay as they are. A clock may just have ticked, but it will tick again."""
         now = await self.look() if steady else {}
-        return [name for name, text in steady.items() if now.get(name) != text]
+        changed = [name for name, text in steady.items() if now.get(name) != text]
+        if not changed:
+            return []
+        await asyncio.sleep(_CLOCK_TICK)
+        later = await self.look()
+        return [name for name in changed if later.get(name) == now.get(name)]
 
     def shown(self, step: Step, name: str) -> list[Step]:
         return [step, self.steps[name]] if name in self.steps else [step]
