@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from mcp_layers.engine.explore.explorer import Explorer
 from mcp_layers.engine.explore.guesses import examples_in, repaired
+from mcp_layers.engine.explore.paths import takes_a_path
 from mcp_layers.engine.explore.steps import Step, Value, Values, example_arguments
 from mcp_layers.engine.explore.tools import Place, Slot, Tool
 from mcp_layers.engine.explore.words import IDS, NAMES, has_word
@@ -159,6 +160,8 @@ class Search:
         left_out = [slot for slot in self._slots if not slot.options <= self._options]
         # "No paragraph has that index" is about `paragraph_index`.
         spelt_out = [slot for slot in left_out if len(slot.words) > 1 and all(has_word(error, word) for word in slot.words)]
+        if has_word(error, "path") and not any(map(takes_a_path, self._given)):
+            spelt_out += filter(takes_a_path, left_out)
         absent = [slot for slot in left_out if has_word(error, slot.name)] or spelt_out
         if not absent or (is_about_a_value and not _ASKS_FOR_MORE.search(error) and absent is not spelt_out):
             return False
