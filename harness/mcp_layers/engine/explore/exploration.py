@@ -75,8 +75,7 @@ class Exploration:
         except OutOfReach as reason:
             self.ended_early = str(reason)
         self.steps = list(explorer.history)
-        # A start is dear, so it is not spent on the tools that only may have written, such as `calculate`.
-        later = [step for step in writes_among(self.steps) if step.tool.role is not Role.UNKNOWN and step not in self._ground]
+        later = [step for step in writes_among(self.steps) if step not in self._ground and _may_spoil(step.tool)]
         self._is_on_the_ground = not later and len(explorer.since_reset) == len(self.steps)
 
     async def return_to_the_ground(self) -> None:
@@ -320,6 +319,12 @@ def _with_unknown_names(working: Step) -> Values:
     return {
         place: unknown(value) if place in free and _names_something(value) else value for place, value in working.values.items()
     }
+
+
+def _may_spoil(tool: Tool) -> bool:
+    """A start is dear, so none is spent on undoing a tool that seems only to calculate, such as `add` with two numbers."""
+    takes_text = any(slot.is_text for slots in tool.variants for slot in slots)
+    return tool.role is not Role.UNKNOWN and (tool.role is not Role.CREATES or takes_text)
 
 
 def _position(tool: Tool) -> tuple[int, int]:
