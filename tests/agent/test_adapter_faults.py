@@ -86,6 +86,7 @@ def test_names_that_only_look_reserved():
     judge(Plain, "adapter.*").passes("adapter.arguments-kept", "adapter.results-kept")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "result",
     [

@@ -51,6 +51,7 @@ def test_a_healthy_server_passes_on_each_transport(form):
     assert judged.verdict == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["stdio", "json", "streamed", "sse"])
 def test_the_watching_rules_see_its_traffic(form):
     class Sloppy(type("Form", (Fake,), FORMS[form])):
@@ -158,6 +159,7 @@ def test_a_session_that_has_expired_is_opened_again(monkeypatch):
     judge(Impatient, "client.calls", calls=[HALF]).passes("client.calls")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["json", "sse"])
 def test_headers_reach_the_server_and_proxies_are_ignored(form, monkeypatch):
     class Guarded(type("Form", (Fake,), FORMS[form])):

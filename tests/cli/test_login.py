@@ -108,6 +108,7 @@ def test_init_says_why_a_server_keeps_it_out(project):
     assert "OAuth metadata" in ran.output, ran
 
 
+@pytest.mark.slow
 def test_a_registration_is_reused_until_the_issuer_forgets_it(logins):
     issuer = Issuer()
     with hosted(varied(Protected, issuer=issuer)()) as address:
@@ -118,6 +119,7 @@ def test_a_registration_is_reused_until_the_issuer_forgets_it(logins):
     assert list(issuer.clients) == [stored(logins)[1]["registration"]["client_id"]]
 
 
+@pytest.mark.slow
 def test_runs_side_by_side_refresh_once(logged_in):
     _, issuer, address = logged_in
     issuer.access.clear()
@@ -168,6 +170,7 @@ def test_more_scopes_need_a_new_login(logged_in):
     assert [check(logged_in[2], scopes=scopes).verdict for scopes in (["use"], ["use", "write"])] == ["passed", "error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moved", ["issuer", "token endpoint", "server"])
 def test_what_is_stored_goes_nowhere_else(logged_in, moved):
     server, issuer, address = logged_in
@@ -182,6 +185,7 @@ def test_what_is_stored_goes_nowhere_else(logged_in, moved):
     assert (issuer.grants(), other.grants(), any(tokens)) == ([], [], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [b"", b"\xff{", b'{"tokens": 1}'])
 def test_a_damaged_file_costs_only_a_new_login(logged_in, logins, content):
     stored(logins)[0].write_bytes(content)

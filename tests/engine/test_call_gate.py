@@ -60,6 +60,7 @@ def test_a_call_that_is_declared_twice_is_made_twice():
     assert paid["{}"] == 2
 
 
+@pytest.mark.slow
 def test_a_once_call_is_not_made_for_another_check():
     kind, paid = counting(destructiveHint=True)
     judge(kind, "overlap.*", "client.*", "inputs.*", "tools.*", calls=[PAY], allow=["*"])
@@ -120,6 +121,7 @@ def test_a_check_whose_fault_an_earlier_one_has_reported_does_not_pass():
     assert [item.outcome for item in judged.items if item.layer == "layer2"] == ["failed", "skipped"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [{}, {"late": False}])
 def test_once_holds_whether_or_not_a_default_is_spelt_out(arguments):
     server, paid = counting()

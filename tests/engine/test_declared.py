@@ -47,6 +47,7 @@ def test_an_endless_list_meets_a_limit(monkeypatch):
     judge(Endless, "lists.served").fails("server.within-limits", "limit of 20 pages")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declared", "saying"),
     [
@@ -212,6 +213,7 @@ def answering_with(status, words):
     return Fronted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "error"), [(403, True), (502, True), (503, "No"), (504, True)])
 def test_what_turns_a_call_away_is_not_the_declared_error(status, error):
     judged = judge(answering_with(status, "No"), "calls.declared", calls=[call(error=error)])

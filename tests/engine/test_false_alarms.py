@@ -46,6 +46,7 @@ def test_a_limit_that_few_meet_counts_for_a_named_provider(check, entry, provide
     judge(kind, check, providers={provider: "error"}).fails(check, severity="error")
 
 
+@pytest.mark.slow
 def test_the_name_of_a_framework_in_the_log_changes_no_severity():
     def severities(banner):
         class Lax(Fake):

@@ -145,6 +145,7 @@ def test_a_flow_that_works_only_the_first_time_is_no_fault():
     assert seen == [("create", 1), ("get", 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [text("broken", is_error=True), text('{"title": "rum"}')])
 def test_what_an_unfinished_flow_has_created_does_not_hide_its_fault(wrong):
     kind, seen = store()

@@ -79,6 +79,7 @@ def test_last_words_on_stdout_are_no_banner(project):
     assert judged.findings == [judged.fails("server.stays-up", "the index is corrupt")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trigger", "named"), [(b'"id":92', '"id":92'), (b"tools/call", "tools/call echo"), (b"initialize", "initialize")]
 )

@@ -31,6 +31,7 @@ def shop():
     return Shop, sent
 
 
+@pytest.mark.slow
 def test_values_from_results_reach_only_tools_that_read_nearby():
     kind, sent = shop()
     judge(kind, allow=["*"])

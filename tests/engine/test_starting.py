@@ -67,6 +67,7 @@ def test_header_framing_is_diagnosed():
     start_of(Framed).fails("start.answers", "Content-Length header framing")
 
 
+@pytest.mark.slow
 def test_an_accepted_connection_is_no_answer():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         start_of(None, url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp").fails("start.answers", "nothing answers")

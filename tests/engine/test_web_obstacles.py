@@ -38,6 +38,7 @@ def limiting(refuses, wait, transport="http"):
     return Limited
 
 
+@pytest.mark.slow
 @pytest.mark.stack
 @pytest.mark.parametrize("transport", ["http", "sse"])
 def test_every_client_waits_out_a_rate_limit(transport):

@@ -71,6 +71,7 @@ def test_a_value_equals_its_own_json(value, escaped):
     assert not holds(Reply(written, is_error=True), equals=value)
 
 
+@pytest.mark.slow
 @seeded
 @given(values, values)
 def test_equality_implies_a_subset_and_more_keys_break_only_equality(value, more):
@@ -87,6 +88,7 @@ def test_contains_and_not_contains_never_both_hold(text, part):
     assert holds(json.dumps(text + part), contains=part)
 
 
+@pytest.mark.slow
 @seeded
 @given(st.dictionaries(st.sampled_from(["result", "error"]), st.none() | values | st.fixed_dictionaries({"content": values})))
 def test_any_response_can_be_judged(response):

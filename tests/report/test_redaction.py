@@ -29,6 +29,7 @@ def knowing(**values):
     return redactor
 
 
+@pytest.mark.slow
 @seeded
 @given(secrets, st.sampled_from(ECHOES), st.sampled_from([str, json.dumps]), surroundings, surroundings)
 def test_a_secret_is_masked_however_it_is_echoed(secret, echo, framing, before, after):
@@ -42,6 +43,7 @@ def test_a_secret_that_was_cut_is_masked(secret, limit):
     assert masked.startswith(f"got {MASK}")
 
 
+@pytest.mark.slow
 @seeded
 @given(secrets, secrets, st.lists(surroundings, min_size=3, max_size=3))
 def test_masking_twice_changes_nothing_more(one, other, around):

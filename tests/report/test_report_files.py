@@ -75,6 +75,7 @@ def test_a_result_of_the_first_release_is_known_as_ours(tmp_path):
     assert list((tmp_path / "reports").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_any_text_gives_strict_json_that_fits_the_published_schema(places):
     files.write(saying(HOSTILE), places)
     data = json.loads(places.json.read_text(encoding="utf-8"), parse_constant=pytest.fail)

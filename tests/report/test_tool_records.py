@@ -50,6 +50,7 @@ class Customers(Fake):
         return text("Zed Realperson") if id == "cu-4711" else text("No such customer", is_error=True)
 
 
+@pytest.mark.slow
 def test_an_undeclared_result_of_a_server_that_we_did_not_start_is_kept_by_its_shape_only():
     checks, declared = ("calls.declared", "inputs.*", "tools.*"), [{"tool": "version"}]
     with already_running(Customers()) as url:

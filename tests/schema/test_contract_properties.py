@@ -137,6 +137,7 @@ def test_writing_a_schema_another_way_breaks_nothing():
         assert [change.kind for change in found] == ["compatible"], (old, found)
 
 
+@pytest.mark.slow
 def test_a_new_optional_argument_is_harmless_and_a_required_one_is_not():
     random = Random(3)
     for _ in range(200):
@@ -146,6 +147,7 @@ def test_a_new_optional_argument_is_harmless_and_a_required_one_is_not():
         assert [loss.path for loss in losses(old, new | {"required": [*old["required"], "more"]}, "input")] == ["more"]
 
 
+@pytest.mark.slow
 def test_generated_arguments_are_as_valid_as_they_claim():
     random, kinds, served = Random(4), set(), 0
     for _ in range(300):

@@ -85,6 +85,7 @@ def test_the_plainest_arguments(field, value):
     assert sample_arguments(with_field(field)) == {"a": value}
 
 
+@pytest.mark.slow
 def test_no_reference_is_ever_fetched(tmp_path):
     asked = []
 

@@ -52,12 +52,14 @@ def test_a_protected_server_passes_all_of_layer_2_with_its_token(base):
     judged.passes("auth.credentials-accepted", "auth.required", "auth.bad-token-refused", "auth.oauth-metadata", "calls.declared")
 
 
+@pytest.mark.slow
 @EVERY_KIND
 def test_the_handshake_may_be_open(base):
     kind = protected(base, lambda request: not is_call(request) or request.headers.get("Authorization") == TOKEN)
     judge(kind, "auth.*", **SIGNED_IN).passes("auth.required", "auth.bad-token-refused", "auth.oauth-metadata")
 
 
+@pytest.mark.slow
 @EVERY_KIND
 def test_a_server_that_ignores_the_token_fails(base):
     judged = judge(base, "auth.*", **SIGNED_IN)
@@ -141,6 +143,7 @@ def test_a_session_id_is_no_credential():
     judge(kind, "auth.required", **SIGNED_IN).fails("auth.required", "in a session that was opened with them", "error")
 
 
+@pytest.mark.slow
 @EVERY_KIND
 def test_taking_any_token_fails(base):
     judged = judge(protected(base, lambda request: "Authorization" in request.headers), "auth.*", **SIGNED_IN)
@@ -224,6 +227,7 @@ def bystander():
     listener.server_close()
 
 
+@pytest.mark.slow
 def test_nothing_is_sent_to_another_origin(bystander):
     other, seen = bystander
     points = protected(challenge=f'Bearer resource_metadata="{other}{WELL_KNOWN}"')
@@ -236,6 +240,7 @@ def test_nothing_is_sent_to_another_origin(bystander):
     assert seen == []
 
 
+@pytest.mark.slow
 def test_an_issuer_on_this_machine_that_is_not_running_warns(bystander):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -66,6 +66,7 @@ def test_a_list_that_fails_leaves_the_file_alone(tmp_path, saved):
     assert saved.read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "saying"),
     [

@@ -49,6 +49,7 @@ def refuse(constant):
     raise ValueError(constant)
 
 
+@pytest.mark.slow
 @seeded
 @given(values.map(encoded), st.integers(0, 60), st.sampled_from([b"", b"\xff", b"\xe8\xa5", b"NaN", b",", b"\x00", b" ", b"}"]))
 def test_a_frame_is_faulty_exactly_when_the_standard_library_refuses_it(raw, at, damage):
@@ -87,6 +88,7 @@ def streamed(chunks):
     return asyncio.run(ask())
 
 
+@pytest.mark.slow
 @seeded
 @given(
     notifications,

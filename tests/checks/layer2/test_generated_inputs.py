@@ -201,12 +201,14 @@ def test_the_search_draws_from_a_pattern_as_json_schema_reads_it():
     assert len(calls) > 10
 
 
+@pytest.mark.slow
 def test_shrinking_that_runs_out_of_time_keeps_what_it_has(monkeypatch):
     monkeypatch.setattr("mcp_layers.schema.argument_search._SHRINKING_SECONDS", 0)
     found = judge(Overflowing, "inputs.search", options={"examples": 100}).fails("inputs.search", severity="error")
     assert pasted(found)["arguments"]["times"] >= 1000
 
 
+@pytest.mark.slow
 def test_a_schema_that_nothing_fits_gets_a_note():
     kind = type("Impossible", (Modern,), {"tools": [tool("never", size={"type": "integer", "minimum": 2, "maximum": 1})]})
     judged = judge(kind, "inputs.*", options={"examples": 5})

@@ -183,6 +183,7 @@ def test_broken_registration(reply):
     broken(varied(Issuer, register=replying(reply))).fails("auth.client-registered", "step 4 .*POST /register gives")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "saying"),
     [
@@ -263,6 +264,7 @@ def test_a_code_that_works_twice():
     broken(Keeps).fails("auth.code-used-once", "used twice gets a token")
 
 
+@pytest.mark.slow
 def test_a_spoiled_token_must_get_401():
     def keep_out(self, token, request):
         return Reply(500) if token else Protected.keep_out(self, token, request)
@@ -272,6 +274,7 @@ def test_a_spoiled_token_must_get_401():
     unsigned.fails("auth.bad-token-refused", "succeeds with a token with one character changed")
 
 
+@pytest.mark.slow
 @pytest.mark.stack
 def test_a_token_that_ends_in_the_middle_of_a_run_is_renewed():
     def admits(self, token, request):

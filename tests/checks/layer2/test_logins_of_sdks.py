@@ -35,6 +35,7 @@ def test_a_right_login_passes():
     logging_in(Issuer()).passes("auth.sdks-can-log-in")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("issuer", "saying"),
     [
@@ -94,6 +95,7 @@ def test_a_refresh_that_is_refused():
     logging_in(Forgetful(), SDKS, "auth.token-refreshed").fails(SDKS, "at a refresh, .*refresh_token is null")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_separate", [False, True])
 def test_a_stored_registration_neither_hides_a_fault_nor_outlives_it(is_separate):
     with hosted(issuer := Bare()) as address:
@@ -146,6 +148,7 @@ class LikeEntra(Issuer):
         return answer(self.mismatch, 400) if self.is_mismatched(request) else super().token(request)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("oauth", [{}, MACHINE], ids=["code", "secret"])
 @pytest.mark.parametrize("resource", ["api://shop", False])
 def test_a_refused_resource_is_named_and_can_be_changed(oauth, resource):

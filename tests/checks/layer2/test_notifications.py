@@ -59,6 +59,7 @@ def reporting(steps, *, token=None, late=False, **attributes):
     return judge(type("Reporting", (Reporting,), attributes), "inputs.handled", "progress.*")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_progress(transport):
     reporting([0, 0.5, 2], transport=transport).passes("progress.token-live", "progress.increases")

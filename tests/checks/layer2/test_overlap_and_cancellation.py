@@ -44,6 +44,7 @@ def overlap(kind, **settings):
     return judge(kind, "overlap.all-answered", **{"calls": CALLS, "deny": ["*"]} | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Fake, Concurrent, type("Web", (Fake,), {"transport": "http"})])
 def test_servers_that_take_calls_in_turn_or_side_by_side_pass(kind):
     overlap(kind).passes("overlap.all-answered", "overlap.results-right")

@@ -21,6 +21,7 @@ def kept_as_a_test(kind, finding, style):
     assert explored(Tracker, "calls.declared", style=style, calls=calls).verdict == "passed"
 
 
+@pytest.mark.slow
 @every_style
 def test_a_healthy_store_is_reached_in_full_and_keeps_every_relation(style):
     judged = explored(Tracker, "behaviour.*", "tools.read-only-changes-nothing", style=style)
@@ -33,6 +34,7 @@ def test_a_healthy_store_is_reached_in_full_and_keeps_every_relation(style):
     assert len(judged.facts.explored.reached) == 5
 
 
+@pytest.mark.slow
 @every_style
 @pytest.mark.parametrize(
     "size", [lambda size: size + 1, lambda size: 20, lambda size: size - 1], ids=["over", "ignored", "under"]
@@ -45,6 +47,7 @@ def test_a_limit_that_is_not_kept(style, size):
     explored(Wrong, "behaviour.limit-kept", style=style).fails("behaviour.limit-kept", "list_tickets returns .* max_results = 1")
 
 
+@pytest.mark.slow
 @every_style
 @pytest.mark.parametrize(
     ("following", "saying"),
@@ -78,6 +81,7 @@ def test_pages_by_number(turner, skipped):
     judged.fails("behaviour.pages-add-up", "leave out cork") if skipped else judged.passes("behaviour.pages-add-up")
 
 
+@pytest.mark.slow
 @every_style
 @pytest.mark.parametrize("other", [{}, {"waiting": "solved", "solved": "waiting"}], ids=["ignored", "inverted"])
 def test_a_filter_that_does_not_filter(style, other):
@@ -96,6 +100,7 @@ def test_a_filter_may_include_the_higher_levels():
     explored(AtLeast, "behaviour.filter-filters").passes("behaviour.filter-filters")
 
 
+@pytest.mark.slow
 @every_style
 def test_a_value_that_is_not_stored(style):
     class Wrong(Tracker):
@@ -106,6 +111,7 @@ def test_a_value_that_is_not_stored(style):
     kept_as_a_test(Wrong, judged.fails("behaviour.created-readable", 'add_ticket was given state = "solved"'), style)
 
 
+@pytest.mark.slow
 @every_style
 @pytest.mark.parametrize("lost", ["subject", "state"])
 def test_an_update_that_is_lost(style, lost):
@@ -126,6 +132,7 @@ def test_an_update_that_wipes_another_field():
     explored(Wrong, "behaviour.update-shows").fails("behaviour.update-shows", "loses a field")
 
 
+@pytest.mark.slow
 @every_style
 @pytest.mark.parametrize(
     ("remove", "saying"),
@@ -254,6 +261,7 @@ def test_without_a_sandbox_a_writer_gets_only_what_the_exploration_has_created()
     assert {name for name, *values in given if {"tk-1", "Payroll", "Ada"} & {*values}} <= {"show_ticket", "list_tickets"}
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_calls():
     def calls(seed):
         made = []

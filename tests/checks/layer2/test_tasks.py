@@ -118,6 +118,7 @@ def test_tasks_by_the_rules(form):
     judged.passes("tasks.cancellable", "tasks.unknown-refused", "tasks.result-delivered")
 
 
+@pytest.mark.slow
 @both_forms
 def test_a_tool_that_needs_a_task_passes_and_clients_without_tasks_are_a_warning(form):
     judged = judge(type("Needing", (form,), {"support": "required"}), "*", calls=[CALL])
@@ -257,6 +258,7 @@ def test_a_task_of_the_extension_that_asks_for_input():
     judge(Asking, "calls.declared", calls=[CALL]).fails("tasks.result-delivered", "under the target's `answers`")
 
 
+@pytest.mark.slow
 @both_forms
 def test_states_that_cannot_be(form):
     revived = tried(form, advance=lambda _, task: task.update(status="completed" if task["polls"] == 2 else "working"))

@@ -183,6 +183,7 @@ def test_a_call_that_works_once_in_each_process():
     judge(Closing, "calls.*", calls=[ECHO[0] | {"once": False}]).fails("calls.repeatable", "database is closed", "error")
 
 
+@pytest.mark.slow
 def test_a_server_whose_every_call_fails():
     locked = type("Locked", (Fake,), {"tools_call": lambda *_: text("Unauthorized", is_error=True)})
     judge(locked, "tools.some-call-succeeds").fails("tools.some-call-succeeds", "every call fails.*Unauthorized", "warning")

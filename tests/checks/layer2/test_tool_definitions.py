@@ -113,6 +113,7 @@ def marked(header, kind="string"):
     return {"type": kind, "x-mcp-header": header}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("properties", "saying"),
     [
