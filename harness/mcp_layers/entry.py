@@ -18,6 +18,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     config = pluginmanager.get_plugin("pytestconfig")
     if isinstance(config, pytest.Config):
         config.add_cleanup(lambda: _remove_reports_unless_started(config))
+    _keep_our_modules_as_they_are(pluginmanager)
     group = parser.getgroup("mcp-layers", "MCP servers in three layers")
     for name, details in OPTIONS.items():
         group.addoption(f"--mcp-{name}", **details)
@@ -76,3 +77,12 @@ def _configuration(config: pytest.Config) -> Path | None:
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
     places = [Path(os.path.abspath(start / argument.partition("::")[0])) for argument in given] or [start]
     return find_configuration(places, top=config.rootpath if config.inipath else None)
+
+
+def _keep_our_modules_as_they_are(pluginmanager: pytest.PytestPluginManager) -> None:
+    """pytest would rewrite the asserts in all of our package, which takes seconds wherever it cannot cache the result.
+
+    It has no public way to take that back. If these names ever go, we are only slower.
+    """
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("mcp_layers")
+    getattr(pluginmanager.rewrite_hook, "_marked_for_rewrite_cache", {}).clear()

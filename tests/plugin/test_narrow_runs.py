@@ -95,3 +95,10 @@ def test_a_revision_that_the_server_lacks_is_not_its_fault(revision):
     judged = judge(Old, "handshake.completes", options={"revision": revision})
     judged.fails("handshake.revision-spoken", saying=f"it speaks {LEGACY[3]}, {LEGACY[2]}")
     assert judged.verdict == "error"
+
+
+def test_our_own_modules_are_not_rewritten_by_pytest(project):
+    project.server()
+    project.configure()
+    project.write("conftest.py", "import mcp_layers.engine.probe as ours\nprint('loaded by', type(ours.__loader__).__name__)")
+    assert "loaded by SourceFileLoader" in project.check("-s", "-k", "ping.answered").output
