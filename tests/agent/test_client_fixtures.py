@@ -25,6 +25,7 @@ def outcomes(target):
 
 
 @pytest.mark.stack
+@pytest.mark.long
 def test_the_fixtures_on_any_loop_with_warnings_as_errors(project, endpoint):
     endpoint.reply = in_turn(calls("wipe", {}), calls("divide", {"a": 1, "b": 2}))
     project.server(SERVER)

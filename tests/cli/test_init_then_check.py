@@ -16,6 +16,7 @@ SECRET = "q7Zr2Lw9Xk4Tn8Vb3Hs6Jd1Mf5"
         pytest.param("spring-ai", marks=[needs_maven, pytest.mark.long]),
     ],
 )
+@pytest.mark.long
 def test_a_sample_gets_a_verdict_with_no_editing(project, sample):
     folder = copy_sample(sample, project.folder)
     ran = project.run("mcp-layers", "init", cwd=sample)

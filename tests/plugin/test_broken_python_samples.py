@@ -13,6 +13,7 @@ LAYERS = ["layer1", "layer2", "layer3"]
         pytest.param("python-layer3-dotted-name", "schema.names", r"cities\.list", marks=pytest.mark.stack),
     ],
 )
+@pytest.mark.long
 def test_each_is_blamed_on_the_layer_in_its_name(project, name, check, saying):
     ran = project.check("--config", ROOT / "targets/broken/mcp-layers.toml", "--target", name)
     target, at = ran.target(name), LAYERS.index(name.split("-")[1])

@@ -33,6 +33,7 @@ def repository(folder):
 
 
 @pytest.mark.parametrize("source", [wheel, pytest.param(repository, marks=pytest.mark.long)])
+@pytest.mark.long
 def test_an_install_gives_a_verdict_with_no_configuration(project, tmp_path_factory, source):
     home = tmp_path_factory.mktemp("install")
     python = home / "bin/python"

@@ -144,6 +144,7 @@ def test_a_hook_may_look_at_the_module_of_a_built_in_check(user):
 @pytest.mark.parametrize(
     ("option", "partial"), [("--ignore=tests", True), ("--ignore-glob=*_own.py", True), ("--ignore=test_other.py", False)]
 )
+@pytest.mark.long
 def test_ignoring_a_layers_tests_makes_the_run_partial(project, option, partial):
     project.server()
     project.configure('ignore = ["client.*", "schema.*", "adapter.*"]')

@@ -41,6 +41,7 @@ def user(project):
 
 @pytest.mark.stack
 @pytest.mark.parametrize("testpaths", ["", "testpaths = tests"])
+@pytest.mark.long
 def test_plain_pytest_runs_everything(user, testpaths):
     user.write("pytest.ini", f"[pytest]\nfilterwarnings = error\naddopts = --strict-markers\n{testpaths}")
     ran = user.pytest("-v")
@@ -199,6 +200,7 @@ def test_a_configuration_elsewhere_can_be_rerun(project, command):
         ("", ["--examples", "many"], "invalid int value"),
     ],
 )
+@pytest.mark.long
 def test_a_mistake_exits_with_4_before_anything_starts(project, more, arguments, message):
     project.write("server.py", "open('started', 'w')")
     project.configure(more)

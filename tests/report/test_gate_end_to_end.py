@@ -1,5 +1,6 @@
 """The gate, baselines, shards and merge, through the real command and a server in its own process."""
 
+import pytest
 from in_a_shell import CALLS, TWO_TARGETS, serve, shell, targets, verdicts
 
 CALLS_ONLY = "mcp-layers check -k calls.declared"
@@ -10,6 +11,7 @@ def baseline_of(project, target):
     project.write("baseline.json", f'{{"format": 1, "accepted": [{entry}]}}')
 
 
+@pytest.mark.long
 def test_a_baseline_accepts_todays_findings_and_neither_new_nor_gone_ones(project):
     project.configure(CALLS)
     serve(project, "divide")
@@ -67,6 +69,7 @@ def test_the_gate_names_each_thing_that_did_not_run(project):
     judged.fails("gate.verified", saying="not verified: echo")
 
 
+@pytest.mark.long
 def test_shards_split_the_targets_and_merge_joins_them(project):
     project.configure(TWO_TARGETS)
     serve(project)
@@ -84,6 +87,7 @@ def test_shards_split_the_targets_and_merge_joins_them(project):
     assert "come from different configurations" in shell(project, "mcp-layers merge shards/*.json", status=4)
 
 
+@pytest.mark.long
 def test_a_gate_knows_of_tests_that_were_not_collected_and_of_tools_that_only_tests_list(project):
     project.server('tools = [tool("echo", words="string")]')
     project.configure("[gate]\nverified = 1")

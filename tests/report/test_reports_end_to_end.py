@@ -167,6 +167,7 @@ def test_a_terminal_without_unicode_still_gets_the_summary(project):
 
 
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.long
 def test_a_run_that_is_ended_leaves_whole_reports_or_none_and_never_the_earlier_ones(project, reports, ending):
     project.configure(f"timeout = 120{CALLS}")
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -72,6 +72,7 @@ async def test_an_image_on_http_is_published_on_loopback_only(backend, tmp_path,
 
 
 @needs_engine
+@pytest.mark.long
 async def test_maven_has_the_users_settings_and_cache(backend, tmp_path, monkeypatch):
     repository = Path.home() / ".m2/repository"
     property_is_set = 'org.junit.jupiter.api.Assertions.assertEquals("blue", System.getProperty("colour"));'

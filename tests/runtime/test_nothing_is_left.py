@@ -146,6 +146,7 @@ SHELL_SERVER = r"""
 @needs_engine
 @pytest.mark.parametrize("ending", WORST_ENDING)
 @pytest.mark.parametrize("stage", ["start", "call"])
+@pytest.mark.long
 def test_no_container_of_a_server_survives(project, stage, ending):
     command = json.dumps(["sh", "-c", SHELL_SERVER, "sh", stage, "{tmp}"])
     project.write("mcp-layers.toml", f"[targets.boxed]\ncontainer = {toml(container())}\ncommand = {command}\n{CALL}")

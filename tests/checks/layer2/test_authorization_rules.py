@@ -269,6 +269,7 @@ def fastmcp(transport, kind):
 
 @pytest.mark.stack
 @pytest.mark.parametrize(("transport", "kind"), [("http", "oauth"), ("sse", "fixed")])
+@pytest.mark.long
 def test_a_protected_fastmcp_server_passes(transport, kind):
     judged = judge(None, **fastmcp(transport, kind), **SIGNED_IN)
     assert judged.verdict == "passed", judged
