@@ -61,10 +61,14 @@ async def test_what_it_cannot_serve_is_an_obstacle(project, sandbox):
         assert "port 7777 of another host" in port and "not HTTP" in bytes_sent and "did not trust" in certificate
 
 
-@pytest.mark.asyncio
-@pytest.mark.parametrize("is_sandboxed", [False, True])
-async def test_its_address_can_be_given(project, request, is_sandboxed):
-    if is_sandboxed:
+@pytest.fixture(params=[False, True])
+def is_sandboxed(request):
+    if request.param:
         request.getfixturevalue("sandbox")
+    return request.param
+
+
+@pytest.mark.asyncio
+async def test_its_address_can_be_given(project, is_sandboxed):
     async with inside(project, upstream=ORDERS, sandbox=is_sandboxed, env={"SHOP": "{upstream}"}) as python:
         assert await python("urlopen(os.environ['SHOP'] + '/orders/o-1').read().decode()") == '{"item": "tea"}'

@@ -1,5 +1,6 @@
 """The plugin behind `make quick`. It skips a test at the moment it would start a process, so no test needs a marker for that."""
 
+import gc
 import sys
 
 import pytest
@@ -36,6 +37,8 @@ class Guard:
 
 
 def pytest_configure(config):
+    # Collecting the tests and importing LangChain make many objects and little garbage.
+    gc.set_threshold(100_000)
     guard = Guard()
     sys.addaudithook(guard.audit)
     config.pluginmanager.register(guard)
