@@ -2,7 +2,6 @@
 
 import json
 import sys
-import threading
 
 import pytest
 from support.fake import LEGACY, Fake
@@ -112,7 +111,7 @@ def test_a_session_that_is_lost_only_for_the_sdk_client_is_reported():
 def test_a_running_server_that_ends_just_after_the_last_answer(project):
     class Late(Web):
         def run_echo(self, words):
-            threading.Timer(0.01, self.stop_serving).start()
+            self.stop_serving()
             return super().run_echo(words)
 
     with already_running(Late()) as url:
