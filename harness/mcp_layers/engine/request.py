@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from mcp_layers.clients.base import Attempt
@@ -113,7 +114,7 @@ class Sent:
     def succeeded(self) -> bool:
         return not self.reply.is_error
 
-    @property
+    @cached_property
     def mismatch(self) -> Mismatch | None:
         """How the reply departs from what the user declared."""
         return unmet(self.request.declared, self.reply) if self.request.declared else None

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.calls import guests
@@ -53,6 +54,10 @@ class DeclaredCalls:
     def flow_of(self, label: str) -> set[str]:
         """Return the labels of all calls in this call's flow, or just its own if it is in none."""
         return self._flows.get(label, {label})
+
+    def earlier_in_its_flow(self, label: str) -> list[str]:
+        flow = self.flow_of(label)
+        return [other for other in takewhile(label.__ne__, self.calls) if other in flow]
 
     def first_sending(self, label: str) -> Sent | None:
         first = self._history.first.get(label)

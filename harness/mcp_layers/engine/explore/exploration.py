@@ -3,7 +3,6 @@
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any
@@ -11,12 +10,11 @@ from typing import Any
 from mcp_layers.engine.explore.explorer import Explorer, OutOfReach, passing_over_refusals, writes_among
 from mcp_layers.engine.explore.search import Search
 from mcp_layers.engine.explore.seeds import sow
-from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW_WORDS, Step, Value, Values, example_arguments, with_all_they_need
+from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW_WORDS, Step, Value, Values, example_arguments
 from mcp_layers.engine.explore.survey import free_tools, survey
 from mcp_layers.engine.explore.tools import NOBODYS_ID, Slot, Tool
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.probe import Probe
-from mcp_layers.engine.request import Sent
 from mcp_layers.engine.sandbox.second_copy import second_copy
 from mcp_layers.engine.view import per_target
 from mcp_layers.model.problem import Found, NotApplicable
@@ -238,10 +236,6 @@ class Exploration:
             if not any(reaches(step, slot, choice) for step in own)
         ]
         return list(dict.fromkeys(missed))
-
-    def sequence_of(self, step: Step) -> list[Sent]:
-        """Return a call after all that it needs, each with its result. Their requests can be given to `replay`."""
-        return [replace(one.sent, request=one.request) for one in with_all_they_need([step]) if one.sent]
 
 
 @per_target

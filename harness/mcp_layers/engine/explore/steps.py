@@ -120,6 +120,11 @@ class Step:
         return [value.word for value in self.values.values() if value.word]
 
     @property
+    def fixed_values(self) -> Values:
+        """Its values, such that another call with them gets no new words."""
+        return {place: Value(value.value) if value.word else value for place, value in self.values.items()}
+
+    @property
     def met_a_made_up_reply(self) -> bool:
         return any(request.got_a_made_up_reply for request in self.upstream)
 

@@ -21,6 +21,7 @@ from mcp_layers.engine.saved.patterns import (
     digest,
     fits,
     is_number,
+    looseness,
 )
 
 _TOKEN = re.compile(rf"(?s){PLACEHOLDER.pattern}|\d+\.\d+(?:e[+-]?\d+)?|[\w-]+|.")
@@ -67,16 +68,12 @@ def _of_lists(lists: list[list[Any]]) -> Any:
     in_order = [pattern_of(list(entries)) for entries in zip(*lists, strict=True)]
     ordered = [sorted(entries, key=_without_ids) for entries in lists]
     in_any_order = [pattern_of(list(entries)) for entries in zip(*ordered, strict=True)]
-    return [ANY_ORDER, *in_any_order] if _looseness(in_any_order) < _looseness(in_order) else in_order
+    return [ANY_ORDER, *in_any_order] if looseness(in_any_order) < looseness(in_order) else in_order
 
 
 def _without_ids(value: Any) -> tuple[str, str]:
     text = json.dumps(value, sort_keys=True)
     return re.sub(r"[\w-]*\d[\w-]*", "", text), text
-
-
-def _looseness(pattern: Any) -> int:
-    return len(PLACEHOLDER.findall(json.dumps(pattern)))
 
 
 def _of_texts(texts: list[str]) -> str:
@@ -145,13 +142,13 @@ def _cut(pattern: Any, way: _Way) -> Any:
         return {key: _cut(inner, way) for key, inner in pattern.items()}
     if isinstance(pattern, list):
         head, rest = [_cut(inner, way) for inner in pattern[: way.entries]], pattern[way.entries :]
-        varies = pattern[:1] == [ANY_ORDER] or _looseness(rest)
+        varies = pattern[:1] == [ANY_ORDER] or looseness(rest)
         if len(rest) < 5 or (varies and way.compares_all):
             return [*head, *(_cut(inner, way) for inner in rest)]
         return [*head, f"{{{len(rest)} more}}" if varies else f"{{{len(rest)} more, sha256 {digest(rest)}}}"]
     if not isinstance(pattern, str) or len(pattern) <= way.characters:
         return pattern
-    if _looseness(pattern):
+    if looseness(pattern):
         head_words = _TOKEN.findall(pattern[: way.characters])[:-8]  # The last ones may be the pieces of a placeholder.
         return pattern if way.compares_all else "".join([*head_words, ANY])
     start, end = pattern[: way.characters // 3], pattern[way.characters // 3 :]

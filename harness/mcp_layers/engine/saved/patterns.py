@@ -115,11 +115,15 @@ def _of_length(named: list[Any], length: int, value: list[Any], place: Place) ->
     return Difference(place, saved, now)
 
 
+def looseness(pattern: Any) -> int:
+    return len(PLACEHOLDER.findall(json.dumps(pattern)))
+
+
 def unpaired(patterns: list[Any], values: list[Any]) -> tuple[list[Any], list[Any]]:
     """Give each pattern a value of its own that fits it. Return the patterns and the values that are left over."""
     missing, extra = [], list(values)
     # A loose pattern could take the value that a stricter one needs.
-    for pattern in sorted(patterns, key=lambda pattern: len(PLACEHOLDER.findall(json.dumps(pattern)))):
+    for pattern in sorted(patterns, key=looseness):
         at = next((at for at, value in enumerate(extra) if fits(pattern, value)), None)
         if at is None:
             missing.append(pattern)

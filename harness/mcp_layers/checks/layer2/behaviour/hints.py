@@ -9,7 +9,7 @@ from mcp_layers.engine.conditions.working import QUICK_SECONDS
 from mcp_layers.engine.explore.confirm import Doubt
 from mcp_layers.engine.explore.explored import Explored
 from mcp_layers.engine.explore.relation import relation
-from mcp_layers.engine.explore.steps import Step, Value
+from mcp_layers.engine.explore.steps import Step
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.request import Request
 from mcp_layers.engine.turned_away import unasked
@@ -128,8 +128,7 @@ async def idempotent(tool: Explored, hint_name: str) -> Doubt | None:
     observers = _Observers(tool, made or first)
     steady = await observers.steady()
     require(steady, "there is no answer that it could change")
-    same = {place: Value(value.value) if value.word else value for place, value in first.values.items()}
-    second = await tool.exploration.explorer.call(tool.tool, same, tool.slots)
+    second = await tool.exploration.explorer.call(tool.tool, first.fixed_values, tool.slots)
     for name in await observers.changed(steady) if second.worked else ():
         message = f"{tool.name} says {hint_name}: true, but the same call made twice changes the answer of {name} again"
         hint = "Hosts send such a call again after a failure. Remove the hint, or the second effect."

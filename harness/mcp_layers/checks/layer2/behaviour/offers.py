@@ -85,12 +85,11 @@ async def _one_that_helps(explored: Exploration, refused: Step, names: list[str]
     """Return the word of an error that, given as an argument, makes the tool answer otherwise than any other extra one does."""
 
     async def answer_with(name: str) -> str:
-        step = await explored.explorer.call(refused.tool, {**fixed, (name,): Value("test")}, refused.slots)
+        step = await explored.explorer.call(refused.tool, {**refused.fixed_values, (name,): Value("test")}, refused.slots)
         return re.sub(r"\{.*\}", "", step.text.replace(name, ""))
 
-    fixed = {place: Value(value.value) if value.word else value for place, value in refused.values.items()}
     await explored.return_to_the_ground()
-    step = await explored.explorer.call(refused.tool, {**fixed, ("zzz",): Value("test")}, refused.slots)
+    step = await explored.explorer.call(refused.tool, {**refused.fixed_values, ("zzz",): Value("test")}, refused.slots)
     for name in list(dict.fromkeys(names))[:12]:
         if await answer_with(name) != re.sub(r"\{.*\}", "", step.text.replace("zzz", "").replace(name, "")):
             return name

@@ -4,7 +4,6 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from mcp_layers.checks.common.bugs import reads_like_a_bug
@@ -66,13 +65,13 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         return
     sent = await declared.make(server, label)
     exchange, reply = sent.exchange, sent.reply
-    misfit = _fault_in(tool, sent.request.arguments)
     is_the_declared_error = isinstance(call.error, str) and not sent.mismatch
     if not is_the_declared_error and await is_unknown_tool(server, exchange, reply):
         message = f"{call.tool} is listed, but the server does not know it when it is called"
         problem: Problem | None = Problem(subject=label, message=message, expected=describe(call), actual=reply.shown)
     else:
-        problem = await _judge(server, sent, label, (misfit or _blame(server, label)) if sent.mismatch else "")
+        hint = (_fault_in(tool, sent.request.arguments) or _blame(server, label)) if sent.mismatch else ""
+        problem = await _judge(server, sent, label, hint)
     # A rule that watches traffic reports a result that does not fit its schema.
     if problem or any(output_problems(exchange, tool, server)):
         declared.failed.add(label)
@@ -100,9 +99,7 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
 def _after_its_flow(server: Probe, sent: Sent, problem: Problem) -> Problem:
     """Put the earlier calls of its flow before it in the evidence."""
     declared, label = declared_calls(server), sent.request.label
-    earlier = (
-        declared.first_sending(other) for other in takewhile(label.__ne__, declared.calls) if other in declared.flow_of(label)
-    )
+    earlier = map(declared.first_sending, declared.earlier_in_its_flow(label))
     steps = {one.exchange: one.request.label for one in earlier if one}
     if not steps or problem.check:
         return problem
@@ -216,8 +213,8 @@ async def _only_logged(exchange: Exchange, reply: Reply) -> str:
 
 def _blame(server: Probe, label: str) -> str:
     declared = declared_calls(server)
-    calls, flow = declared.calls, declared.flow_of(label)
-    earlier = [calls[other].tool for other in takewhile(label.__ne__, calls) if other in flow]
+    calls = declared.calls
+    earlier = [calls[other].tool for other in declared.earlier_in_its_flow(label)]
     # A change that was lost shows only in the call that looks for it.
     if writers := dict.fromkeys(name for name in reversed(earlier) if not server.gate.only_reads(name)):
         return (
