@@ -16,14 +16,30 @@ import exploring
 import witnesses
 from measure import ROOT, Command, Cost, check, once, side_by_side, watching
 
-Row = tuple[str, str, str, bool]
-"""The work, what was measured, the goal, and whether it is met."""
+Row = tuple[str, str, str, bool | None]
+"""The work, what was measured, the goal, and whether it is met, if there is one."""
 
 CONFORMANCE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
 SAMPLES = ["--config", ROOT / "mcp-layers.toml", ROOT / "mcp-layers.toml", "--model", "scripted"]
 ONE_TEST = f"""
 async def test_multiplies(mcp_client):
     assert (await mcp_client.call_tool(*{bare.CALLS[0]})).data == 126
+"""
+EXPLORING = "behaviour. or tools.read-only-changes-nothing"
+# The checks of a failing API are the only others that start the copy.
+WITHOUT_THE_COPY = ["-k", f"not ({EXPLORING} or upstream.)"]
+ONE_TOOL = """
+import sys
+from fastmcp import FastMCP
+
+server = FastMCP("one-tool")
+
+@server.tool(annotations={"readOnlyHint": True})
+def greet(name: str, times: int = 1) -> str:
+    "Greet somebody."
+    return f"Hello, {name}. " * min(times, 3)
+
+server.run("http", show_banner=False, port=int(sys.argv[-1]))
 """
 FAKE = """
 import sys
@@ -37,29 +53,25 @@ main(Server)
 """
 
 
-def ratio(work: str, ours: Cost, other: Cost, goal: float, megabytes: int = 0) -> Row:
+def ratio(work: str, ours: Cost, other: Cost, goal: float | None, megabytes: int = 0) -> Row:
     times = ours.seconds / other.seconds
-    measured = f"{times:.2f} times ({ours.seconds:.1f} s against {other.seconds:.1f} s)" + f", {ours.megabytes:.0f} MB" * bool(
-        megabytes
-    )
-    return (
-        work,
-        measured,
-        f"{goal:g} times" + f", {megabytes} MB" * bool(megabytes),
-        times <= goal and ours.megabytes <= (megabytes or 1e9),
-    )
+    measured = f"{times:.2f} times ({ours.seconds:.1f} s against {other.seconds:.1f} s)"
+    if goal is None:
+        return work, measured, "", None
+    if not megabytes:
+        return work, measured, f"{goal:g} times", times <= goal
+    is_met = times <= goal and ours.megabytes <= megabytes
+    return work, f"{measured}, {ours.megabytes:.0f} MB", f"{goal:g} times, {megabytes} MB", is_met
 
 
 @contextmanager
-def running_sample(scratch: Path) -> Iterator[tuple[str, Command]]:
-    """Its address, and the official suite's run on it, which needs Node.js 22."""
+def running(script: Path, scratch: Path) -> Iterator[tuple[str, Command]]:
+    """Give the server's address, and the official suite's run on it, which needs Node.js 22."""
     installed = ROOT / ".mcp-layers/conformance"
     subprocess.run(["npm", "install", "--silent", "--prefix", installed, CONFORMANCE], check=True)
     port = bare.free_port()
     address, quiet = f"http://127.0.0.1:{port}/mcp", subprocess.DEVNULL
-    with subprocess.Popen(
-        [sys.executable, "server.py", "--port", str(port)], cwd=bare.SAMPLE, stdout=quiet, stderr=quiet
-    ) as server:
+    with subprocess.Popen([sys.executable, script, "--port", str(port)], stdout=quiet, stderr=quiet) as server:
         try:
             bare.await_port(port)
             yield (
@@ -79,25 +91,31 @@ def copy_of_sample(scratch: Path) -> Path:
     return project
 
 
+def quick_servers(scratch: Path) -> dict[str, Path]:
+    (scratch / "small").mkdir()
+    (scratch / "small/server.py").write_text(ONE_TOOL)
+    return {"the FastMCP sample": copy_of_sample(scratch) / "server.py", "one read-only tool": scratch / "small/server.py"}
+
+
 def watch_quick(scratch: Path) -> Iterator[Row]:
-    saved = copy_of_sample(scratch) / "server.py"
-    with running_sample(scratch) as (address, official), watching("--quick", "--url", address, saved=saved) as save:
-        costs = side_by_side(save, official, rounds=5)
-    yield ratio("`--watch --quick` on a running server, from a save, against the official suite", *costs, goal=0.5)
+    for name, script in quick_servers(scratch).items():
+        with running(script, scratch) as (address, official), watching("--quick", "--url", address, saved=script) as save:
+            costs = side_by_side(save, official, rounds=9)
+        yield ratio(f"`--watch --quick` on {name}, from a save, against the official suite", *costs, goal=0.5)
 
 
 def quick(scratch: Path) -> Iterator[Row]:
-    with running_sample(scratch) as (address, official):
-        costs = side_by_side(check("--quick", "--url", address, folder=scratch), official, rounds=5)
-    yield ratio("`--quick` on a running server, from cold, against the official suite", *costs, goal=1, megabytes=120)
+    for name, script in quick_servers(scratch).items():
+        with running(script, scratch) as (address, official):
+            costs = side_by_side(check("--quick", "--url", address, folder=scratch), official, rounds=9)
+        yield ratio(f"`--quick` on {name}, from cold, against the official suite", *costs, goal=1, megabytes=120)
 
 
 def watch(scratch: Path) -> Iterator[Row]:
-    with watching("--target", "python-http", saved=copy_of_sample(scratch) / "server.py") as save:
+    with watching("--target", "python-http", *WITHOUT_THE_COPY, saved=copy_of_sample(scratch) / "server.py") as save:
         costs = side_by_side(save, Command([sys.executable, bare.__file__, "http"]))
-    yield ratio(
-        "`--watch` on the FastMCP sample (http), from a save to all three layers, against a bare script", *costs, goal=0.6
-    )
+    work = "`--watch` on `python-http`, from a save to all three layers without the exploration, against a bare script"
+    yield ratio(work, *costs, goal=0.6)
 
 
 def one_test(scratch: Path) -> Iterator[Row]:
@@ -108,10 +126,13 @@ def one_test(scratch: Path) -> Iterator[Row]:
     yield ratio("One selected test on the FastMCP sample (stdio), against a script that makes its call", *costs, goal=1.25)
 
 
-def three_layers(transport: str, goal: float, scratch: Path) -> Iterator[Row]:
-    ours = check(*SAMPLES, "--target", f"python-{transport}", folder=scratch)
-    costs = side_by_side(ours, Command([sys.executable, bare.__file__, transport]))
-    yield ratio(f"Three layers on the FastMCP sample ({transport}), against a bare script", *costs, goal=goal, megabytes=400)
+def three_layers(target: str, goal: float, scratch: Path) -> Iterator[Row]:
+    """The bare script explores nothing, so the goal is for a run without the exploration and its copy."""
+    ours, script = [*SAMPLES, "--target", target], Command([sys.executable, bare.__file__, target.removeprefix("python-")])
+    unexplored, whole, alone = side_by_side(check(*ours, *WITHOUT_THE_COPY, folder=scratch), check(*ours, folder=scratch), script)
+    work = f"Three layers on the sample `{target}`, without the exploration, against a bare script"
+    yield ratio(work, unexplored, alone, goal=goal, megabytes=400)
+    yield ratio("The same with the exploration, and the start of its copy", whole, alone, goal=None)
 
 
 def conditions(scratch: Path) -> Iterator[Row]:
@@ -126,8 +147,8 @@ def explore(scratch: Path) -> Iterator[Row]:
     ours, theirs = exploring.rates(scratch)
     measured = f"{ours / theirs:.2f} times ({ours:.0f} calls a second against {theirs:.0f})"
     yield "The exploration's rate of calls, against a bare client's", measured, "0.5 times or more", ours >= theirs / 2
-    # The checks of a failing API remain, so both runs start the copy.
-    without = ["-k", "not (behaviour. or tools.read-only-changes-nothing)"]
+    # Both runs start the copy.
+    without = ["-k", f"not ({EXPLORING})"]
     for name in ("python-http", "python-stdio", "typescript", "spring"):
         whole = [*SAMPLES, "--target", name]
         costs = side_by_side(check(*whole, folder=scratch), check(*whole, *without, folder=scratch))
@@ -139,13 +160,6 @@ def coverage(samples: list[str], scratch: Path) -> Iterator[Row]:
         whole = [*SAMPLES, "--target", name]
         costs = side_by_side(check(*whole, "--coverage", folder=scratch), check(*whole, folder=scratch))
         yield ratio(f"Three layers on the sample `{name}` with `--coverage`, against the same without", *costs, goal=1.3)
-
-
-def spring(scratch: Path) -> Iterator[Row]:
-    costs = side_by_side(
-        check(*SAMPLES, "--target", "spring", folder=scratch), Command([sys.executable, bare.__file__, "spring"])
-    )
-    yield ratio("The unchanged Spring sample, against `mvn test` and one start", *costs, goal=1.25)
 
 
 def clients(scratch: Path) -> Iterator[Row]:
@@ -233,7 +247,7 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
     "quick": quick,
     "watch": watch,
     "one-test": one_test,
-    "http": partial(three_layers, "http", 1.25),
+    "http": partial(three_layers, "python-http", 1.25),
     "conditions": conditions,
     "explore": explore,
     "clients": clients,
@@ -243,9 +257,9 @@ USUAL: dict[str, Callable[[Path], Iterator[Row]]] = {
 }
 ALL = (
     USUAL
-    | {"stdio": partial(three_layers, "stdio", 2)}
+    | {"stdio": partial(three_layers, "python-stdio", 2), "spring": partial(three_layers, "spring", 1.25)}
     | {"coverage-others": partial(coverage, ["python-stdio", "typescript", "spring"])}
-    | {row.__name__: row for row in (spring, scale, declared, parallel, excessive, report)}
+    | {row.__name__: row for row in (scale, declared, parallel, excessive, report)}
 )
 
 
@@ -260,7 +274,7 @@ def main() -> None:
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             for *texts, met in ALL[name](Path(scratch)):
-                print("|", " | ".join([f"`{name}`", *texts, "yes" if met else "no"]), "|", flush=True)
+                print("|", " | ".join([f"`{name}`", *texts, {True: "yes", False: "no", None: ""}[met]]), "|", flush=True)
 
 
 if __name__ == "__main__":

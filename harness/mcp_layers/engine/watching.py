@@ -50,22 +50,20 @@ class Watchers:
 
     def _look_at(self, target: TargetView) -> None:
         for exchange in target.run.traffic.take():
-            for rule in self.rules:
-                if self._applies(rule, exchange):
-                    self._show(rule, exchange, target)
-                    if exchange.outcome and rule.id.startswith(_OF_RESULTS):
-                        self._show(rule, exchange.outcome, target)
+            for rule in self._rules_for(exchange):
+                self._show(rule, exchange, target)
+                if exchange.outcome and rule.id.startswith(_OF_RESULTS):
+                    self._show(rule, exchange.outcome, target)
 
-    def _applies(self, rule: Rule, exchange: Exchange) -> bool:
-        if exchange.conversation.transport not in rule.transports or exchange.is_unheard:
-            return False
-        if exchange.conversation.client == "witness":
-            return False  # We have those messages only as the SDK has parsed them.
-        revisions = rule.revisions or ALL
+    def _rules_for(self, exchange: Exchange) -> list[Rule]:
+        # We have a witness's messages only as its SDK has parsed them.
+        if exchange.is_unheard or exchange.conversation.client == "witness":
+            return []
+        rules = [rule for rule in self.rules if exchange.conversation.transport in rule.transports]
         if exchange.revision in self._run.sessions.spoken:
-            return exchange.revision in revisions
+            return [rule for rule in rules if exchange.revision in (rule.revisions or ALL)]
         # To a revision that it does not speak, a server owes only well-formed messages.
-        return rule.rank <= Rank.ENVELOPE and set(revisions) == set(ALL)
+        return [rule for rule in rules if rule.rank <= Rank.ENVELOPE and set(rule.revisions or ALL) == set(ALL)]
 
     def _show(self, rule: Rule, exchange: Exchange, target: TargetView) -> None:
         try:
