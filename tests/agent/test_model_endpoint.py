@@ -14,6 +14,7 @@ def ask(endpoint, **model):
 
 
 @pytest.mark.stack
+@pytest.mark.slow
 def test_a_model_that_passes_the_control_is_asked_once(endpoint):
     endpoint.reply = DIVIDES
     judged = judge(Fake, "endpoint.*", "selection.*", model=endpoint.model, scenarios=[HALF, HALF])

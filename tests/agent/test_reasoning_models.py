@@ -62,6 +62,7 @@ PROVIDERS = {
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 def test_a_model_gets_its_own_fields_back(endpoint, provider):
     endpoint.control = endpoint.reply = PROVIDERS[provider]
     ask(endpoint).passes("endpoint.calls-tools", "endpoint.answers", "selection.expected")

@@ -63,6 +63,7 @@ def test_a_recorded_failure_fails_the_same_way(tape):
         (HALF, [Fake.tools[0]], "gone: echo"),
     ],
 )
+@pytest.mark.slow
 def test_a_stale_recording_says_what_changed(tape, scenario, tools, saying):
     tape.record(HALF)
     judged = tape.replay(scenario, server=type("Changed", (Fake,), {"tools": tools}))

@@ -109,6 +109,7 @@ def test_a_result_that_depends_on_state_is_not_compared_and_a_once_call_is_not_r
     assert made.count("wipe") == 1
 
 
+@pytest.mark.slow
 def test_a_reply_that_only_the_sdk_never_gets():
     class Forgetful(Noting):
         def respond(self, message, client):

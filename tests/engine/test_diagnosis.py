@@ -43,6 +43,7 @@ def test_a_death_after_the_last_reply_is_not_missed():
 
 
 @TRANSPORTS
+@pytest.mark.slow
 def test_a_lost_reply_is_told_from_a_blocked_server(form):
     class Loses(type("Form", (Fake,), form)):
         def respond(self, message, client):
@@ -56,6 +57,7 @@ def test_a_lost_reply_is_told_from_a_blocked_server(form):
     assert outcomes(judged) == ["failed", "passed"]
 
 
+@pytest.mark.slow
 def test_a_blocked_server_is_replaced():
     class Blocks(Fake):
         def run_divide(self, a, b):
@@ -108,6 +110,7 @@ def test_too_much_names_its_limit(form, payload, limit):
     assert outcomes(judged) == ["failed", "passed"]
 
 
+@pytest.mark.slow
 def test_a_stream_that_ends_after_each_reply_is_not_reopened_in_silence():
     class HangsUp(Fake):
         transport, path, revisions = "sse", "/sse", LEGACY[:1]

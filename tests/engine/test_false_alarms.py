@@ -6,6 +6,7 @@ from support.inside import judge
 
 
 @pytest.mark.parametrize(("code", "severity"), [(-32601, "note"), (-32603, "error")])
+@pytest.mark.slow
 def test_a_list_of_templates_may_be_absent_but_not_broken(code, severity):
     class Without(Fake):
         def resources_templates_list(self, params, client):

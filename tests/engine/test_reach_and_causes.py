@@ -102,6 +102,7 @@ def test_a_script_without_its_first_line_is_named(tmp_path):
     judge(None, "handshake.completes", command=[str(script)]).fails("start.possible", "no #! line")
 
 
+@pytest.mark.slow
 def test_a_stateless_server_that_waits_for_the_client_is_named():
     class Asks(Fake):
         transport, revisions, uses_sessions = "http", LEGACY[-1:], False

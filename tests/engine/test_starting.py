@@ -42,6 +42,7 @@ def test_usage_text_on_stdout_is_no_answer():
     start_of(Usage).fails("start.answers", "missing --root")
 
 
+@pytest.mark.slow
 def test_a_reply_on_stderr_is_named():
     class WrongStream(Fake):
         def on_line(self, line, client):
@@ -50,6 +51,7 @@ def test_a_reply_on_stderr_is_named():
     start_of(WrongStream).fails("start.answers", "went to stderr")
 
 
+@pytest.mark.slow
 def test_an_http_server_that_is_taken_for_stdio_is_named():
     class Listens(Fake):
         def on_line(self, line, client):
@@ -58,6 +60,7 @@ def test_an_http_server_that_is_taken_for_stdio_is_named():
     start_of(Listens).fails("start.answers", "listens on port 8000")
 
 
+@pytest.mark.slow
 def test_header_framing_is_diagnosed():
     class Framed(Fake):
         def on_line(self, line, client):
@@ -93,6 +96,7 @@ def test_a_proxy_that_says_503_while_the_server_starts_is_waited_for():
     assert judge(Warming, "handshake.completes").verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_modern_server_may_ignore_initialize():
     class Deaf(Fake):
         revisions = [MODERN]

@@ -66,6 +66,7 @@ def test_a_limit_that_lasts_is_named_and_not_blamed_on_the_server(method):
     assert judged.verdict == "error", judged
 
 
+@pytest.mark.slow
 def test_waiting_in_vain_ends():
     kind = limiting(lambda *_: True, "0")
     judge(kind, "calls.declared", calls=CALLS).fails("http.rate-limit-ends", "after 10 waits")

@@ -102,6 +102,7 @@ async def test_a_java_that_is_only_a_stub_does_not_blame_the_server(backend, tmp
 
 
 @pytest.mark.asyncio
+@pytest.mark.slow
 async def test_a_published_port_that_is_slow_to_close_is_not_taken_for_the_application(monkeypatch):
     connections = itertools.count()
 

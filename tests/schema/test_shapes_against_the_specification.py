@@ -98,6 +98,7 @@ def assert_agreement(revision, results, messages):
 
 
 @pytest.mark.parametrize("revision", ALL)
+@pytest.mark.slow
 def test_agrees_on_messages_with_every_field(revision):
     assert_agreement(revision, RESULTS + (INPUT_REQUIRED if revision == MODERN else []), MESSAGES)
 

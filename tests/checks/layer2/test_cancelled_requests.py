@@ -1,6 +1,7 @@
 import threading
 import time
 
+import pytest
 from support.fake import MODERN, Fake, text
 from support.inside import judge
 
@@ -25,6 +26,7 @@ class Slow(Fake):
             threading.Timer(0.1, client.send, [self.held]).start()
 
 
+@pytest.mark.slow
 def test_an_answer_to_a_cancelled_request():
     quiet = type("Quiet", (Slow,), {"tools": [Fake.tools[1] | {"annotations": {}}]})
     judge(quiet, "cancellation.ends-messages", calls=CALLS).passes("cancellation.ends-messages")

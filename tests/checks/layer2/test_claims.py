@@ -142,6 +142,7 @@ def test_a_declared_read_is_the_control_for_a_template_that_knows_few_values():
 
 
 @pytest.mark.parametrize("counted", [("peek",), (), ("peek", "look")], ids=["one tool", "a clock", "every call"])
+@pytest.mark.slow
 def test_a_read_only_tool_changes_no_other_answer(counted):
     class Counts(Fake):
         tools, resources, count, clock = [tool("peek"), tool("look"), tool("total")], [], 0, itertools.count()
@@ -189,6 +190,7 @@ def test_a_subscriber_hears_of_a_change(revision, notifies):
 
 
 @pytest.mark.parametrize("replays", [True, False])
+@pytest.mark.slow
 def test_a_stream_with_event_ids_can_be_resumed(replays):
     class Resumes(Fake):
         transport, revisions, streams = "http", LEGACY, True

@@ -45,6 +45,7 @@ def test_the_same_server_keeps_its_contract_in_any_order_and_saves_the_same_byte
         ({"templates": []}, r"template notes://\{name\} is gone"),
     ],
 )
+@pytest.mark.slow
 def test_breaking_changes_fail(tmp_path, saved, attributes, saying):
     judged = run(tmp_path, **attributes)
     judged.fails("contract.kept", saying, "error")

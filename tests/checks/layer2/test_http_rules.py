@@ -100,6 +100,7 @@ def streaming(change):
     return front
 
 
+@pytest.mark.slow
 def test_a_stream_that_stays_open_after_the_response_warns(endless):
     kind = behind(Streams, streaming(lambda chunks: endless(*chunks)))
     judge(kind, "http.stream-ends", timeout=SHORT).fails("http.stream-ends", "stays open", "warning")
@@ -113,6 +114,7 @@ def test_a_stream_without_a_priming_event_or_the_proxy_header_gets_notes():
 
 
 @pytest.mark.parametrize("base", [Streams, Sse])
+@pytest.mark.slow
 def test_a_message_in_another_kind_of_event_is_the_cause(base):
     kind = behind(base, streaming(lambda chunks: (chunk.replace(b"event: message", b"event: reply") for chunk in chunks)))
     judged = judge(kind, "handshake.completes", "sse.*", timeout=SHORT)
@@ -127,6 +129,7 @@ def test_a_stream_without_a_whole_event_is_the_cause(change):
     assert judged.cause == judged.fails("sse.message-events", "no complete event")
 
 
+@pytest.mark.slow
 def test_on_sse_an_answer_in_the_body_of_the_post_is_the_cause():
     class Direct(Sse):
         def on_http(self, request, web):
@@ -155,6 +158,7 @@ def test_a_get_that_gives_neither_a_stream_nor_405_fails(reply):
     judged.fails("http.get-answered", f"GET of the endpoint gets HTTP {reply.status}", "error")
 
 
+@pytest.mark.slow
 def test_a_get_stream_may_be_silent_even_about_its_status(endless):
     judge(behind(OldHttp, on("GET", Reply(200, endless(), STREAM))), "http.get-*").passes("http.get-answered")
     withheld = behind(OldHttp, lambda request, usual: Reply(200, b"".join(endless())) if request.method == "GET" else usual())
@@ -183,6 +187,7 @@ def test_a_withheld_stream_that_ends_with_its_session_passes():
     judge(withholding("DELETE", Reply(200, b"", STREAM), []), "http.get-*").passes("http.get-answered")
 
 
+@pytest.mark.slow
 def test_a_refusal_that_ending_the_session_provoked_is_not_blamed():
     gets = []
     judge(withholding("DELETE", Reply(404), gets), "http.get-*").passes("http.get-answered")
@@ -193,6 +198,7 @@ def test_a_slow_refusal_of_the_get_is_not_missed():
     judge(withholding(None, Reply(500), []), "http.get-*").fails("http.get-answered", "HTTP 500", "error")
 
 
+@pytest.mark.slow
 def test_a_get_stream_that_takes_the_only_worker_is_the_cause(endless):
     class OneWorker(OldHttp):
         listening = False

@@ -128,6 +128,7 @@ def test_a_second_response_fails(base):
 
 
 @TRANSPORTS
+@pytest.mark.slow
 def test_taking_the_id_0_for_a_notification_fails(base):
     class Falsy(base):
         def respond(self, message, client):
@@ -145,6 +146,7 @@ def test_reading_only_ascii_is_named():
     assert judged.cause == judged.fails("jsonrpc.utf-8", "does not read its input as UTF-8")
 
 
+@pytest.mark.slow
 def test_a_declared_call_that_gets_no_reply_is_a_better_cause_than_an_id_that_gets_none():
     class Drops(Old):
         def respond(self, message, client):
@@ -205,6 +207,7 @@ def test_another_answer_to_an_unknown_method_is_reported(outcome, saying, severi
     judge(kind, "jsonrpc.unknown-method").fails("jsonrpc.unknown-method", saying, severity)
 
 
+@pytest.mark.slow
 def test_silence_on_an_unknown_method_is_an_error():
     judged = judge(unknown_methods_get(Old, lambda response: None), "jsonrpc.unknown-method", timeout=SHORT)
     judged.fails("server.answers", "no-such-method got no reply", "error")

@@ -336,6 +336,7 @@ def test_a_token_is_renewed_before_it_expires_and_an_expired_one_must_get_401():
     broken(Brief, keep_out=keep_out, admits=admits).fails("auth.bad-token-refused", "an expired token gets HTTP 500")
 
 
+@pytest.mark.slow
 def test_the_time_of_a_login_is_not_the_requests():
     class Slow(Issuer):
         def on_http(self, request):

@@ -93,6 +93,7 @@ def test_a_subscription_by_the_rules(transport):
     judged.passes("subscriptions.acknowledged", "subscriptions.as-requested")
 
 
+@pytest.mark.slow
 def test_subscriptions_against_the_rules():
     listening("subscriptions/acknowledged", respond=Fake.respond).fails("subscriptions.acknowledged", "Method not found", "error")
     listening().fails("subscriptions.acknowledged", "never acknowledged", "error")

@@ -171,6 +171,7 @@ def test_a_slow_call_that_blocks_the_rest():
     judge(type("Slow", (Concurrent,), {"seconds": 0.7}), "overlap.slow-*", **settings).passes("overlap.slow-call-blocks-nothing")
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_when_a_running_call_is_cancelled():
     class Fragile(Concurrent):
         seconds = 0.2
@@ -221,6 +222,7 @@ def test_a_server_that_dies_of_a_late_cancellation():
     judge(Fragile, "cancellation.survived").fails("cancellation.survived", "exited with status 1", "error")
 
 
+@pytest.mark.slow
 def test_an_invalid_cancellation():
     class Stalling(Fake):
         revisions, stalled = LEGACY[3:], False

@@ -69,6 +69,7 @@ def test_pages_that_do_not_add_up(style, following, saying):
 
 @pytest.mark.parametrize("skipped", [0, 1])
 @pytest.mark.parametrize("turner", ["offset", "page"])
+@pytest.mark.slow
 def test_pages_by_number(turner, skipped):
     class Numbered(Tools):
         tools = [offer("list_towns", optional={"limit": {"type": "integer"}, turner: {"type": "integer"}}, readOnlyHint=True)]
@@ -153,6 +154,7 @@ def test_what_a_deletion_removes(style, remove, saying):
     judged.fails("behaviour.deleted-gone", saying) if saying else judged.passes("behaviour.deleted-gone")
 
 
+@pytest.mark.slow
 def test_a_read_that_changes_a_thing_once():
     class Marking(Tracker):
         def show_ticket(self, ticket_id):
@@ -164,6 +166,7 @@ def test_a_read_that_changes_a_thing_once():
     assert len(judged.findings) == 1
 
 
+@pytest.mark.slow
 def test_a_call_that_is_not_idempotent():
     class Growing(Tracker):
         def edit_ticket(self, ticket_id, **changes):
@@ -175,6 +178,7 @@ def test_a_call_that_is_not_idempotent():
 
 @pytest.mark.parametrize("written", [json.dumps, "\n".join, lambda names: f"The streets are {', '.join(names)}."])
 @pytest.mark.parametrize("is_used", [True, False])
+@pytest.mark.slow
 def test_an_argument_without_an_effect(written, is_used):
     class Streets(Tools):
         tools = [offer("list_towns", readOnlyHint=True), offer("list_streets", {"town": TEXT}, readOnlyHint=True)]

@@ -36,6 +36,7 @@ def test_a_listed_resource_that_cannot_be_read():
 
 
 @pytest.mark.parametrize(("said", "hinted"), [("Unknown resource", True), ("access denied", False)])
+@pytest.mark.slow
 def test_only_a_resource_that_is_not_found_gets_the_hint_about_its_key(said, hinted):
     judged = judge(server(resources_read=refusing(-32603, said)), "resources.readable")
     assert ("very string" in judged.fails("resources.readable").hint) == hinted
@@ -107,6 +108,7 @@ def test_a_prompt_with_a_system_role_is_found_although_it_needs_arguments():
         ([{"name": "who", "required": True}], "Unknown prompt: greet", ["error"]),
     ],
 )
+@pytest.mark.slow
 def test_a_prompt_that_fails_is_a_fault_unless_we_invented_its_arguments(arguments, said, severities):
     kind = server(prompts=[{"name": "greet", "arguments": arguments}], prompts_get=refusing(-32602, said))
     assert [finding.severity for finding in judge(kind, "prompts.fetchable").findings] == severities

@@ -100,6 +100,7 @@ def test_a_print_that_only_illegal_input_causes_warns():
     assert judged.findings == [judged.fails(CHECK, "bad JSON", "warning")]
 
 
+@pytest.mark.slow
 def test_a_process_that_the_checks_left_busy_is_not_blamed_for_staying():
     class Busy(Old):
         def refuse(self, id, refusal, client):
@@ -110,6 +111,7 @@ def test_a_process_that_the_checks_left_busy_is_not_blamed_for_staying():
     judge(Busy, "jsonrpc.bad-input", "stdio.*", timeout=SHORT).passes("stdio.exits-with-stdin")
 
 
+@pytest.mark.slow
 def test_a_server_that_outlives_its_stdin_warns():
     class Stays(Old):
         def input_ended(self):

@@ -215,6 +215,7 @@ def test_tasks_that_are_promised_and_not_there():
 
 
 @both_forms
+@pytest.mark.slow
 def test_another_result_as_a_task(form):
     tried(form, work=lambda *_: text("coffee")).fails("tasks.same-result", "another result as a task", "error")
     loose = {"tool": "echo", "arguments": {"words": "tea"}, "contains": "tea", "once": False}
@@ -229,6 +230,7 @@ def test_a_result_that_changes_by_itself_is_not_compared(period):
 
 
 @both_forms
+@pytest.mark.slow
 def test_a_task_without_a_result(form):
     def only_declared(call=CALL, **changes):
         return judge(type("Lost", (form,), {"support": "required", **changes}), "calls.declared", calls=[call])
