@@ -71,6 +71,17 @@ def test_a_changed_result_fails_and_is_shown_to_the_reviewer(shop, sandbox):
     assert re.search(rf"\| `{cause.subject}` \| `results` \| `(\d+)` \| `\1` \|", summary)
 
 
+def test_saved_calls_that_are_lost_are_missed_until_a_snapshot_lets_them_go(project):
+    how = {"check": "contract.*", "sandbox": False}
+    run_shop(project, options=SAVE, **how)
+    (project.folder / FILE).unlink()
+    judged = run_shop(project, **how)
+    judged.fails("contract.file-usable", "fake.calls.json is missing, though contracts/fake.json was saved with it")
+    assert judged.verdict == "error"
+    run_shop(project, options={"snapshot": True}, **how)
+    assert run_shop(project, **how).verdict == "passed"
+
+
 def test_a_call_that_now_ends_the_server_fails(shop, sandbox):
     assert run_shop(shop, "dies").fails("contract.same-results", "missing: .*status 3", "error").subject == "get_item"
 

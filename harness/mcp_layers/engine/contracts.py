@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import rule
+from mcp_layers.engine.view import TargetView
 from mcp_layers.model.problem import Found, NotApplicable, Problem, counted
 from mcp_layers.model.result import Evidence
 from mcp_layers.runtime.saving import beside, replace_file
@@ -89,11 +90,13 @@ def _save(path: Path, name: str, contract: Contract) -> Problem:
     if _is_anothers(path):
         raise _unusable(name, "cannot be written: the file that is there is not ours", "")
     try:
-        found = changes(_load(path, name), contract)
+        old = _load(path, name)
     except Found:
-        found = None
-    if found != []:
-        write(path, name, json.dumps(contract.model_dump(), indent=2, sort_keys=True, ensure_ascii=False) + "\n")
+        old = None
+    found = changes(old, contract) if old else None
+    if not old or found or old.has_saved_calls != contract.has_saved_calls:
+        data = contract.model_dump(exclude=set() if contract.has_saved_calls else {"has_saved_calls"})
+        write(path, name, json.dumps(data, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
     holds = {"tool": contract.tools, "prompt": contract.prompts, "resource template": contract.templates}
     counts = ", ".join(counted(len(entries), noun) for noun, entries in holds.items())
     kinds = Counter(change.kind for change in found or ())
@@ -127,9 +130,28 @@ def saved(server: Probe) -> Contract:
     raise NotApplicable(f"there is no {name}: `mcp-layers snapshot` saves one")
 
 
+def calls_name(target: TargetView) -> str:
+    return f"contracts/{target.name}.calls.json"
+
+
+def has_saved_calls(target: TargetView) -> bool:
+    return os.path.lexists(target.options.folder / calls_name(target))
+
+
+def raise_if_saved_calls_are_lost(server: Probe) -> None:
+    try:
+        is_lost = saved(server).has_saved_calls and not has_saved_calls(server)
+    except (Found, NotApplicable):
+        return  # contract.kept says why there is no contract.
+    if is_lost:
+        hint = "Restore it, or save it again with `mcp-layers snapshot --calls`. To do without, run `mcp-layers snapshot`."
+        raise _unusable(calls_name(server), f"is missing, though {file_name(server)} was saved with it", hint)
+
+
 async def snapshot(server: Probe) -> Problem:
     """Save the contract, and return the note that says so."""
     folder, name, usual = server.options.folder, file_name(server), _usual_name(server)
-    note = _save(folder / name, name, await current(server))
+    contract = (await current(server)).model_copy(update={"has_saved_calls": has_saved_calls(server)})
+    note = _save(folder / name, name, contract)
     kept_apart = name != usual and _is_anothers(folder / usual)
     return replace(note, message=f"{note.message}. {usual} is not ours and stays as it is") if kept_apart else note

@@ -30,6 +30,8 @@ class Contract(BaseModel):
     tools: dict[str, Entry]
     prompts: dict[str, Entry] = {}
     templates: dict[str, Entry] = {}
+    has_saved_calls: bool = False
+    """Their file lies beside it, so a run without that file has lost it."""
 
 
 @dataclass(frozen=True)

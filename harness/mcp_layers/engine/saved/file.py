@@ -1,7 +1,6 @@
 """The file of a target's saved calls, which lies beside its contract."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -88,26 +87,18 @@ class SavedCalls(_Stored):
         return [call for sequence in self.sequences for call in sequence.calls]
 
 
-def file_name(target: TargetView) -> str:
-    return f"contracts/{target.name}.calls.json"
-
-
 def _path(target: TargetView) -> Path:
-    return target.options.folder / file_name(target)
-
-
-def exists(target: TargetView) -> bool:
-    return os.path.lexists(_path(target))
+    return target.options.folder / contracts.calls_name(target)
 
 
 def read(target: TargetView) -> SavedCalls:
     """Raise Found if the file cannot be used."""
     hint = "Mend it, or delete it and run `mcp-layers snapshot --calls`."
-    return contracts.load(SavedCalls, FORMAT, "a file of saved calls", _path(target), file_name(target), hint)
+    return contracts.load(SavedCalls, FORMAT, "a file of saved calls", _path(target), contracts.calls_name(target), hint)
 
 
 def write(target: TargetView, saved: SavedCalls) -> None:
-    contracts.write(_path(target), file_name(target), _text_of(saved))
+    contracts.write(_path(target), contracts.calls_name(target), _text_of(saved))
 
 
 def _text_of(saved: SavedCalls) -> str:
@@ -153,5 +144,5 @@ def place_of(target: TargetView, saved: SavedCalls, call: SavedCall) -> str:
     rows = _path(target).read_bytes().splitlines()
     lines = [number for number, row in enumerate(rows, 1) if re.match(rb' {6}\{"tool":', row)]
     if len(lines) != len(saved.calls):
-        return file_name(target)
-    return next(f"{file_name(target)}:{line}" for line, other in zip(lines, saved.calls, strict=True) if other is call)
+        return contracts.calls_name(target)
+    return next(f"{contracts.calls_name(target)}:{line}" for line, other in zip(lines, saved.calls, strict=True) if other is call)

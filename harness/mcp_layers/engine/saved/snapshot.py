@@ -1,6 +1,6 @@
 """What `mcp-layers snapshot` does with calls: it updates those that are saved, and adds some for what they do not reach."""
 
-from mcp_layers.engine.contracts import SAVED
+from mcp_layers.engine import contracts
 from mcp_layers.engine.explore.exploration import exploration
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.saved import file
@@ -15,7 +15,7 @@ from mcp_layers.model.result import Evidence
 
 async def snapshot(server: Probe) -> Problem:
     """Save the calls, and return the note that says so. Raise NotApplicable if that cannot be done here."""
-    old, name = file.read(server) if file.exists(server) else None, file.file_name(server)
+    old, name = file.read(server) if contracts.has_saved_calls(server) else None, contracts.calls_name(server)
     async with stage_for(server, server.revision) as stage:
         if old and not stage.copy and any(sequence.sandboxed for sequence in old.sequences):
             raise NotApplicable(f"{name} was saved in the sandbox, and can be updated only where there is one")
@@ -31,12 +31,13 @@ async def snapshot(server: Probe) -> Problem:
     new = SavedCalls(format=FORMAT, revision=server.revision, sequences=sequences)
     if new != old:
         file.write(server, new)
+    if not old and (server.options.folder / contracts.file_name(server)).exists():
+        await contracts.snapshot(server)  # Again, so that it says that there are saved calls.
     offered = await server.tools()
     holds = f"{counted(len(new.calls), 'call')} of {len({call.tool for call in new.calls})} of {counted(len(offered), 'tool')}"
     message = f"{name} is up to date: {holds}" if new == old else f"saved {name}: {holds}"
-    return Problem(
-        check=SAVED, subject=name, message=message, evidence=Evidence(detail="\n".join([*_gaps(new, [*offered]), *news]))
-    )
+    detail = "\n".join([*_gaps(new, [*offered]), *news])
+    return Problem(check=contracts.SAVED, subject=name, message=message, evidence=Evidence(detail=detail))
 
 
 async def _added(server: Probe, stage: Stage, kept: list[Learned]) -> list[Learned]:

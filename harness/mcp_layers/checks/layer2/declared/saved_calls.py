@@ -23,8 +23,9 @@ _CALLS_SHOWN = 10
 async def same_results(server: Probe) -> AsyncIterator[Problem]:
     """Each saved call gives its saved result, and sends the same requests to the server's API."""
     options = server.options
-    if not (file.exists(server) or options.snapshot_calls):
-        raise NotApplicable(f"there is no {file.file_name(server)}: `mcp-layers snapshot --calls` saves one")
+    if not (contracts.has_saved_calls(server) or options.snapshot_calls):
+        contracts.raise_if_saved_calls_are_lost(server)
+        raise NotApplicable(f"there is no {contracts.calls_name(server)}: `mcp-layers snapshot --calls` saves one")
     if options.snapshot:
         try:
             yield await snapshot(server)
