@@ -185,6 +185,18 @@ def test_a_configuration_elsewhere_can_be_rerun(project, command):
     assert (ran.status, again.status, again.target().cause.check) == (1, 1, "tools.expected-offered"), (ran, again)
 
 
+def test_only_a_finding_that_the_baseline_does_not_accept_is_rerun_with_it(project):
+    project.server()
+    project.configure('tools = ["gone"]')
+    project.check("-k", "expected-offered")
+    project.run("mcp-layers", "baseline", "reports/result.json", "-o", "known.json")
+    project.configure('tools = ["gone"]\ncalls = [{ tool = "echo", arguments = { words = "a" }, equals = "b" }]')
+    findings = project.check("-k", "expected-offered or calls.declared", "--baseline", "known.json").target().findings
+    reruns = {finding.effect: finding.rerun for finding in findings}
+    assert ("--baseline" in reruns["accepted"], "--baseline=known.json" in reruns["fails"]) == (False, True)
+    assert project.run(*shlex.split(reruns["fails"])).target().cause.check == "calls.declared"
+
+
 @pytest.mark.parametrize(
     ("more", "arguments", "message"),
     [

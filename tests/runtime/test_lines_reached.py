@@ -125,6 +125,7 @@ def test_sources_say_what_counts(project):
     [
         (["{python}", "-I", "server.py"], {}, "none of its own code was seen to run"),
         (["{python}", "launch.py"], {}, "only starts another program"),
+        (["{python}", "spawn.py"], {}, "only starts another program"),
         (["sh", "-c", "read line; echo $line"], {}, "none of its own code was seen to run"),
         (["{python}", "server.py"], {"sources": ["scr"]}, "scr, which does not exist"),
     ],
@@ -132,8 +133,15 @@ def test_sources_say_what_counts(project):
 def test_what_cannot_be_measured_has_a_reason_and_no_share(project, command, settings, reason):
     project.write("server.py", "print(input(), flush=True)\n")
     project.write("launch.py", "import os\nos.execvp('head', ['head', '-n1'])\n")
+    project.write("spawn.py", "import subprocess, sys\nsys.exit(subprocess.run(['head', '-n1']).returncode)\n")
     coverage, [server] = measure(project, command, **settings)
     assert (server.answer, coverage.files, reason in coverage.not_measured) == ("a", [], True), coverage
+
+
+@pytest.mark.parametrize("first", ["subprocess.check_output(['true'])", "subprocess.run(['true']); import asyncio"])
+def test_a_python_server_that_runs_a_program_is_no_launcher(project, first):
+    project.write("server.py", f"import subprocess\n{first}\nprint(input(), flush=True)\n")
+    assert missed(measure(project, ["{python}", "server.py"])[0]) == {"server.py": []}
 
 
 def test_a_server_cannot_have_any_file_put_into_the_report(project, tmp_path_factory):

@@ -87,6 +87,23 @@ def test_an_api_that_is_not(explored):
     assert len(judged.findings) == 3
 
 
+@pytest.mark.parametrize(("path", "is_a_fault"), [("orders/{id}", True), ("None/{id}", False)])
+def test_a_missing_argument_that_is_sent_on_as_a_word(explored, path, is_a_fault):
+    body = f"""
+tools = [offer("delete_order", {{"id": TEXT}})]
+def tools_call(self, params, client):
+    id = urllib.parse.quote(str(params["arguments"].get("id")), "")
+    urllib.request.urlopen(urllib.request.Request(f"http://api.test/{path}", method="DELETE"))
+    return {{"content": [{{"type": "text", "text": "Deleted"}}]}}
+"""
+    messages = [
+        finding.message
+        for finding in explored("Tools", body, "behaviour.reached").findings
+        if finding.check == "inputs.validated"
+    ]
+    assert messages == (["without its required id, delete_order sends DELETE http://api.test/orders/None"] if is_a_fault else [])
+
+
 def test_verbs_that_we_do_not_know_and_a_tool_that_ends_the_server(explored):
     body = """
 tools = [offer("ticket_it", {"subject": TEXT}), offer("tweak_ticket", {"ticket_id": TEXT, "subject": TEXT}), offer("shutdown")]

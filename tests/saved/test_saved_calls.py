@@ -211,7 +211,8 @@ CALLS_AN_API = """
 tools = [tool("get_order", id="string"), tool("get_stock")]
 def fetch(self, path):
     import os, urllib.request
-    return text(urllib.request.urlopen(f"{os.environ['API']}/{path}?token={os.environ['API_TOKEN']}").read().decode())
+    url, login = f"{os.environ['API']}/{path}?token={os.environ['API_TOKEN']}", f"Bearer {os.environ.get('API_TOKEN')}"
+    return text(urllib.request.urlopen(urllib.request.Request(url, headers={"Authorization": login})).read().decode())
 def run_get_order(self, id):
     return self.fetch("orders/" + id.encode().hex())
 def run_get_stock(self):
@@ -224,7 +225,9 @@ def test_requests_to_the_api_are_saved_and_a_reply_that_we_made_up_blames_nobody
         settings = settings_of(project, body, env={"API": "{upstream}", "API_TOKEN": KEY}, upstream={"routes": list(routes)})
         return judge(None, CHECK, options={"folder": project.folder, **options}, **settings)
 
-    run(**SAVE)
+    run(**SAVE).fails("contract.saved", "saved contracts/fake.calls.json")
+    for old, new in (('"Authorization"', '"From"'), ("get('API_TOKEN')", "get('TOKEN')")):
+        run(CALLS_AN_API.replace(old, new)).fails("contract.same-results", "the login of request 1 to its API has changed")
     assert "GET {upstream}/stock?token=[redacted]" in (project.folder / FILE).read_text()
     run(CALLS_AN_API.replace("orders/", "order/")).fails("contract.same-results", "get_order.*request 1 to its API has changed")
     without_a_route = run(routes=[])

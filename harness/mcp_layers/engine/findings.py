@@ -24,8 +24,8 @@ class Policy:
     strict: bool = False
     keep_going: bool = False
     baseline: list[Accepted] = field(default_factory=list)
-    rerun: Callable[[Iterable[str]], str] = " ".join
-    """The command that runs the items with these ids."""
+    rerun: Callable[[Iterable[str], bool], str] = lambda ids, _: " ".join(ids)
+    """The command that runs the items with these ids, with or without the baseline."""
 
 
 def is_ignored(rule: Rule, settings: Target) -> bool:

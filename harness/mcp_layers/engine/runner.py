@@ -290,7 +290,9 @@ class Runner:
             if provoked_by and phase is Phase.CONDITIONS:
                 # What a server sends wrongly only after a condition follows from that condition.
                 finding.rank = max(finding.rank, Rank.CONSEQUENCE + 1)
-            finding.rerun = self.run.redactor.text(self._policy.rerun(self._needed_items(provoked_by or self._item.id)))
+            # The baseline would hide a finding that it accepts, and without it the accepted ones would hide any other.
+            rerun = self._policy.rerun(self._needed_items(provoked_by or self._item.id), finding.effect != "accepted")
+            finding.rerun = self.run.redactor.text(rerun)
             finding.provoked_by = provoked_by
             self._update.findings.append(finding)
             if finding.effect in _DENIALS:

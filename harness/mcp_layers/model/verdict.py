@@ -117,7 +117,7 @@ def _stale(target: TargetResult) -> Iterator[Finding]:
                 "fails",
                 f"the baseline is stale: it accepts {entry.title}, which is no longer found",
                 subject=entry.title,
-                hint="Remove the entry, so that the fault cannot come back unnoticed.",
+                hint="Remove the entry, so that the fault cannot come back unnoticed. `mcp-layers baseline` does that.",
             )
 
 

@@ -39,10 +39,12 @@ class Rerun:
         self._members[item.nodeid] = item.stash[MEMBERSHIP]
         self._arguments[item.nodeid] = f"{relative_name(item.path, self._start)}::{item.nodeid.partition('::')[2]}"
 
-    def command(self, ids: Iterable[str]) -> str:
+    def command(self, ids: Iterable[str], with_baseline: bool) -> str:
         """Return the most exact command that fits one line and runs these items, of which the last has the finding."""
         ids = list(ids)
         program = ["mcp-layers", "check"] if self._option.mcp_only else ["pytest"]
+        if with_baseline and self._option.mcp_baseline:
+            program.append(f"{self._prefix}baseline={self._option.mcp_baseline}")
         selections = [self._select_by_id(ids)]
         if len(ids) > 1 and ids[-1] in self._members:
             names = [id.rpartition("::")[2] for id in ids]

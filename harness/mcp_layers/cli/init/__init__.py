@@ -129,6 +129,9 @@ def _prove(draft: Draft, folder: Path) -> bool:
         draft.warnings += [f"The log: {clip(redactor.text(line), 300)}" for line in lines[:_MOST_QUOTED]]
     if not listing.answered:
         draft.warnings.append("It did not answer, so its settings are not proven and its tools are not known.")
+        if listing.problem:
+            draft.notes.append(f"The last try: {clip(redactor.text(listing.problem), 300)}")
+            draft.notes.append('If it lacks a variable, add it: env = { NAME = "${NAME}" }, or a dummy value in its place.')
     return listing.answered
 
 

@@ -177,10 +177,11 @@ class Explored:
         despite_the_sandbox: bool = False,
     ) -> Doubt:
         """`steps` are the calls that show it, and `expect` is what a test would expect of the last of them."""
+        is_made_up = steps[-1].met_a_made_up_reply
         problem = Problem(
             subject=f"{self.name} {about.label}" if about else self.name,
             message=message,
-            actual=steps[-1].reply.shown,
+            actual="" if is_made_up else steps[-1].reply.shown,
             hint=hint,
             despite_the_sandbox=despite_the_sandbox,
         )

@@ -12,7 +12,9 @@ from mcp_layers.clients.exchange import as_objects
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Sent
 from mcp_layers.engine.saved.patterns import Place, digest
+from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.reply import parse
+from mcp_layers.runtime.upstream.masking import without_secrets
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
 
 Outcome = dict[str, Any]
@@ -73,11 +75,15 @@ def _each_text(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def outcome_of(sent: Sent, requests: list[UpstreamRequest]) -> Outcome:
+def outcome_of(sent: Sent, requests: list[UpstreamRequest], secrets: Redactor) -> Outcome:
+    """`secrets` learns those that only the server knows, from the requests to its API."""
     outcome: Outcome = {}
     result = sent.exchange.result
-    if requests:
-        outcome["upstream"] = [{"request": str(request), **(_read(request.text) if request.body else {})} for request in requests]
+    for request, masked in zip(requests, without_secrets(requests, secrets), strict=True):
+        signed = {"signed_in_by": request.credentials} if request.credentials else {}
+        outcome.setdefault("upstream", []).append(
+            {"request": str(masked), **signed, **(_read(masked.text) if masked.body else {})}
+        )
     if sent.exchange.code is not None:
         return outcome | {"error": sent.exchange.code, "content": [_read(sent.reply.text)]}
     if sent.reply.is_error:
@@ -123,6 +129,8 @@ def name_of(place: Place) -> str:
             return "the error flag"
         case ("upstream", int(at), "request"):
             return f"request {at + 1} to its API"
+        case ("upstream", int(at), "signed_in_by", *_):
+            return f"the login of request {at + 1} to its API"
         case ("upstream", int(at), _, *rest):
             return f"{_path(rest) or 'the body'} of request {at + 1} to its API"
         case ("upstream", *_):

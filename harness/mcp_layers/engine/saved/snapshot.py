@@ -37,7 +37,9 @@ async def snapshot(server: Probe) -> Problem:
     holds = f"{counted(len(new.calls), 'call')} of {len({call.tool for call in new.calls})} of {counted(len(offered), 'tool')}"
     message = f"{name} is up to date: {holds}" if new == old else f"saved {name}: {holds}"
     detail = "\n".join([*_gaps(new, [*offered]), *news])
-    return Problem(check=contracts.SAVED, subject=name, message=message, evidence=Evidence(detail=detail))
+    return Problem(
+        check=contracts.SAVED, subject=name, message=message, evidence=Evidence(detail=detail), despite_the_sandbox=True
+    )
 
 
 async def _added(server: Probe, stage: Stage, kept: list[Learned]) -> list[Learned]:

@@ -20,7 +20,6 @@ from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, cli
 from mcp_layers.model.redaction import MASK, Redactor
 from mcp_layers.model.reply import written
 from mcp_layers.runtime.sandbox.instrument import Sandbox
-from mcp_layers.runtime.upstream.masking import without_secrets
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
 
 
@@ -169,8 +168,8 @@ class Stage:
             asked = stand_in.since(began) if stand_in else []
             obstacle = _obstacle(sandbox, sent, began) if sandbox else ""
             made_up = next((one for one in asked if one.got_a_made_up_reply), None)
-            secrets = Redactor()  # It learns those that only the server knows, from the requests to its API.
-            outcome = places.hidden(outcome_of(sent, without_secrets(asked, secrets)))
+            secrets = Redactor()
+            outcome = places.hidden(outcome_of(sent, asked, secrets))
             play.played[at] = Played(sent, secrets.data(outcome), made_up, obstacle)
             return sent
 

@@ -1,15 +1,20 @@
 """What a server asks of its API, and what the stand-in answers."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from mcp_layers.model.problem import clip
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.reply import parse
 from mcp_layers.model.result import UpstreamRecord
+from mcp_layers.model.secrets import SCHEME, is_secret_field
 
 Source = Literal["route", "recording", "real API", "condition", "made up"]
+_NO_VALUE = "undefined|null|None|nil"
+"""What a program writes into a text in place of a value that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,16 @@ class UpstreamRequest:
 
     def json(self) -> Any:
         return json.loads(self.body)
+
+    @property
+    def credentials(self) -> list[str]:
+        """The names of the headers that carry a secret."""
+        named = (name for name, value in self.headers.items() if is_secret_field(name, value))
+        return sorted(name for name in named if not re.fullmatch(f"(?:{SCHEME})?(?:{_NO_VALUE}|) *", f"{self.headers[name]} "))
+
+    @property
+    def has_a_gap_in_its_path(self) -> bool:
+        return any(re.fullmatch(_NO_VALUE, part) for part in urlsplit(self.url).path.split("/"))
 
     @property
     def got_a_made_up_reply(self) -> bool:

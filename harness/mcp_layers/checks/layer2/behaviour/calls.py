@@ -18,6 +18,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, clip, require, show
 from mcp_layers.model.result import Reach
+from mcp_layers.runtime.upstream.messages import UpstreamRequest
 
 _MOST_OF_A_HABIT = 3
 _NO_REASON = re.compile(r"(?i)(?:\W|error|executing|calling|tool|failed|failure|an|occurred|unknown|undefined|null|none|object)*")
@@ -47,10 +48,15 @@ async def reached(server: Probe) -> AsyncIterator[Problem]:
     known_bugs: set[str] = set()
     with suppress(NotApplicable):
         known_bugs = {sent.tool for sent in (await survey(server)).answered if reads_like_a_bug(sent.reply)}
-    async for problem in _each_tool(explored, _crash, (step for step in explored.steps if step.tool.name not in known_bugs)):
+    steps: Iterable[Step] = (step for step in _really_answered(explored.steps) if step.tool.name not in known_bugs)
+    async for problem in _each_tool(explored, _crash, steps):
         yield problem
     unsurveyed = (step for step in explored.steps if not server.gate.may_invent(step.tool.name))
-    async for problem in _each_tool(explored, _not_validated, unsurveyed, most=_MOST_OF_A_HABIT):
+    async for problem in _each_tool(explored, _not_validated, _really_answered(unsurveyed), most=_MOST_OF_A_HABIT):
+        yield problem
+    # What is sent does not depend on the reply. A path that has such a word in a call that works has it on purpose.
+    steps = (step for step in explored.steps if step.tool.name in working and not _gap_in(working[step.tool.name]))
+    async for problem in _each_tool(explored, _sends_a_gap, steps, most=_MOST_OF_A_HABIT):
         yield problem
 
 
@@ -84,12 +90,16 @@ async def _each_tool(
     """Confirm, for each tool, the first call in which `judge` finds something."""
     first: dict[str, Step] = {}
     for step in steps:
-        if step.tool.name not in first and step.sent and not step.timed_out and not step.met_a_made_up_reply and judge(step):
+        if step.tool.name not in first and step.sent and not step.timed_out and judge(step):
             first[step.tool.name] = step
     for step in list(first.values())[:most]:
         problem = await confirmed_call(explored, step, judge)
         if problem:
             yield problem
+
+
+def _really_answered(steps: Iterable[Step]) -> list[Step]:
+    return [step for step in steps if not step.met_a_made_up_reply]
 
 
 def _is_valid(step: Step) -> bool:
@@ -110,12 +120,31 @@ def _not_validated(step: Step) -> Doubt | None:
     return Doubt(replace(accepted_though_invalid(step.sent, step.tool.schema), check="inputs.validated"), [step], {"error": True})
 
 
+def _gap_in(step: Step) -> UpstreamRequest | None:
+    return next((request for request in step.upstream if request.has_a_gap_in_its_path), None)
+
+
+def _sends_a_gap(step: Step) -> Doubt | None:
+    case, request = step.request.case, _gap_in(step)
+    if not (case and case.kind == "missing" and request):
+        return None
+    problem = Problem(
+        check="inputs.validated",
+        subject=step.tool.name,
+        message=f"without its required {case.field}, {step.tool.name} sends {clip(str(request), 200)}",
+        expected="a result with isError: true, and no request",
+        hint="Validate the arguments against the schema. Models do send such calls.",
+        despite_the_sandbox=True,
+    )
+    return Doubt(problem, [step], {"error": True})
+
+
 @check("behaviour.failures-flagged", severity="warning", spec="server/tools#error-handling", **EXPLORING)
 async def failures_flagged(server: Probe) -> AsyncIterator[Problem]:
     """A result that tells of a failure has `isError: true`."""
     explored = await exploration(server)
     require(any(not step.worked for step in explored.steps), "no call has failed")
-    hiding = [step for step in explored.steps if _surely_hides_a_failure(step) and not step.met_a_made_up_reply]
+    hiding = [step for step in _really_answered(explored.steps) if _surely_hides_a_failure(step)]
     names = list(dict.fromkeys(step.tool.name for step in hiding))
 
     def judge(step: Step) -> Doubt | None:
@@ -162,5 +191,5 @@ async def failures_explained(server: Probe) -> AsyncIterator[Problem]:
         hint = "Say what was wrong. Some SDKs hide the text of any exception other than their own tool error."
         return Doubt(Problem(subject=name, message=message, actual=step.reply.shown, hint=hint), [step], None)
 
-    async for problem in _each_tool(explored, judge, explored.steps, most=_MOST_OF_A_HABIT):
+    async for problem in _each_tool(explored, judge, _really_answered(explored.steps), most=_MOST_OF_A_HABIT):
         yield problem

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _LAUNCHERS = {"fastmcp", "mcp", "uvicorn", "gunicorn", "hypercorn", "granian", "pip", "pipx", "poetry", "hatch", "pdm", "uv"}
 _INSTALLED = {"site-packages", "dist-packages"}
+_TELLING_EVENTS = {"os.exec", "os.system", "subprocess.Popen", "socket.bind", "import"}
 # Python sets 0, 1, 2 and 5 aside for other kinds of tool.
 _MONITORING_TOOL = 4
 
@@ -37,6 +38,7 @@ class Recorder:
         # In a sandbox, two processes can have the same id.
         self._record = os.path.join(os.path.dirname(orders_file), f"{os.urandom(8).hex()}.python")
         self._process = os.getpid()
+        self._serves = False
         self._seen: set[tuple[str, int]] = set()
         self.own_file = cache(self._own_file)
 
@@ -59,10 +61,18 @@ class Recorder:
             with suppress(OSError), open(self._record, "ab", buffering=0) as record:
                 record.write(json.dumps([*own, line]).encode() + b"\n")
 
-    def on_audit(self, event: str, arguments: object) -> None:
-        """A process that turns into another program was only its launcher. A forked child that does so says nothing."""
-        if event == "os.exec" and os.getpid() == self._process:
-            with suppress(OSError):
+    def on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """A process is only a launcher if it turns into another program, or gives one its stdout and does not serve."""
+        # A forked child says nothing about its parent.
+        if event not in _TELLING_EVENTS or os.getpid() != self._process:
+            return
+        # The event does not say where the child's stdout goes, but Popen's own variable does.
+        shares_stdout = event == "subprocess.Popen" and sys._getframe(1).f_locals.get("c2pwrite") in (-1, 1)
+        with suppress(OSError):
+            if event == "socket.bind" or (event == "import" and arguments[0] == "asyncio"):
+                self._serves = True
+                os.remove(f"{self._record}-launcher")
+            elif event == "os.exec" or ((shares_stdout or event == "os.system") and not self._serves):
                 open(f"{self._record}-launcher", "wb").close()
 
 
