@@ -194,6 +194,26 @@ def test_an_argument_without_an_effect(written, is_used):
     judged.passes("behaviour.argument-matters") if is_used else judged.fails("behaviour.argument-matters", "town has no effect")
 
 
+@pytest.mark.parametrize(
+    ("said", "has_an_effect"),
+    [
+        ("Hello, {}", True),
+        ("Hello, {}, and welcome", True),
+        ("Hello {}\nWelcome back", True),
+        ("Friends of {}: Ann, Bob", False),
+        ("Near-{}\nAnn\nBob", False),
+    ],
+)
+def test_an_argument_that_is_repeated_has_an_effect_unless_that_is_in_a_heading(said, has_an_effect):
+    class Greeter(Tools):
+        tools = [offer("get_words", {"name": TEXT}, readOnlyHint=True)]
+
+        def get_words(self, name):
+            return said.format(name)
+
+    assert bool(explored(Greeter, "behaviour.argument-matters").findings) != has_an_effect
+
+
 @pytest.mark.parametrize("said", ["Error: it is not there.", '{"error": "gone"}', "Ticket ID was not found."])
 def test_a_failure_without_its_flag(said):
     class Quiet(Tracker):

@@ -78,7 +78,7 @@ class Blame:
 
     def _from_the_copy(self, problem: Problem, excuse: _Excuse | None) -> Problem | None:
         if excuse is None:
-            return replace(problem, hint=f"{problem.hint} This was seen on a second copy, in the sandbox.".lstrip())
+            return replace(problem, hint=f"This was seen on a second copy, in the sandbox. {problem.hint}".rstrip())
         if problem.check in (diagnosis.STAYS_UP, diagnosis.ANSWERS):
             line = clip(f"on the copy, {problem.message}. That is no fault, since {excuse.reason}", 500)
             self._judged.facts.sections["sandbox"] = Section(line=line)
