@@ -13,7 +13,7 @@ from mcp_layers.clients.frames import parse
 from mcp_layers.engine.calls.experiment import Proof, experiment
 from mcp_layers.engine.calls.replay import trace
 from mcp_layers.engine.calls.shrinker import Shrinker
-from mcp_layers.engine.gate import CallGate
+from mcp_layers.engine.permissions import Permissions
 from mcp_layers.engine.request import Sent, declared_call
 from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.settings import Call, RunOptions, Target
@@ -31,7 +31,7 @@ def replayed(calls, opened, is_error=False, error_pattern=None):
         exchange = Exchange(None, "", "", sent={"method": request.method}, response=response)
         return Sent.of(request, Attempt(requests=[exchange]), error_pattern)
 
-    server = SimpleNamespace(gate=CallGate(lambda: Target(command=["server"]), RunOptions(folder=Path())))
+    server = SimpleNamespace(permissions=Permissions(lambda: Target(command=["server"]), RunOptions(folder=Path())))
     sequence = [declared_call(call["tool"], Call(**call)) for call in calls]
     return [(sent.tool, sent.request.arguments) for sent in asyncio.run(trace(server, sequence, send))]
 

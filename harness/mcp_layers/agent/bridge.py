@@ -19,7 +19,7 @@ Send = Callable[[dict[str, Any], Work], Awaitable[Any]]
 """Given the arguments and the call that the adapter wants made, it makes the call, or raises."""
 
 
-class _Gate:
+class _Relay:
     """What the adapter takes for the client. Each call stops here, so that only what is safe goes on to the server."""
 
     def __init__(self, client: Any, send: Send) -> None:
@@ -43,8 +43,8 @@ class _Gate:
 
 async def convert(tool: Any, client: Any, send: Send) -> BaseTool:
     """From one of the SDK's tools."""
-    gate: Any = _Gate(client, send)
+    relay: Any = _Relay(client, send)
     converted: BaseTool = (
-        await as_langchain_tool(tool, gate) if stack.is_new() else convert_mcp_tool_to_langchain_tool(gate, tool)
+        await as_langchain_tool(tool, relay) if stack.is_new() else convert_mcp_tool_to_langchain_tool(relay, tool)
     )
     return converted

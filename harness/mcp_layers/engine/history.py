@@ -14,7 +14,7 @@ _MEET_STATE = ("tools/call", "resources/read", "prompts/get")
 
 class History:
     def __init__(self, run: TargetRun) -> None:
-        self._gate = run.gate
+        self._permissions = run.permissions
         self._items: dict[str, None] = {}
         """In the order in which they ran."""
         self._tests: set[str] = set()
@@ -36,7 +36,7 @@ class History:
     def _note(self, exchange: Exchange) -> None:
         if exchange.method in _MEET_STATE:
             self._readers.add(exchange.item)
-        if exchange.method == "tools/call" and self._gate.may_leave_traces(exchange.subject):
+        if exchange.method == "tools/call" and self._permissions.may_leave_traces(exchange.subject):
             self._writers.add(exchange.item)
 
     def before(self, id: str) -> list[str]:

@@ -160,7 +160,7 @@ class Probe(TargetView):
 
     async def misspelt_denials(self) -> dict[str, str]:
         await self.tools()
-        return dict(self.gate.misspelt_denials)
+        return dict(self.permissions.misspelt_denials)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Exchange:
         """Call a tool. A call that needs a task is followed to its end."""
@@ -215,7 +215,7 @@ class Probe(TargetView):
         if self.revision != MODERN:
             return tasks.support((await self.tools()).get(tool, {})) == "required"
         # Only a refusal tells that a tool needs a task, and a `once` call is not sent twice to find that out.
-        return not is_a_guess and (tool in demanding(self) or self.gate.has_a_once_call(tool))
+        return not is_a_guess and (tool in demanding(self) or self.permissions.has_a_once_call(tool))
 
     async def start_task(self, call: Request) -> Exchange:
         """Send a call that asks for a task or, on 2026-07-28, will take one. The task is not followed."""
@@ -224,7 +224,7 @@ class Probe(TargetView):
 
     async def _call(self, params: dict[str, Any], how: dict[str, Any]) -> Exchange:
         headers = await self.call_headers(params["name"], params["arguments"])
-        self.gate.admit("tools/call", params)
+        self.permissions.admit("tools/call", params)
         if params["name"] in await self.tools():
             self.facts.used("called", params["name"])
         return await self.complete("tools/call", params, headers=headers, **how)
@@ -383,14 +383,18 @@ async def _listing(server: Probe, revision: str, method: str) -> Listing:
 @per_target
 async def _tools(server: Probe, revision: str) -> Tools:
     tools = {tool["name"]: tool for tool in (await server.listing("tools/list")).entries if isinstance(tool.get("name"), str)}
-    gate = server.gate
-    gate.learn(tools, revision)
+    permissions = server.permissions
+    permissions.learn(tools, revision)
     if revision == server.spoken[0]:
         server.facts.used("offered", *tools)
-        server.facts.used("callable", *filter(gate.may_invent, tools))
+        server.facts.used("callable", *filter(permissions.may_invent, tools))
         # Never suggest invented arguments for a tool whose declared call is made only once.
-        allowable = [name for name in tools if not (gate.may_invent(name) or gate.denies(name) or gate.has_a_once_call(name))]
+        allowable = [
+            name
+            for name in tools
+            if not (permissions.may_invent(name) or permissions.denies(name) or permissions.has_a_once_call(name))
+        ]
         if allowable:
             server.facts.used("allowable", *allowable)
-            server.facts.used("read_only", *filter(gate.only_reads, allowable))
+            server.facts.used("read_only", *filter(permissions.only_reads, allowable))
     return tools

@@ -204,7 +204,7 @@ class Runner:
         self._revisions_used.clear()
         for revision in revisions:
             async with self.attempt(checked.id, outcomes, revision):
-                with self.run.gate.for_the_user() if checked.is_users else nullcontext():
+                with self.run.permissions.for_the_user() if checked.is_users else nullcontext():
                     await self._ask(checked, Probe(self.run, revision) if revision else TargetView(self.run), entry, revision)
         for revision in revisions if checked.repeats_held_back_calls and not self._effects() & _DENIALS else []:
             real = Probe(self.run, revision)

@@ -50,7 +50,7 @@ async def call_fault(
         message = f"{diagnosis.named(exchange)} gets no response through {client.title}"
         arguments = as_object(exchange.params.get("arguments"))
         # A call without a response may still have done its work.
-        if server.gate.permits(name, arguments):
+        if server.permissions.permits(name, arguments):
             # Our own client can tell why no response comes. If it gets none either, this raises its diagnosis.
             await server.play(replace(invented_call(name, arguments), timeout=timeout), may_time_out=invented)
             message += ", though it does through ours"

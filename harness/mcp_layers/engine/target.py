@@ -13,8 +13,8 @@ from mcp_layers.clients.oauth.flow import Applicant, Flow
 from mcp_layers.clients.oauth.login import Login
 from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.call_secrets import PassedOn
-from mcp_layers.engine.gate import NO_SUCH, CallGate
 from mcp_layers.engine.instruments import instruments_for
+from mcp_layers.engine.permissions import NO_SUCH, Permissions
 from mcp_layers.engine.private_values import PrivateValues
 from mcp_layers.engine.real_data import marking_real_data
 from mcp_layers.engine.servers import Servers
@@ -86,7 +86,7 @@ class TargetRun:
         self.traffic = Traffic()
         self.servers = Servers(lambda: self.backend, self.traffic)
         self.sessions = Sessions(self.servers)
-        self.gate = CallGate(lambda: self.settings, self.options, is_for_a_copy=target.is_copy)
+        self.permissions = Permissions(lambda: self.settings, self.options, is_for_a_copy=target.is_copy)
         self.succeeded: set[str] = set()
         """The tools that have given a result without an error."""
         self.traffic.taps.append(self._note_use)
@@ -159,7 +159,7 @@ class TargetRun:
         url, transport = self.sessions.url_of(server), self.backend.transport
         self.login = self._login_to(server, url) if self.settings.oauth and url else None
         credentials, require_heard = self.login or self.settings.headers, partial(raise_if_unheard, login=self.login)
-        return Endpoint(server, transport, url, credentials, self.settings, self.traffic, self.gate.admit, require_heard)
+        return Endpoint(server, transport, url, credentials, self.settings, self.traffic, self.permissions.admit, require_heard)
 
     def _login_to(self, server: Server, url: str) -> Login:
         # A server that is started again may have another address, and have forgotten its tokens.

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.clients.traffic import Traffic
-from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.model.problem import clip, counted, show
 from mcp_layers.model.reply import Reply, written
 from mcp_layers.model.result import CallRecord, ToolRecord, UpstreamRecord

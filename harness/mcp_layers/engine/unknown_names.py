@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from mcp_layers.clients.exchange import Exchange
-from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import NotApplicable

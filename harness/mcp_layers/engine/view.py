@@ -26,7 +26,7 @@ class TargetView:
     def __init__(self, run: TargetRun) -> None:
         self.run = run
         """For the engine's own modules. A rule uses the other names."""
-        self.gate = run.gate
+        self.permissions = run.permissions
         self.name, self.settings, self.options, self.facts = run.name, run.settings, run.options, run.facts
         self.redactor = run.redactor
 

@@ -33,7 +33,7 @@ async def task_calls(server: Probe) -> list[Request]:
     passed_over = {call.tool for call in calls}
     with suppress(NotApplicable):
         passed_over |= {sent.tool for sent in (await survey(server.newest)).sent if sent.exchange.failure}
-    for name in [name for name in tools if name not in passed_over and server.gate.may_invent(name)][:_MOST_INVENTED]:
+    for name in [name for name in tools if name not in passed_over and server.permissions.may_invent(name)][:_MOST_INVENTED]:
         if (arguments := sample_arguments(listed[name].get("inputSchema"))) is not None:
             calls.append(replace(invented_call(name, arguments), timeout=PATIENCE))
     require(calls, "no call that may be repeated can run as a task")

@@ -71,7 +71,7 @@ class DeclaredCalls:
         """Send a call for the user. If a plugin retries an item whose call cannot be sent alone, it gets the same outcome."""
         await server.tools()
         call, first = self.calls[label], self._history.first
-        is_once = server.gate.is_once(call)
+        is_once = server.permissions.is_once(call)
         self._raise_if_an_earlier_run_made_it(server, label)
         if is_once and call.once is None and call.tool not in server.facts.not_repeated:
             server.facts.not_repeated.append(call.tool)
@@ -92,11 +92,11 @@ class DeclaredCalls:
     def _raise_if_an_earlier_run_made_it(self, server: Probe, label: str) -> None:
         for linked in self.flow_of(label).intersection(server.options.calls_made.get(server.name, [])):
             call = self.calls[linked]
-            if call.once if starts_clean(server) else server.gate.is_once(call):
+            if call.once if starts_clean(server) else server.permissions.is_once(call):
                 raise Spared
 
     async def _send(self, server: Probe, request: Request, is_once: bool) -> Sent:
-        with server.gate.for_the_user(), first_sending(server, request):
+        with server.permissions.for_the_user(), first_sending(server, request):
             # This is the only chance to see whether such a call needs credentials.
             if is_once and request.tool not in self.tried_without_credentials and guests.should_try(server, request):
                 sent = await guests.try_as_a_guest(server, request)
@@ -115,7 +115,7 @@ class DeclaredCalls:
         chosen = [
             label
             for label, call in self.calls.items()
-            if call.tool in tools and label not in self.failed and server.gate.may_repeat(call)
+            if call.tool in tools and label not in self.failed and server.permissions.may_repeat(call)
             if not self.is_in_a_flow(label) or (with_flows and not self._became_a_task(label))
             if fingerprint("tools/call", self.requests[label].params) not in server.run.sessions.fatal
         ]

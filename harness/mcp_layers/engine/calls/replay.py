@@ -24,7 +24,7 @@ async def replay(server: Probe, sequence: Iterable[Request], send: Sender | None
             request = planned.filled(results)
         except (Blocked, Found):
             continue
-        with server.gate.repeating(request):
+        with server.permissions.repeating(request):
             sent = await (send or server.play)(request)
         # Another value than the declared one will do, so that what has been created is also deleted.
         expects_an_error = bool(request.declared and request.declared.error)

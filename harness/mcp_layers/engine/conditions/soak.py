@@ -80,7 +80,7 @@ class Soak:
 
     def _note_earlier_drift(self) -> None:
         """The checks before the soak may have worn a result out already. If none has changed anything, that counts too."""
-        if not all(map(self._server.gate.only_reads, self._server.facts.tools.get("called", []))):
+        if not all(map(self._server.permissions.only_reads, self._server.facts.tools.get("called", []))):
             return
         for request in (request for lab in self._labs.values() for request in lab.requests):
             first = declared_calls(self._server).first_sending(request.label) if request.alone.request.is_call else None

@@ -94,7 +94,7 @@ async def of_call(server: Probe, first: Sent) -> Working:
     headers = await server.call_headers(call.tool, call.arguments)
     # An older revision may be answered in another form.
     earlier = first if call.declared or first.exchange.revision == server.revision else alone
-    return Working(alone, earlier.exchange, server.settings.error_pattern, headers, server.gate.only_reads(call.tool))
+    return Working(alone, earlier.exchange, server.settings.error_pattern, headers, server.permissions.only_reads(call.tool))
 
 
 async def of_request(server: Probe, request: Request) -> Working:
@@ -151,7 +151,9 @@ async def _harmless_calls(server: Probe) -> list[Sent]:
     with suppress(NotApplicable):
         for sent in await known_calls(server.newest) if "tools" in server.capabilities else ():
             declared = sent.request.declared
-            may_be_broken_off = server.gate.only_reads(sent.tool) or (isinstance(declared, Call) and declared.once is False)
+            may_be_broken_off = server.permissions.only_reads(sent.tool) or (
+                isinstance(declared, Call) and declared.once is False
+            )
             is_usable = sent.succeeded and not sent.asked_for_input and sent.exchange.weight < _LARGE
             if may_be_broken_off and is_usable and sent.seconds < AFFORDABLE_SECONDS and sent.tool in await server.tools():
                 calls.setdefault(json.dumps(sent.request.params, ensure_ascii=False, default=str), sent)

@@ -9,7 +9,7 @@ from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Value
 from mcp_layers.engine.explore.tools import NOBODYS_ID, Slot, Tool
 from mcp_layers.engine.explore.words import IDS, NAMES, PATHS, PROSE, SEARCHES, Role, is_a_serial
-from mcp_layers.engine.gate import CallGate
+from mcp_layers.engine.permissions import Permissions
 from mcp_layers.schema.forms import Form
 from mcp_layers.schema.sample_values import FORMATS
 
@@ -19,8 +19,8 @@ _AGREES = 4
 
 
 class Candidates:
-    def __init__(self, pool: Pool, paths: Paths, gate: CallGate, *, in_sandbox: bool) -> None:
-        self._pool, self._paths, self._gate, self._in_sandbox = pool, paths, gate, in_sandbox
+    def __init__(self, pool: Pool, paths: Paths, permissions: Permissions, *, in_sandbox: bool) -> None:
+        self._pool, self._paths, self._permissions, self._in_sandbox = pool, paths, permissions, in_sandbox
 
     def of(self, tool: Tool, slot: Slot, error: str = "") -> list[Value]:
         """Return the values to try, the likeliest first. `error` is what the tool has last said of this argument."""
@@ -28,11 +28,11 @@ class Candidates:
             return [Value(value) for value in [slot.sample, *(one for one in slot.choices if one != slot.sample)]]
         if not (slot.is_text or slot.is_number):
             return [Value(slot.sample), *([Value({"name": "test"})] if slot.sample == {} else [])]
-        may_feed = self._gate.may_feed(tool.name)
+        may_feed = self._permissions.may_feed(tool.name)
         known = self._pool.suiting(tool, slot, only_our_own=not may_feed)
         likely = [value for score, value in known if score >= _AGREES]
         unlikely = [value for score, value in known if score < _AGREES]
-        may_write_for_real = not (self._in_sandbox or self._gate.only_reads(tool.name))
+        may_write_for_real = not (self._in_sandbox or self._permissions.only_reads(tool.name))
         if slot.is_number and may_write_for_real and is_a_serial(slot.name) and slot.admits(NOBODYS_ID):
             return [*likely, *unlikely, Value(NOBODYS_ID)]
         if slot.is_number:

@@ -257,7 +257,9 @@ async def try_for_one_result(server: Probe) -> None:
     """Give the real server's read-only tools real values, such as the folder that it serves, until one of them works."""
     given_up = (await survey(server)).given_up
     readers = {
-        name: tool for name, tool in (await free_tools(server)).items() if server.gate.may_feed(name) and name not in given_up
+        name: tool
+        for name, tool in (await free_tools(server)).items()
+        if server.permissions.may_feed(name) and name not in given_up
     }
     explorer = Explorer(server, readers)
     with suppress(NotApplicable):

@@ -144,7 +144,7 @@ class Explored:
         """Return the changes with which it is about the thing that this call has created. Empty if it takes no such argument."""
         pool, changes = Pool(), {}
         pool.learn(made)
-        only_our_own = not self.exploration.explorer.server.gate.may_feed(self.name)
+        only_our_own = not self.exploration.explorer.server.permissions.may_feed(self.name)
         for slot in self.slots:
             usual = self.working.values.get(slot.place)
             is_a_folder_of_its_own = usual and not usual.source and takes_a_path(slot) and takes_a_folder(self.tool, slot)

@@ -29,7 +29,7 @@ async def known_calls(server: Probe) -> list[Sent]:
         for sent in surveyed.sent:
             # Values from other results take the place of invented ones, if they work.
             is_usable = case_of(sent).kind == "required-only" or (case_of(sent).kind == "from-results" and sent.succeeded)
-            if is_usable and not server.gate.has_a_once_call(sent.tool):
+            if is_usable and not server.permissions.has_a_once_call(sent.tool):
                 plain[sent.tool] = sent
         known += plain.values()
     return [sent for sent in known if not sent.became_a_task and sent.tool not in demanding(server)]

@@ -12,17 +12,19 @@ from mcp_layers.engine.explore.words import FOLDERS, PATHS, Role
 from mcp_layers.model.secrets import names_a_secret
 from mcp_layers.model.settings import Target
 
+_MOST_FOLDERS = 3
 _MOST_FILES = 40
 _MOST_OF_A_FOLDER = 500
-# A server whose program we had overwritten would fail for no fault of its own.
-_PROGRAMS = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".jar", ".class", ".so", ".sh", ".toml", ".lock", ".pem", ".key"}
+# A server whose program we had overwritten or taken away would fail for no fault of its own.
+_CODE = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jar", ".class", ".so", ".node", ".wasm", ".dll", ".go", ".rb"}
+_PROGRAMS = _CODE | {".toml", ".lock", ".mod", ".sum", ".sh", ".properties", ".pem", ".key", ".crt", ".env"}
 _NOT_DATA = {"node_modules", "__pycache__", "reports", "venv", "target", "build", "dist", "package.json", "package-lock.json"}
 _OF_THE_RUNTIME = re.compile(r"(?:PYTHON|NODE_|CLASS|GO|LD_LIBRARY_)?PATH|(?:JAVA_|PYTHON)?HOME|VIRTUAL_ENV|UV_.*")
 _SUFFIX = re.compile(r"(?<![\w/])\*?(\.[a-z][a-z\d]{1,4})\b|\w(\.(?:md|txt|csv|json|pdf|png|db|[a-z]{3}x))\b")
 _KINDS = {"excel": ".xlsx", "workbook": ".xlsx", "word document": ".docx", "presentation": ".pptx", "markdown": ".md"}
 
 
-def is_a_program(path: str) -> bool:
+def is_a_program(path: str | Path) -> bool:
     return os.path.splitext(path)[1] in _PROGRAMS
 
 
@@ -46,9 +48,8 @@ class Paths:
         named = [cwd / os.path.expanduser(part) for part in parts if part and os.path.exists(cwd / os.path.expanduser(part))]
         named = [path.resolve() for path in named] if settings.launched else []
         self._own_files = [path for path in named if path.is_file() and path.suffix not in _PROGRAMS]
-        self.folders = list(dict.fromkeys([*(path for path in named if path.is_dir()), *([cwd] if settings.launched else [])]))[
-            :3
-        ]
+        folders = [*filter(Path.is_dir, named), cwd] if settings.launched else []
+        self.folders = list(dict.fromkeys(folders))[:_MOST_FOLDERS]
         self._files = [(root, file) for root in self.folders for file in islice(_files_in(root), _MOST_FILES)]
         self._usual_suffixes = _suffixes_in(" ".join(descriptions))
 

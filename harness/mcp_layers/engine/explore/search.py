@@ -143,7 +143,7 @@ class Search:
 
     def _repair(self, step: Step, error: str, free: list[Slot]) -> bool:
         """If the error is about a part of a value, and lists what that part can be, put one of those in its place."""
-        for slot in free if self._explorer.server.gate.may_feed(self._tool.name) else ():
+        for slot in free if self._explorer.server.permissions.may_feed(self._tool.name) else ():
             value = step.values[slot.place]
             mended = repaired(value.value, examples_in(error)) if isinstance(value.value, str) and not value.word else None
             if mended and not value.is_real and not self._refusals[slot.place][_key(Value(mended))]:

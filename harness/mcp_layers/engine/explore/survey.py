@@ -58,7 +58,7 @@ def case_of(sent: Sent) -> Case:
 async def free_tools(server: Probe) -> dict[str, dict[str, Any]]:
     """Return the tools that may be sent any arguments. Raise NotApplicable if there are none."""
     tools = await server.tools() if "tools" in server.capabilities else {}
-    free = {name: tool for name, tool in tools.items() if server.gate.may_invent(name) and not needs_a_task(server, tool)}
+    free = {name: tool for name, tool in tools.items() if server.permissions.may_invent(name) and not needs_a_task(server, tool)}
     if not free:
         raise NotApplicable("no tool matches `allow`, or says both readOnlyHint: true and openWorldHint: false")
     return free
@@ -112,7 +112,9 @@ async def survey(server: Probe) -> Survey:
 async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
     """Try values from other results, in two rounds, since a list may lead to an item, and that to its owner."""
     tools, pool = await server.tools(), Pool()
-    plain = {sent.tool: sent.request.arguments for sent in made.sent if sent.tool in names and server.gate.may_feed(sent.tool)}
+    plain = {
+        sent.tool: sent.request.arguments for sent in made.sent if sent.tool in names and server.permissions.may_feed(sent.tool)
+    }
     if not any(plain.values()):
         return
     to_learn_from = [*declared_calls(server).sent, *made.sent]
@@ -131,7 +133,7 @@ async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
 
 async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     """Return whether to go on with this tool."""
-    if not server.gate.only_reads(tool):
+    if not server.permissions.only_reads(tool):
         case = replace(case, arguments=Tool(tool, (await server.tools())[tool]).with_nobodys_ids(case.arguments))
     began = time.monotonic()
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_layers.clients.exchange import as_object
 from mcp_layers.engine.explore.words import Role, Words, is_a_serial, nouns_of, role_of, verb_of, words
-from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.permissions import is_read_only
 from mcp_layers.schema.forms import Form, Tangled, forms
 from mcp_layers.schema.sample_values import NoValue, Sampler
 from mcp_layers.schema.validation import Compiled, TooComplex

@@ -9,7 +9,7 @@ from mcp_layers.agent.transcript import Use, estimated_tokens
 from mcp_layers.clients.base import told
 from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.clients.fastmcp import stack
-from mcp_layers.engine.gate import is_read_only
+from mcp_layers.engine.permissions import is_read_only
 from mcp_layers.engine.registry import rule
 from mcp_layers.model.matching import same, unmet
 from mcp_layers.model.problem import Problem, show, trace_of

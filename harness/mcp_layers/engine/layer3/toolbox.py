@@ -76,7 +76,7 @@ async def toolbox(server: Probe) -> Toolbox:
     need(server, "agent.loop")
     sent = (tool for page in listing.requests for tool in as_objects(page.result.get("tools")))
     box = await _converted(sent, listing.value, (await client.connected()).client)
-    server.gate.learn(box.listed, listing.requests[-1].revision if listing.requests else server.revision)
+    server.permissions.learn(box.listed, listing.requests[-1].revision if listing.requests else server.revision)
     return box
 
 
@@ -187,16 +187,16 @@ class Agent:
     def must_not_repeat(self, name: str) -> bool:
         """Whether the user's scenario may call this tool, but no experiment of ours may."""
         owner, there = self.owner_of(name)
-        return not owner.gate.is_harmless(there) or owner.gate.has_a_once_call(there)
+        return not owner.permissions.is_harmless(there) or owner.permissions.has_a_once_call(there)
 
     async def repeat_directly(self, use: Use, *, invented: bool) -> Exchange | None:
         """Make the call again through our own client, if that is harmless."""
         if use.name in self.box.borrowed:
             return None
-        gate = self.server.gate
-        if self.must_not_repeat(use.name) and not gate.permits(use.name, use.arguments):
+        permissions = self.server.permissions
+        if self.must_not_repeat(use.name) and not permissions.permits(use.name, use.arguments):
             return None
-        with gate.for_the_user():
+        with permissions.for_the_user():
             return (await self.server.play(invented_call(use.name, use.arguments), may_time_out=invented)).exchange
 
     async def _dispatch(self, use: Use, call: Work) -> Attempt | None:
@@ -206,7 +206,7 @@ class Agent:
 
     async def _send(self, server: Probe, name: str, use: Use, call: Work) -> Attempt | None:
         asked_for = [ExpectedCall(tool=name, arguments=step.arguments) for step in self.asked_for if step.tool == use.name]
-        permitted = use.name not in self.withheld and server.gate.permits(name, use.arguments, asked_for)
+        permitted = use.name not in self.withheld and server.permissions.permits(name, use.arguments, asked_for)
         if not (permitted and same(use.arguments, use.passed_on)):
             return None
         timeout = max([server.settings.timeout, *(one.timeout or 0 for one in server.settings.calls if one.tool == name)])

@@ -44,7 +44,7 @@ async def run_for_a_test(server: Probe, question: Question, script: Script | Non
         raise Spared
     box = await joint_toolbox(server)
     owners = {name: box.borrowed.get(name, (server, name)) for name in box.adapted if matches_any(name, allow)}
-    allowed = [name for name, (owner, there) in owners.items() if not owner.gate.denies(there)]
+    allowed = [name for name, (owner, there) in owners.items() if not owner.permissions.denies(there)]
     steps = [
         *(ExpectedCall(tool=name, arguments=given) for name, given in script or ()),
         *(ExpectedCall(tool=name) for name in allowed),

@@ -65,12 +65,12 @@ class _Stage:
 @per_target
 async def _stage(server: Probe) -> _Stage | None:
     """Return None unless a call that was held back works on the copy."""
-    declared, gate = declared_calls(server), server.gate
+    declared, permissions = declared_calls(server), server.permissions
     repeatable = {request.label for request in await declared.repeatable(server, with_flows=True)}
     held_back = {
         label
         for label, call in declared.calls.items()
-        if label not in repeatable and label not in declared.failed and not call.once and not gate.denies(call.tool)
+        if label not in repeatable and label not in declared.failed and not call.once and not permissions.denies(call.tool)
     }
     copy = await second_copy(server) if held_back else None
     if copy is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.connect import diagnosis
-from mcp_layers.engine.gate import NO_SUCH
 from mcp_layers.engine.internal_errors import NO_BUG
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.running import NotRunning, running
 from mcp_layers.engine.target import ConfiguredTarget, TargetRun

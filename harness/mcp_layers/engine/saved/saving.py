@@ -49,7 +49,7 @@ async def _why_it_is_gone(server: Probe, call: SavedCall) -> str:
     tools = await server.tools()
     if call.tool not in tools:
         return "the tool is no longer offered"
-    if not server.gate.may_invent(call.tool):
+    if not server.permissions.may_invent(call.tool):
         return "the tool may no longer be called"
     schema = as_object(tools[call.tool].get("inputSchema"))
     if "error" in call.result:

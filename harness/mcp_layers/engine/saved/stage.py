@@ -97,7 +97,7 @@ class Stage:
             reason = await self._why_not(call, sequence)
             if not reason:
                 chosen[at] = call
-            elif self.server.gate.may_leave_traces(call.tool):
+            elif self.server.permissions.may_leave_traces(call.tool):
                 play.left_out |= dict.fromkeys(range(at, len(sequence.calls)), reason)
                 break
             else:
@@ -115,17 +115,17 @@ class Stage:
 
     async def _why_not(self, call: SavedCall, sequence: Sequence) -> str:
         server, tool = self.server, clip(call.tool, 100)
-        gate, stand_in = server.gate, server.run.stand_in
+        permissions, stand_in = server.permissions, server.run.stand_in
         if call.tool not in await server.tools():
             return f"the copy in the sandbox does not offer {tool}"
         if MASK in written([call.arguments, call.arguments_from]):
             return f"{tool} needs a secret that no declared call has"
-        if gate.denies(call.tool):
+        if permissions.denies(call.tool):
             return f"`deny` names {tool}"
         # What was chosen in the sandbox may name the user's own things, which `allow` does not hand over.
-        if not (gate.may_feed(call.tool) if sequence.sandboxed else gate.may_invent(call.tool)):
+        if not (permissions.may_feed(call.tool) if sequence.sandboxed else permissions.may_invent(call.tool)):
             return f"{tool} is not safe to call without the sandbox"
-        if not (call.arguments_from or gate.permits(call.tool, call.arguments)):
+        if not (call.arguments_from or permissions.permits(call.tool, call.arguments)):
             return f"a declared call of {tool} is made only once"
         if "upstream" in call.result and not (server.run.sandbox or (stand_in and stand_in.placeholders())):
             return f"{tool} would reach its real API without the sandbox"

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from mcp_layers.engine.explore.paths import is_a_program
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.saved.outcomes import named_paths
 
-_PROGRAMS = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jar", ".class", ".so", ".node", ".wasm", ".dll", ".go", ".rb"}
-_SETTINGS = {".toml", ".lock", ".mod", ".sum", ".sh", ".properties", ".pem", ".key", ".crt", ".env"}
 _OWN_FILES = {"package.json", "package-lock.json", "tsconfig.json", "deno.json", "pom.xml", ".env", ".python-version"}
 _OWN_FOLDERS = {"node_modules", "__pycache__", "src", "lib", "bin", "dist", "build", "target", "vendor", ".gradle", ".yarn"}
 _MOST_FILES = 3000
@@ -88,6 +87,6 @@ def _walk(top: Path, left_out: list[Path]) -> Iterator[Path]:
         elif path != top and {"__init__.py", "pyvenv.cfg"} & set(names):
             inner[:], names = [], []
         for file in (path / name for name in sorted(names) if name not in _OWN_FILES):
-            is_data = file.suffix not in _PROGRAMS | _SETTINGS and os.path.isfile(file) and not os.access(file, os.X_OK)
+            is_data = not is_a_program(file) and os.path.isfile(file) and not os.access(file, os.X_OK)
             if is_data and file not in left_out:
                 yield file

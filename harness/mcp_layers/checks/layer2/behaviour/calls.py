@@ -51,7 +51,7 @@ async def reached(server: Probe) -> AsyncIterator[Problem]:
     steps: Iterable[Step] = (step for step in _really_answered(explored.steps) if step.tool.name not in known_bugs)
     async for problem in _each_tool(explored, _crash, steps):
         yield problem
-    unsurveyed = (step for step in explored.steps if not server.gate.may_invent(step.tool.name))
+    unsurveyed = (step for step in explored.steps if not server.permissions.may_invent(step.tool.name))
     async for problem in _each_tool(explored, _not_validated, _really_answered(unsurveyed), most=_MOST_OF_A_HABIT):
         yield problem
     # What is sent does not depend on the reply. A path that has such a word in a call that works has it on purpose.

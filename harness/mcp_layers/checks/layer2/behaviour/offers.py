@@ -40,7 +40,7 @@ async def usable_as_offered(server: Probe) -> AsyncIterator[Problem]:
         with passing_over_refusals():
             if searched and tool.name in explored.working:
                 problem = await _refused_value(explored, tool, searched)
-            elif searched and not server.gate.may_invent(tool.name) and await _is_unknown(explored, searched[0]):
+            elif searched and not server.permissions.may_invent(tool.name) and await _is_unknown(explored, searched[0]):
                 problem = await confirmed_call(explored, searched[0], _not_dispatched)
             elif searched:
                 problem = await _hidden_argument(explored, tool, searched[-1])

@@ -47,11 +47,11 @@ async def repeatable(server: Probe) -> AsyncIterator[Problem]:
 
 async def _severity(server: Probe, first: Sent, again: Sent) -> Severity:
     """It is a note wherever something else explains the error: the flow, another session, a later call, or chance."""
-    declared, gate, label = declared_calls(server), server.gate, first.request.label
+    declared, permissions, label = declared_calls(server), server.permissions, first.request.label
     call, *later = (declared.calls[other] for other in dropwhile(label.__ne__, declared.calls))
-    if not (call.once is False or gate.only_reads(call.tool)) or declared.is_in_a_flow(label):
+    if not (call.once is False or permissions.only_reads(call.tool)) or declared.is_in_a_flow(label):
         return "note"
-    writers = [other for other in later if not gate.only_reads(other.tool)]
+    writers = [other for other in later if not permissions.only_reads(other.tool)]
     if again.exchange.conversation is not first.exchange.conversation or any(other.once is not False for other in writers):
         return "note"
     if any(third.succeeded for third in await trace(server, [again.request], with_progress(server))):

@@ -36,7 +36,7 @@ async def every_revision(server: Probe) -> AsyncIterator[Problem]:
     fitting = [label for label, sent in first.items() if sent.tool in tools and _can_be_played_here(server, sent)]
     sequence = declared_calls(server).in_whole_flows(fitting)
     require(sequence, "no declared call is quick enough to repeat")
-    only_reads = all(server.gate.only_reads(sent.tool) for sent in first.values())
+    only_reads = all(server.permissions.only_reads(sent.tool) for sent in first.values())
     due, is_in_step, is_judged = iter(first), True, False
     async for again in replay(server, sequence, with_progress(server)):
         label, mismatch = again.request.label, again.mismatch

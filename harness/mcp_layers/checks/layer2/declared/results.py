@@ -216,13 +216,13 @@ def _blame(server: Probe, label: str) -> str:
     calls = declared.calls
     earlier = [calls[other].tool for other in declared.earlier_in_its_flow(label)]
     # A change that was lost shows only in the call that looks for it.
-    if writers := dict.fromkeys(name for name in reversed(earlier) if not server.gate.only_reads(name)):
+    if writers := dict.fromkeys(name for name in reversed(earlier) if not server.permissions.only_reads(name)):
         return (
             f"If the expectation is right, the fault is in {calls[label].tool}, "
             f"or in what its flow did before with {' or '.join(writers)}."
         )
     hint = f"The call is well formed, so if the expectation is right, {tools_fault(server)}"
-    if any(server.gate.is_once(call) for call in server.settings.calls):
+    if any(server.permissions.is_once(call) for call in server.settings.calls):
         hint += " Or an earlier run has left state behind: keep the server's data under {tmp}, or reset it in a `fixture`."
     return hint
 

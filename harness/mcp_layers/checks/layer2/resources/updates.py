@@ -29,7 +29,9 @@ async def updates_delivered(server: Probe) -> AsyncIterator[Problem]:
     server.once_for_each_era()
     require(as_object(server.capabilities.get("resources")).get("subscribe") is True, "the server takes no subscriptions")
     tools, known = await server.tools(), await known_calls(server.newest)
-    calls = [sent.request for sent in known if sent.succeeded and sent.tool in tools and not server.gate.only_reads(sent.tool)]
+    calls = [
+        sent.request for sent in known if sent.succeeded and sent.tool in tools and not server.permissions.only_reads(sent.tool)
+    ]
     require(calls, "no call that may be repeated changes anything")
     async with server.fresh(capabilities={}) as client:
         session, reads, heard = await client.session(), await first_reads(client), asyncio.Event()

@@ -84,7 +84,7 @@ class _Outage:
         with suppress(Found, Blocked):
             async for sent in replay(self.server, sequence, self._play):
                 requests = self._stand_in.since(sent.exchange.started)
-                if requests and sent.succeeded and self.server.gate.permits(sent.tool, sent.request.arguments):
+                if requests and sent.succeeded and self.server.permissions.permits(sent.tool, sent.request.arguments):
                     found.setdefault(sent.tool, _Working(sent, requests))
         return list(found.values())
 

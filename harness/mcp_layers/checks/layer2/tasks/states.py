@@ -12,7 +12,7 @@ from mcp_layers.checks.common.task_calls import may_be_slow, require_tasks, star
 from mcp_layers.clients import limits
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, as_objects, evidence
 from mcp_layers.engine.calls.declared import declared_calls
-from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch

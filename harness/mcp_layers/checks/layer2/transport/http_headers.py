@@ -10,7 +10,7 @@ from mcp_layers.checks.common.refusals import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.calls.declared import repeatable
-from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
@@ -162,7 +162,9 @@ async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], d
     tools = await server.tools()
     calls = [(call.tool, call.arguments) for call in await repeatable(server)]
     marked = [
-        name for name, tool in tools.items() if server.gate.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))
+        name
+        for name, tool in tools.items()
+        if server.permissions.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))
     ]
     calls += [(name, sample_arguments(tools[name].get("inputSchema")) or {}) for name in marked]
     for name, arguments in calls:

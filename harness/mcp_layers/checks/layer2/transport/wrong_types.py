@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.calls.experiment import Proof, experiment
-from mcp_layers.engine.gate import NO_SUCH
+from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check

@@ -86,7 +86,9 @@ async def retry_tolerated(server: Probe) -> AsyncIterator[Problem]:
 async def state_verified(server: Probe) -> AsyncIterator[Problem]:
     """A retry whose `requestState` has been changed is refused, or asked for its input again."""
     # A changed state may stand for other arguments, so the tool must be one that may be sent any.
-    harmless = [sent for sent in await repeatable_as_first_sent(server) if sent.succeeded and server.gate.may_invent(sent.tool)]
+    harmless = [
+        sent for sent in await repeatable_as_first_sent(server) if sent.succeeded and server.permissions.may_invent(sent.tool)
+    ]
     stateful = {sent.tool: sent.request for sent in harmless if sent.exchange.params.get("requestState")}
     require(stateful, "no harmless call has one")
     async with server.throwaway() as client:

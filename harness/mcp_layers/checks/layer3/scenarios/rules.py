@@ -102,8 +102,10 @@ async def _agent_for(server: Probe, scenario: Scenario) -> Agent:
 
 def _may_do_harm(scenario: Scenario, agent: Agent) -> bool:
     """Whether it leads to a call that we would not make again ourselves, which matters once an earlier run has played it."""
-    gate = agent.server.gate
-    return any(agent.must_not_repeat(step.tool) and not gate.permits(step.tool, step.arguments or {}) for step in scenario.steps)
+    permissions = agent.server.permissions
+    return any(
+        agent.must_not_repeat(step.tool) and not permissions.permits(step.tool, step.arguments or {}) for step in scenario.steps
+    )
 
 
 def _fails(fault: Fault, settings: Target) -> bool:

@@ -1,9 +1,9 @@
-"""Which calls the gate permits, without a server."""
+"""Which calls are permitted, without a server."""
 
 from pathlib import Path
 
 import pytest
-from mcp_layers.engine.gate import NO_SUCH, CallGate
+from mcp_layers.engine.permissions import NO_SUCH, Permissions
 from mcp_layers.engine.request import declared_call, invented_call
 from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.revisions import MODERN
@@ -13,16 +13,16 @@ HARMLESS = {"readOnlyHint": True, "openWorldHint": False}
 PAY = {"tool": "pay", "arguments": {"sum": 1}}
 
 
-def gate_for(annotations=None, schema=None, options=None, **settings):
+def permissions_for(annotations=None, schema=None, options=None, **settings):
     target = Target.model_validate({"command": ["server"], **settings})
-    gate = CallGate(lambda: target, RunOptions(folder=Path(), **options or {}))
-    gate.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, MODERN)
-    return gate
+    permissions = Permissions(lambda: target, RunOptions(folder=Path(), **options or {}))
+    permissions.learn({"pay": {"annotations": annotations, "inputSchema": schema}}, MODERN)
+    return permissions
 
 
-def admits(gate, method="tools/call", **params):
+def admits(permissions, method="tools/call", **params):
     try:
-        gate.admit(method, params)
+        permissions.admit(method, params)
     except NotApplicable as refusal:
         assert params["name"] in str(refusal)
         return False
@@ -49,18 +49,18 @@ def admits(gate, method="tools/call", **params):
     ],
 )
 def test_arguments_are_invented_only_for_a_harmless_or_allowed_tool(annotations, settings, permitted):
-    assert gate_for(annotations, **settings).permits("pay", {"sum": 2}) is permitted
+    assert permissions_for(annotations, **settings).permits("pay", {"sum": 2}) is permitted
 
 
 def test_only_a_reader_that_keeps_to_its_server_is_fed_other_results():
-    assert gate_for({"readOnlyHint": True}, allow=["pay"]).may_feed("pay")
-    assert not gate_for({"readOnlyHint": True}).may_feed("pay")
-    assert not gate_for({"readOnlyHint": True, "openWorldHint": True}, allow=["pay"]).may_feed("pay")
-    assert not gate_for(allow=["pay"]).may_feed("pay")
+    assert permissions_for({"readOnlyHint": True}, allow=["pay"]).may_feed("pay")
+    assert not permissions_for({"readOnlyHint": True}).may_feed("pay")
+    assert not permissions_for({"readOnlyHint": True, "openWorldHint": True}, allow=["pay"]).may_feed("pay")
+    assert not permissions_for(allow=["pay"]).may_feed("pay")
 
 
 def test_a_tool_that_is_not_listed_is_never_called():
-    assert not gate_for(allow=["*"], calls=[{"tool": "other"}]).permits("other", {})
+    assert not permissions_for(allow=["*"], calls=[{"tool": "other"}]).permits("other", {})
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_a_tool_that_is_not_listed_is_never_called():
     ],
 )
 def test_which_declared_calls_are_repeated(annotations, once, settings, repeated):
-    gate = gate_for(annotations, calls=[PAY | once], **settings)
-    assert (gate.may_repeat(Call(**PAY | once)), gate.permits("pay", {"sum": 1})) == (repeated, repeated)
-    assert (gate.has_a_once_call("pay"), gate.has_a_once_call("other")) == (not repeated, False)
+    permissions = permissions_for(annotations, calls=[PAY | once], **settings)
+    assert (permissions.may_repeat(Call(**PAY | once)), permissions.permits("pay", {"sum": 1})) == (repeated, repeated)
+    assert (permissions.has_a_once_call("pay"), permissions.has_a_once_call("other")) == (not repeated, False)
 
 
 def test_once_outranks_allow_and_a_twin():
-    gate = gate_for(allow=["pay"], calls=[PAY, PAY | {"once": True}])
-    assert (gate.permits("pay", {"sum": 1}), gate.permits("pay", {"sum": 2})) == (False, True)
+    permissions = permissions_for(allow=["pay"], calls=[PAY, PAY | {"once": True}])
+    assert (permissions.permits("pay", {"sum": 1}), permissions.permits("pay", {"sum": 2})) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -103,15 +103,17 @@ def test_once_outranks_allow_and_a_twin():
 )
 def test_once_covers_the_arguments_that_mean_the_same(more, arguments, permitted):
     schema = {"properties": {"sum": {}, "late": {"default": False}, "to": {"properties": {"bank": {"default": "a"}}}}} | more
-    gate = gate_for(None, schema, allow=["pay"], calls=[{"tool": "pay", "arguments": {"sum": 1, "to": {}}, "once": True}])
-    assert gate.permits("pay", arguments) is permitted
+    permissions = permissions_for(
+        None, schema, allow=["pay"], calls=[{"tool": "pay", "arguments": {"sum": 1, "to": {}}, "once": True}]
+    )
+    assert permissions.permits("pay", arguments) is permitted
 
 
 def test_a_scenario_permits_what_it_names():
-    gate = gate_for(deny=["pay"])
-    assert gate.permits("pay", {"sum": 2}, [ExpectedCall(tool="pay")])
-    assert gate.permits("pay", {"sum": 1}, [ExpectedCall(**PAY)])
-    assert not gate.permits("pay", {"sum": 2}, [ExpectedCall(**PAY), ExpectedCall(tool="other")])
+    permissions = permissions_for(deny=["pay"])
+    assert permissions.permits("pay", {"sum": 2}, [ExpectedCall(tool="pay")])
+    assert permissions.permits("pay", {"sum": 1}, [ExpectedCall(**PAY)])
+    assert not permissions.permits("pay", {"sum": 2}, [ExpectedCall(**PAY), ExpectedCall(tool="other")])
 
 
 @pytest.mark.parametrize(
@@ -124,77 +126,77 @@ def test_a_scenario_permits_what_it_names():
     ],
 )
 def test_one_revision_cannot_make_another_less_careful(revision, annotations, harmless):
-    gate = gate_for(HARMLESS)
-    gate.learn({"pay": {"annotations": annotations}}, revision)
-    assert gate.is_harmless("pay") is harmless
-    unmarked = gate_for()
+    permissions = permissions_for(HARMLESS)
+    permissions.learn({"pay": {"annotations": annotations}}, revision)
+    assert permissions.is_harmless("pay") is harmless
+    unmarked = permissions_for()
     unmarked.learn({"pay": {"annotations": HARMLESS}}, revision)
     assert not (unmarked.is_harmless("pay") or unmarked.may_invent("pay"))
 
 
 def test_admission():
-    gate = gate_for(calls=[PAY | {"once": False}])
-    assert admits(gate, name="pay", arguments={"sum": 1})
-    assert not admits(gate, name="pay")
-    assert admits(gate, "prompts/get", name="pay")
-    assert admits(gate, name=f"{NO_SUCH}_tool")
-    gate.learn({f"{NO_SUCH}_tool": {}}, MODERN)
-    assert not admits(gate, name=f"{NO_SUCH}_tool")
+    permissions = permissions_for(calls=[PAY | {"once": False}])
+    assert admits(permissions, name="pay", arguments={"sum": 1})
+    assert not admits(permissions, name="pay")
+    assert admits(permissions, "prompts/get", name="pay")
+    assert admits(permissions, name=f"{NO_SUCH}_tool")
+    permissions.learn({f"{NO_SUCH}_tool": {}}, MODERN)
+    assert not admits(permissions, name=f"{NO_SUCH}_tool")
 
 
 def test_the_users_turn_nests_and_ends():
-    gate = gate_for()
-    with gate.for_the_user():
-        with gate.for_the_user():
+    permissions = permissions_for()
+    with permissions.for_the_user():
+        with permissions.for_the_user():
             pass
-        assert admits(gate, name="pay")
-    assert not admits(gate, name="pay")
+        assert admits(permissions, name="pay")
+    assert not admits(permissions, name="pay")
 
 
 FLOW = [{"tool": "open", "name": "open", "once": False}, {"tool": "pay", "arguments_from": {"id": "open.id"}, "once": False}]
 
 
-def flow_gate(*more, **settings):
-    gate = gate_for(calls=[*FLOW, *more], **settings)
-    gate.learn({"open": {}}, MODERN)
-    return gate
+def with_a_flow(*more, **settings):
+    permissions = permissions_for(calls=[*FLOW, *more], **settings)
+    permissions.learn({"open": {}}, MODERN)
+    return permissions
 
 
 def test_a_call_of_a_flow_is_permitted_only_while_it_is_replayed():
-    gate, opening = flow_gate(), declared_call("open", Call(**FLOW[0]))
-    with gate.repeating(opening):
-        with gate.repeating(opening):
+    permissions, opening = with_a_flow(), declared_call("open", Call(**FLOW[0]))
+    with permissions.repeating(opening):
+        with permissions.repeating(opening):
             pass
-        assert admits(gate, name="open") and not admits(gate, name="open", arguments={"more": 1})
-    assert not admits(gate, name="open")
+        assert admits(permissions, name="open") and not admits(permissions, name="open", arguments={"more": 1})
+    assert not admits(permissions, name="open")
 
 
 @pytest.mark.parametrize("call", [declared_call("pay", Call(**PAY)), invented_call(**PAY)])
 def test_a_replay_permits_nothing_that_is_not_harmless(call):
-    gate = gate_for(calls=[PAY])
-    with gate.repeating(call):
-        assert not admits(gate, name="pay", arguments={"sum": 1})
+    permissions = permissions_for(calls=[PAY])
+    with permissions.repeating(call):
+        assert not admits(permissions, name="pay", arguments={"sum": 1})
 
 
 @pytest.mark.parametrize(("arguments", "repeated"), [({"id": 7}, False), ({"id": 7, "all": True}, True)])
 def test_a_flow_that_might_meet_a_once_call_is_not_repeated(arguments, repeated):
-    assert flow_gate({"tool": "pay", "arguments": arguments, "once": True}).may_repeat(Call(**FLOW[1])) is repeated
+    assert with_a_flow({"tool": "pay", "arguments": arguments, "once": True}).may_repeat(Call(**FLOW[1])) is repeated
 
 
 def test_a_misspelt_denial_is_remembered_with_what_it_says():
-    gate = gate_for(deny=["Add-Item", "pay", "get_user"])
-    gate.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, MODERN)
-    gate.learn({"other": {}}, "2025-06-18")
-    assert gate.misspelt_denials == {"a_d_d_item": "Add-Item"}
+    permissions = permissions_for(deny=["Add-Item", "pay", "get_user"])
+    permissions.learn({"a_d_d_item": {}, "get_user": {}, "get_users": {}}, MODERN)
+    permissions.learn({"other": {}}, "2025-06-18")
+    assert permissions.misspelt_denials == {"a_d_d_item": "Add-Item"}
 
 
 def test_which_calls_may_leave_traces():
-    assert [gate_for().may_leave_traces(name) for name in ("pay", "unlisted", f"{NO_SUCH}_tool")] == [True, True, False]
-    assert not gate_for(HARMLESS).may_leave_traces("pay")
-    assert gate_for(HARMLESS, calls=[PAY | {"once": True}]).may_leave_traces("pay")
+    assert [permissions_for().may_leave_traces(name) for name in ("pay", "unlisted", f"{NO_SUCH}_tool")] == [True, True, False]
+    assert not permissions_for(HARMLESS).may_leave_traces("pay")
+    assert permissions_for(HARMLESS, calls=[PAY | {"once": True}]).may_leave_traces("pay")
 
 
 def test_a_flow_might_meet_a_once_call_that_spells_out_a_default():
     schema = {"properties": {"id": {}, "all": {"default": True}}}
-    gate = flow_gate({"tool": "pay", "arguments": {"id": 7, "all": True}, "once": True}, schema=schema)
-    assert not gate.may_repeat(Call(**FLOW[1]))
+    permissions = with_a_flow({"tool": "pay", "arguments": {"id": 7, "all": True}, "once": True}, schema=schema)
+    assert not permissions.may_repeat(Call(**FLOW[1]))

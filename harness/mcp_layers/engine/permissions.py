@@ -31,7 +31,7 @@ def is_read_only(tool: dict[str, Any]) -> bool:
     return _says(tool, "readOnlyHint") is True
 
 
-class CallGate:
+class Permissions:
     """Of our own accord, we send only what the user or the server has marked as harmless."""
 
     def __init__(self, settings: Callable[[], Target], options: RunOptions, *, is_for_a_copy: bool = False) -> None:
