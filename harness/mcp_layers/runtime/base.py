@@ -87,7 +87,7 @@ class BaseBackend(Backend):
         return dict(zip(env, self.fill(env.values(), port), strict=True))
 
     async def launch(self) -> Server:
-        fixed = ports.local_port(self.url) if self.url and "{port}" not in self.url else None
+        fixed = ports.stated_port(self.url)
         has_own_network = any(instrument.has_own_network for instrument in self.instruments)
         if self.url and fixed and not has_own_network:
             is_ours = any(server.status is None for server in self._servers)

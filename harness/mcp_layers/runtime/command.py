@@ -5,7 +5,7 @@ import socket
 import time
 from urllib.parse import urlsplit
 
-from mcp_layers.runtime import console_scripts, java
+from mcp_layers.runtime import console_scripts, java, ports
 from mcp_layers.runtime.backend import UNKNOWN_STATUS, Server, Unavailable
 from mcp_layers.runtime.base import BaseBackend
 from mcp_layers.runtime.job import host_job, inherited
@@ -50,12 +50,12 @@ class RunningServer(Server):
 
     async def ends_within(self, seconds: float) -> bool:
         """We cannot see its process, only that its port has closed."""
-        address = urlsplit(self.url or "")
-        port = address.port or (443 if address.scheme == "https" else 80)
+        url = self.url or ""
+        address = urlsplit(url).hostname, ports.port_of(url)
         deadline = time.monotonic() + seconds
         while True:
             try:
-                (await asyncio.to_thread(socket.create_connection, (address.hostname, port), _CONNECT_SECONDS)).close()
+                (await asyncio.to_thread(socket.create_connection, address, _CONNECT_SECONDS)).close()
             except ConnectionRefusedError:
                 self._ended.set()
                 return True

@@ -3,6 +3,8 @@
 import asyncio
 import random
 import socket
+import struct
+import sys
 import time
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -12,6 +14,7 @@ from mcp_layers.runtime.backend import Unavailable
 # Below the range from which systems take the ports of outgoing connections, which could snatch one before the server binds it.
 _RANGE = range(20000, 32000)
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+_NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 _HINT = "Stop the process that holds it, or let the server take {port}. To test a running server, give only its `url`."
 
 
@@ -42,9 +45,23 @@ def free_port() -> Claim:
     raise Unavailable(f"no free port was found between {_RANGE.start} and {_RANGE.stop}")
 
 
-def local_port(url: str) -> int | None:
+def port_of(url: str) -> int:
     parts = urlsplit(url)
-    return (parts.port or (443 if parts.scheme == "https" else 80)) if parts.hostname in _THIS_MACHINE else None
+    return parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def local_port(url: str) -> int | None:
+    return port_of(url) if urlsplit(url).hostname in _THIS_MACHINE else None
+
+
+def stated_port(url: str | None) -> int | None:
+    """Return the port of this machine that a target's `url` names, or None if it leaves the choice to us."""
+    return local_port(url) if url and "{port}" not in url else None
+
+
+def reset_on_close(connection: socket.socket) -> None:
+    """Make closing the connection look to the other side as if our process had died."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
 
 
 async def fixed_port(url: str, port: int, patience: float) -> Claim | None:

@@ -1,9 +1,6 @@
 """An HTTP request on a bare socket, for a client that stops at a chosen byte. No HTTP library offers that."""
 
 import asyncio
-import socket
-import struct
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
@@ -12,10 +9,9 @@ import httpx2
 
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.clients.http import tls
+from mcp_layers.runtime import ports
 
 Part = Literal["nothing", "half the headers", "half the body", "all"]
-
-_NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 @asynccontextmanager
@@ -30,15 +26,13 @@ async def cut_off(exchange: Exchange, part: Part, *, reset: bool = False) -> Asy
     )
     ends = {"nothing": 0, "half the headers": len(head) // 2, "half the body": len(head) + len(body) // 2, "all": None}
     secure = url.scheme == "https"
-    reader, writer = await asyncio.open_connection(
-        url.host, url.port or (443 if secure else 80), ssl=tls(True) if secure else None
-    )
+    reader, writer = await asyncio.open_connection(url.host, ports.port_of(str(url)), ssl=tls(True) if secure else None)
     try:
         writer.write((head + body)[: ends[part]])
         yield reader
     finally:
         with suppress(OSError):
             if reset and not writer.is_closing():
-                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
+                ports.reset_on_close(writer.get_extra_info("socket"))
             writer.transport.abort()
             await writer.wait_closed()

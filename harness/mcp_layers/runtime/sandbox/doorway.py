@@ -2,10 +2,10 @@
 
 import asyncio
 import socket
-import struct
 from contextlib import suppress
 
 from mcp_layers.runtime.backend import Server
+from mcp_layers.runtime.ports import reset_on_close
 from mcp_layers.runtime.sandbox.network import Network
 
 _KNOCK_SECONDS = 0.02
@@ -60,14 +60,15 @@ class Doorway:
         with client:
             server = await self._network.connect(self._port)
             if not server:
-                return _reset_on_close(client)
+                return reset_on_close(client)
             with server:
                 try:
                     async with asyncio.TaskGroup() as both_ways:
                         both_ways.create_task(self._copy(client, server))
                         both_ways.create_task(self._copy(server, client))
                 except* OSError:
-                    _reset_on_close(client, server)
+                    reset_on_close(client)
+                    reset_on_close(server)
         return None
 
     async def _copy(self, source: socket.socket, sink: socket.socket) -> None:
@@ -79,8 +80,3 @@ class Doorway:
                 return  # The other direction may still hold a reply, such as one that refuses a large request.
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
-
-
-def _reset_on_close(*connections: socket.socket) -> None:
-    for connection in connections:
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -91,8 +91,7 @@ class Sandbox(Instrument):
 
     def listen_on_named_ports(self) -> None:
         """Let the stand-in take each port that it asks for, unless that is taken or is the server's own."""
-        url = self._settings.url
-        own_port = ports.local_port(url) if url and "{port}" not in url else None
+        own_port = ports.stated_port(self._settings.url)
         for port in self.stand_in.ports():
             listener = self._network.listen(port) if port != own_port else None
             if listener:
