@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -115,9 +115,9 @@ class JarBackend(BaseBackend):
         self._watching = False
         # Kept, because it goes on copying stdout to the log.
         watcher = self._watcher = spring.Watcher(server, self._libraries.servlets, self.target.stated_transport)
-        port, label = self._port, "waiting for it to answer"
+        port = self._port
         try:
-            async with asyncio.timeout(self.target.startup_timeout), steps.reporting(server, label, self.workspace):
+            async with self._waiting_for(server):
                 await watcher.settings_told(self.outer_port(port))
                 if watcher.has_management_port and not self._options:
                     self._options = ["-Dmanagement.server.port=0"]  # Or a second copy could not start.
@@ -125,7 +125,6 @@ class JarBackend(BaseBackend):
                 elif not self.target.url:
                     self._use(await watcher.endpoint(self.outer_port(port), self.target.headers))
         except TimeoutError:
-            server.waited = self.target.startup_timeout
             self._use(watcher.likeliest())
         if self.url and not self._watching:
             server.url = self.url_at(port)
@@ -134,20 +133,26 @@ class JarBackend(BaseBackend):
         await server.stop()
         return await self.launch()
 
+    @asynccontextmanager
+    async def _waiting_for(self, server: Server) -> AsyncIterator[None]:
+        """Raise TimeoutError after `startup_timeout`, which the server has then used up."""
+        seconds = self.target.startup_timeout
+        try:
+            async with asyncio.timeout(seconds), steps.reporting(server, "waiting for it to answer", self.workspace):
+                yield
+        except TimeoutError:
+            server.waited = seconds
+            raise
+
     async def _find_quarkus_path(self, server: Server) -> None:
         def candidates() -> list[Endpoint]:
             return quarkus.endpoints(server.log.since(), self.target.stated_transport)
 
         self._seeks_quarkus_path, found, port = False, None, self._port
-        try:
-            async with (
-                asyncio.timeout(self.target.startup_timeout),
-                steps.reporting(server, "waiting for it to answer", self.workspace),
-            ):
+        with suppress(TimeoutError):
+            async with self._waiting_for(server):
                 outer_port = self.outer_port(port)
                 found = await first_that_answers(candidates, outer_port, self.target.headers, lambda: server.status is not None)
-        except TimeoutError:
-            server.waited = self.target.startup_timeout
         self._use(found or candidates()[0])
         server.url = self.url_at(port)
 
