@@ -110,7 +110,7 @@ class ImageBackend(BaseBackend):
     async def start(self, port: int) -> Process:
         inner = self.image.settings.port or port
         words = [*(self.target.command or ()), *self.target.args]
-        uses_tmp = any("{tmp}" in word for word in [*words, *self.target.env.values()])
+        uses_tmp = any("{tmp}" in word for word in self.target.launch_words)
         if uses_tmp:
             self.tmp.chmod(0o777)  # The image runs as a user of its own choice.
         return await self.image.start(

@@ -1,6 +1,6 @@
 """Finding one's way in a JSON Schema: its subschemas, and what its references point at. Nothing is ever fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -22,6 +22,10 @@ _BASE = "https://schema.invalid/"
 def escape(name: object) -> str:
     """A name as one step of a JSON pointer."""
     return str(name).replace("~", "~0").replace("/", "~1")
+
+
+def pointer_to(path: Iterable[object]) -> str:
+    return "".join(f"/{escape(step)}" for step in path)
 
 
 def children(schema: Schema) -> Iterator[tuple[str, str, Any]]:

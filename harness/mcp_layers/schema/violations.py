@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from mcp_layers.model.problem import clip, show
-from mcp_layers.schema.tree import escape, follow
+from mcp_layers.schema.tree import escape, follow, pointer_to
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -65,7 +65,7 @@ def explain(validator: "Validator", schema: Any, value: Any, whole: str) -> list
 
 
 def _explain(error: "ValidationError", schema: Any, whole: str) -> Iterator[Violation]:
-    pointer, keyword, detail = _pointer(error.instance_path), error.kind.name, error.kind.value
+    pointer, keyword, detail = pointer_to(error.instance_path), error.kind.name, error.kind.value
     if keyword == "required":
         field = f"{pointer}/{escape(detail)}"
         yield Violation(field, f"{clip(field[1:], 200)} is missing", error.instance, keyword)
@@ -131,12 +131,12 @@ def _absent(error: "ValidationError", schema: Any) -> list[str]:
     path = error.schema_path
     if error.instance is not None or path[-3:-2] != ["properties"]:
         return []
-    parent = follow(schema, _pointer(path[:-3]))
+    parent = follow(schema, pointer_to(path[:-3]))
     return ["absent"] if isinstance(parent, dict) and path[-2] not in parent.get("required", ()) else []
 
 
 def _must(error: "ValidationError", demand: str, whole: str) -> Violation:
-    pointer = _pointer(error.instance_path)
+    pointer = pointer_to(error.instance_path)
     message = f"{clip(pointer[1:], 200) or whole} is {show(error.instance, 80)}, and must {clip(demand, 200)}"
     return Violation(pointer, message, error.instance, error.kind.name)
 
@@ -144,7 +144,3 @@ def _must(error: "ValidationError", demand: str, whole: str) -> Violation:
 def _either(words: Iterable[str]) -> str:
     *others, last = list(dict.fromkeys(words))
     return f"{', '.join(others)} or {last}" if others else last
-
-
-def _pointer(path: Iterable[object]) -> str:
-    return "".join(f"/{escape(step)}" for step in path)

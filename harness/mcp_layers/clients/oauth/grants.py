@@ -15,12 +15,11 @@ from mcp_layers.clients.http import origin, redirect_of
 from mcp_layers.clients.oauth.discovery import Issuer, Resource
 from mcp_layers.clients.oauth.sdk_demands import registration_refusal, token_refusal
 from mcp_layers.clients.oauth.steps import Broken, NeedsPerson, Step
-from mcp_layers.clients.oauth.store import Registration, Tokens
+from mcp_layers.clients.oauth.store import WITH_SECRET, Registration, Tokens
 from mcp_layers.clients.oauth.web import Web, document, is_own, outcome, succeeded
 from mcp_layers.model.problem import show
 from mcp_layers.model.settings import OAuth
 
-_WITH_SECRET = ("client_secret_basic", "client_secret_post")
 _ABOUT_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type")
 _ABOUT_THE_GRANT = ("invalid_grant", "invalid_scope", "invalid_target")
 _ENTRAS_CODE_FOR_A_WRONG_RESOURCE = "AADSTS9010010"
@@ -66,7 +65,7 @@ class Grants:
         settings = self.settings
         if not settings.client_id:
             return None
-        method = self._method(*_WITH_SECRET) if settings.client_secret else "none"
+        method = self._method(*WITH_SECRET) if settings.client_secret else "none"
         return Registration(
             client_id=settings.client_id,
             client_secret=settings.client_secret or "",
@@ -85,7 +84,7 @@ class Grants:
             message = "the issuer does not let clients register themselves"
             actual = "no registration_endpoint"
             raise Broken(Step.REGISTRATION, message, self.issuer.read, to_blame=False, actual=actual, hint=own_client)
-        asked_method = self._method("none", *_WITH_SECRET)
+        asked_method = self._method("none", *WITH_SECRET)
         wish = {
             "client_name": "mcp-layers",
             "application_type": "native",
@@ -114,8 +113,8 @@ class Grants:
                 hint=own_client * is_closed,
             )
         secret, method = given.get("client_secret", ""), given.get("token_endpoint_auth_method", "")
-        if method not in ("none", *_WITH_SECRET):
-            method = self._method(*_WITH_SECRET)
+        if method not in ("none", *WITH_SECRET):
+            method = self._method(*WITH_SECRET)
         return Registration(
             client_id=given["client_id"],
             client_secret=secret,

@@ -13,6 +13,7 @@ from pydantic import AnyHttpUrl, AnyUrl, Field, StrictBool, StrictFloat, TypeAda
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.clients.oauth.discovery import DEFAULT_PATHS, Issuer, Resource, same_issuer
 from mcp_layers.clients.oauth.steps import Step
+from mcp_layers.clients.oauth.store import WITH_SECRET
 from mcp_layers.clients.oauth.web import document
 from mcp_layers.model.problem import Problem, show
 
@@ -35,6 +36,7 @@ class Kind:
 _TEXT = Kind("a string", str)
 _TEXTS = Kind("an array of strings", list[str])
 _URL = Kind("a URL", AnyUrl)
+_URLS = Kind("an array of URLs", list[AnyUrl])
 _FLAG = Kind("true or false", StrictBool)
 _NUMBER = Kind("a number", StrictFloat)
 _URL_OR_EMPTY = Kind("a URL", AnyUrl | Literal[""])
@@ -60,7 +62,7 @@ class Demands:
 _RESOURCE = Demands(
     "the resource metadata",
     {
-        Kind("an array of URLs", list[AnyUrl]): "authorization_servers",
+        _URLS: "authorization_servers",
         _URL: "jwks_uri resource_policy_uri resource_tos_uri",
         _TEXT: "resource_name resource_documentation",
         _TEXTS: """scopes_supported bearer_methods_supported resource_signing_alg_values_supported
@@ -106,7 +108,7 @@ _OPENID_ISSUER = Demands(
 _REGISTRATION = Demands(
     "the reply to a registration",
     {
-        Kind("an array of URLs", list[AnyUrl]): "redirect_uris!",
+        _URLS: "redirect_uris!",
         _URL: "client_uri jwks_uri",
         _URL_OR_EMPTY: "logo_uri tos_uri",
         _TEXT: """client_secret token_endpoint_auth_method application_type client_name scope policy_uri software_id
@@ -132,7 +134,7 @@ def registration_refusal(reply: Exchange, asked_method: str) -> str:
     given = document(reply)
     method = str(given.get("token_endpoint_auth_method"))
     # An issuer that only echoes our wish would echo the SDK's too.
-    if method in {"client_secret_basic", "client_secret_post"} - {asked_method} and not given.get("client_secret"):
+    if method in WITH_SECRET and method != asked_method and not given.get("client_secret"):
         return f"the Python SDK refuses {_REGISTRATION.title}: it names {method}, and has no client_secret"
     return _refusal(_REGISTRATION, reply)
 

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+WITH_SECRET = ("client_secret_basic", "client_secret_post")
+"""The methods by which a client that has a secret can prove itself."""
+
 _EARLY_SECONDS = 30
 
 

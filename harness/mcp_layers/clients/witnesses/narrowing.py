@@ -10,7 +10,7 @@ from typing import Any
 from mcp_layers.clients.base import Raised
 from mcp_layers.clients.witnesses.bridge import bridge
 from mcp_layers.clients.witnesses.program import Program
-from mcp_layers.schema.tree import escape
+from mcp_layers.schema.tree import pointer_to
 
 Path = tuple[str | int, ...]
 
@@ -84,7 +84,7 @@ class _Copies:
                 inner = reversed(field) if isinstance(field, dict) else range(len(field) if isinstance(field, list) else 0)
                 pending += [(*path, key) for key in inner]
         holders = {path[:-1] for path in needed}
-        pointers = ("".join(f"/{escape(step)}" for step in path) for path in needed if path not in holders)
+        pointers = (pointer_to(path) for path in needed if path not in holders)
         return [pointer for pointer in pointers if not _IN_EVERY_ENTRY.fullmatch(pointer)]
 
 
