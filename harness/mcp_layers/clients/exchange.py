@@ -103,7 +103,7 @@ class SessionFacts:
     log: Log
     revision: str
     client: str
-    """`wire` for our own, and `sdk` for FastMCP's."""
+    """`wire` for our own, `sdk` for FastMCP's, and `witness` for an SDK in another process."""
     client_capabilities: dict[str, Any] = field(default_factory=dict)
     server_capabilities: dict[str, Any] = field(default_factory=dict)
     opening: list["Exchange"] = field(default_factory=list)

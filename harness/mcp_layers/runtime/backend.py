@@ -43,7 +43,7 @@ class Workspace:
     progress: Callable[[str], None] = lambda line: None
     """Shows what a long build is doing. The first line names the step, and a second can hold its latest output."""
     shared: dict[Any, Any] = field(default_factory=dict)
-    """Builds and unit runs, by their settings, so that targets which agree on them do them once."""
+    """What outlasts a target's run, such as coverage so far, or a build that targets with the same settings do once."""
 
 
 @dataclass(frozen=True)
