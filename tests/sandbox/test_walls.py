@@ -141,6 +141,17 @@ async def test_tmp_starts_as_a_copy(project):
     assert (project.folder / "data/notes/a.txt").read_text() == "first"
 
 
+@pytest.mark.asyncio
+@pytest.mark.parametrize("way", ["{folder}/data/notes", "../data/notes", "notes"], ids=["absolute", "roundabout", "relative"])
+async def test_a_link_within_tmp_from_leads_to_the_copy(project, way):
+    project.write("data/notes/a.txt", "first")
+    (project.folder / "data/latest").symlink_to(way.format(folder=project.folder))
+    async with inside(project, tmp_from="data", env={"DATA": "{tmp}"}, sandbox=False) as python:
+        await python('Path(os.environ["DATA"], "latest/a.txt").write_text("second")')
+        assert (project.folder / "data/notes/a.txt").read_text() == "first"
+        assert await python('Path(os.environ["DATA"], "notes/a.txt").read_text()') == "second"
+
+
 def test_a_missing_tmp_from_is_named(project):
     judge(None, "handshake.completes", **settings_of(project, "pass", tmp_from="no-data")).fails("start.possible", "no-data")
 

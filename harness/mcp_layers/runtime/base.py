@@ -34,10 +34,20 @@ def _fill(tmp: Path, original: Path) -> None:
         if tmp.is_relative_to(original.resolve()):
             raise OSError("it holds the temporary folder itself")
         shutil.copytree(original, tmp, symlinks=True, dirs_exist_ok=True)
+        _turn_links_to_the_copy(tmp, original.resolve())
     except OSError as error:
         shutil.rmtree(tmp, ignore_errors=True)
         message = f"`tmp_from` names {original}, which cannot be copied: {error.strerror or error}"
         raise Unavailable(message, "It is a folder, relative to the configuration file.") from None
+
+
+def _turn_links_to_the_copy(tmp: Path, original: Path) -> None:
+    """Through a link that still led into the original, the server would change the user's own files."""
+    for link in list(filter(Path.is_symlink, tmp.rglob("*"))):
+        meant = Path(os.path.realpath(original / link.relative_to(tmp)))
+        if meant.is_relative_to(original) and not Path(os.path.realpath(link)).is_relative_to(tmp):
+            link.unlink()
+            link.symlink_to(os.path.relpath(tmp / meant.relative_to(original), link.parent), meant.is_dir())
 
 
 class BaseBackend(Backend):
