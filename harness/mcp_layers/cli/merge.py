@@ -12,6 +12,7 @@ from mcp_layers.model.result import LAYERS
 from mcp_layers.model.settings import Gate
 from mcp_layers.options import OPTIONS
 from mcp_layers.report import files, terminal
+from mcp_layers.report.text import plain
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def _gate(text: str) -> Gate:
 
 def run(arguments: Namespace) -> int:
     def refuse(reason: object, status: int) -> int:
-        print(f"mcp-layers merge: {terminal.plain(str(reason))}", file=sys.stderr)
+        print(f"mcp-layers merge: {plain(str(reason))}", file=sys.stderr)
         return status
 
     destinations = files.Destinations.named(Path(), arguments.json, arguments.html, arguments.junit, arguments.markdown)
@@ -48,7 +49,7 @@ def run(arguments: Namespace) -> int:
         return refuse(error, BAD_USAGE)
     except files.CannotWrite as error:
         return refuse(error, 1)
-    print("", *destinations.notes(Path()), f"report: {terminal.plain(str(destinations.avoiding_others().html))}", sep="\n")
+    print("", *destinations.notes(Path()), f"report: {plain(str(destinations.avoiding_others().html))}", sep="\n")
     return 0 if result.passed else 1
 
 

@@ -32,7 +32,7 @@ from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.nodes import COULD_NOT_RUN, MEMBERSHIP, PERFORM, Membership
 from mcp_layers.plugin.progress import Progress
 from mcp_layers.report import terminal
-from mcp_layers.report.text import tamed
+from mcp_layers.report.text import plain, tamed
 from mcp_layers.runtime.backend import Workspace
 
 T = TypeVar("T")
@@ -309,4 +309,4 @@ def _make_report_agree(update: Update, report: Any, item: pytest.Item, *, keep_t
     elif not denials and report.failed:
         report.outcome, report.wasxfail = "skipped", "accepted by the baseline or the configuration"
     elif recorded and recorded.outcome in ("skipped", "blocked", "deselected") and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "skipped", (str(item.path), 1, terminal.plain(f"{recorded.outcome}: {recorded.reason}"))
+        report.outcome, report.longrepr = "skipped", (str(item.path), 1, plain(f"{recorded.outcome}: {recorded.reason}"))

@@ -18,6 +18,7 @@ from mcp_layers.paths import relative_name
 from mcp_layers.plugin.collection import Collection, Plan
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.report import files, terminal
+from mcp_layers.report.text import plain
 
 _PACKAGES = ("pytest-mcp-layers", "pytest", "fastmcp", "mcp", "langchain", "langchain-mcp-adapters")
 _CANNOT_RUN = (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
@@ -143,9 +144,9 @@ class Verdicts:
                 terminalreporter.write_sep("=", "mcp-layers")
             places, start = destinations(self._config), self.invocation.start
             page = self._config.option.mcp_html or relative_name(places.avoiding_others().html, start)
-            remarks = [*map(terminal.plain, self.plan().notes), *places.notes(start)]
+            remarks = [*map(plain, self.plan().notes), *places.notes(start)]
             if not self._write_error:
-                remarks.append(f"report: {terminal.plain(page)}")
+                remarks.append(f"report: {plain(page)}")
             width = terminal.screen_width()
             terminalreporter.write_line(terminal.summary(self.result, colour=writer.hasmarkup, width=width, remarks=remarks))
             # These two overrule the verdict, and so come after it.

@@ -15,8 +15,6 @@ from mcp_layers.model.result import STAGES, Finding, Result, Stage, TargetResult
 from mcp_layers.report import clients, sections, wording
 from mcp_layers.report.text import lines, plain
 
-__all__ = ["finding_text", "plain", "screen_width", "summary"]
-
 # With the lines of progress above it and the report's name below, a passing run of one target then fits 20 lines.
 _PASSING_LINES = 15
 _WARNING_LINES = (2, 8)
@@ -60,7 +58,7 @@ def finding_text(finding: Finding) -> str:
     return "\n".join(row.plain for row in shown)
 
 
-def grid(headings: Iterable[str], rows: Iterable[Iterable[Text]]) -> list[Text]:
+def _grid(headings: Iterable[str], rows: Iterable[Iterable[Text]]) -> list[Text]:
     """The lines of a table, with its columns aligned."""
     table = Table(*(Column(Text(heading)) for heading in headings), box=None, padding=(0, 3, 0, 0), header_style="bold")
     for row in rows:
@@ -125,7 +123,7 @@ def _overview(targets: list[TargetResult]) -> list[Text]:
         [Text(plain(target.name), "bold"), *(Text(wording.cell(target, stage), _style(target, stage)) for stage in STAGES)]
         for target in targets
     ]
-    return grid(["target", *wording.COLUMNS.values()], rows) if rows else []
+    return _grid(["target", *wording.COLUMNS.values()], rows) if rows else []
 
 
 def _clients(targets: list[TargetResult]) -> list[Text]:
@@ -138,7 +136,7 @@ def _clients(targets: list[TargetResult]) -> list[Text]:
         ]
         for row in clients.rows(targets)
     ]
-    return [Text(), *grid(["target", "client", *clients.STEPS.values()][first:], rows)] if rows else []
+    return [Text(), *_grid(["target", "client", *clients.STEPS.values()][first:], rows)] if rows else []
 
 
 def _about(targets: list[TargetResult], layout: _Layout) -> Iterator[Text]:

@@ -136,6 +136,6 @@ def _prove(draft: Draft, folder: Path) -> bool:
 
 
 def _say(text: str, stream: Any = None) -> None:
-    from mcp_layers.report.terminal import plain
+    from mcp_layers.report.text import plain
 
     print("\n".join(map(plain, text.split("\n"))), file=stream, flush=True)
