@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mcp_layers.discovery import FILE_NAME, find_configuration
-from mcp_layers.options import NESTED, OPTIONS
+from mcp_layers.options import NESTED, OPTIONS, any_is_given
 
 _STARTED = pytest.StashKey[bool]()
 
@@ -39,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     path = None if option.mcp_command or option.mcp_url else _configuration(config)
     if not (path or option.mcp_command or option.mcp_url):
-        if any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS) and not os.environ.get(NESTED):
+        if any_is_given(option) and not os.environ.get(NESTED):
             raise pytest.UsageError(f"there is no {FILE_NAME} here or above. `mcp-layers init` writes one")
         return
     if os.environ.get(NESTED):

@@ -12,6 +12,9 @@ NESTED = "MCP_LAYERS_NESTED"
 STAND_IN = Path(__file__).parent / "plugin" / "stand_in"
 """On the PYTHONPATH of layer 1's command, for a pytest that does not have this package."""
 
+REPORTS = ("json", "html", "junit", "markdown")
+"""The options that say where a report goes."""
+
 OPTIONS: dict[str, dict[str, Any]] = {
     "config": {"metavar": "FILE", "help": f"the configuration (default: the nearest {FILE_NAME})"},
     "url": {"metavar": "URL", "help": "test this running server, with no configuration"},
@@ -56,3 +59,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "serve": {"help": argparse.SUPPRESS},
     "login": {"action": "store_true", "help": argparse.SUPPRESS},
 }
+
+
+def any_is_given(option: argparse.Namespace) -> bool:
+    """Whether pytest's command line has any of our options."""
+    return any(getattr(option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS)

@@ -10,14 +10,14 @@ from mcp_layers.cli import BAD_USAGE
 from mcp_layers.model.merge import NotOneRun, merge
 from mcp_layers.model.result import LAYERS
 from mcp_layers.model.settings import Gate
-from mcp_layers.options import OPTIONS
+from mcp_layers.options import OPTIONS, REPORTS
 from mcp_layers.report import files, terminal
 from mcp_layers.report.text import plain
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("results", nargs="+", type=Path, metavar="RESULT.json", help="the JSON result of each job")
-    for name in ("json", "html", "junit", "markdown"):
+    for name in REPORTS:
         parser.add_argument(f"--{name}", **OPTIONS[name])
     parser.add_argument("--require", type=_gate, **OPTIONS["require"])
 

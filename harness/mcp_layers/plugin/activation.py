@@ -11,7 +11,7 @@ import pytest
 
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.engine.registry import RULES
-from mcp_layers.options import OPTIONS
+from mcp_layers.options import any_is_given
 from mcp_layers.plugin import client_fixtures, libraries, marks, parallel, quiet, speed, target_fixture, upstream_fixture
 from mcp_layers.plugin.collection import Collection, names_places
 from mcp_layers.plugin.execution import Execution
@@ -79,7 +79,7 @@ def activate(config: pytest.Config, path: Path | None) -> None:
 
 def _asks_for_layers(config: pytest.Config) -> bool:
     """Whether one of our options is given, or `-m` names a layer without a `not` before it."""
-    if any(getattr(config.option, f"mcp_{name.replace('-', '_')}") for name in OPTIONS):
+    if any_is_given(config.option):
         return True
     return bool(re.search(r"\blayer[123]\b", _NEGATED.sub("", config.option.markexpr)))
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from mcp_layers.options import REPORTS
 from mcp_layers.report import files
 
 _RUNS_NOTHING = {
@@ -21,7 +22,7 @@ def remove(folder: Path, words: Sequence[str], *prefixes: str) -> None:
     if _RUNS_NOTHING.intersection(word.partition("=")[0] for word in words):
         return
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("json", "html", "junit", "markdown"):
+    for name in REPORTS:
         parser.add_argument(*(prefix + name for prefix in prefixes), dest=name, nargs="?")
     # The attempt to write the new ones will say what is wrong.
     with contextlib.suppress(files.CannotWrite):

@@ -19,13 +19,14 @@ from mcp_layers.cli.watch.memory import Memory
 from mcp_layers.cli.watch.observer import CAN_FORK, Observer, processes
 from mcp_layers.cli.watch.places import Places
 from mcp_layers.clients.fastmcp import stack
+from mcp_layers.options import REPORTS
 from mcp_layers.paths import relative_name
 from mcp_layers.plugin.later_round import LaterRound
 from mcp_layers.report import files, terminal
 from mcp_layers.report.text import plain
 
 _INTERRUPTED = int(pytest.ExitCode.INTERRUPTED)
-_NO_REPORTS = [f"--mcp-{kind}={os.devnull}" for kind in ("json", "html", "junit", "markdown")]
+_NO_REPORTS = [f"--mcp-{kind}={os.devnull}" for kind in REPORTS]
 
 
 class Watch:
