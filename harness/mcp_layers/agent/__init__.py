@@ -1,1 +1,1 @@
-"""The FastMCP client and the LangChain agent. Importing the modules that use them takes seconds, so it happens late."""
+"""The LangChain agent, and what models and hosts take. Importing the modules that use LangChain takes seconds."""

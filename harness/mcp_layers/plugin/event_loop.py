@@ -6,6 +6,8 @@ from collections.abc import Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from typing import Any, TypeVar
 
+from mcp_layers.plugin.libraries import OUR_THREADS
+
 T = TypeVar("T")
 
 
@@ -45,7 +47,7 @@ class EventLoop:
     def _running(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-            self._thread = threading.Thread(target=self._loop.run_forever, name="mcp-layers", daemon=True)
+            self._thread = threading.Thread(target=self._loop.run_forever, name=OUR_THREADS, daemon=True)
             self._thread.start()
         return self._loop
 

@@ -131,11 +131,10 @@ class Execution:
             only_client=speed.only_client(own),
             explores=any(member.phase is Phase.EXPLORING for member in own),
         )
-        return CurrentTarget(target, self._invocation, self.loop, self._watchers(name))
+        return CurrentTarget(target, self._invocation, self.loop, self._watchers(name, own))
 
-    def _watchers(self, name: str) -> list[Rule]:
+    def _watchers(self, name: str, members: list[Membership]) -> list[Rule]:
         """Return the selected rules that watch traffic. A run of layer 3 alone has all, so that it blames the right layer."""
-        members = [member for member in self._members if member.target == name]
         settings = self._invocation.settings.targets[name]
         rules = [member.planned.rule for member in members if member.planned]
         if not any(member.layer == "layer2" for member in members):

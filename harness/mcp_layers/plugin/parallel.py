@@ -1,6 +1,5 @@
 """pytest-xdist: each target stays on one worker, so that the verdicts are those of a serial run."""
 
-import hashlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,12 +9,9 @@ import pytest
 
 from mcp_layers.plugin import pytest_internals
 from mcp_layers.plugin.invocation import Invocation
+from mcp_layers.plugin.later_round import digest
 from mcp_layers.plugin.nodes import MEMBERSHIP
 from mcp_layers.plugin.verdicts import Verdicts
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
 class Controller:
@@ -52,12 +48,12 @@ class Worker:
             if member:
                 groups.setdefault(self._invocation.group_of(member.target), []).append(item)
             elif own:
-                item.add_marker(pytest.mark.xdist_group(_digest(own)))
+                item.add_marker(pytest.mark.xdist_group(digest(own)))
         for group, members in groups.items():
             # xdist joins all of an item's groups into one name, so each item of a target must have the same ones.
             theirs = {repr(mark): mark for item in members for mark in item.iter_markers("xdist_group")}
             for item in members:
-                item.add_marker(pytest.mark.xdist_group(_digest(group)))
+                item.add_marker(pytest.mark.xdist_group(digest(group)))
                 item.own_markers += theirs.values()
 
     @pytest.hookimpl(tryfirst=True)
@@ -80,7 +76,7 @@ class Worker:
     def _claim(self, target: str) -> bool:
         """Return whether this is the first worker to begin the target."""
         try:
-            (self._claims / _digest(target)).touch(exist_ok=False)
+            (self._claims / digest(target)).touch(exist_ok=False)
         except OSError as error:
             # On another machine the folder is not there.
             return not isinstance(error, FileExistsError)

@@ -17,7 +17,7 @@ from mcp_layers.model.verdict import judge
 from mcp_layers.paths import relative_name
 from mcp_layers.plugin.collection import Collection, Plan
 from mcp_layers.plugin.invocation import Invocation
-from mcp_layers.report import files, terminal
+from mcp_layers.report import files, terminal, wording
 from mcp_layers.report.text import plain
 
 _PACKAGES = ("pytest-mcp-layers", "pytest", "fastmcp", "mcp", "langchain", "langchain-mcp-adapters")
@@ -90,7 +90,7 @@ class Verdicts:
         except files.CannotWrite as failure:
             self._write_error = str(failure)
         # A shard without targets has nothing to judge, and the merge still needs its result.
-        passed = (result.passed or (result.shard is not None and not result.targets)) and not self._write_error
+        passed = (result.passed or wording.is_empty_shard(result)) and not self._write_error
         if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.OK if passed else pytest.ExitCode.TESTS_FAILED
         else:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mcp_layers.cli import BAD_USAGE
 from mcp_layers.cli.init.draft import Draft, Refused, render, uniquely_named
 from mcp_layers.cli.init.sources import read_data, relative
 from mcp_layers.discovery import FILE_NAME
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
         config.write_text(render(drafts), "utf-8")
     except (Refused, OSError) as error:
         _say(f"mcp-layers init: {error}", sys.stderr)
-        return 4
+        return BAD_USAGE
     _say(f"\nWrote {FILE_NAME}.")
     for draft in drafts:
         for warning in draft.warnings:

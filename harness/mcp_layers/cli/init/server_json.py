@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp_layers.cli.init.secrets import variable_name
 from mcp_layers.cli.init.sources import with_home
+from mcp_layers.clients.exchange import as_object, as_objects
 
 Input = dict[str, Any]
 """An argument, a variable of the environment or a header."""
@@ -28,21 +29,16 @@ def ways(content: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _entries(table: dict[str, Any], key: str) -> list[Input]:
-    entries = table.get(key)
-    return [_current(entry) for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return list(map(_current, as_objects(table.get(key))))
 
 
 def _current(entry: Any) -> dict[str, Any]:
     """Until September 2025, the keys were spelt as in is_required."""
-    return {re.sub(r"_(.)", lambda match: match[1].upper(), key): value for key, value in _table(entry).items()}
-
-
-def _table(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return {re.sub(r"_(.)", lambda match: match[1].upper(), key): value for key, value in as_object(entry).items()}
 
 
 def _way(package: dict[str, Any]) -> dict[str, Any] | None:
-    arguments, transport = _entries(package, "packageArguments"), _table(package.get("transport"))
+    arguments, transport = _entries(package, "packageArguments"), as_object(package.get("transport"))
     variables = [*_entries(package, "environmentVariables"), *_container_variables(package)]
     url = None
     if transport.get("url") and not (url := _url(str(transport["url"]), [*arguments, *variables])):
@@ -62,7 +58,7 @@ def _container_variables(package: dict[str, Any]) -> Iterator[Input]:
         name, equals, value = str(argument.get("value", "")).partition("=")
         if argument.get("name") in ("-e", "--env") and equals:
             sole = _PLACEHOLDER.fullmatch(value)
-            given = _current(_table(argument.get("variables")).get(sole[1])) if sole else {**argument, "value": value}
+            given = _current(as_object(argument.get("variables")).get(sole[1])) if sole else {**argument, "value": value}
             yield {**given, "name": name}
 
 
@@ -107,7 +103,7 @@ def _value(given: Input, name: str) -> str | None:
     value = given.get("value", given.get("default"))
     if value is None:
         return f"${{{variable_name(name)}}}" if given.get("isRequired") else None
-    variables = _table(given.get("variables"))
+    variables = as_object(given.get("variables"))
 
     def fill(match: re.Match[str]) -> str:
         if match[1] not in variables:
