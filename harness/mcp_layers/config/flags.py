@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from mcp_layers.config.mistakes import BadConfig
 from mcp_layers.model.settings import Target, fits_a_header
+from mcp_layers.model.toml_text import without_variables
 
 
 def headers_in(flags: list[str]) -> dict[str, str]:
@@ -35,5 +36,5 @@ def additions(targets: dict[str, Target], headers: dict[str, str], *, oauth: boo
     if headers and len({urlsplit(target.url or "").netloc for target in web.values()}) > 1:
         raise BadConfig(f"--header would send its value to several servers. Choose among {', '.join(web)} with --target")
     # The shell has had its turn at variables.
-    literal = {name: value.replace("${", "$${") for name, value in headers.items()}
+    literal = without_variables(headers)
     return {name: {"headers": literal} | ({"oauth": True} if oauth and not target.oauth else {}) for name, target in web.items()}

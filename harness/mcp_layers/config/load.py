@@ -18,6 +18,7 @@ from mcp_layers.config.lines import Lines, lines_of
 from mcp_layers.config.mistakes import BadConfig, Key, dotted, explain, explain_syntax, nearest
 from mcp_layers.config.variables import Expansion
 from mcp_layers.model.settings import Settings, Target
+from mcp_layers.model.toml_text import without_variables
 
 SIZE_LIMIT = 4 * 2**20
 SOLE_TARGET = "server"
@@ -197,6 +198,6 @@ def from_file(path: Path) -> Configuration:
 
 def from_command_line(command: list[str] | None, url: str | None, folder: Path) -> Configuration:
     # The shell has had its turn at variables.
-    words = [word.replace("${", "$${") for word in command or ()]
+    words = without_variables(command)
     target = {**({"command": words} if words else {}), **({"url": url} if url else {})}
     return Configuration({"targets": {SOLE_TARGET: target}}, "the command line", folder)

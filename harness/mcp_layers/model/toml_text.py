@@ -6,7 +6,7 @@ from typing import Any
 def as_toml(table: dict[str, Any]) -> str:
     """Return an inline table that the configuration reads back as it is, or "" if it holds a null, which TOML cannot write."""
     try:
-        return inline(_without_variables(table))
+        return inline(without_variables(table))
     except TypeError:
         return ""
 
@@ -36,9 +36,10 @@ def _visible(written: str) -> str:
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in written.encode("utf-8", "replace").decode())
 
 
-def _without_variables(data: Any) -> Any:
+def without_variables(data: Any) -> Any:
+    """Return the data with each ${ escaped, so that the configuration takes it for plain text."""
     if isinstance(data, dict):
-        return {name: _without_variables(inner) for name, inner in data.items()}
+        return {name: without_variables(inner) for name, inner in data.items()}
     if isinstance(data, list):
-        return list(map(_without_variables, data))
+        return list(map(without_variables, data))
     return data.replace("${", "$${") if isinstance(data, str) else data
