@@ -146,8 +146,7 @@ def _without_nulls(value: Any) -> Any:
 def _readings(reply: Reply) -> list[Any]:
     """What a name can stand for: the structured content, the JSON in the text, or else the text."""
     structured = [] if reply.structured is None else [reply.structured]
-    as_one_array = [reply.values] if len(reply.values) > 1 else []
-    return [*structured, *reply.values, *as_one_array] or [reply.text]
+    return [*structured, *reply.values, *reply.as_one_array] or [reply.text]
 
 
 def value_at(path: str, results: Mapping[str, Reply]) -> Any:

@@ -151,20 +151,15 @@ def _forms(value: Any) -> list[Any]:
     return forms
 
 
-def _rows(reply: Reply) -> list[Any]:
-    """Some SDKs write a list as one block for each entry."""
-    return [reply.values] if len(reply.values) > 1 else []
-
-
 def _includes(expected: Any, reply: Reply) -> bool:
-    values = [reply.parsed, *reply.values, *_rows(reply), reply.structured]
+    values = [reply.parsed, *reply.values, *reply.as_one_array, reply.structured]
     return any(same(expected, form, subset=True) for value in values for form in _forms(value))
 
 
 def _equals(expected: Any, reply: Reply) -> bool:
     if isinstance(expected, str) and (reply.text or reply.structured is None):
         return any(expected in (form, form.strip()) for form in _forms(reply.text) if isinstance(form, str))
-    if any(same(expected, rows) for rows in _rows(reply)):
+    if any(same(expected, rows) for rows in reply.as_one_array):
         return True
     # The text decides if it has values of that kind: right structured content does not excuse what the model reads.
     told = [forms for forms in map(_forms, reply.values) if _kind(expected) in map(_kind, forms)]

@@ -65,6 +65,11 @@ class Reply:
         blocks = self.blocks if self.blocks and self.parsed is NOT_JSON else [self.text]
         return [value for block in blocks for value in _values_in(block)]
 
+    @property
+    def as_one_array(self) -> list[list[Any]]:
+        """The values as one more value, if there are several. Some SDKs write a list as one block for each entry."""
+        return [self.values] if len(self.values) > 1 else []
+
     @cached_property
     def readings(self) -> list[str]:
         """The whole text, as it is and with JSON's quotes and escapes undone. Without text, the structured content."""
