@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from mcp_layers.agent.providers import ANTHROPIC_ARGUMENT_NAME, RENAME_ARGUMENT
 from mcp_layers.clients.exchange import as_object, as_objects
 from mcp_layers.model.apps import meta_of, page_of
 from mcp_layers.model.problem import show
@@ -58,10 +59,9 @@ def lost_tools(pages: list[list[dict[str, Any]]], server_name: str) -> Iterator[
             yield Loss(("gemini-cli",), name, what, "", "Use short names, of letters, digits, underscores and hyphens.")
     for tool in (tool for page in pages for tool in page):
         arguments = as_object(as_object(tool.get("inputSchema")).get("properties"))
-        if odd := [name for name in arguments if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)]:
+        if odd := [name for name in arguments if not re.fullmatch(ANTHROPIC_ARGUMENT_NAME, name)]:
             what = f"the tool {tool.get('name')}, because of its argument {show(odd[0])}"
-            fix = "Rename the argument with letters, digits and underscores, in at most 64 characters."
-            yield Loss(("claude-code",), f"{tool.get('name')} arguments", what, "", fix)
+            yield Loss(("claude-code",), f"{tool.get('name')} arguments", what, "", RENAME_ARGUMENT)
 
 
 def _as_gemini_names_it(server_name: str, tool_name: str) -> str:

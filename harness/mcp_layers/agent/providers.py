@@ -216,7 +216,8 @@ def _spelled_out(node: dict[str, Any]) -> int:
 
 _STRICT: dict[Provider, str] = {"openai-strict": _OPENAI_STRICT, "anthropic-strict": _ANTHROPIC_STRICT}
 _SHORTEN = "Shorten it. Clients often put the server's name before it, which `tool_prefix` allows for."
-_RENAME_ARGUMENT = "Rename the argument with letters, digits and underscores, in at most 64 characters."
+ANTHROPIC_ARGUMENT_NAME = r"[A-Za-z0-9_.-]{1,64}"
+RENAME_ARGUMENT = "Rename the argument with letters, digits and underscores, in at most 64 characters."
 _ONE_OBJECT = "Make the top a plain object, and check the combination in the tool's code."
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "maxItems")
 
@@ -267,11 +268,11 @@ LIMITS = [
     Limit("parameters", _at_the_root("enum", "not"), _ONE_OBJECT, {"openai": _OPENAI_ERRORS}),
     Limit(
         "parameters",
-        _argument_names(r"[A-Za-z0-9_.-]{1,64}"),
-        _RENAME_ARGUMENT,
+        _argument_names(ANTHROPIC_ARGUMENT_NAME),
+        RENAME_ARGUMENT,
         {"anthropic": _ANTHROPIC_ERRORS, "bedrock": _ANTHROPIC_ERRORS},
     ),
-    Limit("parameters", _argument_names(r"[A-Za-z_][A-Za-z0-9_]{0,63}"), _RENAME_ARGUMENT, {"gemini": _GEMINI_SDK}),
+    Limit("parameters", _argument_names(r"[A-Za-z_][A-Za-z0-9_]{0,63}"), RENAME_ARGUMENT, {"gemini": _GEMINI_SDK}),
     Limit("parameters", _boolean_properties, "Give it a `type`, or write `{}`.", {"gemini": _GEMINI_SDK}),
     Limit(
         "parameters",
