@@ -22,8 +22,7 @@ def render(result: Result) -> str:
         f"## {mark} mcp-layers, {wording.outcome(result)}",
         *([f"**{fault}**"] if (fault := wording.run_fault(result)) else []),
         *([f"{wording.title(result)}{wording.covered(result)}."] if result.passed else []),
-        *(["\n".join(_table(result))] if wording.asked_for(result) else []),
-        *filter(None, ["\n".join(_clients(result))]),
+        *filter(None, [_overview(result), _clients(result)]),
         *wording.run_notes(result),
         *(_cause(target, target.cause) for target in result.targets if target.cause),
         *(table for target in result.targets for table in _for_review(target)),
@@ -59,22 +58,22 @@ def _code_block(rows: list[str]) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _table(result: Result) -> Iterator[str]:
-    yield f"| target | {' | '.join(wording.COLUMNS.values())} |"
-    yield "|---" * (len(STAGES) + 1) + "|"
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (headings, *rows))
+    return "\n".join([head, "|---" * len(headings) + "|", *body])
+
+
+def _overview(result: Result) -> str:
+    rows = []
     for target in wording.asked_for(result):
-        name = _cell(target.name)
         cells = (f"**{text}**" if (text := wording.cell(target, stage)).isupper() else text for stage in STAGES)
-        yield f"| {_MARKS[target.verdict]} {name} | {' | '.join(cells)} |"
+        rows.append([f"{_MARKS[target.verdict]} {_cell(target.name)}", *cells])
+    return _table(["target", *wording.COLUMNS.values()], rows) if rows else ""
 
 
-def _clients(result: Result) -> Iterator[str]:
-    if rows := clients.rows(result.targets):
-        yield f"| target | client | {' | '.join(clients.STEPS.values())} |"
-        yield "|---" * (len(clients.STEPS) + 2) + "|"
-    for row in rows:
-        names = map(_cell, (row.target, row.client))
-        yield f"| {' | '.join([*names, *row.words])} |"
+def _clients(result: Result) -> str:
+    rows = [[_cell(row.target), _cell(row.client), *row.words] for row in clients.rows(result.targets)]
+    return _table(["target", "client", *clients.STEPS.values()], rows) if rows else ""
 
 
 def _cause(target: TargetResult, cause: Finding) -> str:
@@ -94,11 +93,10 @@ def _for_review(target: TargetResult) -> Iterator[str]:
         for part in section.parts:
             if isinstance(part, Table) and part.for_review:
                 shown = [part.columns, *part.rows[:_ROWS_SHOWN]]
-                rows = [f"| {' | '.join(_cell(clip(text, 300)) for text in row)} |" for row in shown]
-                rows.insert(1, "|---" * len(part.columns) + "|")
+                headings, *rows = ([_cell(clip(text, 300)) for text in row] for row in shown)
+                yield f"### {_code(f'{target.name}: {part.caption or section.title}')}\n\n{_table(headings, rows)}"
                 if len(part.rows) > _ROWS_SHOWN:
-                    rows.append(f"\nThe HTML report has {len(part.rows) - _ROWS_SHOWN} more.")
-                yield "\n".join([f"### {_code(f'{target.name}: {part.caption or section.title}')}\n", *rows])
+                    yield f"The HTML report has {len(part.rows) - _ROWS_SHOWN} more."
 
 
 def _about(target: TargetResult) -> str:
