@@ -45,6 +45,16 @@ def test_the_shared_server_and_a_fresh_one_add_up(project):
     assert (ran.target().facts.coverage, (project.folder / "reports/coverage.lcov").exists()) == (None, False)
 
 
+def test_a_snapshot_leaves_the_lines_of_the_last_run_alone(project):
+    project.server(GRADES)
+    project.configure(CALL)
+    lines = "TN:mcp_layers\nSF:server.py\nDA:1,1\nLF:1\nLH:1\nend_of_record\n"
+    project.write("reports/coverage.lcov", lines)
+    for arguments, status in (([], 0), (["--no-such-option"], 4)):
+        ran = project.run("mcp-layers", "snapshot", *arguments)
+        assert (ran.status, (project.folder / "reports/coverage.lcov").read_text()) == (status, lines), ran
+
+
 def test_a_server_in_the_sandbox_is_measured(project, sandbox):
     project.server(GRADES)
     project.configure(f"sandbox = true\n{CALL}")

@@ -9,17 +9,17 @@ from pathlib import Path
 from mcp_layers.options import REPORTS
 from mcp_layers.report import files
 
-_RUNS_NOTHING = {
+_GIVES_NO_VERDICT = {
     *("-h", "--help", "-V", "--version", "--markers", "--cache-show", "--co", "--collect-only", "--collectonly"),
     *("--fixtures", "--funcargs", "--fixtures-per-test", "--setup-only", "--setuponly", "--setup-plan", "--setupplan"),
-    "--mcp-serve",
+    *("--mcp-serve", "--mcp-snapshot"),
 }
 
 
 def remove(folder: Path, words: Sequence[str], *prefixes: str) -> None:
     """`prefixes` are what may stand before the name of a report's option."""
     words = list(takewhile(lambda word: word != "--", words))
-    if _RUNS_NOTHING.intersection(word.partition("=")[0] for word in words):
+    if _GIVES_NO_VERDICT.intersection(word.partition("=")[0] for word in words):
         return
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in REPORTS:

@@ -26,7 +26,9 @@ _CANNOT_RUN = (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
 
 def destinations(config: pytest.Config) -> files.Destinations:
     option, start = config.option, config.invocation_params.dir
-    return files.Destinations.named(start, option.mcp_json, option.mcp_html, option.mcp_junit, option.mcp_markdown)
+    named = files.Destinations.named(start, option.mcp_json, option.mcp_html, option.mcp_junit, option.mcp_markdown)
+    # `snapshot` leaves the last run's reports alone. It sends the others elsewhere, but no option moves this one.
+    return named.without_lcov() if option.mcp_snapshot else named
 
 
 class Verdicts:

@@ -68,6 +68,9 @@ class Destinations:
     def with_alternatives(self) -> list[Path]:
         return [*self.paths, *(beside(getattr(self, kind)) for kind in self.defaults)]
 
+    def without_lcov(self) -> "Destinations":
+        return replace(self, lcov=None, defaults=tuple(kind for kind in self.defaults if kind != "lcov"))
+
     def avoiding_others(self) -> "Destinations":
         """Beside each default path that another's file holds now. Ask late, since a test runner may write there."""
         moved: dict[str, Any] = {kind: beside(path) for kind in self.defaults if _is_anothers(path := getattr(self, kind))}
