@@ -13,6 +13,7 @@ from mcp_layers.engine.explore.exploration import Exploration, exploration, with
 from mcp_layers.engine.explore.explorer import OutOfReach
 from mcp_layers.engine.explore.steps import Step
 from mcp_layers.engine.explore.tools import Tool
+from mcp_layers.engine.invented_ids import with_harmless_ids
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -65,8 +66,9 @@ class _Search:
     async def grade(self, arguments: dict[str, Any]) -> int:
         """0 for no fault, 1 for a warning and 2 for an error."""
         self.count += 1
+        harmless = await with_harmless_ids(self._explorer.server, self._tool.name, arguments)
         try:
-            step = await self._explorer.call(self._tool, with_real_values(arguments, self._working), [])
+            step = await self._explorer.call(self._tool, with_real_values(harmless, self._working), [])
         except (NotWelcome, OutOfReach) as refusal:
             raise CannotSearch(str(refusal)) from None
         except NotApplicable:
