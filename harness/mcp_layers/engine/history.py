@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mcp_layers.clients.exchange import Exchange, as_objects
+from mcp_layers.engine.request import has_content
 from mcp_layers.engine.target import TargetRun
 from mcp_layers.engine.user_code import TEST_PASSES
 from mcp_layers.model.reply import Reply
@@ -85,6 +86,5 @@ def tools_that_work(run: TargetRun) -> Iterator[list[str]]:
         offered = run.facts.tools.get("offered")
         if calls := [call for call in sent["tools/call"] if not offered or call.subject in offered]:
             run.facts.used("called", *(call.subject for call in calls))
-        # A request for input, or a task that has only been accepted, has no content.
-        finished = (call for call in calls if call.result.keys() & {"content", "structuredContent"})
+        finished = (call for call in calls if has_content(call))
         working += (call.subject for call in finished if not Reply.of(call.reply, run.settings.error_pattern).is_error)

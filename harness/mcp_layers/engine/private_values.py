@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from mcp_layers.clients.exchange import Exchange
+from mcp_layers.engine.real_data import BRING_DATA
 from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.secrets import is_secret_field, secrets_in
@@ -28,7 +29,6 @@ _READABLE = re.compile(
 )
 _MAY_NAME_A_SECRET = re.compile(rb"(?i)token|secret|pass|pwd|key|auth|cred|cookie|jwt|bearer")
 _PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|$)")
-_RESULTS = ("tools/call", "resources/read", "prompts/get", "tasks/get", "tasks/result")
 _MOST_SEARCHED = 200_000
 
 
@@ -53,7 +53,7 @@ class PrivateValues:
         self._not_yet_echoed = {_telling_part(value): value for value in inherited}
 
     def note(self, exchange: Exchange) -> None:
-        if exchange.method not in _RESULTS or not exchange.response:
+        if exchange.method not in BRING_DATA or not exchange.response:
             return
         raw = exchange.response.raw
         self._learn_echoed(raw)

@@ -6,14 +6,15 @@ from mcp_layers.clients.exchange import Exchange, as_object
 from mcp_layers.model.matching import same
 from mcp_layers.model.settings import Target
 
-_BRING_DATA = ("tools/call", "resources/read", "prompts/get", "tasks/get", "tasks/result")
+BRING_DATA = ("tools/call", "resources/read", "prompts/get", "tasks/get", "tasks/result")
+"""The methods whose results may hold the user's data."""
 
 
 def marking_real_data(settings: Callable[[], Target]) -> Callable[[Exchange], None]:
     """Return a tap for a target's traffic."""
 
     def mark(exchange: Exchange) -> None:
-        if exchange.method in _BRING_DATA and not settings().launched:
+        if exchange.method in BRING_DATA and not settings().launched:
             exchange.may_hold_real_data = not _is_declared(exchange, settings())
 
     return mark

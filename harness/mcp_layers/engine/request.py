@@ -77,6 +77,11 @@ def declared_prompt(prompt: Prompt) -> Request:
     return Request(prompt.name, "prompts/get", {"name": prompt.name, "arguments": prompt.arguments}, prompt)
 
 
+def has_content(call: Exchange) -> bool:
+    """Whether a call has got the tool's result. A request for input, or a task that has only been accepted, is none."""
+    return bool(call.result.keys() & {"content", "structuredContent"})
+
+
 @dataclass(frozen=True, eq=False)
 class Sent:
     """A request that a client was given, with what came of it. A list of these is the trace of a sequence."""

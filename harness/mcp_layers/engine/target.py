@@ -17,6 +17,7 @@ from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.permissions import NO_SUCH, Permissions
 from mcp_layers.engine.private_values import PrivateValues
 from mcp_layers.engine.real_data import marking_real_data
+from mcp_layers.engine.request import has_content
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
 from mcp_layers.engine.tool_records import ToolRecorder
@@ -146,8 +147,7 @@ class TargetRun:
         self._tool_recorder.follow(run.traffic, lambda: run.stand_in, in_sandbox=run.target.is_copy)
 
     def _note_success(self, exchange: Exchange) -> None:
-        # A request for input, or a task that has only been accepted, has no content.
-        is_result = exchange.method == "tools/call" and exchange.result.keys() & {"content", "structuredContent"}
+        is_result = exchange.method == "tools/call" and has_content(exchange)
         if not is_result or exchange.subject in self.succeeded or exchange.subject.startswith(NO_SUCH):
             return
         if not Reply.of(exchange.reply, self.settings.error_pattern).is_error:

@@ -7,6 +7,7 @@ from typing import Any
 from mcp_layers.clients.exchange import Exchange, as_objects
 from mcp_layers.clients.traffic import Traffic
 from mcp_layers.engine.permissions import NO_SUCH
+from mcp_layers.engine.request import has_content
 from mcp_layers.model.problem import clip, counted, show
 from mcp_layers.model.reply import Reply, written
 from mcp_layers.model.result import CallRecord, ToolRecord, UpstreamRecord
@@ -63,8 +64,7 @@ class ToolRecorder:
                 self._definitions[name] = listing.revision, tool
 
     def _note_call(self, exchange: Exchange, stand_in: StandIn | None, in_sandbox: bool) -> None:
-        # A request for input, or a task that has only been accepted, has no content.
-        has_ended = exchange.error or exchange.result.keys() & {"content", "structuredContent"}
+        has_ended = exchange.error or has_content(exchange)
         kept = self._calls.get(exchange.subject, [])
         if not has_ended or exchange.refusal or self._room <= 0 or len(kept) == _MOST_RESULTS + _MOST_ERRORS:
             return

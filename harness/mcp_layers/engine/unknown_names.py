@@ -11,6 +11,7 @@ from mcp_layers.model.problem import NotApplicable
 from mcp_layers.model.reply import Reply
 
 NO_SUCH_TOOL = f"{NO_SUCH}_tool"
+NO_SUCH_PROMPT = f"{NO_SUCH}_prompt"
 
 
 async def call_unknown(server: Probe) -> Exchange:

@@ -7,13 +7,19 @@ from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.listing import Listing
 from mcp_layers.engine.probe import Probe
-from mcp_layers.model.problem import NotApplicable, Problem
+from mcp_layers.model.problem import NotApplicable, Problem, show
+from mcp_layers.model.result import Evidence
 
 
 async def offered(server: Probe) -> dict[str, dict[str, Any]]:
     if "tools" in server.capabilities and (tools := await server.tools()):
         return tools
     raise NotApplicable("the server offers no tools")
+
+
+def definition(tool: dict[str, Any]) -> Evidence:
+    """Show the tool alone, since in a long list the page would be cut off before it."""
+    return Evidence(detail=show(tool, 4000))
 
 
 async def listed_prompts(server: Probe) -> list[dict[str, Any]]:

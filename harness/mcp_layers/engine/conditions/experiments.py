@@ -89,7 +89,7 @@ class Lab:
             return Incident(trial, await diagnosis.examine(self.server.run, trial.client, doubt.made.exchange))
 
     async def test(self, episode: Episode, *, harmless: bool = False) -> Incident | None:
-        """Play a episode, and look into any doubt. A `harmless` one may be repeated at will. Raise NotApplicable."""
+        """Play an episode, and look into any doubt. A `harmless` one may be repeated at will. Raise NotApplicable."""
         previous, self._previous = self._previous, episode
         if not (incident := await self.play(episode)):
             return None
@@ -148,7 +148,7 @@ class Lab:
                         again.trial.words += f" ({count} times)" if count > 1 else ""
                         break
                 if again:
-                    # Calls that build on each other need one round to get back in episode.
+                    # Calls that build on each other need one round to get back in step.
                     lasts = not await self.is_right_alone(again) and not await self.is_right_alone(again)
                     if lasts or doubt.change == "lost":
                         await self.renew()

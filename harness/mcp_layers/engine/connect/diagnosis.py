@@ -313,7 +313,7 @@ def _asked_of_us(exchange: Exchange) -> str:
 
 async def _no_response(run: TargetRun, exchange: Exchange) -> Problem:
     logged = await logged_error(exchange)
-    if exchange.status == 404 and exchange.http and "Mcp-Session-Id" in exchange.http.headers:
+    if exchange.status == 404 and exchange.http and SESSION_ID in exchange.http.headers:
         message = f"{exchange.title} got HTTP 404: the server has forgotten a live session"
         hint = "With several workers or replicas, share the sessions between them, or run without sessions."
     elif exchange.failure:

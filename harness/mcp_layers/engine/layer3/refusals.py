@@ -81,7 +81,7 @@ def _is_unusual(use: Use) -> bool:
 
 
 async def _refused_tools(question: Question, agent: Agent) -> list[str]:
-    """Halve the list down to the tools that are refused. Return None if the prompt itself is refused, or nothing is any more."""
+    """Halve the list down to the tools that are refused. Return [] if the prompt itself is refused, or nothing is any more."""
     from mcp_layers.agent import loop
 
     async with live_model(agent.server) as model:

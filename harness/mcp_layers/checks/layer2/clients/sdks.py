@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
+from mcp_layers.checks.common.lists import whole_lists
 from mcp_layers.clients.witnesses.sdk import Release, release_named
 from mcp_layers.engine.calls.declared import declared_calls, repeatable
 from mcp_layers.engine.calls.direct_control import holds_for_a_new_client
@@ -65,21 +66,19 @@ async def connects(server: Probe, release: Release | None) -> AsyncIterator[Prob
 @check("client.lists", **_FOR_EACH_CLIENT)
 async def lists(server: Probe, release: Release | None) -> AsyncIterator[Problem]:
     """Each SDK's client reads each list whole."""
-    whole = [method for method in server.declared_lists if not (await server.listing(method)).problem]
-    if not whole:
-        raise NotApplicable("the server has no list that can be read")
+    whole = await whole_lists(server)
     client = await _client(server, release)
-    for method in whole:
+    for method, listing in whole.items():
         attempt = await client.ask(method)
         problem = listing_fault(client, attempt, method)
         if problem:
-            problem = beside_our_own(problem, (await server.listing(method)).pages[0])
+            problem = beside_our_own(problem, listing.pages[0])
         if problem and attempt.timed_out:
             # Each further list would cost as long, and this client may be what blocks the server.
             yield replace(problem, hint=await clear_after_silence(server, client))
             return
         if problem:
-            entries = (await server.listing(method)).entries
+            entries = listing.entries
             for one in (release and attempt.error and await narrowed(server, release, problem, method, entries)) or [problem]:
                 yield one
 

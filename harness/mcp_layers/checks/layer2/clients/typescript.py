@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
-from mcp_layers.checks.common.lists import offered
+from mcp_layers.checks.common.lists import definition, offered
 from mcp_layers.checks.common.output_schemas import called_tool
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.phases import Phase
@@ -14,7 +14,7 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, watch
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Problem, show
-from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import LEGACY
 from mcp_layers.schema.ajv import AsTypeScript, compile_faults
 from mcp_layers.schema.complexity import TooComplex
@@ -45,7 +45,7 @@ async def schemas_compile(server: Probe) -> AsyncIterator[Problem]:
                 message=f"the TypeScript SDK refuses the outputSchema of {name}: {fault.pointer[1:]} has {fault.message}",
                 actual=show(fault.actual),
                 hint=_SCHEMA_HINTS.get(fault.keyword, "Leave that keyword out."),
-                evidence=Evidence(detail=show(tool, 4000)),
+                evidence=definition(tool),
             )
 
 

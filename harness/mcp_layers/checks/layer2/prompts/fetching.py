@@ -12,11 +12,10 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.sampling import INVENTED, PATIENCE, sample, sampled
 from mcp_layers.engine.turned_away import unasked
-from mcp_layers.engine.unknown_names import answered_alike
+from mcp_layers.engine.unknown_names import NO_SUCH_PROMPT, answered_alike
 from mcp_layers.model.problem import NotApplicable, Problem
 from mcp_layers.model.revisions import ALL
 
-_NO_SUCH_PROMPT = "mcp_layers_no_such_prompt"
 _BAD_ROLE = re.compile(r"(?i)'user' or 'assistant'|could not convert prompt result")
 _UNKNOWN = re.compile(r"(?i)\b(?:unknown|no such) prompt\b(?! arg)|\bprompt\W{1,3}(?:\S+ )?not found")
 
@@ -27,7 +26,7 @@ def _required(prompt: dict[str, Any]) -> list[str]:
 
 async def _get_unknown(server: Probe) -> Exchange:
     with unasked():
-        return await server.complete("prompts/get", {"name": _NO_SUCH_PROMPT, "arguments": {}})
+        return await server.complete("prompts/get", {"name": NO_SUCH_PROMPT, "arguments": {}})
 
 
 @check("prompts.fetchable", revisions=ALL, spec="server/prompts#getting-a-prompt")
@@ -76,7 +75,7 @@ async def bad_request_refused(server: Probe) -> AsyncIterator[Problem]:
     if not (prompts := await listed_prompts(server)):
         raise NotApplicable("the server lists no prompts")
     needy = [(prompt["name"], "a missing required argument") for prompt in prompts if _required(prompt)]
-    for name, what in [(_NO_SUCH_PROMPT, "an unknown prompt"), *needy[:1]]:
+    for name, what in [(NO_SUCH_PROMPT, "an unknown prompt"), *needy[:1]]:
         with unasked():
             got = await server.complete("prompts/get", {"name": name, "arguments": {}})
         for problem in unless_refused(got, what, -32602):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from mcp_layers.checks.common.lists import offered
+from mcp_layers.checks.common.lists import definition, offered
 from mcp_layers.checks.common.output_schemas import too_complex
 from mcp_layers.clients.exchange import as_object, as_objects, evidence
 from mcp_layers.engine.frameworks import advice
@@ -15,18 +15,13 @@ from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import NotApplicable, Problem, require, show
-from mcp_layers.model.result import Evidence, Rank
+from mcp_layers.model.result import Rank
 from mcp_layers.model.revisions import ALL, MODERN, since
 from mcp_layers.schema.forms import Tangled, forms
 from mcp_layers.schema.tree import References, walk
 from mcp_layers.schema.validation import DIALECTS, TooComplex, Violation, schema_faults
 
 _POSITIONAL = re.compile(r"arg\d+")
-
-
-def definition(tool: dict[str, Any]) -> Evidence:
-    """In a long list, the page would be cut off before the tool."""
-    return Evidence(detail=show(tool, 4000))
 
 
 @check("tools.schemas-valid", phase=Phase.LISTS, rank=Rank.SHAPE, revisions=ALL, spec="basic#json-schema-usage")

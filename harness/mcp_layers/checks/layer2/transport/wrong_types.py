@@ -5,23 +5,22 @@ from typing import Any
 
 from mcp_layers.clients.exchange import Exchange, evidence
 from mcp_layers.engine.calls.experiment import Proof, experiment
-from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
+from mcp_layers.engine.unknown_names import NO_SUCH_PROMPT, NO_SUCH_TOOL
 from mcp_layers.model.problem import Found, Problem, require
 from mcp_layers.runtime.log import error_line
 
 _PATIENCE = 1
-_TOOL = f"{NO_SUCH}_tool"
 # No tool is named, so that none can run with its defaults.
 _REQUESTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "whose arguments are a string": ("tools/call", {"name": _TOOL, "arguments": '{"a": 1}'}),
-    "whose arguments are an array": ("tools/call", {"name": _TOOL, "arguments": [1]}),
+    "whose arguments are a string": ("tools/call", {"name": NO_SUCH_TOOL, "arguments": '{"a": 1}'}),
+    "whose arguments are an array": ("tools/call", {"name": NO_SUCH_TOOL, "arguments": [1]}),
     "whose name is an object": ("prompts/get", {"name": {"a": 1}}),
     "whose cursor is a number": ("tools/list", {"cursor": 1}),
     "whose uri is a number": ("resources/read", {"uri": 1}),
-    "whose arguments are a number": ("prompts/get", {"name": f"{NO_SUCH}_prompt", "arguments": 1}),
+    "whose arguments are a number": ("prompts/get", {"name": NO_SUCH_PROMPT, "arguments": 1}),
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from weakref import WeakKeyDictionary
 
 from mcp_layers.clients.exchange import Exchange, SessionFacts, as_object, evidence, loose_id
+from mcp_layers.engine.conditions.working import AFFORDABLE_SECONDS
 from mcp_layers.engine.explore.known import known_calls, start
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
@@ -14,7 +15,7 @@ from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.model.problem import Problem, require
 from mcp_layers.model.revisions import MODERN
 
-_CATCHABLE_SECONDS, _AFFORDABLE_SECONDS = 0.2, 2
+_CATCHABLE_SECONDS = 0.2
 _TRIES = 2
 
 
@@ -29,7 +30,7 @@ _TRIES = 2
 async def ends_messages(server: Probe) -> AsyncIterator[Problem]:
     """Once the server has read the cancellation of a request, it does not answer that request."""
     require(not server.has_failed("cancellation.survived"), "a cancellation breaks the server")
-    slow = [call for call in await known_calls(server) if _CATCHABLE_SECONDS <= call.seconds < _AFFORDABLE_SECONDS]
+    slow = [call for call in await known_calls(server) if _CATCHABLE_SECONDS <= call.seconds < AFFORDABLE_SECONDS]
     require(slow := [call for call in slow if call.succeeded and not call.asked_for_input], "no call is slow enough to cancel")
     call = max(slow, key=lambda call: call.seconds)
     for _ in range(_TRIES):
