@@ -260,8 +260,8 @@ def test_a_file_that_cannot_be_used_stops_the_run_and_stays(project, content, sa
 def test_the_command_saves_calls_only_when_asked_and_says_when_it_cannot(project):
     project.server('tools = [tool("wipe", safe=False)]')
     project.configure("sandbox = false")
-    ran = project.run("mcp-layers", "snapshot", "--calls")
-    assert (ran.status, (project.folder / FILE).exists()) == (1, False)
+    ran = project.run("mcp-layers", "snapshot", "--calls", GITHUB_STEP_SUMMARY=str(project.folder / "job.md"))
+    assert (ran.status, (project.folder / FILE).exists(), (project.folder / "job.md").exists()) == (1, False, False)
     assert "fake: no calls were saved: no tool matches `allow`" in ran.output
     assert judge(Fake, CHECK, options={"folder": project.folder, "snapshot": True}).items[-1].outcome == "skipped"
 

@@ -25,6 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="mcp-layers-") as folder:
         # It is no verdict on the server, so the last run's reports stay.
         path = Path(folder, "result.json")
+        os.environ.pop("GITHUB_STEP_SUMMARY", None)
         reports = [f"--mcp-json={path}", f"--mcp-html={os.devnull}", f"--mcp-junit={os.devnull}"]
         arguments.pytest_arguments += ["--mcp-snapshot", "--mcp-no-gate", "-k", f"{_CONTRACT} or {_CALLS}", "-q", *reports]
         if arguments.calls:

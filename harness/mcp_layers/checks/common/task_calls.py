@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from mcp_layers.engine.calls.declared import repeatable_as_first_sent
+from mcp_layers.engine.explore.invented_ids import with_harmless_ids
 from mcp_layers.engine.explore.survey import survey
-from mcp_layers.engine.invented_ids import with_harmless_ids
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.request import Request, invented_call
 from mcp_layers.engine.sampling import PATIENCE
@@ -36,8 +36,8 @@ async def task_calls(server: Probe) -> list[Request]:
         passed_over |= {sent.tool for sent in (await survey(server.newest)).sent if sent.exchange.failure}
     for name in [name for name in tools if name not in passed_over and server.permissions.may_invent(name)][:_MOST_INVENTED]:
         if (arguments := sample_arguments(listed[name].get("inputSchema"))) is not None:
-            arguments = await with_harmless_ids(server, name, arguments)
-            calls.append(replace(invented_call(name, arguments), timeout=PATIENCE))
+            with suppress(NotApplicable):
+                calls.append(replace(invented_call(name, await with_harmless_ids(server, name, arguments)), timeout=PATIENCE))
     require(calls, "no call that may be repeated can run as a task")
     return calls
 

@@ -12,10 +12,11 @@ from random import Random
 from mcp_layers.clients.exchange import Refusal
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.explore.candidates import Candidates
+from mcp_layers.engine.explore.invented_ids import ONLY_SMALL_IDS, may_write_for_real
 from mcp_layers.engine.explore.paths import Paths
 from mcp_layers.engine.explore.pool import Pool
-from mcp_layers.engine.explore.steps import NEW, Step, Value, Values, request_for, with_all_they_need
-from mcp_layers.engine.explore.tools import Slot, Tool, tools_of
+from mcp_layers.engine.explore.steps import NEW, Step, Value, Values, example_arguments, request_for, with_all_they_need
+from mcp_layers.engine.explore.tools import Slot, Tool, tools_of, with_nobodys_ids
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.probe import Probe, Tools
 from mcp_layers.engine.request import Request
@@ -127,6 +128,8 @@ class Explorer:
 
     async def _send(self, planned: Step) -> Step:
         self._require_room(planned.tool)
+        if may_write_for_real(self.server, planned.tool.name) and _has_a_small_invented_id(planned):
+            raise NotApplicable(f"{planned.tool.name} {ONLY_SMALL_IDS}")
         try:
             request = planned.request.filled(self._results)
         except (Blocked, Found):
@@ -213,6 +216,11 @@ class Explorer:
 
     def history_of(self, tool: Tool) -> list[Step]:
         return self._by_tool[tool.name]
+
+
+def _has_a_small_invented_id(step: Step) -> bool:
+    invented = example_arguments({place: value for place, value in step.values.items() if not value.source})
+    return bool(with_nobodys_ids(invented) != invented)
 
 
 def writes_among(steps: Iterable[Step]) -> list[Step]:

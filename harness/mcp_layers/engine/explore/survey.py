@@ -7,6 +7,7 @@ from typing import Any
 from mcp_layers.clients.exchange import Refusal
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.calls.declared import declared_calls
+from mcp_layers.engine.explore.invented_ids import with_harmless_ids
 from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.tools import Tool
 from mcp_layers.engine.probe import Probe
@@ -133,10 +134,9 @@ async def _feed(server: Probe, made: Survey, names: list[str]) -> None:
 
 async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
     """Return whether to go on with this tool."""
-    if not server.permissions.only_reads(tool):
-        case = replace(case, arguments=Tool(tool, (await server.tools())[tool]).with_nobodys_ids(case.arguments))
     began = time.monotonic()
     try:
+        case = replace(case, arguments=await with_harmless_ids(server, tool, case.arguments))
         sent = await call_invented(server, invented_call(tool, case.arguments, case))
     except Found as found:
         server.report(found.problem)
@@ -149,7 +149,7 @@ async def _try(server: Probe, made: Survey, tool: str, case: Case) -> bool:
         made.is_rate_limited = unwelcome.exchange.refusal is Refusal.RATE_LIMIT
         return False
     except NotApplicable:
-        return True  # This very call is made only once, or has been blamed already.
+        return True  # This very call is made only once, has been blamed already, or could name a real record.
     made.sent.append(sent)
     made.weight += sent.exchange.weight
     if not sent.exchange.failure:

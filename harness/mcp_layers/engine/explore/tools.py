@@ -1,5 +1,6 @@
 """A tool as the explorer sees it: a guess at what it does, and a slot for each plain value in its arguments."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -119,11 +120,6 @@ class Tool:
             return self._compiled is not None and not self._compiled.violations(arguments)
         return False
 
-    def with_nobodys_ids(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """An id of 1 is not invented: it is the user's first record. Only a schema that allows no large id keeps it."""
-        changed = {name: _with_nobodys_ids(name, value) for name, value in arguments.items()}
-        return changed if self.admits(changed) or not self.admits(arguments) else arguments
-
     @cached_property
     def variants(self) -> list[list[Slot]]:
         """Its slots, once for each way through the unions in its schema. It is empty if we cannot read the schema."""
@@ -138,13 +134,17 @@ class Tool:
         return found
 
 
-def _with_nobodys_ids(name: str, value: Any) -> Any:
+def with_nobodys_ids(value: Any, name: str = "") -> Any:
+    """An id of 1 is not invented: it is the user's first record. So is "1", and -1 may be the last."""
     if isinstance(value, dict):
-        return {key: _with_nobodys_ids(key, inner) for key, inner in value.items()}
+        return {key: with_nobodys_ids(inner, key) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_with_nobodys_ids(name, inner) for inner in value]
-    is_small = type(value) in (int, float) and 0 <= value < NOBODYS_ID
-    return NOBODYS_ID if is_small and is_a_serial(name) else value
+        return [with_nobodys_ids(inner, name) for inner in value]
+    if not is_a_serial(name):
+        return value
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?\d{1,8}\s*", value):
+        return str(NOBODYS_ID)
+    return NOBODYS_ID if isinstance(value, int | float) and abs(value) < NOBODYS_ID else value
 
 
 def tools_of(definitions: dict[str, dict[str, Any]]) -> dict[str, Tool]:

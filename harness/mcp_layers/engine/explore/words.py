@@ -68,9 +68,9 @@ def nouns_of(name: str, verb: str) -> frozenset[str]:
 
 
 def is_a_serial(name: str) -> bool:
-    """Whether a number under this name picks one thing out, as `note_id` and `issue_number` do."""
+    """Whether a number under this name picks one thing out, as `note_id`, `issue_number` and `index` do."""
     own = words(name)
-    return own[-1:] == ("id",) or (own[-1:] == ("number",) and len(own) > 1)
+    return own[-1:] in (("id",), ("ids",), ("index",)) or (own[-1:] == ("number",) and len(own) > 1)
 
 
 def has_word(text: str, word: str) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import struct
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 
 import h11
 
+from mcp_layers.runtime import ports
 from mcp_layers.runtime.upstream import certificates
 from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
 
@@ -67,7 +67,7 @@ async def _answer_each(
     while request := await _read(http, reader, writer, scheme, host):
         reply = await answer(request)
         if reply.status is None:
-            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            ports.reset_on_close(writer.get_extra_info("socket"))
             return None
         body = b"" if reply.status in (204, 304) else reply.body
         headers = [(name.encode(), value.encode()) for name, value in reply.headers if name.lower() not in OF_THE_CONNECTION]

@@ -11,9 +11,9 @@ from mcp_layers.engine.connect.diagnosis import named
 from mcp_layers.engine.explore.confirm import Doubt, confirmed_call, deaths
 from mcp_layers.engine.explore.exploration import Exploration, exploration, with_real_values
 from mcp_layers.engine.explore.explorer import OutOfReach
+from mcp_layers.engine.explore.invented_ids import with_harmless_ids
 from mcp_layers.engine.explore.steps import Step
 from mcp_layers.engine.explore.tools import Tool
-from mcp_layers.engine.invented_ids import with_harmless_ids
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
@@ -66,13 +66,13 @@ class _Search:
     async def grade(self, arguments: dict[str, Any]) -> int:
         """0 for no fault, 1 for a warning and 2 for an error."""
         self.count += 1
-        harmless = await with_harmless_ids(self._explorer.server, self._tool.name, arguments)
         try:
+            harmless = await with_harmless_ids(self._explorer.server, self._tool.name, arguments)
             step = await self._explorer.call(self._tool, with_real_values(harmless, self._working), [])
         except (NotWelcome, OutOfReach) as refusal:
             raise CannotSearch(str(refusal)) from None
         except NotApplicable:
-            return 0  # this very call is made only once
+            return 0  # This very call is made only once, or could name a real record.
         self._time_outs += step.timed_out
         if self._time_outs >= _MOST_TIME_OUTS:
             raise CannotSearch(f"{_MOST_TIME_OUTS} of them timed out")

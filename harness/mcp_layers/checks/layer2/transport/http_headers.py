@@ -10,7 +10,7 @@ from mcp_layers.checks.common.refusals import is_refused, refusal_missing
 from mcp_layers.clients.connection import HeaderChanges
 from mcp_layers.clients.exchange import Exchange, as_object, evidence
 from mcp_layers.engine.calls.declared import repeatable
-from mcp_layers.engine.invented_ids import with_harmless_ids
+from mcp_layers.engine.explore.invented_ids import with_harmless_ids
 from mcp_layers.engine.permissions import NO_SUCH
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
@@ -168,7 +168,8 @@ async def _call_with_parameter_headers(server: Probe) -> tuple[dict[str, Any], d
         if server.permissions.may_invent(name) and "x-mcp-header" in str(tool.get("inputSchema"))
     ]
     for name in marked:
-        calls.append((name, await with_harmless_ids(server, name, sample_arguments(tools[name].get("inputSchema")) or {})))
+        with suppress(NotApplicable):
+            calls.append((name, await with_harmless_ids(server, name, sample_arguments(tools[name].get("inputSchema")) or {})))
     for name, arguments in calls:
         if headers := await server.call_headers(name, arguments):
             return {"name": name, "arguments": arguments}, headers
