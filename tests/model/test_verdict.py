@@ -103,6 +103,10 @@ def test_an_item_that_did_not_pass_needs_a_finding_that_explains_it(outcome):
 ENTRY = Accepted(target="a", check="tools.described", subject="add")
 
 
+def test_an_entry_whose_fault_the_sandbox_has_excused_is_not_stale():
+    assert judged(item(), ENTRY, excused=[ENTRY.title]).verdict == "passed"
+
+
 def test_an_entry_that_is_no_longer_found_is_stale():
     kept = Accepted(target="a", check="tools.described")
     target = judged(item(), found("accepted"), kept, ENTRY)

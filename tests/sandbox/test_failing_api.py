@@ -50,6 +50,38 @@ def test_without_the_sandbox_only_repeatable_calls_meet_a_failure(project):
     assert run(once=None).findings == []
 
 
+def test_an_empty_success_for_an_html_page_alone_has_a_subject_of_its_own(project, sandbox):
+    handling = f"return text('[]') if isinstance(error, ValueError) else {REPORTS.removeprefix('return ')}"
+    assert judged(project, handling, **WITH_A_ROUTE).fails("upstream.failure-reported").subject == "orders with an HTML page"
+
+
+WRITER = """
+tools = [tool("NAME", safe=False, item="string")]
+def run_NAME(self, item):
+    import contextlib, urllib.request
+    with contextlib.suppress(OSError):
+        urllib.request.urlopen(urllib.request.Request("https://api.shop.test/orders", BODY.encode(), method="METHOD"))
+        return text("Done.")
+    return text("OTHERWISE")
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "body", "otherwise", "is_a_fault"),
+    [
+        ("drop", "DELETE", "item", "Done.", True),
+        ("add_order", "POST", "item", "Done.", True),
+        ("add_order", "POST", "item", "It is queued for later.", False),
+        ("add_order", "POST", "'usage'", "Done.", False),
+    ],
+)
+def test_a_write_that_the_api_refuses_is_not_said_to_be_done(project, sandbox, name, method, body, otherwise, is_a_fault):
+    server = WRITER.replace("NAME", name).replace("METHOD", method).replace("BODY", body).replace("OTHERWISE", otherwise)
+    findings = judge(None, "behaviour.reached", "upstream.*", **settings_of(project, server)).findings
+    messages = [finding.message for finding in findings if finding.check == "upstream.failure-reported"]
+    assert messages == ([f"{name} succeeds when its API gives HTTP 500 or HTTP 429 or HTTP 401"] if is_a_fault else [])
+
+
 def test_a_secret_in_a_result_is_a_warning():
     class Telling(Fake):
         def run_echo(self, words):

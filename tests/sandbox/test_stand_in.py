@@ -61,6 +61,19 @@ async def test_what_it_cannot_serve_is_an_obstacle(project, sandbox):
         assert "port 7777 of another host" in port and "not HTTP" in bytes_sent and "did not trust" in certificate
 
 
+@pytest.mark.asyncio
+async def test_a_handshake_that_is_broken_off_is_no_obstacle_to_a_server_that_trusts_it(project, sandbox):
+    hang_up = "line = socket.create_connection(('other.test', 443))\nline.send(b'\\x16'), line.shutdown(1), line.recv(1)"
+    async with inside(project) as python:
+        await python(hang_up)
+        await python("0")
+        assert "as if it did not trust" in python.sandbox.obstacles()[0]
+        await python("urlopen('https://other.test').read()")
+        await python(hang_up)
+        await python("0")
+        assert python.sandbox.obstacles() == []
+
+
 @pytest.fixture(params=[False, True])
 def is_sandboxed(request):
     if request.param:

@@ -2,6 +2,8 @@ import json
 import re
 import shutil
 import subprocess
+from datetime import date
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 
@@ -233,6 +235,43 @@ def test_requests_to_the_api_are_saved_and_a_reply_that_we_made_up_blames_nobody
     without_a_route = run(routes=[])
     assert not without_a_route.findings
     assert "not run in full: neither a route nor the recording answers" in without_a_route.facts.sections["saved"].line
+
+
+PASSES_ON = """
+tools = [tool("put_order", safe=False, title="string", most="integer", fields="object")]
+def started(self):
+    pass
+def ask(self, path, body=None, kind="application/json"):
+    import urllib.request
+    request = urllib.request.Request("https://api.test/" + path, body, {"Content-Type": kind, "Authorization": "Bearer abc123"})
+    return urllib.request.urlopen(request).read().decode()
+def run_put_order(self, title, most, fields):
+    import json, urllib.parse
+    query = urllib.parse.urlencode([("title", title + " a"), ("most", most)])
+    return text(self.ask("orders?" + query, json.dumps(fields).encode()))
+"""
+ASKS_AS_IT_STARTS = "import threading; threading.Timer(0.1, self.ask, ['whoami']).start()"
+
+
+def test_a_request_to_the_api_may_be_spelt_otherwise_but_not_lose_anything(project, sandbox):
+    def run(*edits, **options):
+        body = reduce(lambda body, edit: body.replace(*edit), edits, PASSES_ON)
+        routes = [{"request": "POST /orders", "json": {"at": f"{date.today()}T01:02:03Z"}}]
+        settings = settings_of(project, body, upstream={"routes": routes})
+        return judge(None, CHECK, options={"folder": project.folder, **options}, **settings)
+
+    run(**SAVE)
+    assert "T01:02:03Z" in (project.folder / FILE).read_text()
+    spelt_otherwise = ('("most", most)])', '("most", most)][::-1], quote_via=urllib.parse.quote)')
+    run(spelt_otherwise, ("pass", ASKS_AS_IT_STARTS)).passes("contract.same-results")
+    for edit, part in [
+        (("Bearer ", ""), "the login of request 1"),
+        (('kind="application/json"', 'kind="text/plain"'), "the Content-Type of request 1"),
+        (("title + ", "title.lower() + "), "request 1"),
+        (('"most", most', '"most", min(most, 2)'), "request 1"),
+        (("dumps(fields)", "dumps({key: value for key, value in fields.items() if value})"), "Zero of request 1"),
+    ]:
+        run(edit).fails("contract.same-results", f"{part} to its API has changed")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from mcp_layers.engine.user_code import TEST_PASSES, TEST_RUNS
 from mcp_layers.engine.view import TargetView, per_target
 from mcp_layers.engine.watching import Watchers
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, NotInFull, Problem, Spared, clip
-from mcp_layers.model.result import STAGES, Effect, Evidence, Facts, Finding, Item, Outcome, Rank, Stage, Update
+from mcp_layers.model.result import STAGES, Accepted, Effect, Evidence, Facts, Finding, Item, Outcome, Rank, Stage, Update
 from mcp_layers.model.revisions import ALL
 from mcp_layers.runtime.backend import BuildFailed, Unavailable
 
@@ -265,6 +265,9 @@ class Runner:
             problem = replace(problem, evidence=evidence(self._latest))
         reconsidered = self._blame.reconsidered(problem, RULES[problem.check or check], self.run, is_probe=is_probe)
         if reconsidered is None:
+            excused = Accepted(target=self.run.name, check=problem.check or check, subject=problem.subject).title
+            if excused not in self.run.facts.excused and len(self.run.facts.excused) < _MOST_FINDINGS:
+                self.run.facts.excused.append(excused)
             return None
         problem = reconsidered
         broken = RULES[problem.check or check]

@@ -385,6 +385,8 @@ class Facts(Record):
     tool_records: list[ToolRecord] = []
     not_repeated: list[str] = []
     """The tools whose declared calls were made only once, because nothing says that they are harmless."""
+    excused: list[str] = []
+    """Each problem that is no finding, since the sandbox or a made-up reply may have caused it, as `CHECK for SUBJECT`."""
     tool_tokens: int = 0
     """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []

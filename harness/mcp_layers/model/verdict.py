@@ -127,6 +127,8 @@ def _has_looked_for(entry: Accepted, target: TargetResult) -> bool:
     outcomes = {item.outcome for item in target.items if item.layer == entry.layer}
     if "passed" not in outcomes or not outcomes <= {"passed", "failed", "skipped"}:
         return False
+    if entry.title in target.facts.excused:
+        return False
     ran = [item for item in target.items if item.outcome in ("passed", "failed")]
     explored = target.facts.explored
     if entry.found_with and entry.found_with.sandbox and not (explored and explored.in_sandbox and not explored.ended_early):

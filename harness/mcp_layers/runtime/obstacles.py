@@ -14,6 +14,9 @@ class Obstacles:
     def note(self, sentence: str) -> None:
         self._noted.append((time.monotonic(), sentence))
 
+    def forget(self, sentence: str) -> None:
+        self._noted = deque((noted for noted in self._noted if noted[1] != sentence), maxlen=_REMEMBERED)
+
     def between(self, start: float, end: float) -> list[str]:
         """Return each that was noted between these moments of `time.monotonic`, once and in order."""
         latest_first = takewhile(lambda noted: noted[0] >= start, reversed(self._noted))

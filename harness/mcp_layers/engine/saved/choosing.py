@@ -63,7 +63,8 @@ class Chooser:
         plain: dict[Goal, Step] = {}
         working, known_tools = self._explored.working, {tool for tool, _ in met}
         for step in [*working.values(), *self._steps]:
-            is_invented = step.values and not (step.request.declared or step.request.case or step.upstream)
+            # A call to an API is worth varying even if it is declared, since its request shows what became of the values.
+            is_invented = step.values and not step.request.case and (step.upstream or not step.request.declared)
             # A tool that has never worked may do so in the state that these calls bring about.
             is_best = step.worked or step.tool.name not in working
             if step.tool.name not in known_tools and is_invented and is_best and _is_quick(step):

@@ -9,11 +9,12 @@ from mcp_layers.engine.explore.explorer import OutOfReach, passing_over_refusals
 from mcp_layers.engine.explore.paths import takes_a_path
 from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Step, Value, Values, example_arguments
 from mcp_layers.engine.explore.tools import Place, Slot
-from mcp_layers.engine.explore.words import NAMES, PROSE, SEARCHES, Role, Words
+from mcp_layers.engine.explore.words import IDS, NAMES, PROSE, SEARCHES, Role, Words
 from mcp_layers.engine.saved.aiming import aimed_at
 
 _MOST_NEAR_MISSES = 3
 _MOST_SEARCHES = 4
+_SEVERAL = 7
 _MANY = 100
 _ENDS_OF_A_LINK = {"from", "to", "source", "target", "parent", "child"}
 
@@ -25,8 +26,10 @@ class HarderCases:
         """`plain` has, for each tool, its plainest call and then those with other arguments."""
         self._explorer = explored.explorer
         self._plain: dict[str, list[Step]] = {}
+        self._to_an_api = [step for step in plain if step.upstream]
         for step in plain:
-            self._plain.setdefault(step.tool.name, []).append(step)
+            if not step.upstream:
+                self._plain.setdefault(step.tool.name, []).append(step)
         self._made: list[Step] = []
         """The calls that have created something here."""
         self._ids: dict[Words, Value] = {}
@@ -50,6 +53,8 @@ class HarderCases:
             # The parts of a thing go before the thing, and take more arguments to name.
             for plain in sorted(self._fullest(Role.MOVES, Role.DELETES), key=lambda step: -len(step.values)):
                 await self._change(plain)
+            for plain in self._to_an_api:
+                await self._call(plain, {place: _telling(plain, place, value) for place, value in plain.values.items()})
         return self._kept
 
     def _fullest(self, *roles: Role) -> list[Step]:
@@ -159,6 +164,19 @@ def _richer(slot: Slot, value: Value) -> Value:
     template = f"One {NEW}\n  Two {NEW}\nThree" if _is_prose(slot) else f"A{NEW}"
     richer = Value(template, template=template)
     return richer if slot.admits(richer.example) else value
+
+
+def _telling(plain: Step, place: Place, value: Value) -> Value:
+    """Return a value that shows in a request whether it is capped, folded to small letters or dropped for being empty."""
+    slot = next((slot for slot in plain.slots if slot.place == place), None)
+    if slot is None or value.source or value.is_real or slot.words[-1] in IDS or takes_a_path(slot):
+        return value
+    if isinstance(value.value, dict):
+        return Value({**value.value, "Zero": 0, "Off": False, "Empty": ""})
+    if slot.is_number and slot.admits(_SEVERAL):
+        return Value(_SEVERAL)
+    is_free_text = slot.is_text and (value.word or (plain.request.declared and slot.words[-1] in PROSE | SEARCHES))
+    return _richer(slot, value) if is_free_text else value
 
 
 def _term_for(written: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from mcp_layers.clients.exchange import as_objects
 from mcp_layers.engine.probe import Probe
@@ -16,6 +16,7 @@ from mcp_layers.model.redaction import Redactor
 from mcp_layers.model.reply import parse
 from mcp_layers.runtime.upstream.masking import without_secrets
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
+from mcp_layers.runtime.upstream.routes import origin, plain_path
 
 Outcome = dict[str, Any]
 SAME_AS_CONTENT = "{content}"
@@ -79,11 +80,8 @@ def outcome_of(sent: Sent, requests: list[UpstreamRequest], secrets: Redactor) -
     """`secrets` learns those that only the server knows, from the requests to its API."""
     outcome: Outcome = {}
     result = sent.exchange.result
-    for request, masked in zip(requests, without_secrets(requests, secrets), strict=True):
-        signed = {"signed_in_by": request.credentials} if request.credentials else {}
-        outcome.setdefault("upstream", []).append(
-            {"request": str(masked), **signed, **(_read(masked.text) if masked.body else {})}
-        )
+    if requests:
+        outcome["upstream"] = list(map(_asked, requests, without_secrets(requests, secrets)))
     if sent.exchange.code is not None:
         return outcome | {"error": sent.exchange.code, "content": [_read(sent.reply.text)]}
     if sent.reply.is_error:
@@ -97,6 +95,26 @@ def outcome_of(sent: Sent, requests: list[UpstreamRequest], secrets: Redactor) -
             structured = {key: SAME_AS_CONTENT if inner in said else inner for key, inner in structured.items()}
         outcome["structured"] = SAME_AS_CONTENT if structured in said else structured
     return outcome
+
+
+def _asked(request: UpstreamRequest, masked: UpstreamRequest) -> dict[str, Any]:
+    """Spellings that mean the same to an API are saved as the same."""
+    url = urlsplit(masked.url)
+    asked: dict[str, Any] = {"request": f"{masked.method} {origin(url)}{plain_path(url)}"}
+    if url.query:
+        asked["request"] += f"?{_in_one_spelling(url.query)}"
+    if request.credentials:
+        asked["signed_in_by"] = request.credentials
+    if masked.body:
+        is_a_form = masked.media_type == "application/x-www-form-urlencoded" and not masked.text.startswith(("{", "["))
+        asked |= {"type": masked.media_type, **_read(_in_one_spelling(masked.text) if is_a_form else masked.text)}
+    return asked
+
+
+def _in_one_spelling(query: str) -> str:
+    """Sort its parameters by name, and escape only what would make it ambiguous."""
+    parameters = sorted(parse_qsl(query, keep_blank_values=True, errors="backslashreplace"), key=lambda pair: pair[0])
+    return "&".join(f"{name}={value}".replace("%", "%25").replace("&", "%26") for name, value in parameters)
 
 
 def _is_text(block: dict[str, Any]) -> bool:
@@ -131,10 +149,12 @@ def name_of(place: Place) -> str:
             return f"request {at + 1} to its API"
         case ("upstream", int(at), "signed_in_by", *_):
             return f"the login of request {at + 1} to its API"
+        case ("upstream", int(at), "type"):
+            return f"the Content-Type of request {at + 1} to its API"
         case ("upstream", int(at), _, *rest):
             return f"{_path(rest) or 'the body'} of request {at + 1} to its API"
         case ("upstream", *_):
-            return "its requests to its API"
+            return "the list of its requests to its API"
         case ("content", 0, "json", *rest):
             return _path(rest) or "the JSON"
         case ("content", 0, "text", int(at)):

@@ -81,7 +81,8 @@ async def learned(stage: Stage, sequence: Sequence, *, all_read_other_data: bool
     sequence = sequence.with_calls(sequence.calls[:end])
     all_read_other_data = all_read_other_data or not stage.server.settings.launched
     elsewhere = Play() if all_read_other_data else await _without_other_data(stage, sequence, plays[0])
-    times = Times(json.dumps([[call.arguments, call.arguments_from] for call in sequence.calls]))
+    routes = stage.server.settings.model_dump_json(include={"upstream"})
+    times = Times(json.dumps([[call.arguments, call.arguments_from] for call in sequence.calls]), routes)
     comparisons = [compared(sequence, play) for play in plays]
     calls = []
     for at, call in enumerate(sequence.calls):

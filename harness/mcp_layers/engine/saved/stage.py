@@ -155,6 +155,8 @@ class Stage:
         positions = {f"saved call {at + 1}": at for at in calls}
         requests = [_request(label, calls[at], places) for label, at in positions.items()]
         sandbox, stand_in = server.run.sandbox, server.run.stand_in
+        if stand_in and self._judged.may_call_an_api:
+            await stand_in.await_quiet()  # Or what it asks as it starts would be taken for a part of the first call.
         files = sandbox.snapshot() if sandbox else None
 
         async def send(request: Request) -> Sent:

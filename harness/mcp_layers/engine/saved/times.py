@@ -39,9 +39,10 @@ _NEAR_DAYS = 400
 
 
 class Times:
-    def __init__(self, arguments: str) -> None:
-        """`arguments` is the text of all that a sequence sends. A time that follows from that is the same on any day."""
+    def __init__(self, arguments: str, routes: str = "") -> None:
+        """These are the texts of all that a sequence sends, and of the routes. A time from there is the same on any day."""
         self._arguments, self._today = arguments, date.today()
+        self._in_routes = set(re.findall(_MOMENT, routes))
         years = {int(day[:4]) for day in re.findall(_DAY, arguments)}
         self._chosen_years = [str(year) for year in years if abs(year - self._today.year) > 1]
         days = [self._today + timedelta(days=offset) for offset in (-1, 0, 1)]
@@ -77,7 +78,7 @@ class Times:
     def _placeholder(self, found: re.Match[str]) -> str:
         text = found[0]
         is_chosen = any(re.search(rf"(?<![\d.]){year}(?!\d)", text) for year in self._chosen_years)
-        if is_chosen or text in self._arguments or text in self._past:
+        if is_chosen or text in self._arguments or text in self._past or text in self._in_routes:
             return text
         if found.lastgroup != "bare":
             return f"{{{found.lastgroup}}}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,6 +16,9 @@ from mcp_layers.runtime.upstream import certificates
 from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
 
 Answer = Callable[[UpstreamRequest], Awaitable[UpstreamReply]]
+
+BROKEN_OFF = "the server hung up on the stand-in, as if it did not trust its certificate"
+"""Node.js refuses a certificate without a word. A process that is stopped while it connects looks the same."""
 
 _MOST_BYTES = 32 << 20
 _TLS_HANDSHAKE = b"\x16"
@@ -36,8 +40,10 @@ async def converse(connection: socket.socket, answer: Answer) -> None:
         try:
             context = certificates.context_for(address) if is_tls else None
             transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=context)
-        except OSError:
+        except ssl.SSLError:
             raise NotServed("the server did not trust the stand-in's certificate") from None
+        except OSError:
+            raise NotServed(BROKEN_OFF) from None
         writer = asyncio.StreamWriter(transport, protocol, reader, loop)
         try:
             await _answer_each(reader, writer, "https" if is_tls else "http", f"{address}:{port}", answer)

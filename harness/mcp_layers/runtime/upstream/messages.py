@@ -54,9 +54,18 @@ class UpstreamRequest:
 
     @property
     def credentials(self) -> list[str]:
-        """The names of the headers that carry a secret."""
-        named = (name for name, value in self.headers.items() if is_secret_field(name, value))
-        return sorted(name for name in named if not re.fullmatch(f"(?:{SCHEME})?(?:{_NO_VALUE}|) *", f"{self.headers[name]} "))
+        """The headers that carry a secret, without that secret, as in `authorization: Bearer`."""
+        found = []
+        for name, value in sorted(self.headers.items()):
+            scheme = re.match(SCHEME, f"{value} ")
+            secret = value[scheme.end() :] if scheme else value
+            if is_secret_field(name, value) and secret and not re.fullmatch(_NO_VALUE, secret):
+                found.append(f"{name}: {scheme[0].strip().capitalize()}" if scheme else name)
+        return found
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
     def has_a_gap_in_its_path(self) -> bool:

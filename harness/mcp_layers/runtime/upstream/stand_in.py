@@ -3,6 +3,7 @@
 import asyncio
 import re
 import socket
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,10 +17,12 @@ from mcp_layers.runtime import ports
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.obstacles import Obstacles
 from mcp_layers.runtime.upstream import har, routes
-from mcp_layers.runtime.upstream.connection import NotServed, converse
+from mcp_layers.runtime.upstream.connection import BROKEN_OFF, NotServed, converse
 from mcp_layers.runtime.upstream.messages import MADE_UP, UpstreamReply, UpstreamRequest
 from mcp_layers.runtime.upstream.recording import Recording
 
+_PAUSE_SECONDS = 0.3
+_MOST_PAUSES = 10
 _REMEMBERED = 10_000
 _REMEMBERED_BYTES = 64 << 20
 
@@ -47,6 +50,7 @@ class StandIn(Instrument):
         self._recording = Recording([])
         self._forced: UpstreamReply | None = None
         self._weight = 0
+        self._is_trusted = False
         self._claim: ports.Claim | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -101,6 +105,14 @@ class StandIn(Instrument):
                 found.append(request)
         return found[::-1]
 
+    async def await_quiet(self) -> None:
+        """Wait for a pause in the requests, but not for ever."""
+        for _ in range(_MOST_PAUSES):
+            began = time.monotonic()
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if not self.since(began):
+                return
+
     @contextmanager
     def answering_all_with(self, reply: UpstreamReply | None) -> Iterator[None]:
         """None leaves the replies as they are."""
@@ -130,9 +142,13 @@ class StandIn(Instrument):
         try:
             await converse(connection, self._answer)
         except NotServed as reason:
-            self.obstacles.note(str(reason))
+            if not (self._is_trusted and str(reason) == BROKEN_OFF):
+                self.obstacles.note(str(reason))
 
     async def _answer(self, request: UpstreamRequest) -> UpstreamReply:
+        if request.url.startswith("https:") and not self._is_trusted:
+            self._is_trusted = True
+            self.obstacles.forget(BROKEN_OFF)
         address = self.placeholders().get("upstream")
         if address and request.url.startswith(f"{address}/"):
             request.names_its_host = self._upstream.url is not None

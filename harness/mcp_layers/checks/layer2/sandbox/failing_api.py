@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +12,12 @@ from mcp_layers.engine.calls.declared import repeatable
 from mcp_layers.engine.calls.experiment import Proof, experiment
 from mcp_layers.engine.calls.replay import replay
 from mcp_layers.engine.connect.diagnosis import STAYS_UP
+from mcp_layers.engine.explore.words import Role, role_of, verb_of
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
 from mcp_layers.engine.request import Request, Sent, invented_call
-from mcp_layers.engine.sandbox.second_copy import SecondCopy, second_copy
+from mcp_layers.engine.sandbox.second_copy import Effects, SecondCopy, second_copy
 from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, require
 from mcp_layers.model.reply import NOT_JSON, Reply
@@ -24,7 +25,9 @@ from mcp_layers.model.result import Rank
 from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
 
 REPORTED = rule(
-    "upstream.failure-reported", "A tool does not pass a failure of its API off as an empty success.", severity="warning"
+    "upstream.failure-reported",
+    "A tool does not pass a failure of its API off as an empty success, or as a write that has been made.",
+    severity="warning",
 )
 
 
@@ -54,6 +57,9 @@ _SAYS_NOTHING_WAS_FOUND = re.compile(
 _TELLS_OF_A_FAILURE = re.compile(
     r"(?i)error|fail|unavailable|unable|could not|cannot|try again|response|reach|connect|\b[45]\d\d\b"
 )
+_TELLS_OF_A_SETBACK = re.compile(
+    rf"{_TELLS_OF_A_FAILURE.pattern}|false|\bnot\b|n't|queue|later|retry|limit|many|unauthori|denied"
+)
 _ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
 
 
@@ -63,6 +69,8 @@ class _Working:
 
     control: Sent
     requests: list[UpstreamRequest]
+    only_writes_there: bool
+    """Its work is a write to the API, so it cannot have fallen back on anything."""
 
 
 class _Outage:
@@ -81,11 +89,21 @@ class _Outage:
             calls = {tool: as_object(self._copy.calls_to_the_api[tool].params.get("arguments")) for tool in sorted(others)}
             sequence += [invented_call(tool, arguments) for tool, arguments in calls.items()]
         found: dict[str, _Working] = {}
+        writes_files: set[str] = set()
+
+        async def play(call: Request) -> Sent:
+            with self._copy.observing() if self._copy else nullcontext(Effects()) as effects:
+                sent = await self._play(call)
+            if effects.files:
+                writes_files.add(call.tool)
+            return sent
+
         with suppress(Found, Blocked):
-            async for sent in replay(self.server, sequence, self._play):
+            async for sent in replay(self.server, sequence, play):
                 requests = self._stand_in.since(sent.exchange.started)
                 if requests and sent.succeeded and self.server.permissions.permits(sent.tool, sent.request.arguments):
-                    found.setdefault(sent.tool, _Working(sent, requests))
+                    may_write = not (sent.tool in writes_files or self.server.permissions.only_reads(sent.tool))
+                    found.setdefault(sent.tool, _Working(sent, requests, may_write and _is_a_write(sent, requests[-1])))
         return list(found.values())
 
     async def _play(self, call: Request) -> Sent:
@@ -136,7 +154,7 @@ class _Outage:
         return replace(death, check=None, subject=call.tool, message=message, hint=hint, despite_the_sandbox=True)
 
     async def _passed_off(self, working: _Working, hidden: dict[str, Sent]) -> Problem | None:
-        call, (failure, seen) = working.control.request, next(iter(hidden.items()))
+        call, failure = working.control.request, next(iter(hidden))
         if _is_empty(working.control):
             # It may have fallen back on what it got before, which a new process has not.
             if not self._copy:
@@ -144,18 +162,9 @@ class _Outage:
             await self._copy.reset()
         with suppress(NotApplicable):
             again = await self._under(failure, call)
-            if isinstance(again, Sent) and _is_empty(again) and self._stand_in.since(again.exchange.started):
-                steps = {working.control.exchange: "its API works", seen.exchange: f"its API gives {failure}"}
-                return Problem(
-                    check=REPORTED,
-                    subject=call.tool,
-                    message=f"{call.tool} succeeds with an empty result when its API gives {' or '.join(hidden)}",
-                    expected="a result with isError: true",
-                    actual=seen.reply.shown,
-                    hint="A model takes this to mean that there is nothing. Say that the request failed.",
-                    evidence=evidence(*steps, steps=steps),
-                    despite_the_sandbox=True,
-                )
+            is_asked = isinstance(again, Sent) and self._stand_in.since(again.exchange.started)
+            if isinstance(again, Sent) and is_asked and _is_passed_off(working, failure, again):
+                return _described(working, hidden)
         return None
 
 
@@ -174,7 +183,37 @@ async def failure_survived(server: Probe) -> AsyncIterator[Problem]:
     require(outage.judged or outage.deaths, "no call that works and may be repeated has called an API")
 
 
+def _is_a_write(sent: Sent, request: UpstreamRequest) -> bool:
+    """A POST may also be a search or a report of usage, so it needs a tool that is named as a writer and sends a value on."""
+    if request.method != "POST":
+        return request.method in ("PUT", "PATCH", "DELETE")
+    texts = [value for value in sent.request.arguments.values() if isinstance(value, str) and len(value) > 2]
+    is_a_writer = role_of(verb_of(sent.tool, "")) not in (Role.READS, Role.UNKNOWN)
+    return is_a_writer and any(text in f"{request.url} {request.text}" for text in texts)
+
+
+def _described(working: _Working, hidden: dict[str, Sent]) -> Problem:
+    tool, (failure, seen) = working.control.tool, next(iter(hidden.items()))
+    what, meaning = ("succeeds with an empty result", "there is nothing") if _is_empty(seen) else ("succeeds", "it is done")
+    steps = {working.control.exchange: "its API works", seen.exchange: f"its API gives {failure}"}
+    return Problem(
+        check=REPORTED,
+        # This is the lesser fault, and a baseline that accepts it must not hide the others.
+        subject=f"{tool} with an HTML page" if [*hidden] == [_PAGE] else tool,
+        message=f"{tool} {what} when its API gives {' or '.join(hidden)}",
+        expected="a result with isError: true",
+        actual=seen.reply.shown,
+        hint=f"A model takes this to mean that {meaning}. Say that the request failed.",
+        evidence=evidence(*steps, steps=steps),
+        despite_the_sandbox=True,
+    )
+
+
 def _is_passed_off(working: _Working, failure: str, outcome: Sent) -> bool:
+    # After a reset, the write may have been made.
+    is_refused = working.only_writes_there and failure.startswith("HTTP")
+    if is_refused and outcome.succeeded and not _TELLS_OF_A_SETBACK.search(outcome.reply.text):
+        return True
     is_a_scraper = any(request.reply.body.lstrip().startswith(b"<") for request in working.requests)
     if not _is_empty(outcome) or (failure == _PAGE and is_a_scraper):
         return False
