@@ -50,6 +50,11 @@ def test_without_the_sandbox_only_repeatable_calls_meet_a_failure(project):
     assert run(once=None).findings == []
 
 
+@pytest.mark.parametrize(("result", "is_empty"), [({"connected": False}, False), ({"orders": [], "has_more": False}, True)])
+def test_a_false_field_can_be_an_answer(project, sandbox, result, is_empty):
+    assert bool(judged(project, f"return text(json.dumps({result}))", **WITH_A_ROUTE).findings) == is_empty
+
+
 def test_an_empty_success_for_an_html_page_alone_has_a_subject_of_its_own(project, sandbox):
     handling = f"return text('[]') if isinstance(error, ValueError) else {REPORTS.removeprefix('return ')}"
     assert judged(project, handling, **WITH_A_ROUTE).fails("upstream.failure-reported").subject == "orders with an HTML page"

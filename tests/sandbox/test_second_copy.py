@@ -113,6 +113,20 @@ def test_a_declared_call_that_needs_a_route_shows_one(project):
     judge(None, "calls.declared", "upstream.*", **settings_of(project, body, **keywords)).passes("upstream.answered")
 
 
+def test_a_request_at_the_start_excuses_nothing_in_silence(project):
+    body = with_tool("from support.fake import Refusal; raise Refusal(-32603, 'No such order.')")
+    body += "\ndef started(self):\n    import urllib.request\n    urllib.request.urlopen('https://api.shop.test/whoami')"
+
+    def run(*routes):
+        keywords = {"calls": [{"tool": "act", "error": True}], "upstream": {"routes": list(routes)}}
+        return judge(None, "calls.declared", "tools.errors-in-results", **settings_of(project, body, **keywords))
+
+    unrouted = run()
+    unrouted.fails("upstream.answered", '(?s)as it starts.*request = "GET https://api.shop.test/whoami"', "warning")
+    assert unrouted.facts.excused == ["tools.errors-in-results for act"]
+    assert [finding.check for finding in run({"request": "GET /whoami", "json": {}}).findings] == ["tools.errors-in-results"]
+
+
 @pytest.mark.asyncio
 async def test_what_a_call_did_can_be_seen_and_undone(project):
     async with inside(project, sandbox=None, allow=[]) as real:

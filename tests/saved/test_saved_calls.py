@@ -257,7 +257,8 @@ def test_a_request_to_the_api_may_be_spelt_otherwise_but_not_lose_anything(proje
     def run(*edits, **options):
         body = reduce(lambda body, edit: body.replace(*edit), edits, PASSES_ON)
         routes = [{"request": "POST /orders", "json": {"at": f"{date.today()}T01:02:03Z"}}]
-        settings = settings_of(project, body, upstream={"routes": routes})
+        calls = [{"tool": "put_order", "arguments": {"title": "tea", "most": 1, "fields": {}}}]
+        settings = settings_of(project, body, upstream={"routes": routes}, calls=calls)
         return judge(None, CHECK, options={"folder": project.folder, **options}, **settings)
 
     run(**SAVE)

@@ -264,10 +264,11 @@ class Runner:
         if self._latest and RULES[problem.check or check].layer == "layer2" and problem.evidence == Evidence():
             problem = replace(problem, evidence=evidence(self._latest))
         reconsidered = self._blame.reconsidered(problem, RULES[problem.check or check], self.run, is_probe=is_probe)
-        if reconsidered is None:
+        if reconsidered is None or reconsidered.check != problem.check:
             excused = Accepted(target=self.run.name, check=problem.check or check, subject=problem.subject).title
             if excused not in self.run.facts.excused and len(self.run.facts.excused) < _MOST_FINDINGS:
                 self.run.facts.excused.append(excused)
+        if reconsidered is None:
             return None
         problem = reconsidered
         broken = RULES[problem.check or check]

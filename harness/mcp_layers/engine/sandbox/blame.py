@@ -69,8 +69,12 @@ class Blame:
             return self._from_the_copy(problem, excuse)
         if not excuse or not broken.blames_server:
             return problem
-        if is_probe or (problem.severity or broken.severity) != "error":
-            return None
+        severity = problem.severity or broken.severity
+        if is_probe or severity != "error":
+            # Such a request would excuse every failure, and so must not do that in silence.
+            is_of_the_start = excuse.unanswered and excuse.unanswered.started < run.stand_in.first_use
+            is_worth_saying = is_of_the_start and run.settings.upstream and severity != "note"
+            return _unanswered_at_the_start(excuse.unanswered) if excuse.unanswered and is_worth_saying else None
         if excuse.unanswered:
             return _for_want_of_a_route(excuse.unanswered, problem)
         hint = "If it needs something outside the sandbox, set `sandbox = false`. An API can then be stood in for at {upstream}."
@@ -134,6 +138,13 @@ def _for_want_of_a_route(request: UpstreamRequest, problem: Problem) -> Problem:
     message = f"{problem.message}, and neither a route nor the recording answers {clip(str(request), 200)}"
     hint = f"Add this to `routes` under `upstream`, with the API's reply in it: {route_for(request)}"
     return replace(problem, check=ANSWERED, severity=None, message=message, hint=hint)
+
+
+def _unanswered_at_the_start(request: UpstreamRequest) -> Problem:
+    unjudged = Problem(
+        subject="the start", message="some failures of its tools are not judged, since it calls its API as it starts"
+    )
+    return replace(_for_want_of_a_route(request, unjudged), severity="warning")
 
 
 def _requests_in(run: TargetRun, windows: list[Window]) -> list[UpstreamRequest]:

@@ -169,14 +169,17 @@ def _richer(slot: Slot, value: Value) -> Value:
 def _telling(plain: Step, place: Place, value: Value) -> Value:
     """Return a value that shows in a request whether it is capped, folded to small letters or dropped for being empty."""
     slot = next((slot for slot in plain.slots if slot.place == place), None)
-    if slot is None or value.source or value.is_real or slot.words[-1] in IDS or takes_a_path(slot):
+    if slot is None or slot.words[-1] in IDS or takes_a_path(slot):
+        return value
+    if slot.is_text and slot.words[-1] in PROSE | SEARCHES:
+        return _richer(slot, value)
+    if value.source or value.is_real:
         return value
     if isinstance(value.value, dict):
         return Value({**value.value, "Zero": 0, "Off": False, "Empty": ""})
     if slot.is_number and slot.admits(_SEVERAL):
         return Value(_SEVERAL)
-    is_free_text = slot.is_text and (value.word or (plain.request.declared and slot.words[-1] in PROSE | SEARCHES))
-    return _richer(slot, value) if is_free_text else value
+    return _richer(slot, value) if slot.is_text and value.word else value
 
 
 def _term_for(written: str) -> str:

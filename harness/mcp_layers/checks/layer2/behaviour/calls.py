@@ -20,7 +20,6 @@ from mcp_layers.model.problem import NotApplicable, Problem, clip, require, show
 from mcp_layers.model.result import Reach
 from mcp_layers.runtime.upstream.messages import UpstreamRequest
 
-_MOST_OF_A_HABIT = 3
 _NO_REASON = re.compile(r"(?i)(?:\W|error|executing|calling|tool|failed|failure|an|occurred|unknown|undefined|null|none|object)*")
 
 
@@ -52,11 +51,11 @@ async def reached(server: Probe) -> AsyncIterator[Problem]:
     async for problem in _each_tool(explored, _crash, steps):
         yield problem
     unsurveyed = (step for step in explored.steps if not server.permissions.may_invent(step.tool.name))
-    async for problem in _each_tool(explored, _not_validated, _really_answered(unsurveyed), most=_MOST_OF_A_HABIT):
+    async for problem in _each_tool(explored, _not_validated, _really_answered(unsurveyed)):
         yield problem
     # What is sent does not depend on the reply. A path that has such a word in a call that works has it on purpose.
     steps = (step for step in explored.steps if step.tool.name in working and not _gap_in(working[step.tool.name]))
-    async for problem in _each_tool(explored, _sends_a_gap, steps, most=_MOST_OF_A_HABIT):
+    async for problem in _each_tool(explored, _sends_a_gap, steps):
         yield problem
 
 
@@ -191,5 +190,5 @@ async def failures_explained(server: Probe) -> AsyncIterator[Problem]:
         hint = "Say what was wrong. Some SDKs hide the text of any exception other than their own tool error."
         return Doubt(Problem(subject=name, message=message, actual=step.reply.shown, hint=hint), [step], None)
 
-    async for problem in _each_tool(explored, judge, _really_answered(explored.steps), most=_MOST_OF_A_HABIT):
+    async for problem in _each_tool(explored, judge, _really_answered(explored.steps)):
         yield problem

@@ -60,6 +60,7 @@ _TELLS_OF_A_FAILURE = re.compile(
 _TELLS_OF_A_SETBACK = re.compile(
     rf"{_TELLS_OF_A_FAILURE.pattern}|false|\bnot\b|n't|queue|later|retry|limit|many|unauthori|denied"
 )
+_ABOUT_THE_REST = re.compile(r"(?i)more|next|truncat|incomplete|cached")
 _ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
 
 
@@ -239,4 +240,7 @@ def _holds_nothing(value: Any, name: str, arguments: dict[str, Any]) -> bool:
         return all(_holds_nothing(inner, key, arguments) for key, inner in value.items())
     if _ABOUT_THE_ANSWER.search(name) and not isinstance(value, list):
         return value is not False and not _TELLS_OF_A_FAILURE.search(str(value) if isinstance(value, str) else "")
+    # As in {"connected": false}, it is an answer.
+    if value is False and not _ABOUT_THE_REST.search(name):
+        return False
     return not value or value in arguments.values()
