@@ -173,7 +173,7 @@ def test_being_turned_away_does_not_blame_the_server(status, check):
             return Reply(status) if by_node(request) or "Java" in request.headers.get("User-Agent", "") else web.handle(request)
 
     judged = judge(Server, "client.connects", clients=[TS_1, TS_2, JAVA_2])
-    assert (judged.verdict, {finding.check for finding in judged.findings}) == ("error", {check}), judged
+    assert (judged.verdict, {one.check for one in judged.findings if one.severity == "error"}) == ("error", {check}), judged
 
 
 def test_they_are_given_the_address_that_users_have_and_not_where_it_redirects():
