@@ -18,10 +18,11 @@ tasks.register('quarkusBuild', Copy) {
 """
 
 
-def assert_found(project):
-    judged = project.check("-k", "tools.expected-offered").target()
+def assert_found(project, *options):
+    judged = project.check("-k", "tools.expected-offered or behaviour.reached", *options).target()
     judged.passes("tools.expected-offered")
     assert (judged.facts.server["url"].endswith("/api/tools"), judged.facts.server["framework"]) == (True, "Quarkus")
+    return judged
 
 
 def write_sample(project, layout):
@@ -36,7 +37,8 @@ def test_a_maven_project_is_found_where_it_serves(project, layout):
     write_sample(project, layout)
     ran = project.run("mcp-layers", "init")
     assert "2 tools" in ran.output, ran
-    assert_found(project)
+    [tools] = assert_found(project, "--coverage").facts.coverage.files
+    assert (tools.path, len(tools.reached) > 3) == ("src/main/java/sample/Tools.java", True)
 
 
 @needs_maven

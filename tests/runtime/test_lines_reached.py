@@ -113,6 +113,17 @@ def test_an_installed_python_program_is_told_from_its_libraries(project, command
     assert missed(coverage)[f"{packages}/shop/tools.py"][0] == 'if word == "crash":'
 
 
+def test_an_installed_module_counts_with_the_rest_of_its_distribution(project):
+    venv.create(project.folder / ".venv", symlinks=True)
+    packages = sysconfig.get_path("purelib", "venv", {"base": ".venv"})
+    write_shop(project, f"{packages}/")
+    project.write(f"{packages}/serve.py", "import library, shop.__main__\n")
+    project.write(f"{packages}/library.py", "theirs = True\n")
+    project.write(f"{packages}/serve-1.dist-info/RECORD", "serve.py,,\nshop/tools.py,,\n../../../bin/serve,,\n")
+    names = {Path(file.path).name for file in measure(project, [".venv/bin/python", "-m", "serve"])[0].files}
+    assert names == {"serve.py", "__init__.py", "__main__.py", "tools.py", "unused.py"}
+
+
 def test_sources_say_what_counts(project):
     write_shop(project)
     project.write("extra/later.py", "later = True\n")

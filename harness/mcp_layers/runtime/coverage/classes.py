@@ -80,6 +80,9 @@ def _class_path(job: Job) -> list[Path]:
     following = dict(reversed(list(zip(job.command, job.command[1:], strict=False))))
     if "-jar" in following:
         jar = job.cwd / following["-jar"]
+        if jar.name == "quarkus-run.jar":
+            # Quarkus loads these itself, and the classes that it has rewritten come first.
+            return [jar.parent / "quarkus/transformed-bytecode.jar", *sorted(jar.parent.glob("app/*.jar"))]
         return [jar, *(jar.parent / unquote(name) for name in manifest(jar).get("Class-Path", "").split())]
     given = next((following[option] for option in _CLASS_PATH_OPTIONS if option in following), job.env.get("CLASSPATH", "."))
     places = [job.cwd / entry for entry in given.split(os.pathsep)]

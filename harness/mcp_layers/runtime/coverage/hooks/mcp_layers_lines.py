@@ -104,7 +104,18 @@ def _program_named_in(command: str) -> list[str]:
     spec = find_spec(package)
     if spec and spec.submodule_search_locations:
         return [os.path.realpath(place) for place in spec.submodule_search_locations]
-    return [os.path.realpath(spec.origin)] if spec and spec.origin else []
+    return _installed_with(os.path.realpath(spec.origin)) if spec and spec.origin else []
+
+
+def _installed_with(module: str) -> list[str]:
+    """Return a lone module, with the other modules and packages of its distribution."""
+    folder, name = os.path.split(module)
+    for entry in os.listdir(folder):
+        with suppress(OSError), open(os.path.join(folder, entry, "RECORD"), encoding="utf-8") as record:
+            tops = {re.split("[/,]", line)[0] for line in record}
+            if name in tops:
+                return [os.path.join(folder, top) for top in sorted(tops - {"..", "__pycache__"})]
+    return [module]
 
 
 def _monitor(recorder: Recorder, monitoring: Any) -> None:
