@@ -100,14 +100,14 @@ def quick_servers(scratch: Path) -> dict[str, Path]:
 def watch_quick(scratch: Path) -> Iterator[Row]:
     for name, script in quick_servers(scratch).items():
         with running(script, scratch) as (address, official), watching("--quick", "--url", address, saved=script) as save:
-            costs = side_by_side(save, official, rounds=9)
+            costs = side_by_side(save, official, rounds=15)
         yield ratio(f"`--watch --quick` on {name}, from a save, against the official suite", *costs, goal=0.5)
 
 
 def quick(scratch: Path) -> Iterator[Row]:
     for name, script in quick_servers(scratch).items():
         with running(script, scratch) as (address, official):
-            costs = side_by_side(check("--quick", "--url", address, folder=scratch), official, rounds=9)
+            costs = side_by_side(check("--quick", "--url", address, folder=scratch), official, rounds=15)
         yield ratio(f"`--quick` on {name}, from cold, against the official suite", *costs, goal=1, megabytes=120)
 
 

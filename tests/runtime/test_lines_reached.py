@@ -121,7 +121,7 @@ def test_an_installed_module_counts_with_the_rest_of_its_distribution(project):
     project.write(f"{packages}/library.py", "theirs = True\n")
     project.write(f"{packages}/serve-1.dist-info/RECORD", "serve.py,,\nshop/tools.py,,\n../../../bin/serve,,\n")
     names = {Path(file.path).name for file in measure(project, [".venv/bin/python", "-m", "serve"])[0].files}
-    assert names == {"serve.py", "__init__.py", "__main__.py", "tools.py", "unused.py"}
+    assert names == {"serve.py", "__main__.py", "tools.py", "unused.py"}
 
 
 def test_sources_say_what_counts(project):

@@ -38,12 +38,15 @@ class BackgroundImports:
         member = item.stash.get(MEMBERSHIP, None)
         if not (member and member.planned):
             return (yield)
+        runner = self._current_runner()
+        # Maven and Gradle keep every core busy, and the server's start does not.
+        if not self._importer and member.layer == "layer1" and runner.run.settings.project:
+            return (yield)
         if not self._importer:
             self._importer = ThreadPoolExecutor(1, OUR_THREADS)
             for part in self._parts_needed(item.session):
                 # The check that needs a part reports its failure.
                 self._importer.submit(stack.load, part)
-        runner = self._current_runner()
         outcome = yield
         # No test of the user's may run meanwhile.
         following = nextitem and nextitem.stash.get(MEMBERSHIP, None)
