@@ -1,6 +1,7 @@
 """Prints the table in docs/performance.md. Arguments name rows, and without any it measures the USUAL ones."""
 
 import compileall
+import json
 import os
 import shutil
 import subprocess
@@ -25,9 +26,8 @@ ONE_TEST = f"""
 async def test_multiplies(mcp_client):
     assert (await mcp_client.call_tool(*{bare.CALLS[0]})).data == 126
 """
-EXPLORING = "behaviour. or tools.read-only-changes-nothing"
-# The checks of a failing API are the only others that start the copy.
-WITHOUT_THE_COPY = ["-k", f"not ({EXPLORING} or upstream.)"]
+UNEXPLORED = ["-k", "not (behaviour. or tools.read-only-changes-nothing)"]
+"""On the samples, such a run starts no copy."""
 ONE_TOOL = """
 import sys
 from fastmcp import FastMCP
@@ -112,7 +112,7 @@ def quick(scratch: Path) -> Iterator[Row]:
 
 
 def watch(scratch: Path) -> Iterator[Row]:
-    with watching("--target", "python-http", *WITHOUT_THE_COPY, saved=copy_of_sample(scratch) / "server.py") as save:
+    with watching("--target", "python-http", *UNEXPLORED, saved=copy_of_sample(scratch) / "server.py") as save:
         costs = side_by_side(save, Command([sys.executable, bare.__file__, "http"]))
     work = "`--watch` on `python-http`, from a save to all three layers without the exploration, against a bare script"
     yield ratio(work, *costs, goal=0.6)
@@ -129,7 +129,7 @@ def one_test(scratch: Path) -> Iterator[Row]:
 def three_layers(target: str, goal: float, scratch: Path) -> Iterator[Row]:
     """The bare script explores nothing, so the goal is for a run without the exploration and its copy."""
     ours, script = [*SAMPLES, "--target", target], Command([sys.executable, bare.__file__, target.removeprefix("python-")])
-    unexplored, whole, alone = side_by_side(check(*ours, *WITHOUT_THE_COPY, folder=scratch), check(*ours, folder=scratch), script)
+    unexplored, whole, alone = side_by_side(check(*ours, *UNEXPLORED, folder=scratch), check(*ours, folder=scratch), script)
     work = f"Three layers on the sample `{target}`, without the exploration, against a bare script"
     yield ratio(work, unexplored, alone, goal=goal, megabytes=400)
     yield ratio("The same with the exploration, and the start of its copy", whole, alone, goal=None)
@@ -147,12 +147,15 @@ def explore(scratch: Path) -> Iterator[Row]:
     ours, theirs = exploring.rates(scratch)
     measured = f"{ours / theirs:.2f} times ({ours:.0f} calls a second against {theirs:.0f})"
     yield "The exploration's rate of calls, against a bare client's", measured, "0.5 times or more", ours >= theirs / 2
-    # Both runs start the copy.
-    without = ["-k", f"not ({EXPLORING})"]
     for name in ("python-http", "python-stdio", "typescript", "spring"):
-        whole = [*SAMPLES, "--target", name]
-        costs = side_by_side(check(*whole, folder=scratch), check(*whole, *without, folder=scratch))
-        yield ratio(f"Three layers on the sample `{name}`, against the same without exploring", *costs, goal=1.3)
+        whole = [*SAMPLES, "--target", name, "--json", scratch / "result.json"]
+        explored, plain = side_by_side(check(*whole, folder=scratch), check(*whole, *UNEXPLORED, folder=scratch))
+        targets = json.loads((scratch / "result.json").read_bytes())["targets"]
+        start = next(item["seconds"] for target in targets for item in target["items"] if item["check"] == "start.answers")
+        work, measured, *_ = ratio(
+            f"Three layers on the sample `{name}`, against the same without exploring", explored, plain, None
+        )
+        yield work, measured, "1.3 times, and the copy's start", explored.seconds <= 1.3 * plain.seconds + start
 
 
 def coverage(samples: list[str], scratch: Path) -> Iterator[Row]:
