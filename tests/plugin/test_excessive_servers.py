@@ -2,6 +2,7 @@
 
 import pytest
 from support import excessive
+from support.inside import judge
 
 ENDINGS = {
     "FloodsStdout": "limit of 10,000 messages",
@@ -31,6 +32,12 @@ def test_it_gets_a_verdict(project, name, ending):
     ran = project.check("-k", "lists.served or calls.declared")
     assert (ran.status, ran.target().verdict) == (1, "failed"), ran
     assert ending in ran.target().cause.message
+
+
+@pytest.mark.slow
+def test_an_endless_list_of_tools_is_not_explored():
+    [item] = [item for item in judge(excessive.EndlessList, "behaviour.reached").items if item.check == "behaviour.reached"]
+    assert (item.outcome, item.reason) == ("skipped", "its list of tools is beyond the limit")
 
 
 @pytest.mark.stack

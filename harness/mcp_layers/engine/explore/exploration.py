@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any
 
+from mcp_layers.engine.connect.diagnosis import WITHIN_LIMITS
 from mcp_layers.engine.explore.explorer import Explorer, OutOfReach, passing_over_refusals, writes_among
 from mcp_layers.engine.explore.search import Search
 from mcp_layers.engine.explore.seeds import sow
@@ -17,7 +18,7 @@ from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.sandbox.second_copy import second_copy
 from mcp_layers.engine.view import per_target
-from mcp_layers.model.problem import Found, NotApplicable
+from mcp_layers.model.problem import Found, NotApplicable, require
 from mcp_layers.schema.arguments import argument_cases
 
 _ROUNDS = 4
@@ -241,7 +242,11 @@ class Exploration:
 @per_target
 async def exploration(server: Probe) -> Exploration:
     """It is made once: on the copy in the sandbox, or else with the tools that are safe to call. Raise NotApplicable."""
-    copy = await second_copy(server) if "tools" in server.capabilities and await server.tools() else None
+    has_tools = "tools" in server.capabilities and await server.tools()
+    if has_tools:
+        cut_short = (await server.listing("tools/list")).problem
+        require(not (cut_short and cut_short.check == WITHIN_LIMITS), "its list of tools is beyond the limit")
+    copy = await second_copy(server) if has_tools else None
     explored = copy.server if copy else server
     explorer = Explorer(explored, await free_tools(explored), copy)
     if not copy:
