@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from mcp_layers.engine.explore.tools import with_nobodys_ids
 from protocol_fakes import ModernHttp
 from support.fake import Fake, text, tool
 from support.inside import judge
@@ -67,6 +68,11 @@ def test_no_other_spelling_of_a_small_id_reaches_an_allowed_writer(schema):
     judge(Notes, "inputs.handled", "behaviour.reached", allow=["drop_note"])
     assert given
     assert not [arguments for arguments in given if re.search(r"\b\d{1,8}\b", arguments)]
+
+
+def test_a_switch_is_no_id():
+    arguments = {"rebuild_index": True, "with_ids": False}
+    assert with_nobodys_ids(arguments) == arguments
 
 
 def test_a_reader_still_gets_a_small_one():

@@ -144,7 +144,7 @@ def with_nobodys_ids(value: Any, name: str = "") -> Any:
         return value
     if isinstance(value, str) and re.fullmatch(r"\s*[-+]?\d{1,8}\s*", value):
         return str(NOBODYS_ID)
-    return NOBODYS_ID if isinstance(value, int | float) and abs(value) < NOBODYS_ID else value
+    return NOBODYS_ID if type(value) in (int, float) and abs(value) < NOBODYS_ID else value
 
 
 def tools_of(definitions: dict[str, dict[str, Any]]) -> dict[str, Tool]:
