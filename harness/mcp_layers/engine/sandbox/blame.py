@@ -70,13 +70,14 @@ class Blame:
         if not excuse or not broken.blames_server:
             return problem
         severity = problem.severity or broken.severity
+        unanswered = excuse.unanswered
         if is_probe or severity != "error":
-            # Such a request would excuse every failure, and so must not do that in silence.
-            is_of_the_start = excuse.unanswered and excuse.unanswered.started < run.stand_in.first_use
-            is_worth_saying = is_of_the_start and run.settings.upstream and severity != "note"
-            return _unanswered_at_the_start(excuse.unanswered) if excuse.unanswered and is_worth_saying else None
-        if excuse.unanswered:
-            return _for_want_of_a_route(excuse.unanswered, problem)
+            # A request at the start would excuse every failure, and so must not do that in silence.
+            if unanswered and unanswered.started < run.stand_in.first_use and run.settings.upstream and severity != "note":
+                return _unanswered_at_the_start(unanswered)
+            return None
+        if unanswered:
+            return _for_want_of_a_route(unanswered, problem)
         hint = "If it needs something outside the sandbox, set `sandbox = false`. An API can then be stood in for at {upstream}."
         return replace(problem, check=FITS, severity=None, message=f"{problem.message}, and {excuse.reason}", hint=hint)
 

@@ -67,11 +67,13 @@ def _holds_several(step: Step) -> bool:
 def _is_the_same(first: Step, other: Step, slot: Slot) -> bool:
     """A result may repeat the argument in its heading. Anywhere else that is an effect, as in "Hello, Ada"."""
     usual, changed = (str(step.values[slot.place].value) for step in (first, other))
+    if first.text == other.text:
+        return True
     if first.text != other.text.replace(changed, usual):
-        return first.text == other.text
+        return False
     heading, _, rest = other.text.partition("\n")
     listed = [entry.text for entry in other.entries] or names_in(rest if rest and changed in heading else other.text)
-    return first.text == other.text or (len(listed) > 1 and not any(changed in one for one in listed))
+    return len(listed) > 1 and not any(changed in one for one in listed)
 
 
 def _sent_on(tool: Explored) -> list[Slot]:

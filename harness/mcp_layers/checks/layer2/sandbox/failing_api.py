@@ -163,8 +163,11 @@ class _Outage:
             await self._copy.reset()
         with suppress(NotApplicable):
             again = await self._under(failure, call)
-            is_asked = isinstance(again, Sent) and self._stand_in.since(again.exchange.started)
-            if isinstance(again, Sent) and is_asked and _is_passed_off(working, failure, again):
+            if (
+                isinstance(again, Sent)
+                and self._stand_in.since(again.exchange.started)
+                and _is_passed_off(working, failure, again)
+            ):
                 return _described(working, hidden)
         return None
 
