@@ -24,7 +24,9 @@ def shop():
         ]
 
         def tools_call(self, params, client):
-            given = list((params.get("arguments") or {}).values())
+            if not isinstance(arguments := params.get("arguments") or {}, dict):
+                return text("Arguments are an object", is_error=True)
+            given = list(arguments.values())
             sent.setdefault(params["name"], []).extend(given)
             return text('{"owner": 4711}' if given == ["k-77"] else '{"items": [{"id": "k-77"}]}')
 

@@ -275,12 +275,17 @@ def test_a_server_may_be_busy_with_an_abandoned_call():
     assert not judged.findings
 
 
-def test_a_slow_call_meets_the_other_clients_id():
+@pytest.mark.parametrize("on_the_way", [0, 0.03])
+def test_a_slow_call_meets_the_other_clients_id(on_the_way):
     class Crossing(Web):
         revisions = [MODERN]
 
         def started(self):
             self.running = set()
+
+        def on_http(self, request, web):
+            time.sleep(on_the_way)
+            return web.handle(request)
 
         def result(self, request, client):
             if request["id"] in self.running:

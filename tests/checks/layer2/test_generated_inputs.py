@@ -2,6 +2,7 @@ import json
 import threading
 import tomllib
 
+import jsonschema_rs
 import pytest
 from mcp_layers.config.variables import Expansion
 from mcp_layers.engine.explore import survey
@@ -172,6 +173,8 @@ def test_the_search_goes_through_references_and_finds_a_malformed_result():
         tools = [tool("weigh") | {"inputSchema": schema}]
 
         def run_weigh(self, tree):
+            if not jsonschema_rs.is_valid(schema, {"tree": tree}):
+                return text("That is no tree", is_error=True)
             return {"content": [{"type": "text", "text": None if tree.get("inner", tree)["size"] < -5 < tree["size"] else "ok"}]}
 
     judged = judge(Trees, "inputs.search", "results.well-formed", options={"examples": 200})

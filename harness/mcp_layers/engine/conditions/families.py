@@ -61,7 +61,9 @@ class Family:
     def _request_for(self, condition: Condition, requests: list[Working]) -> Working:
         """A slow call is dear, so it is taken only where a quick one would show nothing."""
         chosen = self._pick(requests)
-        is_too_quick = condition.needs_time and chosen.seconds < _CATCHABLE_SECONDS
+        # What even the quickest request takes is spent on the way, where nothing of it can be caught running.
+        running = chosen.seconds - min(one.seconds for one in requests)
+        is_too_quick = condition.needs_time and running < _CATCHABLE_SECONDS
         return next((one for one in requests if is_too_quick and one.seconds >= QUICK_SECONDS), chosen)
 
     async def _problems(self, server: Probe) -> AsyncIterator[Problem]:
