@@ -7,6 +7,7 @@ from importlib import import_module, metadata
 from typing import NoReturn
 
 from mcp_layers.cli import streams
+from mcp_layers.cli.loading import loading
 
 BAD_USAGE = 4
 _OWN_BUG = 3
@@ -69,7 +70,8 @@ def _run(words: list[str]) -> int:
     if not words or words[0] not in parsers:
         parser.parse_args(words)
     name, *rest = words
-    module = import_module(f"{__name__}.{name}")
+    with loading():
+        module = import_module(f"{__name__}.{name}")
     module.add_arguments(parsers[name])
     if name == "check":
         # This must come before the arguments can be refused.

@@ -7,11 +7,13 @@ import shutil
 import sys
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from mcp_layers.cli import BAD_USAGE, explain_in_one_line
+from mcp_layers.cli.loading import loading
 from mcp_layers.discovery import FILE_NAME, find_configuration
 from mcp_layers.options import NESTED, OPTIONS
 from mcp_layers.plugin import earlier_reports, isolated_install
@@ -76,6 +78,9 @@ def run_pytest(words: list[str], config: str | None, *, needs_file: bool = True,
         advice = "Run `mcp-layers init`, or give a server: `mcp-layers check -- python server.py`, or `--url URL`."
         print(f"mcp-layers: there is no {FILE_NAME} here or above. {advice}", file=sys.stderr)
         return BAD_USAGE
+    with loading():
+        import_module("mcp_layers.plugin.activation")
+        import_module("mcp_layers.engine.registry").catalogue()
     if not path:
         return _run_without_the_project(words, Path.cwd(), plugins)
     folder = path.parent

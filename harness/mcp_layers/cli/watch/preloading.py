@@ -1,12 +1,12 @@
 """Does once, before the first fork, what every round would otherwise do for itself."""
 
-import gc
 import warnings
 from contextlib import suppress
 from importlib import import_module
 
 from pydantic import BaseModel
 
+from mcp_layers.cli.loading import loading
 from mcp_layers.clients.base import Unusable
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.registry import catalogue
@@ -17,7 +17,7 @@ _MODULES = ("mcp_layers.plugin.activation", "xdist.plugin", "execnet", "pdb", "h
 
 def preload(parts: list[stack.Part]) -> None:
     """Whatever fails here is reported by the round that needs it."""
-    with warnings.catch_warnings(action="ignore"):
+    with loading(), warnings.catch_warnings(action="ignore"):
         for module in _MODULES:
             with suppress(ImportError):
                 import_module(module)
@@ -26,8 +26,6 @@ def preload(parts: list[stack.Part]) -> None:
         for part in parts:
             with suppress(Unusable):
                 stack.load(part)
-    # Otherwise each round's collector would go through all of it, and so copy its pages.
-    gc.freeze()
 
 
 def _build_models(base: type[BaseModel]) -> None:
