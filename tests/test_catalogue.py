@@ -24,6 +24,20 @@ def test_each_check_has_a_test_in_which_it(method):
     assert sorted(set(catalogue()) - set(asserted(method))) == []
 
 
+def test_it_has_the_rules_that_the_engine_declares(project):
+    script = """
+import importlib, pkgutil
+from mcp_layers import engine
+from mcp_layers.engine.registry import catalogue
+
+known = set(catalogue())
+for module in pkgutil.walk_packages(engine.__path__, "mcp_layers.engine."):
+    importlib.import_module(module.name)
+print(sorted(set(catalogue()) - known))
+"""
+    assert project.run("python", "-c", script).output == "[]\n"
+
+
 def test_the_page_in_the_docs_is_current(capsys):
     main(["checks", "--markdown"])
     assert capsys.readouterr().out == (ROOT / "docs/checks.md").read_text(encoding="utf-8"), "run `make docs`"

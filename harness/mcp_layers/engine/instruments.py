@@ -2,7 +2,6 @@
 
 from mcp_layers.model.settings import RunOptions, Target
 from mcp_layers.runtime.backend import Workspace
-from mcp_layers.runtime.coverage.instrument import LineCoverage
 from mcp_layers.runtime.instrument import Instrument
 from mcp_layers.runtime.sandbox.instrument import Sandbox
 from mcp_layers.runtime.upstream.recorder import Recorder
@@ -16,6 +15,8 @@ def instruments_for(name: str, settings: Target, options: RunOptions, workspace:
     """
     instruments: list[Instrument] = []
     if options.coverage:
+        from mcp_layers.runtime.coverage.instrument import LineCoverage
+
         instruments.append(LineCoverage(name, settings, workspace))
     if settings.is_sandboxed or settings.upstream or is_given_its_address(settings):
         is_recording = options.upstream == "record" and settings.upstream and settings.upstream.recording

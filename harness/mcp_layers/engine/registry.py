@@ -112,9 +112,10 @@ def watch(id: str, **details: Any) -> Callable[[WatchFunction], WatchFunction]:
 
 @cache
 def _load_built_in() -> None:
-    for name in ("mcp_layers.engine", "mcp_layers.checks"):
-        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-            importlib.import_module(module.name)
+    """The checks bring along every part of the engine that declares a rule."""
+    checks = importlib.import_module("mcp_layers.checks")
+    for module in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
+        importlib.import_module(module.name)
 
 
 def catalogue() -> dict[str, Rule]:

@@ -80,6 +80,7 @@ def _console(colour: bool = False) -> Console:
         color_system="standard" if colour else None,
         no_color=False,
         legacy_windows=False,
+        emoji=False,
     )
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import filetype
 from pydantic_core import Url
 
 from mcp_layers.clients.exchange import Exchange, as_object, as_objects
@@ -148,6 +147,8 @@ def _other_type(part: dict[str, Any]) -> str | None:
         return "" if _is_json(text) or all(map(_is_json, text.splitlines()[:100])) else "not JSON"
     if not (isinstance(data, str) and _is_base64(data) and stated in _FORMATS | _LOOK_DIFFERENT):
         return None
+    import filetype
+
     packed = "".join(data[:12_000].split()).rstrip("=")[:8000]
     found = filetype.guess_mime(base64.b64decode(packed + "==")) if packed else None
     if stated in _LOOK_DIFFERENT:
