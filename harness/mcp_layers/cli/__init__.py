@@ -7,7 +7,7 @@ from importlib import import_module, metadata
 from typing import NoReturn
 
 from mcp_layers.cli import streams
-from mcp_layers.cli.loading import loading
+from mcp_layers.loading import loading
 
 BAD_USAGE = 4
 _OWN_BUG = 3

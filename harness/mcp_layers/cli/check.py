@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from mcp_layers.cli import BAD_USAGE, explain_in_one_line
-from mcp_layers.cli.loading import loading
 from mcp_layers.discovery import FILE_NAME, find_configuration
+from mcp_layers.loading import loading
 from mcp_layers.options import NESTED, OPTIONS
 from mcp_layers.plugin import earlier_reports, isolated_install
 

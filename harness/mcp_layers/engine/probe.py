@@ -345,6 +345,14 @@ class Probe(TargetView):
     def keep_to_one_client(self) -> None:
         self.run.sessions.exclusive = True
 
+    @property
+    def streams_open_silently(self) -> bool:
+        return self.run.sessions.streams_open_silently
+
+    @streams_open_silently.setter
+    def streams_open_silently(self, is_silent: bool) -> None:
+        self.run.sessions.streams_open_silently = is_silent
+
     # Clearing up
 
     async def close(self, session: Session) -> None:

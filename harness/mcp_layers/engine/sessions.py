@@ -37,6 +37,8 @@ class Sessions:
         """It takes one client at a time."""
         self.single_use = False
         """It takes one client for each start."""
+        self.streams_open_silently = False
+        """The status of its GET stream comes only with the first event."""
         self.fatal: set[str] = set()
         """The requests that it did not survive or answer. They are not sent again."""
         self.setbacks = 0

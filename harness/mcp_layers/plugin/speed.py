@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Literal
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.runner import Runner
+from mcp_layers.loading import loading
 from mcp_layers.plugin.extra_work import needs_model
 from mcp_layers.plugin.invocation import Invocation
 from mcp_layers.plugin.libraries import OUR_THREADS
@@ -46,13 +48,18 @@ class BackgroundImports:
             self._importer = ThreadPoolExecutor(1, OUR_THREADS)
             for part in self._parts_needed(item.session):
                 # The check that needs a part reports its failure.
-                self._importer.submit(stack.load, part)
+                self._importer.submit(self._load, part)
         outcome = yield
         # No test of the user's may run meanwhile.
         following = nextitem and nextitem.stash.get(MEMBERSHIP, None)
         if not (member.layer == "layer1" and following and following.planned):
             self._importer.shutdown(cancel_futures=runner.has_failed)
         return outcome
+
+    def _load(self, part: stack.Part) -> None:
+        # In the user's own pytest, the collector is theirs.
+        with loading() if self._invocation.config.option.mcp_only else nullcontext():
+            stack.load(part)
 
     def _parts_needed(self, session: pytest.Session) -> list[stack.Part]:
         members = {item: item.stash[MEMBERSHIP] for item in session.items if MEMBERSHIP in item.stash}

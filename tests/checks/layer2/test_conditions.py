@@ -141,7 +141,8 @@ def test_a_stream_that_cannot_be_opened_again(monkeypatch):
             return Reply(409) if refused else Reply(200, iter([b": open\n\n"]), dict(STREAM))
 
     monkeypatch.setattr("mcp_layers.checks.layer2.conditions.going_away._REOPENING_SECONDS", [0])
-    under(Full, LEAVES).fails("conditions.client-leaves", "cannot open the stream again, and gets HTTP 409", "warning")
+    judged = under(Full, "http.get-answered", LEAVES)
+    judged.fails("conditions.client-leaves", "cannot open the stream again, and gets HTTP 409", "warning")
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from importlib import import_module
 
 from pydantic import BaseModel
 
-from mcp_layers.cli.loading import loading
 from mcp_layers.clients.base import Unusable
 from mcp_layers.clients.fastmcp import stack
 from mcp_layers.engine.registry import catalogue
+from mcp_layers.loading import loading
 
 # Our plugin, and what pytest, xdist and httpx2 import only once they run.
 _MODULES = ("mcp_layers.plugin.activation", "xdist.plugin", "execnet", "pdb", "httpcore2", "anyio._backends._asyncio")

@@ -85,7 +85,7 @@ async def stream_closed(trial: Trial) -> None:
 async def stream_reopened(trial: Trial) -> None:
     """Free the session's stream when its connection closes, or let a new stream replace the old one."""
     other = await trial.another_client()
-    if (first := await _listen(trial, other)).status is None:
+    if trial.server.streams_open_silently or (first := await _listen(trial, other)).status is None:
         raise NotApplicable("the stream's status comes only with its first event")
     other.connection.abandon(first)
     for pause in _REOPENING_SECONDS:

@@ -135,7 +135,9 @@ async def get_answered(server: Probe) -> AsyncIterator[Problem]:
                 if get.status not in (None, 405) and not get.http.is_stream:
                     yield _no_stream(get)
                 return
+            is_silent = not get.settled.is_set()
             if await _ends_with_its_session(get, session.connection):
+                server.streams_open_silently = is_silent
                 return
 
 
