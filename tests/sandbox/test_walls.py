@@ -152,6 +152,34 @@ async def test_a_link_within_tmp_from_leads_to_the_copy(project, way):
         assert await python('Path(os.environ["DATA"], "notes/a.txt").read_text()') == "second"
 
 
+@pytest.mark.asyncio
+@pytest.mark.parametrize("sandbox", [False, True], ids=["outside", "in the sandbox"])
+async def test_a_link_out_of_tmp_from_leads_to_a_copy_too(project, sandbox):
+    for name in ("data/own.txt", "shared/a.txt", "single.txt", "further/b.txt"):
+        project.write(name, "first")
+    links = {"data/folder": "../shared", "data/file": project.folder / "single.txt", "data/new": project.folder / "new.txt"}
+    for name, way in (links | {"shared/on": "../further", "shared/back": "../data", "data/null": os.devnull}).items():
+        (project.folder / name).symlink_to(way)
+    before = {path: path.read_bytes() for path in project.folder.rglob("*.txt")}
+    async with inside(project, tmp_from="data", env={"DATA": "{tmp}"}, sandbox=sandbox) as python:
+        for name in ("folder/a.txt", "file", "folder/on/b.txt", "folder/back/own.txt"):
+            assert await python(f'Path(os.environ["DATA"], "{name}").read_text()') == "first"
+            await python(f'Path(os.environ["DATA"], "{name}").write_text("second")')
+        await python('[Path(os.environ["DATA"], name).write_text("second") for name in ("new", "null")]')
+        assert await python('Path(os.environ["DATA"], "own.txt").read_text()') == "second"
+        assert await python('Path(os.environ["DATA"], "file").resolve().is_relative_to(os.environ["DATA"])') == "False"
+    assert {path: path.read_bytes() for path in project.folder.rglob("*.txt")} == before
+
+
+def test_a_link_to_too_much_is_refused(project):
+    project.write("data/a.txt", "")
+    with (project.folder / "large").open("wb") as large:
+        large.truncate(2**29)
+    (project.folder / "data/link").symlink_to("../large")
+    judged = judge(None, "handshake.completes", **settings_of(project, "pass", tmp_from=str(project.folder / "data")))
+    judged.fails("start.possible", "link, its links lead out to more than .* 256 MiB")
+
+
 def test_a_missing_tmp_from_is_named(project):
     judge(None, "handshake.completes", **settings_of(project, "pass", tmp_from="no-data")).fails("start.possible", "no-data")
 

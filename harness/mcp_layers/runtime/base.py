@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from mcp_layers.model.settings import Target, Unit, as_list
 from mcp_layers.options import STAND_IN
-from mcp_layers.runtime import crashes, java, locks, node_tests, ports, reports, steps
+from mcp_layers.runtime import crashes, java, locks, node_tests, ports, reports, sample_data, steps
 from mcp_layers.runtime.backend import Backend, Server, Unavailable, UnitRun, Workspace
 from mcp_layers.runtime.instrument import Instrument, Launch
 from mcp_layers.runtime.job import Job, host_job, inherited
@@ -27,27 +27,6 @@ from mcp_layers.runtime.process import Process
 _NO_RUNNER = re.compile(
     r".*python[\w.]*: No module named (?:pytest|nose2|tox)|sh: (?:.*: )?(?:jest|vitest|mocha): (?:command )?not found"
 )
-
-
-def _fill(tmp: Path, original: Path) -> None:
-    try:
-        if tmp.is_relative_to(original.resolve()):
-            raise OSError("it holds the temporary folder itself")
-        shutil.copytree(original, tmp, symlinks=True, dirs_exist_ok=True)
-        _turn_links_to_the_copy(tmp, original.resolve())
-    except OSError as error:
-        shutil.rmtree(tmp, ignore_errors=True)
-        message = f"`tmp_from` names {original}, which cannot be copied: {error.strerror or error}"
-        raise Unavailable(message, "It is a folder, relative to the configuration file.") from None
-
-
-def _turn_links_to_the_copy(tmp: Path, original: Path) -> None:
-    """Through a link that still led into the original, the server would change the user's own files."""
-    for link in list(filter(Path.is_symlink, tmp.rglob("*"))):
-        meant = Path(os.path.realpath(original / link.relative_to(tmp)))
-        if meant.is_relative_to(original) and not Path(os.path.realpath(link)).is_relative_to(tmp):
-            link.unlink()
-            link.symlink_to(os.path.relpath(tmp / meant.relative_to(original), link.parent), meant.is_dir())
 
 
 class BaseBackend(Backend):
@@ -70,7 +49,7 @@ class BaseBackend(Backend):
     def tmp(self) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
         if self.target.tmp_from:
-            _fill(folder, self.workspace.folder / self.target.tmp_from)
+            sample_data.copy(self.workspace.folder / self.target.tmp_from, folder, self.scratch / "linked")
         return folder
 
     @cached_property
