@@ -67,6 +67,35 @@ def test_an_undeclared_result_of_a_server_that_we_did_not_start_is_kept_by_its_s
     assert "Realperson" in calls_of(judge(Customers, *checks, calls=declared), "list_customers")[0].result
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("as_stream", [False, True], ids=["json", "stream"])
+@pytest.mark.parametrize(
+    ("old", "new", "still_shown"),
+    [
+        (b"7731", b"NaN", '"age": NaN'),
+        (b"7731}}}", b"7731", '"age": <data>'),
+        (b"Zed ", b"Zed\t", '"who": "<data>'),
+        (b'"result"', b'"error": {}, "result"', '"error": {}'),
+    ],
+    ids=["NaN", "cut", "tab", "with an error"],
+)
+def test_a_malformed_result_of_such_a_server_is_shown_without_its_values(old, new, still_shown, as_stream):
+    class Malformed(Fake):
+        transport, streams, tools = "http", as_stream, [tool("people")]
+
+        def run_people(self):
+            return text("Zed Realperson") | {"structuredContent": {"who": "Zed Realperson", "age": 7731}}
+
+        def encode(self, message):
+            whole = super().encode(message)
+            return whole.replace(old, new) if b"Realperson" in whole else whole
+
+    with already_running(Malformed()) as url:
+        judged = judge(None, url=url, timeout=2)
+    assert still_shown in judged.fails("jsonrpc.well-formed").evidence.exchanges[-1].received[-1]
+    assert "Realperson" not in judged.target.model_dump_json()
+
+
 @pytest.mark.parametrize(
     ("value", "shape"),
     [

@@ -15,7 +15,7 @@ from mcp_layers.model.problem import clip, show
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
-from mcp_layers.model.shape_only import shape_of, shape_of_result, words_in
+from mcp_layers.model.shape_only import shape_of, shape_of_result, without_words, words_in, words_in_malformed
 from mcp_layers.runtime.log import Log
 
 Failure = Literal["timeout", "closed", "limit"]
@@ -24,6 +24,7 @@ EVENT_STREAM = "text/event-stream"
 _LOG_CHARACTERS = 4000
 
 # It follows a stack trace that would fill the summary.
+_MOST_SEARCHED = 1_000_000
 _JAVA_MESSAGE = re.compile(rb'"message":("(?:[^"\\]|\\.){1,400}")')
 
 
@@ -283,7 +284,14 @@ class Exchange:
     def record(self) -> ExchangeRecord:
         shown = self.frames if len(self.frames) <= 10 else [*self.frames[:5], *self.frames[-5:]]
         shape_only = self.may_hold_real_data and self.succeeded and self.result.get("isError") is not True
-        received = [self._shape() if shape_only and frame.is_response else frame.text(4000) for frame in shown]
+        hidden = words_in(Reply.of({"result": self.result.get("result", self.result)})) if shape_only else frozenset()
+        received = []
+        for frame in shown:
+            text = self._shape() if shape_only and frame.is_response else frame.text(4000)
+            if self.may_hold_real_data and not (self.succeeded and frame.is_response) and b'"result"' in frame.raw:
+                hidden |= words_in_malformed(frame.text(_MOST_SEARCHED))
+                text = without_words(text, hidden)
+            received.append(text)
         if self.unread:
             received = [Frame(self.unread).text(4000)]
         http = None
@@ -310,7 +318,7 @@ class Exchange:
             ending=clip(self._ending),
             cut_off=self.cut_off,
             shape_only=shape_only,
-            hidden_words=words_in(Reply.of({"result": self.result.get("result", self.result)})) if shape_only else frozenset(),
+            hidden_words=hidden,
         )
 
     def _shape(self) -> str:

@@ -12,6 +12,7 @@ _DATA = ("content", "contents", "messages", "structuredContent", "result", "_met
 _PROTOCOL_WORDS = ("type", "mimeType", "role")
 _FIELD_NAME = re.compile(r"[A-Za-z_$][A-Za-z_-]{0,39}\d?")
 _WORD = re.compile(r"\w+")
+_NO_DATA = re.compile(rf'"{_FIELD_NAME.pattern}\\?"(?=\s*:)|:\s*-?(?:NaN|Infinity|true|false|null)\b|"2\.0"|"text"|"complete"')
 _HIDDEN = "<data>"
 _MOST_BLOCKS = 10
 _DEEPEST = 8
@@ -87,6 +88,11 @@ def words_in(reply: Reply) -> frozenset[str]:
         elif value is not None:
             texts += [written(value), json.dumps(value)]
     return frozenset(_WORD.findall(" ".join(texts)))
+
+
+def words_in_malformed(message: str) -> frozenset[str]:
+    """Do the same for a message that cannot be read as a result, although it may hold one. It has no shape but its text."""
+    return frozenset(_WORD.findall(_NO_DATA.sub(" ", message)))
 
 
 def without_words(text: str, words: Collection[str]) -> str:
