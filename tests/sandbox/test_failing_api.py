@@ -1,6 +1,8 @@
 """What a tool does when its API fails, and what it tells of its secrets."""
 
 import pytest
+from mcp_layers.model import verdict
+from mcp_layers.model.result import Accepted
 from support.fake import Fake, text
 from support.inside import judge
 from support.sandboxed import settings_of
@@ -53,6 +55,37 @@ def test_without_the_sandbox_only_repeatable_calls_meet_a_failure(project):
 @pytest.mark.parametrize(("result", "is_empty"), [({"connected": False}, False), ({"orders": [], "has_more": False}, True)])
 def test_a_false_field_can_be_an_answer(project, sandbox, result, is_empty):
     assert bool(judged(project, f"return text(json.dumps({result}))", **WITH_A_ROUTE).findings) == is_empty
+
+
+@pytest.mark.parametrize("told", ["json.dumps({'error': str(error)})", "f'Error: {error}'"], ids=["json", "words"])
+def test_a_failure_that_is_told_without_the_flag_is_a_warning(project, sandbox, told):
+    result = judged(project, f"return text({told})", **WITH_A_ROUTE)
+    result.fails("behaviour.failures-flagged", "when its API gives HTTP 500, orders tells of the failure without", "warning")
+    assert len(result.findings) == 1
+
+
+def test_an_error_pattern_is_as_good_as_the_flag(project, sandbox):
+    assert judged(project, "return text(f'Error: {error}')", error_pattern="^Error:", **WITH_A_ROUTE).findings == []
+
+
+def test_a_tool_that_checks_the_connection_may_tell_of_a_failure(project, sandbox):
+    body = WRAPPER.replace("HANDLING", "return text(f'Error: {error}')").replace('tool("orders"', 'tool("check_shop"')
+    keywords = WITH_A_ROUTE | {"calls": [{"tool": "check_shop"}], "env": {"API": "https://api.shop.test"}}
+    result = judge(
+        None, "calls.declared", "upstream.*", **settings_of(project, body.replace("run_orders", "run_check_shop"), **keywords)
+    )
+    result.passes("upstream.failure-survived")
+    assert result.findings == []
+
+
+def test_the_wider_fault_does_not_make_the_entry_for_the_html_page_stale(project, sandbox):
+    def stale_with(handling):
+        target = judged(project, handling, **WITH_A_ROUTE).target
+        target.baseline = [Accepted(target="fake", check="upstream.failure-reported", subject="orders with an HTML page")]
+        return [finding for finding in verdict.judge(target).findings if finding.check == "baseline.current"]
+
+    assert not stale_with("return text('[]')")
+    assert stale_with(REPORTS)
 
 
 def test_an_empty_success_for_an_html_page_alone_has_a_subject_of_its_own(project, sandbox):

@@ -386,7 +386,7 @@ class Facts(Record):
     not_repeated: list[str] = []
     """The tools whose declared calls were made only once, because nothing says that they are harmless."""
     excused: list[str] = []
-    """Each problem that is no finding, since the sandbox or a made-up reply may have caused it, as `CHECK for SUBJECT`."""
+    """Each problem that is no finding, as `CHECK for SUBJECT`: the sandbox may have caused it, or a wider one stands for it."""
     tool_tokens: int = 0
     """About how many tokens the tool list adds to each request to a model."""
     unit_tests: list[UnitTest] = []

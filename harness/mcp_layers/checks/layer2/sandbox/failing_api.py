@@ -12,7 +12,8 @@ from mcp_layers.engine.calls.declared import repeatable
 from mcp_layers.engine.calls.experiment import Proof, experiment
 from mcp_layers.engine.calls.replay import replay
 from mcp_layers.engine.connect.diagnosis import STAYS_UP
-from mcp_layers.engine.explore.words import Role, role_of, verb_of
+from mcp_layers.engine.explore.steps import opens_as_a_failure
+from mcp_layers.engine.explore.words import Role, role_of, verb_of, words
 from mcp_layers.engine.phases import Phase
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check, rule
@@ -21,7 +22,7 @@ from mcp_layers.engine.sandbox.second_copy import Effects, SecondCopy, second_co
 from mcp_layers.engine.turned_away import unasked
 from mcp_layers.model.problem import Blocked, Found, NotApplicable, Problem, require
 from mcp_layers.model.reply import NOT_JSON, Reply
-from mcp_layers.model.result import Rank
+from mcp_layers.model.result import Accepted, Evidence, Rank
 from mcp_layers.runtime.upstream.messages import UpstreamReply, UpstreamRequest
 
 REPORTED = rule(
@@ -29,11 +30,12 @@ REPORTED = rule(
     "A tool does not pass a failure of its API off as an empty success, or as a write that has been made.",
     severity="warning",
 )
+_FLAGGED = "behaviour.failures-flagged"
 
 
-def _refusal(status: int, words: str, *headers: tuple[str, str]) -> UpstreamReply:
+def _refusal(status: int, message: str, *headers: tuple[str, str]) -> UpstreamReply:
     return UpstreamReply(
-        "condition", status, b'{"message": "%s"}' % words.encode(), [("Content-Type", "application/json"), *headers]
+        "condition", status, b'{"message": "%s"}' % message.encode(), [("Content-Type", "application/json"), *headers]
     )
 
 
@@ -60,6 +62,7 @@ _TELLS_OF_A_FAILURE = re.compile(
 _TELLS_OF_A_SETBACK = re.compile(
     rf"{_TELLS_OF_A_FAILURE.pattern}|false|\bnot\b|n't|queue|later|retry|limit|many|unauthori|denied"
 )
+_ASKS_WHETHER_IT_WORKS = {"check", "validate", "verify", "test", "status", "health", "healthcheck", "ping", "diagnose"}
 _ABOUT_THE_REST = re.compile(r"(?i)more|next|truncat|incomplete|cached")
 _ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
 
@@ -80,6 +83,8 @@ class _Outage:
         self.server, self._copy, self._stand_in = server, copy, server.stand_in
         self._slow = dict.fromkeys(_FAILURES, 0)
         self.deaths = self.judged = 0
+        self.unflagged: dict[str, Problem] = {}
+        """For each tool that tells of a failure in a result that is no error."""
 
     async def working_calls(self) -> list[_Working]:
         """Return one for each tool: a declared call, or else one of our own."""
@@ -139,6 +144,8 @@ class _Outage:
                     self.judged += 1
                     if _is_passed_off(working, failure, outcome):
                         hidden[failure] = outcome
+                    elif _is_unflagged(working, outcome):
+                        self.unflagged.setdefault(outcome.tool, _without_the_flag(working, failure, outcome))
         return await self._passed_off(working, hidden) if hidden else None
 
     async def _death(self, working: _Working, failure: str, death: Problem) -> Problem | None:
@@ -184,6 +191,15 @@ async def failure_survived(server: Probe) -> AsyncIterator[Problem]:
             problem = await outage.problem_of(working) if outage.deaths < _MOST_DEATHS else None
             if problem:
                 yield problem
+            if problem and problem.subject == working.control.tool:
+                # It stands for the lesser fault too, so a baseline's entry for that is not stale.
+                lesser = Accepted(target=server.name, check=REPORTED, subject=_subject(problem.subject, [_PAGE]))
+                server.facts.excused.append(lesser.title)
+    # It is a habit of the server, and so one finding.
+    if outage.unflagged and not server.has_failed(_FLAGGED):
+        first, *others = outage.unflagged
+        problem = outage.unflagged[first]
+        yield replace(problem, message=problem.message + (f", and so do {', '.join(others[:10])}" if others else ""))
     require(outage.judged or outage.deaths, "no call that works and may be repeated has called an API")
 
 
@@ -196,19 +212,44 @@ def _is_a_write(sent: Sent, request: UpstreamRequest) -> bool:
     return is_a_writer and any(text in f"{request.url} {request.text}" for text in texts)
 
 
+def _is_unflagged(working: _Working, outcome: Sent) -> bool:
+    if _ASKS_WHETHER_IT_WORKS.intersection(words(outcome.tool)):
+        return False
+    return outcome.succeeded and opens_as_a_failure(outcome.reply) and not opens_as_a_failure(working.control.reply)
+
+
+def _without_the_flag(working: _Working, failure: str, seen: Sent) -> Problem:
+    return Problem(
+        check=_FLAGGED,
+        message=f"when its API gives {failure}, {seen.tool} tells of the failure without isError",
+        actual=seen.reply.shown,
+        hint="A client records the call as done. Set isError, or give the target an `error_pattern`.",
+        evidence=_with_and_without(working, failure, seen),
+        despite_the_sandbox=True,
+    )
+
+
+def _with_and_without(working: _Working, failure: str, seen: Sent) -> Evidence:
+    steps = {working.control.exchange: "its API works", seen.exchange: f"its API gives {failure}"}
+    return evidence(*steps, steps=steps)
+
+
+def _subject(tool: str, failures: list[str]) -> str:
+    """The page alone is the lesser fault, and a baseline that accepts it must not hide the others."""
+    return f"{tool} with an HTML page" if failures == [_PAGE] else tool
+
+
 def _described(working: _Working, hidden: dict[str, Sent]) -> Problem:
     tool, (failure, seen) = working.control.tool, next(iter(hidden.items()))
     what, meaning = ("succeeds with an empty result", "there is nothing") if _is_empty(seen) else ("succeeds", "it is done")
-    steps = {working.control.exchange: "its API works", seen.exchange: f"its API gives {failure}"}
     return Problem(
         check=REPORTED,
-        # This is the lesser fault, and a baseline that accepts it must not hide the others.
-        subject=f"{tool} with an HTML page" if [*hidden] == [_PAGE] else tool,
+        subject=_subject(tool, [*hidden]),
         message=f"{tool} {what} when its API gives {' or '.join(hidden)}",
         expected="a result with isError: true",
         actual=seen.reply.shown,
         hint=f"A model takes this to mean that {meaning}. Say that the request failed.",
-        evidence=evidence(*steps, steps=steps),
+        evidence=_with_and_without(working, failure, seen),
         despite_the_sandbox=True,
     )
 
