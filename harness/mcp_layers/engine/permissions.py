@@ -73,6 +73,9 @@ class Permissions:
     def only_reads(self, name: str) -> bool:
         return self._all_say(name, "readOnlyHint", True)
 
+    def may_write_for_real(self, name: str) -> bool:
+        return not (self._is_for_a_copy or self.only_reads(name))
+
     def is_destructive(self, name: str) -> bool:
         return self._any_says(name, "destructiveHint")
 

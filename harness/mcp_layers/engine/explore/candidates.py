@@ -32,8 +32,8 @@ class Candidates:
         known = self._pool.suiting(tool, slot, only_our_own=not may_feed)
         likely = [value for score, value in known if score >= _AGREES]
         unlikely = [value for score, value in known if score < _AGREES]
-        may_write_for_real = not (self._in_sandbox or self._permissions.only_reads(tool.name))
-        if slot.is_number and may_write_for_real and is_a_serial(slot.name) and slot.admits(NOBODYS_ID):
+        takes_any_id = slot.is_number and is_a_serial(slot.name) and slot.admits(NOBODYS_ID)
+        if takes_any_id and self._permissions.may_write_for_real(tool.name):
             return [*likely, *unlikely, Value(NOBODYS_ID)]
         if slot.is_number:
             ordered = self._numbers(slot, likely, unlikely, error if may_feed else "")

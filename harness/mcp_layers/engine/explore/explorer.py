@@ -12,7 +12,7 @@ from random import Random
 from mcp_layers.clients.exchange import Refusal
 from mcp_layers.clients.raw.session import asking_for_progress
 from mcp_layers.engine.explore.candidates import Candidates
-from mcp_layers.engine.explore.invented_ids import ONLY_SMALL_IDS, may_write_for_real
+from mcp_layers.engine.explore.invented_ids import ONLY_SMALL_IDS
 from mcp_layers.engine.explore.paths import Paths
 from mcp_layers.engine.explore.pool import Pool
 from mcp_layers.engine.explore.steps import NEW, Step, Value, Values, example_arguments, request_for, with_all_they_need
@@ -128,7 +128,7 @@ class Explorer:
 
     async def _send(self, planned: Step) -> Step:
         self._require_room(planned.tool)
-        if may_write_for_real(self.server, planned.tool.name) and _has_a_small_invented_id(planned):
+        if self.server.permissions.may_write_for_real(planned.tool.name) and _has_a_small_invented_id(planned):
             raise NotApplicable(f"{planned.tool.name} {ONLY_SMALL_IDS}")
         try:
             request = planned.request.filled(self._results)

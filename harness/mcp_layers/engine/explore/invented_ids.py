@@ -9,14 +9,10 @@ from mcp_layers.model.problem import NotApplicable
 ONLY_SMALL_IDS = "takes only ids that may be those of your own records"
 
 
-def may_write_for_real(server: Probe, tool: str) -> bool:
-    return not (server.run.target.is_copy or server.permissions.only_reads(tool))
-
-
 async def with_harmless_ids(server: Probe, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return invented arguments as they may be sent. Raise NotApplicable if the schema allows only ids that may be taken."""
     harmless = with_nobodys_ids(arguments)
-    if harmless == arguments or not may_write_for_real(server, tool):
+    if harmless == arguments or not server.permissions.may_write_for_real(tool):
         return arguments
     offered = Tool(tool, (await server.tools())[tool])
     if offered.admits(arguments) and not offered.admits(harmless):

@@ -106,8 +106,7 @@ def _asked(request: UpstreamRequest, masked: UpstreamRequest) -> dict[str, Any]:
     if request.credentials:
         asked["signed_in_by"] = request.credentials
     if masked.body:
-        is_a_form = masked.media_type == "application/x-www-form-urlencoded" and not masked.text.startswith(("{", "["))
-        asked |= {"type": masked.media_type, **_read(_in_one_spelling(masked.text) if is_a_form else masked.text)}
+        asked |= {"type": masked.media_type, **_read(_in_one_spelling(masked.text) if masked.is_a_form else masked.text)}
     return asked
 
 

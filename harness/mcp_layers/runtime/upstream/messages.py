@@ -68,6 +68,11 @@ class UpstreamRequest:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
+    def is_a_form(self) -> bool:
+        """Some clients give JSON this type too, if they are told no other."""
+        return self.media_type == "application/x-www-form-urlencoded" and not self.text.startswith(("{", "["))
+
+    @property
     def has_a_gap_in_its_path(self) -> bool:
         return any(re.fullmatch(_NO_VALUE, part) for part in urlsplit(self.url).path.split("/"))
 

@@ -137,5 +137,4 @@ def _parts_of(request: UpstreamRequest) -> list[str]:
             return [*parts, json.dumps(request.json())]
         except ValueError:
             return parts
-    is_a_form = "urlencoded" in kind and not request.text.startswith(("{", "["))
-    return [*parts, *(value for _, value in parse_qsl(request.text))] if is_a_form else [*parts, request.text]
+    return [*parts, *(value for _, value in parse_qsl(request.text))] if request.is_a_form else [*parts, request.text]
