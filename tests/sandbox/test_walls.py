@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from mcp_layers.model.problem import Found
+from mcp_layers.runtime import sample_data
 from mcp_layers.runtime.sandbox import instrument
 from mcp_layers.runtime.sandbox.namespaces import Caps
 from support.inside import judge
@@ -169,6 +170,51 @@ async def test_a_link_out_of_tmp_from_leads_to_a_copy_too(project, sandbox):
         assert await python('Path(os.environ["DATA"], "own.txt").read_text()') == "second"
         assert await python('Path(os.environ["DATA"], "file").resolve().is_relative_to(os.environ["DATA"])') == "False"
     assert {path: path.read_bytes() for path in project.folder.rglob("*.txt")} == before
+
+
+def git(folder, *words):
+    options = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
+    subprocess.run(["git", "-C", folder, *options, *words], check=True, capture_output=True)
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("data", ["tree", "main/part", "main"], ids=["worktree", "submodule", "repository of both"])
+async def test_git_finds_no_way_from_the_copy_to_the_users_repository(project, data):
+    for name in ("main", "library"):
+        project.write(f"{name}/a.txt", "first")
+        for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
+            git(project.folder / name, *words)
+    git(project.folder / "main", "submodule", "add", "../library", "part")
+    git(project.folder / "main", "worktree", "add", "../tree")
+
+    def users_files():
+        return {
+            path: path.read_bytes() for top in ("main", "tree") for path in (project.folder / top).rglob("*") if path.is_file()
+        }
+
+    before = users_files()
+    async with inside(project, tmp_from=data, env={"DATA": "{tmp}"}, sandbox=False) as python:
+        log = await python("""
+import subprocess
+Path(os.environ["DATA"], "a.txt").write_text("second")
+for words in ("commit -am second", "branch new", "worktree repair", "log --format=%s"):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words.split()]
+    done = subprocess.run(command, cwd=os.environ["DATA"], capture_output=True, text=True)
+done.stdout + done.stderr""")
+    assert log.split() == ["second", "first"]
+    assert users_files() == before
+
+
+def test_a_read_only_folder_is_copied_with_its_links_and_removed(project, tmp_path_factory):
+    project.write("data/kept/a.txt", "first"), project.write("outside.txt", "first")
+    (project.folder / "data/kept/link").symlink_to(project.folder / "outside.txt")
+    (project.folder / "data/kept").chmod(0o555)
+    tmp, linked = tmp_path_factory.mktemp("tmp"), tmp_path_factory.mktemp("linked")
+    sample_data.copy(project.folder / "data", tmp, linked)
+    assert (tmp / "kept/link").resolve().is_relative_to(linked)
+    assert (tmp / "kept").stat().st_mode & 0o777 == 0o555
+    sample_data.remove(tmp)
+    assert not tmp.exists()
 
 
 def test_a_link_to_too_much_is_refused(project):

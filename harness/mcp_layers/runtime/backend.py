@@ -142,6 +142,10 @@ class Backend(ABC):
         """What {tmp} stands for, if the server is given that folder."""
         return None
 
+    def linked_copies(self) -> Path | None:
+        """The folder with the copies of what the links in `tmp_from` name outside it."""
+        return None
+
     def locks_a_common_file(self) -> bool:
         """Whether one of its servers has locked a file that a copy with another {tmp} would use too, such as a database."""
         return False

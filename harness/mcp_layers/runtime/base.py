@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import sys
 import tempfile
 from abc import abstractmethod
@@ -49,8 +48,11 @@ class BaseBackend(Backend):
     def tmp(self) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="mcp-layers-")).resolve()
         if self.target.tmp_from:
-            sample_data.copy(self.workspace.folder / self.target.tmp_from, folder, self.scratch / "linked")
+            sample_data.copy(self.workspace.folder / self.target.tmp_from, folder, self.linked_copies())
         return folder
+
+    def linked_copies(self) -> Path:
+        return self.scratch / "linked"
 
     @cached_property
     def scratch(self) -> Path:
@@ -138,7 +140,7 @@ class BaseBackend(Backend):
         await self.stop_servers()
         self.let_others_build()
         for folder in filter(None, [self.__dict__.pop(name, None) for name in ("tmp", "scratch")]):
-            shutil.rmtree(folder, ignore_errors=True)
+            sample_data.remove(folder)
 
     async def reserve(self, folder: Path) -> None:
         self._reservations.callback(await locks.reserve(folder, self.workspace, self.target.build_timeout))

@@ -1,7 +1,11 @@
 """Copies the folder that `tmp_from` names, so that no way leads from the copy to the user's own files."""
 
 import os
+import re
 import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +13,16 @@ from mcp_layers.runtime.backend import Unavailable
 
 _MOST_LINKED_FILES = 10_000
 _MOST_LINKED_BYTES = 2**28
+_WHOLE_LINE = re.compile(rb"\A([^\r\n]+)")
+_WORKTREE = re.compile(rb'(?m)^\s*worktree = "?([^"\r\n]+)')
+_GITS_LINKS = {
+    ".git": re.compile(rb"\Agitdir: ([^\r\n]+)"),
+    "gitdir": _WHOLE_LINE,
+    "commondir": _WHOLE_LINE,
+    "config": _WORKTREE,
+    "config.worktree": _WORKTREE,
+}
+"""The files in which git names the other half of a worktree or a submodule, each with the place of that path."""
 
 
 def copy(original: Path, tmp: Path, elsewhere: Path) -> None:
@@ -18,9 +32,25 @@ def copy(original: Path, tmp: Path, elsewhere: Path) -> None:
             raise OSError("it holds the temporary folder itself")
         _Copies(elsewhere).add_folder(original.resolve(), tmp)
     except OSError as error:
-        shutil.rmtree(tmp, ignore_errors=True)
-        message = f"`tmp_from` names {original}, which cannot be copied: {error.strerror or error}"
+        remove(tmp)
+        message = f"`tmp_from` names {original}, which cannot be copied: {error}"
         raise Unavailable(message, "It is a folder, relative to the configuration file.") from None
+
+
+def remove(copy: Path) -> None:
+    """Remove it whole, although a folder that is read-only in the original is so in the copy too."""
+    for folder, _, _ in os.walk(copy):
+        with suppress(OSError):
+            os.chmod(folder, stat.S_IRWXU)
+    shutil.rmtree(copy, ignore_errors=True)
+
+
+@contextmanager
+def _writable(path: Path) -> Iterator[None]:
+    mode = path.stat().st_mode
+    path.chmod(mode | stat.S_IWUSR)
+    yield
+    path.chmod(mode)
 
 
 class _Copies:
@@ -32,13 +62,33 @@ class _Copies:
     def add_folder(self, original: Path, copy: Path) -> None:
         shutil.copytree(original, copy, symlinks=True, dirs_exist_ok=True)
         self._copies[original] = copy
-        for link in list(filter(Path.is_symlink, copy.rglob("*"))):
-            source = original / link.relative_to(copy)
-            meant = Path(os.path.realpath(source))
-            destination = self._copy_of(meant, source)
-            if Path(os.path.realpath(link)) != destination:
+        # In order, so that each copy has the same place in every run.
+        for path in sorted(copy.rglob("*")):
+            if path.is_symlink():
+                self._redirect_link(original / path.relative_to(copy), path, copy)
+            else:
+                self._redirect_git(original / path.relative_to(copy), path)
+
+    def _redirect_link(self, source: Path, link: Path, folder: Path) -> None:
+        meant = Path(os.path.realpath(source))
+        destination = self._copy_of(meant, source)
+        if Path(os.path.realpath(link)) != destination:
+            way = os.path.relpath(destination, link.parent) if destination.is_relative_to(folder) else destination
+            with _writable(link.parent):
                 link.unlink()
-                link.symlink_to(os.path.relpath(destination, link.parent), meant.is_dir())
+                link.symlink_to(way, meant.is_dir())
+
+    def _redirect_git(self, source: Path, file: Path) -> None:
+        is_gits = file.name == ".git" or (file.name in _GITS_LINKS and (source.parent / "HEAD").is_file())
+        if not (is_gits and file.is_file()):
+            return
+        text = file.read_bytes()
+        if found := _GITS_LINKS[file.name].search(text):
+            meant = Path(os.path.realpath(source.parent / os.fsdecode(found[1])))
+            destination = os.fsencode(self._copy_of(meant, source).as_posix())
+            with _writable(file), file.open("r+b") as opened:  # Windows does not let a hidden file be made anew.
+                opened.write(text[: found.start(1)] + destination + text[found.end(1) :])
+                opened.truncate()
 
     def _copy_of(self, meant: Path, link: Path) -> Path:
         for original, copy in self._copies.items():
@@ -53,6 +103,7 @@ class _Copies:
             self.add_folder(meant, copy)
         elif meant.is_file():
             shutil.copy2(meant, copy)
+            self._redirect_git(meant, copy)
         return copy
 
     def _count(self, meant: Path, link: Path) -> None:

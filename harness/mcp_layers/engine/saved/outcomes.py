@@ -42,6 +42,7 @@ class Places:
         outside = dict.fromkeys(path for path in named if not path.is_relative_to(project))
         places = {
             "{tmp}": run.backend.servers_tmp(),
+            "{linked}": run.backend.linked_copies() if server.settings.tmp_from else None,
             "{upstream}": run.stand_in.placeholders().get("upstream") if run.stand_in else None,
             "{project}": project,
             **{f"{{path{number}}}": path for number, path in enumerate(outside, 1)},
