@@ -1,8 +1,10 @@
 """What a run keeps of each tool's calls, and what it keeps of a server that may hold real data."""
 
 import json
+import re
 
 import pytest
+from mcp_layers.engine.findings import Policy
 from mcp_layers.model.shape_only import shape_of
 from support.fake import Fake, text, tool
 from support.inside import judge
@@ -94,6 +96,72 @@ def test_a_malformed_result_of_such_a_server_is_shown_without_its_values(old, ne
         judged = judge(None, url=url, timeout=2)
     assert still_shown in judged.fails("jsonrpc.well-formed").evidence.exchanges[-1].received[-1]
     assert "Realperson" not in judged.target.model_dump_json()
+
+
+PERSON = {"who": "Zed Realperson", "age": 7731}
+AS_TEXT = {"content": [{"type": "text", "text": "Zed Realperson"}]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"content": [{"type": "text", "text": PERSON}]},
+        {"content": "Zed Realperson"},
+        {"content": ["Zed Realperson"]},
+        {"content": PERSON},
+        PERSON,
+        {"zed.Realperson@example.com": 7731},
+        [PERSON],
+        AS_TEXT | {"structuredContent": {"who": 7731}},
+        AS_TEXT | {"structuredContent": {"age": "Zed Realperson"}},
+        AS_TEXT | {"structuredContent": {"Realperson@example.com": 1}},
+    ],
+    ids=json.dumps,
+)
+def test_a_wrong_result_of_such_a_server_is_named_without_its_values(result):
+    class Wrong(Fake):
+        schema = {"properties": {"who": {"type": "string"}, "age": {"type": "integer"}}, "additionalProperties": False}
+        transport, tools = "http", [tool("people") | {"outputSchema": {"type": "object", **schema}}]
+
+        def run_people(self):
+            return AS_TEXT
+
+        def encode(self, message):
+            return super().encode(message | {"result": result} if "Realperson" in json.dumps(message) else message)
+
+    with already_running(Wrong()) as url:
+        judged = judge(None, url=url, timeout=2, policy=Policy(keep_going=True))
+    assert judged.verdict == "failed"
+    assert not re.findall(r".{80}(?:Realperson|\b7731\b).{20}", judged.target.model_dump_json())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda message: json.dumps(message).encode("utf-16"),
+        lambda message: repr(message).encode(),
+        lambda message: json.dumps(json.dumps(message)).encode(),
+        lambda message: json.dumps(message["result"]).encode(),
+        lambda message: json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": PERSON}}).encode(),
+    ],
+    ids=["UTF-16", "repr", "twice", "bare", "a log without a level"],
+)
+def test_a_body_that_is_no_response_is_shown_without_its_values(encode):
+    class Odd(Fake):
+        transport, tools = "http", [tool("people")]
+
+        def run_people(self):
+            return AS_TEXT
+
+        def encode(self, message):
+            return encode(message) if "Realperson" in json.dumps(message) else super().encode(message)
+
+    with already_running(Odd()) as url:
+        judged = judge(None, url=url, timeout=2)
+    assert judged.verdict == "failed"
+    assert not re.findall(r".{80}Realperson", re.sub(r"\\+(?:u00|x)00", "", judged.target.model_dump_json()))
 
 
 @pytest.mark.parametrize(

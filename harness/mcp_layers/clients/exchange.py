@@ -12,10 +12,9 @@ from typing import Any, Literal
 from mcp_layers.clients.frames import Frame
 from mcp_layers.model.modern import CAPABILITIES
 from mcp_layers.model.problem import clip, show
-from mcp_layers.model.reply import Reply
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
-from mcp_layers.model.shape_only import shape_of, shape_of_result, without_words, words_in, words_in_malformed
+from mcp_layers.model.shape_only import shape_of_result, without_words, words_in_malformed, words_in_result
 from mcp_layers.runtime.log import Log
 
 Failure = Literal["timeout", "closed", "limit"]
@@ -284,16 +283,11 @@ class Exchange:
     def record(self) -> ExchangeRecord:
         shown = self.frames if len(self.frames) <= 10 else [*self.frames[:5], *self.frames[-5:]]
         shape_only = self.may_hold_real_data and self.succeeded and self.result.get("isError") is not True
-        hidden = words_in(Reply.of({"result": self.result.get("result", self.result)})) if shape_only else frozenset()
-        received = []
-        for frame in shown:
-            text = self._shape() if shape_only and frame.is_response else frame.text(4000)
-            if self.may_hold_real_data and not (self.succeeded and frame.is_response) and b'"result"' in frame.raw:
-                hidden |= words_in_malformed(frame.text(_MOST_SEARCHED))
-                text = without_words(text, hidden)
-            received.append(text)
         if self.unread:
-            received = [Frame(self.unread).text(4000)]
+            shown = [Frame(self.unread)]
+        elif self.http and self.http.body and not shown:
+            shown = [Frame(self.http.body)]
+        masked = [self._without_real_data(frame) for frame in shown]
         http = None
         if self.http:
             http = HttpRecord(
@@ -304,26 +298,33 @@ class Exchange:
                 reply_headers=dict(self.http.reply_headers),
                 event_fields=self.http.event_fields,
             )
-            if self.http.body and not received:
-                received = [Frame(self.http.body).text(4000)]
         return ExchangeRecord(
             client=self.conversation.client,
             transport=self.conversation.transport,
             revision=self.revision,
             sent=Frame(self.body).text(20_000),
-            received=received,
+            received=[text for text, _ in masked],
             http=http,
             started=round(self.started, 6),
             seconds=round(self.seconds, 4),
             ending=clip(self._ending),
             cut_off=self.cut_off,
             shape_only=shape_only,
-            hidden_words=hidden,
+            hidden_words=frozenset[str]().union(*(words for _, words in masked)),
         )
 
-    def _shape(self) -> str:
-        result = self.reply["result"]
-        return show(self.reply | {"result": shape_of_result(result) if isinstance(result, dict) else shape_of(result)}, 4000)
+    def _without_real_data(self, frame: Frame) -> tuple[str, frozenset[str]]:
+        """Return the frame as it may be shown, and the words that have been left out. Only an error is shown whole."""
+        message, result = frame.message, frame.message.get("result")
+        is_refused = self.http is not None and not self.http.ok
+        is_an_error = as_object(result).get("isError") is True or (result is None and (message.get("error") or is_refused))
+        if not self.may_hold_real_data or is_an_error:
+            return frame.text(4000), frozenset()
+        key = "params" if "method" in message else "result"
+        if key in message and message.keys() <= {"jsonrpc", "id", "method", key}:
+            return show(message | {key: shape_of_result(message[key])}, 4000), words_in_result(message[key])
+        words = words_in_malformed(frame.text(_MOST_SEARCHED), frame.value)
+        return without_words(frame.text(4000), words), words
 
 
 async def comes(event: asyncio.Event, seconds: float) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from mcp_layers.engine.registry import Rule
@@ -13,7 +13,8 @@ from mcp_layers.model.settings import Severity, Target, matches_any
 from mcp_layers.model.shape_only import without_words
 from mcp_layers.runtime import log_files
 
-_QUOTED = re.compile(r'"[^"]*"?')
+_QUOTED = re.compile(r""""[^"]*"?|(?<!\w)'[^']*'?|(?<!\S)[^\s"]*[\dA-Z@/][^\s"]*""")
+"""Where a message of ours may quote a result: in quotes, or in what is no plain word, such as a number or a key."""
 _TEXTS = ("subject", "message", "place", "expected", "actual", "hint")
 
 
@@ -44,16 +45,18 @@ def severity_of(problem: Problem, rule: Rule, settings: Target) -> Severity:
     return problem.severity or rule.severity
 
 
-def _without_real_data(problem: Problem) -> dict[str, str]:
-    """Return the texts that may quote a result which is shown by its shape only, without its values."""
+def _without_real_data(problem: Problem) -> Problem:
+    """Take the values of a result that is shown by its shape only out of the texts that may quote it."""
     words = frozenset[str]().union(*(exchange.hidden_words for exchange in problem.evidence.exchanges))
     if not words:
-        return {}
-    return {
-        "message": _QUOTED.sub(lambda quoted: without_words(quoted[0], words), problem.message),
-        "expected": without_words(str(problem.expected), words),
-        "actual": without_words(str(problem.actual), words),
-    }
+        return problem
+    return replace(
+        problem,
+        message=_QUOTED.sub(lambda quoted: without_words(quoted[0], words), problem.message),
+        expected=without_words(str(problem.expected), words),
+        actual=without_words(str(problem.actual), words),
+        evidence=problem.evidence.model_copy(update={"detail": without_words(problem.evidence.detail, words)}),
+    )
 
 
 def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> Finding:
@@ -61,8 +64,8 @@ def finding_of(problem: Problem, rule: Rule, run: TargetRun, policy: Policy) -> 
     effect: Effect = "none"
     if severity == "error" or (severity == "warning" and policy.strict):
         effect = "fails" if rule.blames_server else "stops"
+    problem = _without_real_data(problem)
     texts = {name: str(getattr(problem, name)) for name in _TEXTS}
-    texts |= _without_real_data(problem)
     texts["message"] = texts["message"] or f"this does not hold: {rule.requirement}"
     finding = Finding(
         check=rule.id,

@@ -14,7 +14,9 @@ def marking_real_data(settings: Callable[[], Target]) -> Callable[[Exchange], No
     """Return a tap for a target's traffic."""
 
     def mark(exchange: Exchange) -> None:
-        if exchange.method in BRING_DATA and not settings().launched:
+        # That brings the server's log, and the rest of a result that was cut off.
+        is_a_stream = exchange.http and exchange.http.method == "GET"
+        if (exchange.method in BRING_DATA or is_a_stream) and not settings().launched:
             exchange.may_hold_real_data = not _is_declared(exchange, settings())
 
     return mark

@@ -8,11 +8,18 @@ from typing import Any
 from mcp_layers.model.problem import counted
 from mcp_layers.model.reply import NOT_JSON, Reply, parse, written
 
-_DATA = ("content", "contents", "messages", "structuredContent", "result", "_meta")
-_PROTOCOL_WORDS = ("type", "mimeType", "role")
+_PARTS = ("result", "task", "content", "contents", "messages", "resource")
+"""The objects whose fields the protocol names."""
+_PROTOCOL_FIELDS = {
+    *("type", "mimeType", "role", "isError", "resultType", "ttlMs", "cacheScope"),
+    *("taskId", "status", "statusMessage", "createdAt", "lastUpdatedAt", "ttl", "pollInterval", "pollIntervalMs"),
+    *("level", "progressToken", "progress", "total"),
+}
 _FIELD_NAME = re.compile(r"[A-Za-z_$][A-Za-z_-]{0,39}\d?")
 _WORD = re.compile(r"\w+")
-_NO_DATA = re.compile(rf'"{_FIELD_NAME.pattern}\\?"(?=\s*:)|:\s*-?(?:NaN|Infinity|true|false|null)\b|"2\.0"|"text"|"complete"')
+_NO_DATA = re.compile(
+    rf'["\']{_FIELD_NAME.pattern}\\?["\'](?=\s*:)|:\s*-?(?:NaN|Infinity|true|false|null)\b|"2\.0"|"text"|"complete"'
+)
 _HIDDEN = "<data>"
 _MOST_BLOCKS = 10
 _DEEPEST = 8
@@ -47,34 +54,31 @@ def _shape_of_object(value: dict[str, Any], depth: int) -> dict[str, Any]:
     return shape
 
 
-def shape_of_result(result: dict[str, Any]) -> dict[str, Any]:
-    """Do the same for the result of a call, a read, a prompt or a task, but keep what the protocol itself says."""
-    return {key: _shape_of_part(key, inner) if key in _DATA else inner for key, inner in result.items()}
+def shape_of_result(result: Any) -> Any:
+    """Do the same for a result, or for the parameters of a notification, but keep what the protocol itself says."""
+    return _shape_of_part("result", result)
+
+
+def _is_the_protocols(key: str, value: Any) -> bool:
+    return key in _PROTOCOL_FIELDS and not isinstance(value, dict | list)
 
 
 def _shape_of_part(key: str, value: Any) -> Any:
-    if key in _PROTOCOL_WORDS and isinstance(value, str):
+    if _is_the_protocols(key, value):
         return value
     if key == "text" and isinstance(value, str):
         return written(shape_of(value))
-    if key == "result" and isinstance(value, dict):
-        return shape_of_result(value)
-    if key in ("content", "contents", "messages", "resource"):
-        if isinstance(value, list):
-            return [_shape_of_part(key, block) for block in value[:_MOST_BLOCKS]]
-        if isinstance(value, dict):
-            return {name: _shape_of_part(name, inner) for name, inner in value.items()}
+    if key in _PARTS and isinstance(value, list):
+        return [_shape_of_part(key, block) for block in value[:_MOST_BLOCKS]]
+    if key in _PARTS and isinstance(value, dict):
+        fields = {name: _shape_of_part(name, inner) for name, inner in value.items() if _FIELD_NAME.fullmatch(name)}
+        return fields | shape_of({name: inner for name, inner in value.items() if name not in fields})
     return shape_of(value)
 
 
-def words_in(reply: Reply) -> frozenset[str]:
-    """Return the words and numbers that a result's shape leaves out, also as JSON escapes them."""
-    pending = [
-        reply.structured,
-        *(reply.blocks or [reply.text]),
-        *(part.get(key) for part in reply.attached for key in ("uri", "name")),
-    ]
-    texts = []
+def _words_in(data: Any) -> frozenset[str]:
+    """Return the words and numbers that the shape of JSON leaves out, also as JSON escapes them."""
+    pending, texts = [data], []
     while pending:
         value = pending.pop()
         inner = parse(value) if isinstance(value, str) else NOT_JSON
@@ -90,9 +94,26 @@ def words_in(reply: Reply) -> frozenset[str]:
     return frozenset(_WORD.findall(" ".join(texts)))
 
 
-def words_in_malformed(message: str) -> frozenset[str]:
+def words_in_result(result: Any) -> frozenset[str]:
+    """Do the same for a result, however wrong its parts are."""
+    return _words_in(_data_in("result", result))
+
+
+def _data_in(key: str, value: Any) -> Any:
+    if _is_the_protocols(key, value):
+        return None
+    if key in _PARTS and isinstance(value, list):
+        return [_data_in(key, block) for block in value]
+    if key in _PARTS and isinstance(value, dict):
+        return [[_data_in(name, inner), None if _FIELD_NAME.fullmatch(name) else name] for name, inner in value.items()]
+    return value
+
+
+def words_in_malformed(text: str, parsed: Any) -> frozenset[str]:
     """Do the same for a message that cannot be read as a result, although it may hold one. It has no shape but its text."""
-    return frozenset(_WORD.findall(_NO_DATA.sub(" ", message)))
+    # A finding may quote it with its escapes undone.
+    readings = [text, written(parsed), *Reply(written(parsed)).readings] if parsed else [text]
+    return frozenset(_WORD.findall(_NO_DATA.sub(" ", " ".join(readings))))
 
 
 def without_words(text: str, words: Collection[str]) -> str:
