@@ -57,25 +57,36 @@ def test_a_false_field_can_be_an_answer(project, sandbox, result, is_empty):
     assert bool(judged(project, f"return text(json.dumps({result}))", **WITH_A_ROUTE).findings) == is_empty
 
 
-@pytest.mark.parametrize("told", ["json.dumps({'error': str(error)})", "f'Error: {error}'"], ids=["json", "words"])
+@pytest.mark.parametrize(
+    "told",
+    [
+        "json.dumps({'error': str(error)})",
+        "json.dumps([{'error': str(error)}])",
+        "json.dumps({'error': ''})",
+        "f'Error: {error}'",
+        "'Sorry, something went wrong.'",
+    ],
+)
 def test_a_failure_that_is_told_without_the_flag_is_a_warning(project, sandbox, told):
     result = judged(project, f"return text({told})", **WITH_A_ROUTE)
     result.fails("behaviour.failures-flagged", "when its API gives HTTP 500, orders tells of the failure without", "warning")
-    assert len(result.findings) == 1
+    assert [finding.subject for finding in result.findings] == ["orders"]
 
 
 def test_an_error_pattern_is_as_good_as_the_flag(project, sandbox):
     assert judged(project, "return text(f'Error: {error}')", error_pattern="^Error:", **WITH_A_ROUTE).findings == []
 
 
-def test_a_tool_that_checks_the_connection_may_tell_of_a_failure(project, sandbox):
-    body = WRAPPER.replace("HANDLING", "return text(f'Error: {error}')").replace('tool("orders"', 'tool("check_shop"')
-    keywords = WITH_A_ROUTE | {"calls": [{"tool": "check_shop"}], "env": {"API": "https://api.shop.test"}}
-    result = judge(
-        None, "calls.declared", "upstream.*", **settings_of(project, body.replace("run_orders", "run_check_shop"), **keywords)
-    )
+def test_only_a_tool_that_checks_the_connection_may_tell_of_a_failure(project, sandbox):
+    calls = {"check_shop": {}, "check_url": {"of": "shop"}, "get_order_status": {"of": "o1"}, "check_inventory": {"of": "tea"}}
+    body = WRAPPER.replace("HANDLING", "return text(f'Error: {error}')").replace("(self)", "(self, of='')")
+    body += f"tools = [tool(name, safe=False, **dict.fromkeys(given, 'string')) for name, given in {calls}.items()]\n"
+    body += "".join(f"run_{name} = run_orders\n" for name in calls)
+    declared = [{"tool": name, "arguments": arguments} for name, arguments in calls.items()]
+    keywords = WITH_A_ROUTE | {"calls": declared, "env": {"API": "https://api.shop.test"}}
+    result = judge(None, "calls.declared", "upstream.*", **settings_of(project, body, **keywords))
     result.passes("upstream.failure-survived")
-    assert result.findings == []
+    assert [finding.subject for finding in result.findings] == ["get_order_status", "check_inventory"]
 
 
 def test_the_wider_fault_does_not_make_the_entry_for_the_html_page_stale(project, sandbox):

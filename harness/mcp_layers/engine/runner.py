@@ -272,7 +272,7 @@ class Runner:
             return None
         problem = reconsidered
         broken = RULES[problem.check or check]
-        self.run.broken_rules.add(broken.id)
+        self.run.broken_rules.setdefault(broken.id, set()).add(problem.subject)
         if problem.waivable and is_ignored(broken, self.run.settings):
             return None
         if broken.id in (NO_BUG, TEST_PASSES, TEST_RUNS):

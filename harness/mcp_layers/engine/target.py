@@ -99,7 +99,8 @@ class TargetRun:
         self._tool_recorder = ToolRecorder(self.settings.error_pattern)
         if is_judged:
             self.record_tools_of(self)
-        self.broken_rules: set[str] = set()
+        self.broken_rules: dict[str, set[str]] = {}
+        """For each check that has found something, the subjects of that."""
         self.kept: dict[object, dict[tuple[object, ...], Any]] = {}
         """The values that `per_target` keeps. Nothing else uses it."""
         self._logins: dict[tuple[Server | None, str], Login] = {}

@@ -77,9 +77,9 @@ class TargetView:
         """Ignoring the check that reads what is listed is how the user keeps every check from reading it."""
         return matches_any(check, self.settings.ignore)
 
-    def has_failed(self, check: str) -> bool:
-        """Whether this check has found something, even if the user ignores it."""
-        return check in self.run.broken_rules
+    def has_failed(self, check: str, subject: str | None = None) -> bool:
+        """Whether this check has found something, or something about that subject, even if the user ignores it."""
+        return check in self.run.broken_rules and (subject is None or subject in self.run.broken_rules[check])
 
     def watch(self, exchange: Exchange, *checks: str) -> list[Problem]:
         """Return what these rules, which watch traffic, make of one exchange now."""

@@ -220,7 +220,8 @@ def test_a_failure_without_its_flag(said):
         def show_ticket(self, ticket_id):
             return super().show_ticket(ticket_id) if ticket_id in self.tickets else said.replace("ID", ticket_id)
 
-    explored(Quiet, "behaviour.failures-flagged").fails("behaviour.failures-flagged", "show_ticket .* without isError")
+    finding = explored(Quiet, "behaviour.failures-flagged").fails("behaviour.failures-flagged", "show_ticket .* without isError")
+    assert finding.subject == "show_ticket"
 
 
 def test_a_failure_without_a_reason():

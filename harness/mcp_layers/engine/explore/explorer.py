@@ -194,7 +194,7 @@ class Explorer:
         if self.is_confirming:
             return
         if self._deaths >= _MOST_DEATHS:
-            raise OutOfReach(f"the server had ended {_MOST_DEATHS} times")
+            raise OutOfReach(f"{_MOST_DEATHS} calls had got no usable response")
         if tool.name in self.left_alone:
             raise NotApplicable(self.left_alone[tool.name])
 

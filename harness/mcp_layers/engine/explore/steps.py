@@ -25,7 +25,7 @@ _SOME_NEW_WORD = "testbakilo"
 _OPENS_AS_A_FAILURE = re.compile(
     r"(?i)[^\w:]{0,4}(?:(?:\w+ )?(?:error|exception|failure)\s?[:!-]|error (?!\w+:)(?:\w+ing|while|in|when|during)\b|\w+Error\b"
     r"|failed(?::| to\b)|an? (?:\w+ )?error (?:has )?occurred|(?:could ?n[o']t|cannot|can't|unable to) \w|traceback \()"
-    r"|\W{0,4}error occurred|(?:#.*\n+)?#+ (?:\w+ )?error\n"
+    r"|\W{0,4}(?:(?:sorry|oops)\W+(?:but )?)?(?:(?:an? )?error occurred|something went wrong)|(?:#.*\n+)?#+ (?:\w+ )?error\n"
 )
 _SAYS_IT_IS_MISSING = re.compile(
     r"(?i)not found|does ?n[o']t exist|no such|there is no\b|already exists|^\W*(?:invalid|unknown|unsupported|no \w+ with)\b"
@@ -155,6 +155,9 @@ class Step:
 def opens_as_a_failure(reply: Reply) -> bool:
     """Whether a result begins with "Error" or the like, or is JSON that says so."""
     data = data_of(reply)
+    # A tool that is declared to return a list has to put its error in one.
+    if isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict) and data[0].keys() == {"error"}:
+        data = data[0]
     if isinstance(data, dict):
         denies = data.get("success") is False or data.get("ok") is False or data.get("status") == "error"
         has_only_an_error = bool(data.get("error")) and len(data) <= 3

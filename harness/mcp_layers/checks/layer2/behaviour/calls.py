@@ -84,14 +84,14 @@ def _note(explored: Exploration, tool: Tool, message: str) -> Problem:
 
 
 async def _each_tool(
-    explored: Exploration, judge: Callable[[Step], Doubt | None], steps: Iterable[Step], most: int | None = None
+    explored: Exploration, judge: Callable[[Step], Doubt | None], steps: Iterable[Step]
 ) -> AsyncIterator[Problem]:
     """Confirm, for each tool, the first call in which `judge` finds something."""
     first: dict[str, Step] = {}
     for step in steps:
         if step.tool.name not in first and step.sent and not step.timed_out and judge(step):
             first[step.tool.name] = step
-    for step in list(first.values())[:most]:
+    for step in first.values():
         problem = await confirmed_call(explored, step, judge)
         if problem:
             yield problem
@@ -143,21 +143,16 @@ async def failures_flagged(server: Probe) -> AsyncIterator[Problem]:
     """A result that tells of a failure has `isError: true`."""
     explored = await exploration(server)
     require(any(not step.worked for step in explored.steps), "no call has failed")
-    hiding = [step for step in _really_answered(explored.steps) if _surely_hides_a_failure(step)]
-    names = list(dict.fromkeys(step.tool.name for step in hiding))
 
     def judge(step: Step) -> Doubt | None:
         if not _surely_hides_a_failure(step):
             return None
-        others = [name for name in names if name != step.tool.name]
-        message = f"{step.tool.name} tells of a failure without isError" + (
-            f", and so do {', '.join(others[:10])}" if others else ""
-        )
+        name = step.tool.name
+        message = f"{name} tells of a failure without isError"
         hint = "A client records the call as done. Set isError, or give the target an `error_pattern`."
-        return Doubt(Problem(message=message, actual=step.reply.shown, hint=hint), [step], {"error": True})
+        return Doubt(Problem(subject=name, message=message, actual=step.reply.shown, hint=hint), [step], {"error": True})
 
-    # It is a habit of the server, and so one finding.
-    async for problem in _each_tool(explored, judge, hiding, most=1):
+    async for problem in _each_tool(explored, judge, _really_answered(explored.steps)):
         yield problem
 
 

@@ -62,7 +62,11 @@ _TELLS_OF_A_FAILURE = re.compile(
 _TELLS_OF_A_SETBACK = re.compile(
     rf"{_TELLS_OF_A_FAILURE.pattern}|false|\bnot\b|n't|queue|later|retry|limit|many|unauthori|denied"
 )
-_ASKS_WHETHER_IT_WORKS = {"check", "validate", "verify", "test", "status", "health", "healthcheck", "ping", "diagnose"}
+_CHECKS = {"check", "validate", "verify", "test", "status", "health", "healthcheck", "ping", "diagnose"}
+_WAYS_TO_AN_API = {
+    *("health", "healthcheck", "ping", "connection", "connectivity", "api", "server", "service", "endpoint", "host"),
+    *("url", "link", "site", "website", "auth", "credentials", "token", "key", "login"),
+}
 _ABOUT_THE_REST = re.compile(r"(?i)more|next|truncat|incomplete|cached")
 _ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
 
@@ -83,7 +87,7 @@ class _Outage:
         self.server, self._copy, self._stand_in = server, copy, server.stand_in
         self._slow = dict.fromkeys(_FAILURES, 0)
         self.deaths = self.judged = 0
-        self.unflagged: dict[str, Problem] = {}
+        self.unflagged: dict[str, tuple[_Working, str, Sent]] = {}
         """For each tool that tells of a failure in a result that is no error."""
 
     async def working_calls(self) -> list[_Working]:
@@ -142,10 +146,10 @@ class _Outage:
                 self._slow[failure] += outcome.seconds > working.control.seconds + _SLOW_SECONDS
                 if self._stand_in.since(began):
                     self.judged += 1
-                    if _is_passed_off(working, failure, outcome):
+                    if _tells_of_the_failure(working, outcome):
+                        self.unflagged.setdefault(outcome.tool, (working, failure, outcome))
+                    elif _is_passed_off(working, failure, outcome):
                         hidden[failure] = outcome
-                    elif _is_unflagged(working, outcome):
-                        self.unflagged.setdefault(outcome.tool, _without_the_flag(working, failure, outcome))
         return await self._passed_off(working, hidden) if hidden else None
 
     async def _death(self, working: _Working, failure: str, death: Problem) -> Problem | None:
@@ -195,11 +199,9 @@ async def failure_survived(server: Probe) -> AsyncIterator[Problem]:
                 # It stands for the lesser fault too, so a baseline's entry for that is not stale.
                 lesser = Accepted(target=server.name, check=REPORTED, subject=_subject(problem.subject, [_PAGE]))
                 server.facts.excused.append(lesser.title)
-    # It is a habit of the server, and so one finding.
-    if outage.unflagged and not server.has_failed(_FLAGGED):
-        first, *others = outage.unflagged
-        problem = outage.unflagged[first]
-        yield replace(problem, message=problem.message + (f", and so do {', '.join(others[:10])}" if others else ""))
+    for tool, (working, failure, seen) in outage.unflagged.items():
+        if not (server.has_failed(_FLAGGED, tool) or _asks_whether_it_works(seen)):
+            yield _without_the_flag(working, failure, seen)
     require(outage.judged or outage.deaths, "no call that works and may be repeated has called an API")
 
 
@@ -212,15 +214,24 @@ def _is_a_write(sent: Sent, request: UpstreamRequest) -> bool:
     return is_a_writer and any(text in f"{request.url} {request.text}" for text in texts)
 
 
-def _is_unflagged(working: _Working, outcome: Sent) -> bool:
-    if _ASKS_WHETHER_IT_WORKS.intersection(words(outcome.tool)):
-        return False
-    return outcome.succeeded and opens_as_a_failure(outcome.reply) and not opens_as_a_failure(working.control.reply)
+def _tells_of_the_failure(working: _Working, outcome: Sent) -> bool:
+    def tells(reply: Reply) -> bool:
+        # The text of a reset connection's exception is often empty.
+        return opens_as_a_failure(reply) or reply.parsed == {"error": ""}
+
+    return outcome.succeeded and tells(outcome.reply) and not tells(working.control.reply)
+
+
+def _asks_whether_it_works(sent: Sent) -> bool:
+    """A failure is an answer to `test_connection`, but not to `get_order_status`."""
+    name = words(sent.tool)
+    return bool(_CHECKS.intersection(name) and (_WAYS_TO_AN_API.intersection(name) or not sent.request.arguments))
 
 
 def _without_the_flag(working: _Working, failure: str, seen: Sent) -> Problem:
     return Problem(
         check=_FLAGGED,
+        subject=seen.tool,
         message=f"when its API gives {failure}, {seen.tool} tells of the failure without isError",
         actual=seen.reply.shown,
         hint="A client records the call as done. Set isError, or give the target an `error_pattern`.",
