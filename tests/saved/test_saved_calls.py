@@ -157,6 +157,22 @@ def test_the_path_of_the_project_may_differ_however_a_result_spells_it(project):
     run(second).passes("contract.same-results")
 
 
+def test_the_copy_of_what_a_link_names_has_a_placeholder(project):
+    project.write("data/own.txt", ""), project.write("outside.txt", "")
+    (project.folder / "data/link").symlink_to("../outside.txt")
+    body = """
+tools = [tool("where")]
+def run_where(self):
+    import os
+    link = os.path.join(os.environ["DATA"], "link")
+    return text(f"{os.readlink(link)} is {os.path.realpath(link)}")
+"""
+    settings = settings_of(project, body, env={"DATA": "{tmp}"}, tmp_from="data", sandbox=False)
+    judge(None, CHECK, options={"folder": project.folder, **SAVE}, **settings)
+    assert "{linked}/1/outside.txt is {linked}/1/outside.txt" in (project.folder / FILE).read_text()
+    judge(None, CHECK, options={"folder": project.folder}, **settings).passes("contract.same-results")
+
+
 READS_FILES = """
 tools = [tool(name) for name in ("get_log", "list_project", "get_motto", "get_given", "get_home")]
 def run_get_log(self):
@@ -269,6 +285,7 @@ def test_a_request_to_the_api_may_be_spelt_otherwise_but_not_lose_anything(proje
         (("Bearer ", ""), "the login of request 1"),
         (('kind="application/json"', 'kind="text/plain"'), "the Content-Type of request 1"),
         (("title + ", "title.lower() + "), "request 1"),
+        (("title + ", "title.strip() + "), "request 1"),
         (('"most", most', '"most", min(most, 2)'), "request 1"),
         (("dumps(fields)", "dumps({key: value for key, value in fields.items() if value})"), "Zero of request 1"),
     ]:

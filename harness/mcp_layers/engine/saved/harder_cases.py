@@ -54,7 +54,9 @@ class HarderCases:
             for plain in sorted(self._fullest(Role.MOVES, Role.DELETES), key=lambda step: -len(step.values)):
                 await self._change(plain)
             for plain in self._to_an_api:
-                await self._call(plain, {place: _telling(plain, place, value) for place, value in plain.values.items()})
+                telling = {place: _telling(plain, place, value) for place, value in plain.values.items()}
+                await self._call(plain, telling)
+                await self._call_without_prose(plain, telling)
         return self._kept
 
     def _fullest(self, *roles: Role) -> list[Step]:
@@ -72,10 +74,13 @@ class HarderCases:
             # The same call comes last, so that a tool which overwrites leaves the first values.
             for values in [*_near_misses(plain, same), same]:
                 await self._call(plain, values)
-            empty = {slot.place: Value("") for slot in plain.slots if slot.place in same and slot.is_text and _is_prose(slot)}
-            if empty:
-                await self._call(plain, {**self._harder(plain), **empty})
+            await self._call_without_prose(plain, self._harder(plain))
             await self._create_with_an_odd_name(plain)
+
+    async def _call_without_prose(self, plain: Step, values: Values) -> None:
+        empty = {slot.place: Value("") for slot in plain.slots if slot.place in values and slot.is_text and _is_prose(slot)}
+        if empty:
+            await self._call(plain, {**values, **empty})
 
     async def _create_with_an_odd_name(self, plain: Step) -> None:
         """The name is a hidden file's and has an accent. It is then given again, with that accent as a letter of its own."""
@@ -160,26 +165,26 @@ def _is_prose(slot: Slot) -> bool:
     return slot.words[-1] in PROSE - NAMES
 
 
-def _richer(slot: Slot, value: Value) -> Value:
-    template = f"One {NEW}\n  Two {NEW}\nThree" if _is_prose(slot) else f"A{NEW}"
+def _richer(slot: Slot, value: Value, ending: str = "") -> Value:
+    template = (f"One {NEW}\n  Two {NEW}\nThree" if _is_prose(slot) else f"A{NEW}") + ending
     richer = Value(template, template=template)
     return richer if slot.admits(richer.example) else value
 
 
 def _telling(plain: Step, place: Place, value: Value) -> Value:
-    """Return a value that shows in a request whether it is capped, folded to small letters or dropped for being empty."""
+    """Return a value that shows in a request whether it is capped, trimmed, put in small letters or dropped as empty."""
     slot = next((slot for slot in plain.slots if slot.place == place), None)
     if slot is None or slot.words[-1] in IDS or takes_a_path(slot):
         return value
     if slot.is_text and slot.words[-1] in PROSE | SEARCHES:
-        return _richer(slot, value)
+        return _richer(slot, _richer(slot, value), " ")
     if value.source or value.is_real:
         return value
     if isinstance(value.value, dict):
         return Value({**value.value, "Zero": 0, "Off": False, "Empty": ""})
     if slot.is_number and slot.admits(_SEVERAL):
         return Value(_SEVERAL)
-    return _richer(slot, value) if slot.is_text and value.word else value
+    return _richer(slot, _richer(slot, value), " ") if slot.is_text and value.word else value
 
 
 def _term_for(written: str) -> str:
