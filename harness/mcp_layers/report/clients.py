@@ -34,6 +34,11 @@ def _rows_of(target: TargetResult) -> list[Row]:
             fails = item.outcome == "passed" and any((one.item, one.check) == (item.id, item.check) for one in target.findings)
             state = "failed" if fails else item.outcome if item.outcome in _WORDS else "not_run"
             steps.setdefault(found[2] or "fastmcp", {})[found[1]] = state
+    # Layer 3 also uses the FastMCP client, and makes calls with it although none is declared.
+    in_layer3 = {item.id for item in target.items if item.layer == "layer3"}
+    for step in STEPS:
+        if any(one.check == f"client.{step}" and one.item in in_layer3 for one in target.findings):
+            steps.setdefault("fastmcp", {})[step] = "failed"
     ran = [name for name, states in steps.items() if {*states.values()} != {"not_run"}]
     shown = steps if {*ran} - {"fastmcp"} else {}
     return [Row(target.name, name, [states.get(step, "not_run") for step in STEPS]) for name, states in shown.items()]

@@ -11,6 +11,8 @@ from mcp_layers.clients.witnesses.install import installed
 from mcp_layers.clients.witnesses.sdk import release_named
 from mcp_layers.config.load import Configuration
 from mcp_layers.config.mistakes import BadConfig
+from mcp_layers.engine.findings import Policy
+from mcp_layers.report.clients import rows as client_rows
 from mcp_layers.runtime.backend import Workspace
 from support.fake import Fake, text, tool
 from support.inside import judge
@@ -213,6 +215,17 @@ def test_the_command_and_its_reports(project):
     ], ran
     assert "--client=typescript@1" in ran.target().cause.rerun
     assert f"| `{TS_1}` | passed | FAILED | not run |" in (project.folder / "out.md").read_text(encoding="utf-8")
+
+
+def test_the_table_has_a_result_that_the_fastmcp_client_refuses_in_layer_3():
+    class Misfit(Fake):
+        tools = [tool("count") | {"outputSchema": {"type": "object", "required": ["number"]}}]
+
+        def run_count(self):
+            return {"content": [], "structuredContent": {}}
+
+    judged = judge(Misfit, "client.connects", "adapter.*", clients=[TS_2], policy=Policy(keep_going=True))
+    assert client_rows([judged.target])[0].words == ["passed", "not run", "FAILED"], judged
 
 
 @pytest.mark.parametrize(
