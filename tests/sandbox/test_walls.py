@@ -197,10 +197,10 @@ async def test_git_finds_no_way_from_the_copy_to_the_users_repository(project, d
         log = await python("""
 import subprocess
 Path(os.environ["DATA"], "a.txt").write_text("second")
-for words in ("commit -am second", "branch new", "worktree repair", "log --format=%s"):
+for words in ("commit -am second", "checkout -b new", "checkout -", "worktree repair", "log --format=%s"):
     command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *words.split()]
-    done = subprocess.run(command, cwd=os.environ["DATA"], capture_output=True, text=True)
-done.stdout + done.stderr""")
+    done = subprocess.run(command, cwd=os.environ["DATA"], capture_output=True, text=True, check=True)
+done.stdout""")
     assert log.split() == ["second", "first"]
     assert users_files() == before
 

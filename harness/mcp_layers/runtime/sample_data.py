@@ -85,6 +85,9 @@ class _Copies:
         text = file.read_bytes()
         if found := _GITS_LINKS[file.name].search(text):
             meant = Path(os.path.realpath(source.parent / os.fsdecode(found[1])))
+            if (meant / "commondir").is_file():
+                # A worktree's own folder has to stay within its repository, so that is copied first.
+                self._copy_of((meant / os.fsdecode((meant / "commondir").read_bytes().strip())).resolve(), source)
             destination = os.fsencode(self._copy_of(meant, source).as_posix())
             with _writable(file), file.open("r+b") as opened:  # Windows does not let a hidden file be made anew.
                 opened.write(text[: found.start(1)] + destination + text[found.end(1) :])
