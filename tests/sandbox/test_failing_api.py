@@ -78,7 +78,7 @@ def test_an_error_pattern_is_as_good_as_the_flag(project, sandbox):
 
 
 def test_only_a_tool_that_checks_the_connection_may_tell_of_a_failure(project, sandbox):
-    calls = {"check_shop": {}, "check_url": {"of": "shop"}, "get_order_status": {"of": "o1"}, "check_inventory": {"of": "tea"}}
+    calls = {"check_shop": {}, "check_url": {"of": "shop"}, "get_order_status": {}, "get_health_record": {"of": "p1"}}
     body = WRAPPER.replace("HANDLING", "return text(f'Error: {error}')").replace("(self)", "(self, of='')")
     body += f"tools = [tool(name, safe=False, **dict.fromkeys(given, 'string')) for name, given in {calls}.items()]\n"
     body += "".join(f"run_{name} = run_orders\n" for name in calls)
@@ -86,7 +86,27 @@ def test_only_a_tool_that_checks_the_connection_may_tell_of_a_failure(project, s
     keywords = WITH_A_ROUTE | {"calls": declared, "env": {"API": "https://api.shop.test"}}
     result = judge(None, "calls.declared", "upstream.*", **settings_of(project, body, **keywords))
     result.passes("upstream.failure-survived")
-    assert [finding.subject for finding in result.findings] == ["get_order_status", "check_inventory"]
+    assert [finding.subject for finding in result.findings] == ["get_order_status", "get_health_record"]
+
+
+@pytest.mark.slow
+def test_tools_that_wait_and_try_again_do_not_spare_another_every_failure(project, sandbox):
+    body = WRAPPER.replace("HANDLING", "return text(f'Error: {error}')")
+    body += """
+tools = [tool(name, safe=False) for name in ("first", "second", "orders")]
+def run_first(self):
+    import time
+    result = self.run_orders()
+    if "Error" not in str(result):
+        return result
+    time.sleep(0.7)
+    return result | {"isError": True}
+run_second = run_first
+"""
+    calls = [{"tool": name} for name in ("first", "second", "orders")]
+    keywords = WITH_A_ROUTE | {"calls": calls, "env": {"API": "https://api.shop.test"}}
+    result = judge(None, "calls.declared", "upstream.*", **settings_of(project, body, **keywords))
+    assert result.fails("behaviour.failures-flagged").subject == "orders"
 
 
 def test_the_wider_fault_does_not_make_the_entry_for_the_html_page_stale(project, sandbox):

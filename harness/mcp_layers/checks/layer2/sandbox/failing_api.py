@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcp_layers.clients.exchange import as_object, evidence
 from mcp_layers.engine.calls.declared import repeatable
@@ -40,13 +41,14 @@ def _refusal(status: int, message: str, *headers: tuple[str, str]) -> UpstreamRe
 
 
 _PAGE = "an HTML page with HTTP 200"
+_SELDOM_RETRIED = "HTTP 401"
 _FAILURES = {
     "HTTP 500": _refusal(500, "Internal Server Error"),
     "HTTP 429": _refusal(429, "Too Many Requests", ("Retry-After", "0")),
     _PAGE: UpstreamReply("condition", 200, b"<html><body>Down for maintenance</body></html>", [("Content-Type", "text/html")]),
     "a reset connection": UpstreamReply("condition", None),
     # Last, because a server may throw its token away.
-    "HTTP 401": _refusal(401, "Unauthorized"),
+    _SELDOM_RETRIED: _refusal(401, "Unauthorized"),
 }
 _PATIENCE_SECONDS = 3
 _SLOW_SECONDS = 0.5
@@ -64,8 +66,8 @@ _TELLS_OF_A_SETBACK = re.compile(
 )
 _CHECKS = {"check", "validate", "verify", "test", "status", "health", "healthcheck", "ping", "diagnose"}
 _WAYS_TO_AN_API = {
-    *("health", "healthcheck", "ping", "connection", "connectivity", "api", "server", "service", "endpoint", "host"),
-    *("url", "link", "site", "website", "auth", "credentials", "token", "key", "login"),
+    *("connectivity", "api", "server", "service", "system", "endpoint", "host"),
+    *("url", "link", "site", "website", "auth", "credential", "token", "key", "login"),
 }
 _ABOUT_THE_REST = re.compile(r"(?i)more|next|truncat|incomplete|cached")
 _ABOUT_THE_ANSWER = re.compile(r"(?i)page|limit|offset|size|max|^(?:ok|success|status)$")
@@ -135,8 +137,8 @@ class _Outage:
     async def problem_of(self, working: _Working) -> Problem | None:
         hidden: dict[str, Sent] = {}
         for failure in _FAILURES:
-            # A server that waits and tries again does well, and would hold up the run.
-            if self._slow[failure] >= _MOST_SLOW_CALLS:
+            # A server that waits and tries again does well, and would hold up the run. Each tool still meets one failure.
+            if self._slow[failure] >= _MOST_SLOW_CALLS and failure != _SELDOM_RETRIED:
                 continue
             began = time.monotonic()
             with suppress(NotApplicable):
@@ -200,7 +202,7 @@ async def failure_survived(server: Probe) -> AsyncIterator[Problem]:
                 lesser = Accepted(target=server.name, check=REPORTED, subject=_subject(problem.subject, [_PAGE]))
                 server.facts.excused.append(lesser.title)
     for tool, (working, failure, seen) in outage.unflagged.items():
-        if not (server.has_failed(_FLAGGED, tool) or _asks_whether_it_works(seen)):
+        if not (server.has_failed(_FLAGGED, tool) or _asks_whether_it_works(working)):
             yield _without_the_flag(working, failure, seen)
     require(outage.judged or outage.deaths, "no call that works and may be repeated has called an API")
 
@@ -222,10 +224,12 @@ def _tells_of_the_failure(working: _Working, outcome: Sent) -> bool:
     return outcome.succeeded and tells(outcome.reply) and not tells(working.control.reply)
 
 
-def _asks_whether_it_works(sent: Sent) -> bool:
-    """A failure is an answer to `test_connection`, but not to `get_order_status`."""
-    name = words(sent.tool)
-    return bool(_CHECKS.intersection(name) and (_WAYS_TO_AN_API.intersection(name) or not sent.request.arguments))
+def _asks_whether_it_works(working: _Working) -> bool:
+    """A failure is an answer to `test_connection` or `get_shop_status`, but not to `get_order_status`."""
+    name = set(words(working.control.tool))
+    of_the_api = {word for request in working.requests for word in words(urlsplit(request.url).hostname or "")}
+    is_about_the_api = name <= {"get", *_CHECKS, *_WAYS_TO_AN_API, *of_the_api}
+    return bool(name & _CHECKS) and (is_about_the_api or "connection" in name or {"health", "check"} <= name)
 
 
 def _without_the_flag(working: _Working, failure: str, seen: Sent) -> Problem:
