@@ -181,7 +181,7 @@ def _telling(plain: Step, place: Place, value: Value) -> Value:
     if value.source or value.is_real:
         return value
     if isinstance(value.value, dict):
-        return Value({**value.value, "Zero": 0, "Off": False, "Empty": ""})
+        return Value({**value.value, "Zero": 0, "Off": False, "Empty": "", "Spaced": " One  Two "})
     if slot.is_number and slot.admits(_SEVERAL):
         return Value(_SEVERAL)
     return _richer(slot, _richer(slot, value), " ") if slot.is_text and value.word else value
