@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 from mcp_layers.engine.findings import Policy
@@ -98,6 +99,25 @@ def test_a_malformed_result_of_such_a_server_is_shown_without_its_values(old, ne
     assert "Realperson" not in judged.target.model_dump_json()
 
 
+@pytest.mark.slow
+def test_a_finding_of_the_exploration_quotes_no_earlier_result_of_such_a_server():
+    class Skipping(Fake):
+        transport, tools = "http", [tool("list_people")]
+        tools[0]["inputSchema"] = {"type": "object", "properties": {name: {"type": "integer"} for name in ("limit", "offset")}}
+
+        def run_list_people(self, limit=10, offset=0):
+            if not (isinstance(limit, int) and isinstance(offset, int)):
+                return text("Give whole numbers.", is_error=True)
+            people = [{"name": f"Realperson{letter}"} for letter in "abcdef"]
+            return text(json.dumps(people[offset + bool(offset) :][:limit]))
+
+    with already_running(Skipping()) as url:
+        judged = judge(None, "behaviour.pages-add-up", url=url)
+    finding = judged.fails("behaviour.pages-add-up", 'leave out "<data>"')
+    assert tomllib.loads(finding.evidence.detail)["calls"][-1]["contains"] == "<data>"
+    assert "realperson" not in judged.target.model_dump_json().lower()
+
+
 PERSON = {"who": "Zed Realperson", "age": 7731}
 AS_TEXT = {"content": [{"type": "text", "text": "Zed Realperson"}]}
 
@@ -113,6 +133,8 @@ AS_TEXT = {"content": [{"type": "text", "text": "Zed Realperson"}]}
         PERSON,
         {"zed.Realperson@example.com": 7731},
         [PERSON],
+        {"content": [{"type": "Realperson", "total": 7731, "id": 1}]},
+        {"content": [{"type": "image", "mimeType": "image/png", "data": "Realperson" + "A" * 90}]},
         AS_TEXT | {"structuredContent": {"who": 7731}},
         AS_TEXT | {"structuredContent": {"age": "Zed Realperson"}},
         AS_TEXT | {"structuredContent": {"Realperson@example.com": 1}},

@@ -14,7 +14,7 @@ from mcp_layers.model.modern import CAPABILITIES
 from mcp_layers.model.problem import clip, show
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
-from mcp_layers.model.shape_only import shape_of_result, without_words, words_in_malformed, words_in_result
+from mcp_layers.model.shape_only import shape_of_result, without_words, words_in_malformed, words_in_result, words_of
 from mcp_layers.runtime.log import Log
 
 Failure = Literal["timeout", "closed", "limit"]
@@ -310,7 +310,7 @@ class Exchange:
             ending=clip(self._ending),
             cut_off=self.cut_off,
             shape_only=shape_only,
-            hidden_words=frozenset[str]().union(*(words for _, words in masked)),
+            hidden_words=frozenset[str]().union(*(words for _, words in masked)) - words_of(self.subject),
         )
 
     def _without_real_data(self, frame: Frame) -> tuple[str, frozenset[str]]:

@@ -13,8 +13,11 @@ from mcp_layers.model.settings import Severity, Target, matches_any
 from mcp_layers.model.shape_only import without_words
 from mcp_layers.runtime import log_files
 
-_QUOTED = re.compile(r""""[^"]*"?|(?<!\w)'[^']*'?|(?<!\S)[^\s"]*[\dA-Z@/][^\s"]*""")
-"""Where a message of ours may quote a result: in quotes, or in what is no plain word, such as a number or a key."""
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"?|(?<!\w)'[^']*'?|(?<!\S)(?!\d,?\s)[^\s"]*[\dA-Z@/][^\s"]*""")
+"""Where a sentence or a trace may quote a result: in quotes, or in what is no plain word, such as a number or a key.
+
+One digit by itself is rather a count or a limit of ours.
+"""
 _TEXTS = ("subject", "message", "place", "expected", "actual", "hint")
 
 
@@ -50,12 +53,17 @@ def _without_real_data(problem: Problem) -> Problem:
     words = frozenset[str]().union(*(exchange.hidden_words for exchange in problem.evidence.exchanges))
     if not words:
         return problem
+
+    def without_quoted(text: str) -> str:
+        return _QUOTED.sub(lambda quoted: without_words(quoted[0], words), text)
+
     return replace(
         problem,
-        message=_QUOTED.sub(lambda quoted: without_words(quoted[0], words), problem.message),
+        message=without_quoted(problem.message),
+        hint=without_quoted(problem.hint),
         expected=without_words(str(problem.expected), words),
         actual=without_words(str(problem.actual), words),
-        evidence=problem.evidence.model_copy(update={"detail": without_words(problem.evidence.detail, words)}),
+        evidence=problem.evidence.model_copy(update={"detail": without_quoted(problem.evidence.detail)}),
     )
 
 

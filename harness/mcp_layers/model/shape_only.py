@@ -15,8 +15,15 @@ _PROTOCOL_FIELDS = {
     *("taskId", "status", "statusMessage", "createdAt", "lastUpdatedAt", "ttl", "pollInterval", "pollIntervalMs"),
     *("level", "progressToken", "progress", "total"),
 }
+_KNOWN_FIELDS = {
+    *_PARTS,
+    *_PROTOCOL_FIELDS,
+    *("text", "data", "blob", "uri", "name", "title", "description", "annotations", "size", "icons"),
+    *("structuredContent", "_meta", "inputRequests", "requestState", "error", "logger", "message"),
+}
+"""An object with any other field may be a row of the user's, whose `type` or `total` is data too."""
 _FIELD_NAME = re.compile(r"[A-Za-z_$][A-Za-z_-]{0,39}\d?")
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"(?:\w|[^\x00-\x7f…])+")
 _NO_DATA = re.compile(
     rf'["\']{_FIELD_NAME.pattern}\\?["\'](?=\s*:)|:\s*-?(?:NaN|Infinity|true|false|null)\b|"2\.0"|"text"|"complete"'
 )
@@ -63,6 +70,10 @@ def _is_the_protocols(key: str, value: Any) -> bool:
     return key in _PROTOCOL_FIELDS and not isinstance(value, dict | list)
 
 
+def _is_a_part(key: str, value: Any) -> bool:
+    return key in _PARTS and isinstance(value, dict) and value.keys() <= _KNOWN_FIELDS
+
+
 def _shape_of_part(key: str, value: Any) -> Any:
     if _is_the_protocols(key, value):
         return value
@@ -70,10 +81,14 @@ def _shape_of_part(key: str, value: Any) -> Any:
         return written(shape_of(value))
     if key in _PARTS and isinstance(value, list):
         return [_shape_of_part(key, block) for block in value[:_MOST_BLOCKS]]
-    if key in _PARTS and isinstance(value, dict):
-        fields = {name: _shape_of_part(name, inner) for name, inner in value.items() if _FIELD_NAME.fullmatch(name)}
-        return fields | shape_of({name: inner for name, inner in value.items() if name not in fields})
+    if _is_a_part(key, value):
+        return {name: _shape_of_part(name, inner) for name, inner in value.items()}
     return shape_of(value)
+
+
+def words_of(text: str) -> frozenset[str]:
+    """Return them in small letters, and also cut at underscores, since a finding may quote them so."""
+    return frozenset(_WORD.findall(f"{text} {text.replace('_', ' ')}".lower()))
 
 
 def _words_in(data: Any) -> frozenset[str]:
@@ -90,8 +105,8 @@ def _words_in(data: Any) -> frozenset[str]:
         elif isinstance(value, list):
             pending += value
         elif value is not None:
-            texts += [written(value), json.dumps(value)]
-    return frozenset(_WORD.findall(" ".join(texts)))
+            texts += [written(value), json.dumps(value), json.dumps(value, ensure_ascii=False)]
+    return words_of(" ".join(texts))
 
 
 def words_in_result(result: Any) -> frozenset[str]:
@@ -104,8 +119,8 @@ def _data_in(key: str, value: Any) -> Any:
         return None
     if key in _PARTS and isinstance(value, list):
         return [_data_in(key, block) for block in value]
-    if key in _PARTS and isinstance(value, dict):
-        return [[_data_in(name, inner), None if _FIELD_NAME.fullmatch(name) else name] for name, inner in value.items()]
+    if _is_a_part(key, value):
+        return [_data_in(name, inner) for name, inner in value.items()]
     return value
 
 
@@ -113,14 +128,15 @@ def words_in_malformed(text: str, parsed: Any) -> frozenset[str]:
     """Do the same for a message that cannot be read as a result, although it may hold one. It has no shape but its text."""
     # A finding may quote it with its escapes undone.
     readings = [text, written(parsed), *Reply(written(parsed)).readings] if parsed else [text]
-    return frozenset(_WORD.findall(_NO_DATA.sub(" ", " ".join(readings))))
+    return words_of(_NO_DATA.sub(" ", " ".join(readings)))
 
 
 def without_words(text: str, words: Collection[str]) -> str:
     """Hide those words in a text that quotes the result, and what is left of one where the quotation is cut."""
 
     def hidden(word: re.Match[str]) -> str:
-        is_cut = text.startswith(("…", "..."), word.end()) and any(whole.startswith(word[0]) for whole in words)
-        return _HIDDEN if word[0] in words or is_cut else word[0]
+        small = word[0].lower()
+        is_cut = text.startswith(("…", "..."), word.end()) and any(whole.startswith(small) for whole in words)
+        return _HIDDEN if small in words or is_cut else word[0]
 
     return re.sub(rf"{_HIDDEN}(?:[ .@:/_-]+{_HIDDEN})+", _HIDDEN, _WORD.sub(hidden, text))

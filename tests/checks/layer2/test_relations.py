@@ -79,7 +79,7 @@ def test_pages_by_number(turner, skipped):
             return json.dumps(["Bergen", "Cork", "Ghent", "Porto", "Turku"][start and start + skipped :][:limit])
 
     judged = explored(Numbered, "behaviour.pages-add-up")
-    judged.fails("behaviour.pages-add-up", "leave out cork") if skipped else judged.passes("behaviour.pages-add-up")
+    judged.fails("behaviour.pages-add-up", 'leave out "cork"') if skipped else judged.passes("behaviour.pages-add-up")
 
 
 @pytest.mark.slow

@@ -73,9 +73,9 @@ async def pages_add_up(tool: Explored, paging: tuple[Slot, int]) -> Doubt | None
     how = f"the pages of {tool.name}, by {turner.name} with {limit.name} = {size},"
     twice = [thing for thing in seen if seen.count(thing) > 1]
     if twice:
-        return tool.doubt(f"{how} hold {twice[0].word} twice", *pages, about=turner, expect={"not_contains": twice[0].word})
+        return tool.doubt(f"{how} hold {show(twice[0].word)} twice", *pages, about=turner, expect={"not_contains": twice[0].word})
     lost = [thing.word for thing in wanted[: len(pages) * size + 1] if thing not in seen]
-    return tool.doubt(f"{how} leave out {lost[0]}", *pages, about=turner, expect={"contains": lost[0]}) if lost else None
+    return tool.doubt(f"{how} leave out {show(lost[0])}", *pages, about=turner, expect={"contains": lost[0]}) if lost else None
 
 
 def _next_page(turner: Slot, pages: list[Step], size: int) -> Value | None:
@@ -125,9 +125,8 @@ async def filter_filters(tool: Explored, slot: Slot) -> Doubt | None:
     require(with_first.upstream_texts == usual.upstream_texts, "the API does the filtering")
     for value, own, other, result in ((first, of_first, of_second, with_first), (second, of_second, of_first, with_second)):
         if own not in listed.held_by(result) and other in listed.held_by(result):
-            message = (
-                f"{tool.name} with {slot.name} = {show(value)} leaves out {own.word}, which has that value, and keeps another"
-            )
+            asked = f"{tool.name} with {slot.name} = {show(value)}"
+            message = f"{asked} leaves out {show(own.word)}, which has that value, and keeps another"
             return tool.doubt(message, result, about=slot, expect={"contains": own.word})
     # One way round is not enough: a level may include the higher ones.
     if of_second in listed.held_by(with_first) and of_first in listed.held_by(with_second):

@@ -12,7 +12,7 @@ from mcp_layers.clients.exchange import Exchange, as_object, as_objects
 from mcp_layers.engine.frameworks import advice
 from mcp_layers.engine.registry import watch
 from mcp_layers.engine.view import TargetView
-from mcp_layers.model.problem import Problem, require, show
+from mcp_layers.model.problem import Problem, clip, require, show
 from mcp_layers.model.result import Rank
 
 _FORMATS = {"png", "jpeg", "gif", "webp", "bmp", "tiff", "wav", "mpeg", "ogg", "flac", "pdf", "gzip"}
@@ -155,7 +155,7 @@ def _other_type(part: dict[str, Any]) -> str | None:
         return str(found) if _format_of(str(found)) in _FORMATS - {"mpeg", "gzip"} else None
     if found is None:
         # MP3 has too many first bytes to know them all.
-        return None if stated == "mpeg" else f"not in that format (it begins {show(data[:24])} in base64)"
+        return None if stated == "mpeg" else f"not in that format (it begins {show(clip(data, 25))} in base64)"
     return "" if _format_of(found) == stated else str(found)
 
 
