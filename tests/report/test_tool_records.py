@@ -118,6 +118,19 @@ def test_a_finding_of_the_exploration_quotes_no_earlier_result_of_such_a_server(
     assert "realperson" not in judged.target.model_dump_json().lower()
 
 
+@pytest.mark.slow
+def test_the_evidence_has_no_id_that_was_taken_from_a_result_of_such_a_server():
+    class Buggy(Customers):
+        def run_get_customer(self, id):
+            return text("Error: it is archived" if id == "cu-4711" else f"{id} is new")
+
+    with already_running(Buggy()) as url:
+        judged = judge(None, "behaviour.failures-flagged", url=url)
+    sent = judged.fails("behaviour.failures-flagged").evidence.exchanges[-1].sent
+    assert json.loads(sent)["params"]["arguments"] == {"id": "<text, 7 characters>"}
+    assert "4711" not in re.findall(r"[\w.]+", judged.target.model_dump_json())
+
+
 PERSON = {"who": "Zed Realperson", "age": 7731}
 AS_TEXT = {"content": [{"type": "text", "text": "Zed Realperson"}]}
 

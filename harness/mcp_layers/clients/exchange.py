@@ -12,6 +12,7 @@ from typing import Any, Literal
 from mcp_layers.clients.frames import Frame
 from mcp_layers.model.modern import CAPABILITIES
 from mcp_layers.model.problem import clip, show
+from mcp_layers.model.reply import written
 from mcp_layers.model.result import Evidence, ExchangeRecord, HttpRecord
 from mcp_layers.model.settings import Transport
 from mcp_layers.model.shape_only import shape_of_result, without_words, words_in_malformed, words_in_result, words_of
@@ -152,6 +153,8 @@ class Exchange:
     """If our client hung up on purpose, how much of the request it had sent."""
     may_hold_real_data: bool = False
     """Its record then has only the shape of its result."""
+    masked_arguments: Any = None
+    """What its record has for its arguments, if some of their values come from such a result."""
     unread: bytes = b""
     """What the server sent to an SDK in another process, which made no message of it."""
 
@@ -288,6 +291,11 @@ class Exchange:
         elif self.http and self.http.body and not shown:
             shown = [Frame(self.http.body)]
         masked = [self._without_real_data(frame) for frame in shown]
+        hidden = frozenset[str]().union(*(words for _, words in masked))
+        sent = Frame(self.body).text(20_000)
+        if self.masked_arguments:
+            sent = show(self.message | {"params": self.params | {"arguments": self.masked_arguments}}, 20_000)
+            hidden |= words_of(written(self.params["arguments"])) - words_of(written(self.masked_arguments))
         http = None
         if self.http:
             http = HttpRecord(
@@ -302,7 +310,7 @@ class Exchange:
             client=self.conversation.client,
             transport=self.conversation.transport,
             revision=self.revision,
-            sent=Frame(self.body).text(20_000),
+            sent=sent,
             received=[text for text, _ in masked],
             http=http,
             started=round(self.started, 6),
@@ -310,7 +318,7 @@ class Exchange:
             ending=clip(self._ending),
             cut_off=self.cut_off,
             shape_only=shape_only,
-            hidden_words=frozenset[str]().union(*(words for _, words in masked)) - words_of(self.subject),
+            hidden_words=hidden - words_of(self.subject),
         )
 
     def _without_real_data(self, frame: Frame) -> tuple[str, frozenset[str]]:

@@ -16,7 +16,7 @@ from mcp_layers.engine.call_secrets import PassedOn
 from mcp_layers.engine.instruments import instruments_for
 from mcp_layers.engine.permissions import NO_SUCH, Permissions
 from mcp_layers.engine.private_values import PrivateValues
-from mcp_layers.engine.real_data import marking_real_data
+from mcp_layers.engine.real_data import RealData
 from mcp_layers.engine.request import has_content
 from mcp_layers.engine.servers import Servers
 from mcp_layers.engine.sessions import Sessions
@@ -95,7 +95,9 @@ class TargetRun:
         self.traffic.response_taps.append(PassedOn(self.redactor, self.settings.calls).note)
         private_values = PrivateValues(self.redactor, self.settings, self.workspace.folder, lambda: self.stand_in)
         self.traffic.response_taps.append(private_values.note)
-        self.traffic.taps.append(marking_real_data(lambda: self.settings))
+        real_data = RealData(lambda: self.settings)
+        self.traffic.taps.append(real_data.note_request)
+        self.traffic.response_taps.append(real_data.note_response)
         self._tool_recorder = ToolRecorder(self.settings.error_pattern)
         if is_judged:
             self.record_tools_of(self)

@@ -1,6 +1,5 @@
 """Keeps each tool's definition and a few of its calls, for the report."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +21,6 @@ _ARGUMENT_CHARACTERS = 1000
 _RESULT_CHARACTERS = 2000
 _ALL_CHARACTERS = 1_000_000
 """For all definitions of a target, and again for all its calls."""
-_REAL_DATA_BYTES = 4 * 2**20
 
 
 class ToolRecorder:
@@ -32,15 +30,11 @@ class ToolRecorder:
         """For each tool, the newest revision that has listed it, and what that said."""
         self._calls: dict[str, list[CallRecord]] = {}
         self._room = _ALL_CHARACTERS
-        self._real_data = bytearray()
-        """The results that are shown by their shape only, since a later call may be given a value from one."""
 
     def follow(self, traffic: Traffic, stand_in: Callable[[], StandIn | None], *, in_sandbox: bool) -> None:
         """Record from this traffic too, which is that of the judged server or of a copy."""
 
         def note(exchange: Exchange) -> None:
-            if exchange.may_hold_real_data and exchange.response and len(self._real_data) < _REAL_DATA_BYTES:
-                self._real_data += "\n".join([written(exchange.result), Reply.of(exchange.reply).readings[0]]).encode()
             if exchange.method == "tools/list" and exchange.legal and exchange.conversation.client != "witness":
                 self._note_definitions(exchange)
             elif exchange.method == "tools/call" and exchange.legal and not exchange.subject.startswith(NO_SUCH):
@@ -68,10 +62,7 @@ class ToolRecorder:
         kept = self._calls.get(exchange.subject, [])
         if not has_ended or exchange.refusal or self._room <= 0 or len(kept) == _MOST_RESULTS + _MOST_ERRORS:
             return
-        given = exchange.params.get("arguments", {})
-        if exchange.may_hold_real_data:
-            given = self._without_real_data(given)
-        arguments = show(given, _ARGUMENT_CHARACTERS)
+        arguments = show(exchange.masked_arguments or exchange.params.get("arguments", {}), _ARGUMENT_CHARACTERS)
         if any(call.arguments == arguments for call in kept):
             return
         reply = Reply.of(exchange.reply, self._error_pattern)
@@ -91,16 +82,6 @@ class ToolRecorder:
         )
         self._room -= len(call.model_dump_json())
         self._calls[exchange.subject] = [*kept, call]
-
-    def _without_real_data(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._without_real_data(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self._without_real_data(inner) for inner in value]
-        text = json.dumps(value, ensure_ascii=False).strip('"')
-        is_too_plain = len(text) < 3 or value is None or isinstance(value, bool)
-        may_be_real = len(self._real_data) >= _REAL_DATA_BYTES or text.encode(errors="replace") in self._real_data
-        return shape_of(value) if may_be_real and not is_too_plain else value
 
 
 def _without_real_reply(request: UpstreamRecord) -> UpstreamRecord:
