@@ -1,4 +1,7 @@
-"""The tricks that only save time. Each gains at least 10% on a row of `make bench`, and docs/performance.md has the figures."""
+"""The tricks that only save time. Each gains at least 10% on a row of `make bench`, and docs/performance.md has the figures.
+
+One more is in `mcp_layers/loading.py`, because the command needs it before pytest is imported.
+"""
 
 import gc
 from collections.abc import Callable, Generator
