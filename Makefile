@@ -17,7 +17,7 @@ verify: .venv/installed
 	cd targets/shop && ../../.venv/bin/mcp-layers check --strict
 
 quick: .venv/installed
-	.venv/bin/pytest tests --ignore tests/interop -q -n $(WORKERS) --dist worksteal -m "not long and not slow" -p support.no_processes
+	.venv/bin/pytest tests --ignore tests/interop -q -n $(WORKERS) --dist worksteal -m "not long and not slow" --tb=short -p support.no_processes
 
 test: .venv/installed .venv-adapters/installed
 	.venv/bin/pytest tests -q -n $(WORKERS) --dist worksteal -m "not long"

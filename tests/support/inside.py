@@ -169,7 +169,9 @@ def judge(kind, *only, path=None, options=None, model=None, chat_model=None, pol
         path = path or kind.path
         settings = {"url": f"http://127.0.0.1:{{port}}{path}", "transport": kind.transport} | settings
     target = Target.model_validate(({"command": ["fake"], "sandbox": False} if kind else {}) | settings)
-    run_options = RunOptions.model_validate({"folder": Path.cwd(), "model": "live" if model else "scripted"} | (options or {}))
+    # A run searches its folder for .env files, which takes long in the whole checkout.
+    folder = Path(__file__).parent if kind else Path.cwd()
+    run_options = RunOptions.model_validate({"folder": folder, "model": "live" if model else "scripted"} | (options or {}))
     entries = [
         entry
         for entry in planned(target)
