@@ -186,7 +186,8 @@ def test_growth_is_put_down_to_its_cause(megabytes, program, per):
     assert (found.per if found else "levels off") == per
 
 
-def test_a_leak_is_a_warning(monkeypatch):
+@pytest.mark.parametrize("seconds", [2, 0.05], ids=["in time", "with too little time for its samples"])
+def test_a_leak_is_a_warning(monkeypatch, seconds):
     class Leaking(Plain):
         made = 0
 
@@ -196,7 +197,7 @@ def test_a_leak_is_a_warning(monkeypatch):
 
     monkeypatch.setattr(Hosted, "usage", lambda server: Usage(2**20, 1, 10 * server.fake.made, {"python"}))
     monkeypatch.setattr("mcp_layers.engine.conditions.soak._LONGEST_TURN", 0.001)
-    judged = soak(Leaking, 2)
+    judged = soak(Leaking, seconds)
     judged.fails("soak.levels-off", "open files grows by about 10 per call", "warning")
     assert [plot.warning for plot in sections.of(judged.target)["soak"].parts] == ["", "", "grows by about 10 per call"]
 

@@ -8,7 +8,7 @@ from mcp_layers.model.result import Sample
 
 Measure = Literal["megabytes", "threads", "files"]
 
-_LEAST_SAMPLES = 12
+LEAST_SAMPLES = 12
 _LEAST_COUNT = 20
 """Of threads or files. Pools grow by about as many."""
 _LEAST_MEGABYTES = 4
@@ -27,7 +27,7 @@ class Growth:
 
 def growth(samples: list[Sample], measure: Measure, programs: set[str]) -> Growth | None:
     """The first quarter is for warming up. The rest is four stretches, between the lowest of three samples at each end."""
-    if len(samples) < _LEAST_SAMPLES:
+    if len(samples) < LEAST_SAMPLES:
         return None
     later = samples[len(samples) // 4 :]
     starts = [part * (len(later) - 3) // 4 for part in range(5)]

@@ -14,6 +14,7 @@ from mcp_layers.engine.calls.declared import declared_calls
 from mcp_layers.engine.calls.experiment import Proof
 from mcp_layers.engine.conditions.experiments import Incident, Lab
 from mcp_layers.engine.conditions.families import CONDITIONS, fits, reported
+from mcp_layers.engine.conditions.growth import LEAST_SAMPLES
 from mcp_layers.engine.conditions.shrinking import shrink
 from mcp_layers.engine.conditions.trial import Condition, Episode, Trial
 from mcp_layers.engine.conditions.working import Working, find_harmless
@@ -110,7 +111,9 @@ class Soak:
             self._server.progress(f"soaking for {seconds:g} s\n{done} in {self.record.seconds:.0f} s")
             # On a slow machine it takes up to twice the time, since wear needs numbers.
             enough = self.record.sessions >= _SESSIONS if "sessions" in activities else self.record.calls >= _CALLS
-            if self.is_limited or time.monotonic() >= began + seconds * (1 if enough else 2):
+            is_over = time.monotonic() >= began + seconds * (1 if enough else 2)
+            # With fewer samples no growth would show, and a leak would pass.
+            if self.is_limited or (is_over and not 0 < len(self.record.samples) < LEAST_SAMPLES):
                 await asyncio.sleep(began + seconds - time.monotonic())
                 return
 
