@@ -1,7 +1,9 @@
 """The relations, on a store in this process. There is no sandbox here, so its tools are allowed."""
 
 import json
+import os
 import tomllib
+from pathlib import Path
 
 import pytest
 from support.inside import judge
@@ -365,3 +367,41 @@ def test_without_a_sandbox_a_writer_is_not_given_the_numbers_of_the_first_record
     explored(Numbered, "behaviour.reached", "inputs.handled")
     assert 987654321 in given
     assert not {0, 1, 2, 3} & {*given}
+
+
+class Logs(Tools):
+    tools = [offer("read_log", {"path": TEXT}, readOnlyHint=True)]
+
+    def read_log(self, path):
+        if not os.path.isfile(path):
+            raise Refused("There is no such log.")
+        return self.shown(Path(path).read_bytes().decode())
+
+    def shown(self, text):
+        return text
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "ERROR: the disk is full\r\nINFO: trying again\r\n",
+        "Traceback (most recent call last):\n  File \"job.py\", line 1\nKeyError: 'town'\n",
+        '{"error": "the disk is full"}',
+        "/index.html was not found",
+    ],
+)
+def test_a_file_that_tells_of_a_failure_is_a_result(tmp_path, log):
+    (tmp_path / "job.log").write_bytes(log.encode())
+    judged = explored(Logs, "behaviour.reached", "behaviour.failures-flagged", args=[str(tmp_path)])
+    assert judged.findings == []
+    assert judged.facts.explored.reached == ["read_log"]
+
+
+def test_a_failure_that_quotes_a_file_is_still_one(tmp_path):
+    class Choking(Logs):
+        def shown(self, text):
+            return f"Error: cannot parse {text}"
+
+    (tmp_path / "job.log").write_text("ERROR: the disk is full")
+    judged = explored(Choking, "behaviour.failures-flagged", args=[str(tmp_path)])
+    judged.fails("behaviour.failures-flagged", "read_log .* without isError")

@@ -179,6 +179,8 @@ class Explorer:
                 self.stopped = "the server's rate limit was reached"
             raise
         step.sent = replace(sent, request=request)
+        if step.hides_a_failure:
+            step.quotes_a_file = self.paths.is_quoted(step.reply, [str(value.value) for value in step.values.values()])
         self._weight += sent.exchange.weight
 
     def _require_room(self, tool: Tool) -> None:

@@ -9,12 +9,14 @@ from pathlib import Path
 from mcp_layers.engine.explore.steps import NEW
 from mcp_layers.engine.explore.tools import Slot, Tool
 from mcp_layers.engine.explore.words import FOLDERS, PATHS, Role
+from mcp_layers.model.reply import Reply
 from mcp_layers.model.secrets import names_a_secret
 from mcp_layers.model.settings import Target
 
 _MOST_FOLDERS = 3
 _MOST_FILES = 40
 _MOST_OF_A_FOLDER = 500
+_MOST_OF_A_FILE = 2**20
 # A server whose program we had overwritten or taken away would fail for no fault of its own.
 _CODE = {".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jar", ".class", ".so", ".node", ".wasm", ".dll", ".go", ".rb"}
 _PROGRAMS = _CODE | {".toml", ".lock", ".mod", ".sum", ".sh", ".properties", ".pem", ".key", ".crt", ".env"}
@@ -74,9 +76,25 @@ class Paths:
             )
         return found
 
+    def is_quoted(self, reply: Reply, arguments: list[str]) -> bool:
+        """Whether a result begins with a passage of a file that one of the call's arguments names."""
+        names = {Path(argument).name for argument in arguments}
+        texts = [_text_of(file) for _, file in self._files if names & {file.name, file.stem}]
+        openings = [" ".join(reading[:300].split()) for reading in reply.readings]
+        return any(opening in text for text in texts for opening in openings)
+
     def _suffixes(self, tool: Tool, slot: Slot, error: str) -> list[str]:
         said = _suffixes_in(f"{error} {slot.description} {tool.description}")
         return list(dict.fromkeys([*said, *self._usual_suffixes[:1], ".txt", ".md"]))
+
+
+def _text_of(file: Path) -> str:
+    """Return the start of a file, with one space for each run of white space."""
+    try:
+        with file.open(encoding="utf-8", errors="replace") as opened:
+            return " ".join(opened.read(_MOST_OF_A_FILE).split())
+    except OSError:
+        return ""
 
 
 def _suffixes_in(text: str) -> list[str]:

@@ -72,6 +72,8 @@ class Step:
     upstream: list[UpstreamRequest] = field(default_factory=list)
     number: int = 0
     """Its position among all calls."""
+    quotes_a_file: bool = False
+    """Its result is what a file holds, such as a log, so the words of a failure in it are data."""
 
     @property
     def name(self) -> str:
@@ -95,9 +97,13 @@ class Step:
     def timed_out(self) -> bool:
         return bool(self.sent and self.sent.exchange.failure)
 
-    @cached_property
+    @property
     def hides_a_failure(self) -> bool:
         """Whether the result tells of a failure without having `isError`."""
+        return self._reads_like_a_failure and not self.quotes_a_file
+
+    @cached_property
+    def _reads_like_a_failure(self) -> bool:
         if self.reply.is_error:
             return False
         is_a_remark = data_of(self.reply) is None and len(self.text) < 300
