@@ -12,10 +12,11 @@ from mcp_layers.model.result import Result
 from mcp_layers.model.settings import Gate
 from mcp_layers.model.verdict import judge as verdict_of
 from mcp_layers.report import markdown
-from support.fake import Fake
+from support.fake import Fake, text, tool
 from support.inside import judge
 from support.project import TESTS, Project
 from support.sandboxed import settings_of
+from support.web import already_running
 
 HERE = Path(__file__).parent
 CHECK, FILE = "contract.same-results", "contracts/fake.calls.json"
@@ -333,3 +334,52 @@ def test_a_secret_that_is_json_stays_out_of_the_file(project):
     project.configure('sandbox = false\nenv.APP_CREDENTIALS = "${ACCOUNT}"')
     project.run("mcp-layers", "snapshot", "--calls", ACCOUNT='{"user":"svc","pw":"correct-horse-7"}')
     assert calls_in(project)[0]["result"]["content"][0]["json"]["pw"] == "[redacted]"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("listed", ["zedsfile.txt", "Zedperson 4711", '{"files": [{"path": "zedsfile.txt"}]}'])
+def test_nothing_is_saved_from_the_results_of_a_server_that_we_did_not_start(tmp_path, listed):
+    class Files(Fake):
+        transport, tools = "http", [tool("list_files"), tool("read_file", path="string"), tool("get_file", id="string")]
+
+        def run_list_files(self):
+            return text(listed)
+
+        def run_read_file(self, path):
+            return text("Hello") if path in ("zedsfile.txt", "public.txt") else text("No such file", is_error=True)
+
+        def run_get_file(self, id):
+            return text("Hello") if id == "4711" else text("No such file", is_error=True)
+
+    with already_running(Files()) as url:
+        judge(None, CHECK, url=url, options={"folder": tmp_path, **SAVE}).fails("contract.saved", "saved")
+        assert not re.search("(?i)zed|4711", (tmp_path / FILE).read_text())
+        (tmp_path / FILE).unlink()
+        calls = [{"tool": "read_file", "arguments": {"path": "public.txt"}}]
+        judge(None, CHECK, "calls.declared", url=url, calls=calls, options={"folder": tmp_path / "declared", **SAVE})
+    assert "public.txt" in (tmp_path / "declared" / FILE).read_text()
+
+
+KEEPS_NOTES = """
+texts = {"type": "array", "items": {"type": "string"}}
+tools = [tool("create_note", title="string"), tool("list_notes")]
+tools[0] |= {"annotations": {}}
+tools[0]["inputSchema"] = {"type": "object", "properties": {"title": {"type": "string"}, "remarks": texts}}
+tools[0]["inputSchema"]["required"] = ["title", "remarks"]
+notes = []
+def run_create_note(self, title="", remarks=()):
+    self.notes.append(f"<{title}> {[one for one in remarks]}")
+    return text("Created.")
+def run_list_notes(self):
+    return text("\\n".join(self.notes))
+"""
+
+
+def test_a_stored_text_that_is_now_trimmed_or_dropped_fails(project, sandbox):
+    def run(body, **options):
+        return judge(None, CHECK, options={"folder": project.folder, **options}, **settings_of(project, body))
+
+    run(KEEPS_NOTES, **SAVE)
+    run(KEEPS_NOTES).passes(CHECK)
+    for change in [("{title}", "{title.strip()}"), ("[one for", "[str(one).strip() for"), ("in remarks]", "in remarks if one]")]:
+        assert run(KEEPS_NOTES.replace(*change)).fails(CHECK, "no longer gives its saved result").subject == "list_notes"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from mcp_layers.engine.explore.entries import holds_nothing
 from mcp_layers.engine.explore.exploration import Exploration, goals_of, reaches
 from mcp_layers.engine.explore.explorer import writes_among
-from mcp_layers.engine.explore.steps import NEW_WORDS, Step, with_all_they_need
+from mcp_layers.engine.explore.steps import NEW_WORDS, Step, Value, with_all_they_need
 from mcp_layers.engine.explore.tools import Tool
 from mcp_layers.engine.explore.words import Role
 from mcp_layers.engine.saved.aiming import aimed_at
@@ -49,7 +49,7 @@ class Chooser:
         self._explored, self._stage = explored, stage
         self._places = Places(explored.explorer.server)
         first_plays = {step.name: step for step in reversed(explored.steps)}
-        self._steps = [step for step in explored.steps if first_plays[step.name] is step and _can_be_saved(step)]
+        self._steps = [step for step in explored.steps if first_plays[step.name] is step and self._may_save(step)]
         self.state_outlasts_a_start = False
         """Without the sandbox, the server has kept what the exploration did."""
 
@@ -75,10 +75,22 @@ class Chooser:
         steps = with_all_they_need(filter(_can_be_saved, await cases.steps()))
         return self._sequence_of(_without_repeats(await self._with_reads(steps, after_each=False)) if steps else [])
 
+    def _may_save(self, step: Step) -> bool:
+        return _can_be_saved(step) and not self._gives_real_data_away(step)
+
+    def _gives_real_data_away(self, step: Step) -> bool:
+        """The file gets committed, and a server that we did not start may hold real data."""
+        settings = self._stage.server.settings
+        if settings.launched:
+            return False
+        harmless = [".", *(value for call in settings.calls for value in call.arguments.values())]
+        values = (value for one in with_all_they_need([step]) for value in one.values.values())
+        return any(_is_spelt_from_a_result(value) and value.value not in harmless for value in values)
+
     def _worth_saving(self, met: set[Goal]) -> list[Step]:
         met, known_tools = set(met), {tool for tool, _ in met}
         chosen: list[Step] = []
-        plainest = [step for step in self._explored.working.values() if _can_be_saved(step)]
+        plainest = [step for step in self._explored.working.values() if self._may_save(step)]
         # A refusal by the tool's own code says more than one by the schema.
         others = sorted(self._steps, key=lambda step: (not step.tool.admits(step.arguments), step.is_hollow))
         for step in [*plainest, *others]:
@@ -148,7 +160,8 @@ class Chooser:
         for read in related:
             values = {place: aimed_at(write, read, place) or value for place, value in read.values.items()}
             aimed = explored.explorer.plan(read.tool, values, read.slots)
-            if not read.request.declared and all(needed.name in {*made, write.name} for needed in aimed.needs):
+            has_what_it_needs = all(needed.name in {*made, write.name} for needed in aimed.needs)
+            if has_what_it_needs and not (read.request.declared or self._gives_real_data_away(aimed)):
                 reads.append(aimed)
         return sorted(reads, key=lambda read: bool(read.values) and write not in read.needs)[:_READS_TRIED]
 
@@ -167,6 +180,13 @@ class Chooser:
 def _can_be_saved(step: Step) -> bool:
     has_an_answer = step.sent and not step.timed_out and not step.sent.exchange.wants_input
     return bool(has_an_answer) and (len(written(step.arguments)) <= _LONGEST_ARGUMENTS or bool(step.request.declared))
+
+
+def _is_spelt_from_a_result(value: Value) -> bool:
+    """A path into JSON has only the names of fields, but one into a text has the word before the value."""
+    if value.path:
+        return "find_all(" in value.path
+    return value.is_real and not NEW_WORDS.fullmatch(str(value.value))
 
 
 def _is_quick(step: Step) -> bool:

@@ -7,7 +7,7 @@ from unicodedata import normalize
 from mcp_layers.engine.explore.exploration import Exploration
 from mcp_layers.engine.explore.explorer import OutOfReach, passing_over_refusals
 from mcp_layers.engine.explore.paths import takes_a_path
-from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, Step, Value, Values, example_arguments
+from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW, NEW_WORDS, Step, Value, Values, example_arguments
 from mcp_layers.engine.explore.tools import Place, Slot
 from mcp_layers.engine.explore.words import IDS, NAMES, PROSE, SEARCHES, Role, Words
 from mcp_layers.engine.saved.aiming import aimed_at
@@ -75,12 +75,23 @@ class HarderCases:
             for values in [*_near_misses(plain, same), same]:
                 await self._call(plain, values)
             await self._call_without_prose(plain, self._harder(plain))
+            await self._call_with_spaces(plain)
             await self._create_with_an_odd_name(plain)
 
     async def _call_without_prose(self, plain: Step, values: Values) -> None:
-        empty = {slot.place: Value("") for slot in plain.slots if slot.place in values and slot.is_text and _is_prose(slot)}
+        """The texts in a list count too, since an empty one is easily filtered out."""
+        texts = (slot for slot in _written_texts(plain, values) if isinstance(slot.place[-1], int))
+        prose = (slot for slot in plain.slots if slot.place in values and slot.is_text and _is_prose(slot))
+        empty = {slot.place: Value("") for slot in (*texts, *prose)}
         if empty:
             await self._call(plain, {**values, **empty})
+
+    async def _call_with_spaces(self, plain: Step) -> None:
+        """Write each text with a space at both ends, which shows whether it is trimmed."""
+        values, spaced = self._harder(plain), Value(f" {NEW} ", template=f" {NEW} ")
+        changes = {slot.place: spaced for slot in _written_texts(plain, values) if slot.admits(spaced.example)}
+        if changes:
+            await self._call(plain, {**values, **changes})
 
     async def _create_with_an_odd_name(self, plain: Step) -> None:
         """The name is a hidden file's and has an accent. It is then given again, with that accent as a letter of its own."""
@@ -102,6 +113,8 @@ class HarderCases:
         first = await self._call(plain, values)
         if first and first.worked:
             await self._call(plain, values)
+            if plain.tool.role is Role.UPDATES:
+                await self._call_with_spaces(plain)
         return bool(first and first.worked)
 
     async def _read(self, plain: Step, searched: Values) -> None:
@@ -159,6 +172,13 @@ class HarderCases:
 
 def _names_given(step: Step) -> list[Value]:
     return [step.values[slot.place] for slot in step.slots if slot.place in step.values and slot.words[-1] in NAMES]
+
+
+def _written_texts(plain: Step, values: Values) -> list[Slot]:
+    """Return the arguments that hold a word of ours, and do not say which thing is meant."""
+    texts = (slot for slot in plain.slots if slot.place in values and slot.is_text and not takes_a_path(slot))
+    ours = (slot for slot in texts if NEW_WORDS.search(str(values[slot.place].example)))
+    return [slot for slot in ours if values[slot.place].template or slot.words[-1] not in IDS | NAMES | _ENDS_OF_A_LINK]
 
 
 def _is_prose(slot: Slot) -> bool:
