@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.inside import judge
 from support.tracker import STATE, STYLES, TEXT, Refused, Tools, Tracker, offer
+from support.web import already_running
 
 every_style = pytest.mark.parametrize("style", STYLES)
 
@@ -405,3 +406,77 @@ def test_a_failure_that_quotes_a_file_is_still_one(tmp_path):
     (tmp_path / "job.log").write_text("ERROR: the disk is full")
     judged = explored(Choking, "behaviour.failures-flagged", args=[str(tmp_path)])
     judged.fails("behaviour.failures-flagged", "read_log .* without isError")
+
+
+def test_a_file_under_its_name_as_a_heading_is_a_result(tmp_path):
+    class Many(Logs):
+        tools = [offer("read_logs", {"paths": {"type": "array", "items": TEXT}}, readOnlyHint=True)]
+
+        def read_logs(self, paths):
+            return "\n".join(f"{path}:\n{self.read_log(path)}" for path in paths)
+
+    (tmp_path / "job.log").write_text('{"error": "the disk is full"}')
+    judged = explored(Many, "behaviour.reached", "behaviour.failures-flagged", args=[str(tmp_path)])
+    assert judged.findings == []
+
+
+def test_a_declared_call_may_read_a_log_that_tells_of_a_failure(tmp_path):
+    class Quiet(Logs):
+        def shown(self, text):
+            return "Error: the disk is full, so the log cannot be read"
+
+    (tmp_path / "job.log").write_text("ERROR: the disk is full")
+    calls = [{"tool": "read_log", "arguments": {"path": str(tmp_path / "job.log")}, "contains": "disk"}]
+    assert explored(Logs, "calls.declared", calls=calls).findings == []
+    explored(Quiet, "calls.declared", calls=calls).fails("calls.failure-flagged", "reads like an error")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_flagged", [True, False])
+def test_a_log_that_we_cannot_see_is_not_taken_for_a_failure(is_flagged):
+    class Remote(Tools):
+        transport = "http"
+        tools = [offer("list_logs", {}, readOnlyHint=True), *Logs.tools]
+
+        def list_logs(self):
+            return "job.log"
+
+        def read_log(self, path):
+            if path == "job.log":
+                return "Traceback (most recent call last):\nKeyError: 'town'"
+            if is_flagged:
+                raise Refused("There is no such log.")
+            return "Error: there is no such log."
+
+    with already_running(Remote()) as url:
+        judged = judge(None, "behaviour.reached", "behaviour.failures-flagged", url=url)
+    warnings = [finding.check for finding in judged.findings if finding.severity == "warning"]
+    assert warnings == ([] if is_flagged else ["behaviour.failures-flagged"])
+
+
+@pytest.mark.parametrize("deletes", [True, False])
+def test_a_link_is_deleted_by_all_of_its_values(deletes):
+    link = {"source": TEXT, "kind": TEXT}
+
+    class Links(Tools):
+        tools = [offer("create_link", link), offer("delete_link", link), offer("list_links", {}, readOnlyHint=True)]
+
+        def started(self):
+            self.links = []
+
+        def create_link(self, **link):
+            self.links.append(link)
+            return json.dumps(link)
+
+        def delete_link(self, **link):
+            self.links = [other for other in self.links if other != link or not deletes]
+            return "Deleted."
+
+        def list_links(self):
+            return json.dumps(self.links)
+
+    judged = explored(Links, "behaviour.deleted-gone")
+    if deletes:
+        judged.passes("behaviour.deleted-gone")
+    else:
+        judged.fails("behaviour.deleted-gone", "still shows")

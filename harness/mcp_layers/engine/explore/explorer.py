@@ -180,7 +180,7 @@ class Explorer:
             raise
         step.sent = replace(sent, request=request)
         if step.hides_a_failure:
-            step.quotes_a_file = self.paths.is_quoted(step.reply, [str(value.value) for value in step.values.values()])
+            step.quotes_a_file = self.paths.is_quoted(step.reply, step.arguments)
         self._weight += sent.exchange.weight
 
     def _require_room(self, tool: Tool) -> None:

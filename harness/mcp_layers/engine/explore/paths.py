@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from mcp_layers.engine.explore.steps import NEW
 from mcp_layers.engine.explore.tools import Slot, Tool
@@ -76,11 +77,15 @@ class Paths:
             )
         return found
 
-    def is_quoted(self, reply: Reply, arguments: list[str]) -> bool:
-        """Whether a result begins with a passage of a file that one of the call's arguments names."""
-        names = {Path(argument).name for argument in arguments}
-        texts = [_text_of(file) for _, file in self._files if names & {file.name, file.stem}]
-        openings = [" ".join(reading[:300].split()) for reading in reply.readings]
+    def is_quoted(self, reply: Reply, arguments: dict[str, Any]) -> bool:
+        """Whether a result begins with a passage of a file that the call names, perhaps after that name as a heading."""
+        given = [one for value in arguments.values() for one in (value if isinstance(value, list) else [value])]
+        names = [one for one in given if isinstance(one, str)]
+        files = {folder / name for folder in self.folders for name in names}
+        files |= {file for _, file in self._files if {file.name, file.stem}.intersection(names)}
+        texts = [_text_of(file) for file in files if os.path.isfile(file)]
+        bodies = (reading.removeprefix(f"{name}:") for reading in reply.readings for name in names)
+        openings = {" ".join(body[:300].split()) for body in bodies}
         return any(opening in text for text in texts for opening in openings)
 
     def _suffixes(self, tool: Tool, slot: Slot, error: str) -> list[str]:

@@ -9,11 +9,12 @@ from mcp_layers.checks.common.bugs import accepted_though_invalid, escaped, read
 from mcp_layers.clients.exchange import evidence
 from mcp_layers.engine.explore.confirm import Doubt, confirmed_call, deaths
 from mcp_layers.engine.explore.exploration import Exploration, exploration
+from mcp_layers.engine.explore.paths import takes_a_folder, takes_a_path
 from mcp_layers.engine.explore.relation import EXPLORING
 from mcp_layers.engine.explore.steps import Step, opens_as_a_failure
 from mcp_layers.engine.explore.survey import survey
 from mcp_layers.engine.explore.tools import Tool
-from mcp_layers.engine.explore.words import has_word
+from mcp_layers.engine.explore.words import Role, has_word
 from mcp_layers.engine.probe import Probe
 from mcp_layers.engine.registry import check
 from mcp_layers.model.problem import NotApplicable, Problem, clip, require, show
@@ -47,7 +48,7 @@ async def reached(server: Probe) -> AsyncIterator[Problem]:
     known_bugs: set[str] = set()
     with suppress(NotApplicable):
         known_bugs = {sent.tool for sent in (await survey(server)).answered if reads_like_a_bug(sent.reply)}
-    steps: Iterable[Step] = (step for step in _really_answered(explored.steps) if step.tool.name not in known_bugs)
+    steps: Iterable[Step] = (step for step in _in_the_tools_own_words(explored) if step.tool.name not in known_bugs)
     async for problem in _each_tool(explored, _crash, steps):
         yield problem
     unsurveyed = (step for step in explored.steps if not server.permissions.may_invent(step.tool.name))
@@ -101,6 +102,18 @@ def _really_answered(steps: Iterable[Step]) -> list[Step]:
     return [step for step in steps if not step.met_a_made_up_reply]
 
 
+def _in_the_tools_own_words(explored: Exploration) -> list[Step]:
+    """Where we cannot see the server's files, what reads like a failure may be the text of the one that was asked for."""
+
+    def may_quote_a_file(step: Step) -> bool:
+        files = (slot.place for slot in step.slots if takes_a_path(slot) and not takes_a_folder(step.tool, slot))
+        names_one = any(step.values[place].is_real for place in files if place in step.values)
+        return step.hides_a_failure and step.tool.role is Role.READS and names_one and not step.new_words
+
+    sees_files = bool(explored.explorer.paths.folders)
+    return [step for step in _really_answered(explored.steps) if sees_files or not may_quote_a_file(step)]
+
+
 def _is_valid(step: Step) -> bool:
     return step.request.case is None or step.request.case.valid
 
@@ -152,7 +165,7 @@ async def failures_flagged(server: Probe) -> AsyncIterator[Problem]:
         hint = "A client records the call as done. Set isError, or give the target an `error_pattern`."
         return Doubt(Problem(subject=name, message=message, actual=step.reply.shown, hint=hint), [step], {"error": True})
 
-    async for problem in _each_tool(explored, judge, _really_answered(explored.steps)):
+    async for problem in _each_tool(explored, judge, _in_the_tools_own_words(explored)):
         yield problem
 
 

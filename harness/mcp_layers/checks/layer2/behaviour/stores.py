@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 from mcp_layers.engine.explore.confirm import Doubt
-from mcp_layers.engine.explore.explored import Explored
+from mcp_layers.engine.explore.explored import Changes, Explored
 from mcp_layers.engine.explore.relation import relation
 from mcp_layers.engine.explore.sighting import Sighting, sightings
-from mcp_layers.engine.explore.steps import A_NEW_WORD, Step
+from mcp_layers.engine.explore.steps import A_NEW_WORD, NEW_WORDS, Step, Value
 from mcp_layers.engine.explore.tools import Slot
 from mcp_layers.engine.explore.words import Role, has_word
 from mcp_layers.model.problem import require, show
@@ -122,6 +122,13 @@ def _creator_of_what_it_deletes(tool: Explored) -> list[Explored]:
     return [tool.creator] if tool.creator.tool.nouns == tool.tool.nouns else []
 
 
+def _with_the_words_of(made: Step, tool: Explored) -> Changes:
+    """A thing without an id, such as a link, is named by all of its values together."""
+    given = {tool.slot_like(slot): made.values[slot.place].value for slot in made.slots if slot.place in made.values}
+    ours = {slot: value for slot, value in given.items() if slot and NEW_WORDS.fullmatch(str(value))}
+    return {slot: Value(value, made) for slot, value in ours.items() if slot.place in tool.working.values}
+
+
 @relation("behaviour.deleted-gone", each=_creator_of_what_it_deletes)
 async def deleted_gone(tool: Explored, creator: Explored) -> Doubt | None:
     """What a tool has deleted is gone or shown as deleted, and nothing else is."""
@@ -129,7 +136,7 @@ async def deleted_gone(tool: Explored, creator: Explored) -> Doubt | None:
     target = tool.pointed_at(made)
     require(target, "the tool cannot be pointed at a thing of ours")
     before, bystander_before = await sightings(made, creator), await sightings(bystander, creator)
-    deletion = await tool.call_with(target)
+    deletion = await tool.call_with({**_with_the_words_of(made, tool), **target})
     for old in before:
         new = await Sighting.of(made, old.reader)
         if new.read.text == old.read.text:
