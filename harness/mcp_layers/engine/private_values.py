@@ -9,8 +9,6 @@ from io import StringIO
 from itertools import islice
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from mcp_layers.clients.exchange import Exchange
 from mcp_layers.engine.real_data import BRING_DATA
 from mcp_layers.model.redaction import Redactor
@@ -43,7 +41,7 @@ class PrivateValues:
         for name, value in in_files:
             redactor.learn({name: value})
         # What the configuration says in the open, such as a tool's name, is not private for also being in a variable.
-        written = to_json([settings.tools, settings.calls, settings.reads, settings.prompts, settings.scenarios]).decode()
+        written = settings.model_dump_json(include={"tools", "calls", "reads", "prompts", "scenarios"})
         private = {value for _, value in in_files if not _READABLE.fullmatch(value) and value not in written}
         for value in private:
             redactor.of_calls.add(value)
