@@ -56,7 +56,7 @@ class Explorer:
         self.random = Random(server.options.seed)
         self.pool = Pool()
         descriptions = (tool.description for tool in list(self.tools.values())[:100])
-        self.paths = Paths(server.settings, server.options.folder, server.run.backend.servers_tmp(), descriptions)
+        self.paths = Paths(server, descriptions)
         self.candidates = Candidates(self.pool, self.paths, server.permissions, in_sandbox=copy is not None)
         self.history: list[Step] = []
         """Every call so far."""

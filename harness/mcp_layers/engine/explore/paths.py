@@ -10,9 +10,9 @@ from typing import Any
 from mcp_layers.engine.explore.steps import NEW
 from mcp_layers.engine.explore.tools import Slot, Tool
 from mcp_layers.engine.explore.words import FOLDERS, PATHS, Role
+from mcp_layers.engine.probe import Probe
 from mcp_layers.model.reply import Reply
 from mcp_layers.model.secrets import names_a_secret
-from mcp_layers.model.settings import Target
 
 _MOST_FOLDERS = 3
 _MOST_FILES = 40
@@ -42,8 +42,9 @@ def takes_a_folder(tool: Tool, slot: Slot) -> bool:
 
 
 class Paths:
-    def __init__(self, settings: Target, folder: Path, tmp: str | None, descriptions: Iterable[str]) -> None:
-        cwd = (folder / settings.cwd).resolve()
+    def __init__(self, server: Probe, descriptions: Iterable[str] = ()) -> None:
+        settings, tmp = server.settings, server.run.backend.servers_tmp()
+        cwd = (server.options.folder / settings.cwd).resolve()
         values = [value for name, value in settings.env.items() if not _OF_THE_RUNTIME.fullmatch(name)]
         given = [*(settings.command or ())[1:], *settings.args, *values]
         words = [word.replace("{tmp}", tmp or "{tmp}") for word in given]

@@ -81,7 +81,9 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
         return
     if call.error is True and (accident := await _error_by_accident(sent, tool)):
         yield accident
-    reads_like_an_error = sent.succeeded and _reads_like_an_error(reply) and not _quotes_a_file(server, sent)
+    reads_like_an_error = (
+        sent.succeeded and _reads_like_an_error(reply) and not Paths(server).is_quoted(reply, sent.request.arguments)
+    )
     # An error that the server has not flagged meets `not_contains` too.
     says_what_must_come = any(part is not None for part in (call.equals, call.contains or None, call.matches, call.json_subset))
     if call.expects_something and sent.succeeded and (says_what_must_come or not reads_like_an_error):
@@ -95,11 +97,6 @@ async def declared_call(server: Probe, call: Call) -> AsyncIterator[Problem]:
             hint=advice(server, "Return `isError: true`.", spring="Throw an exception.", fastmcp="Raise ToolError.")
             + " If the server cannot, `error_pattern` tells its errors from its results.",
         )
-
-
-def _quotes_a_file(server: Probe, sent: Sent) -> bool:
-    paths = Paths(server.settings, server.options.folder, server.run.backend.servers_tmp(), descriptions=())
-    return paths.is_quoted(sent.reply, sent.request.arguments)
 
 
 def _after_its_flow(server: Probe, sent: Sent, problem: Problem) -> Problem:
