@@ -131,8 +131,7 @@ def _with_its_calls(doubt: Doubt, explorer: Explorer) -> Problem:
         proof = problem.evidence.model_copy(update={"exchanges": [*proof.exchanges, *problem.evidence.exchanges[-1:]]})
     if proof.exchanges:
         # Its values may come from any earlier result.
-        earlier = (step.sent.exchange for step in explorer.history if step.sent and step.sent.exchange.may_hold_real_data)
-        proof.exchanges[-1].hidden_words |= frozenset[str]().union(*(one.record().hidden_words for one in earlier))
+        proof.exchanges[-1].hidden_words |= frozenset[str]().union(*(step.hidden_words for step in explorer.history))
     tables = _as_declared(steps, doubt.expectation or {}, explorer.server.run.backend.servers_tmp())
     if not all(tables):
         return replace(problem, evidence=proof)

@@ -121,6 +121,13 @@ class Step:
     def entries(self) -> list[Entry]:
         return [] if self.is_hollow else entries_of(self.reply)
 
+    @cached_property
+    def hidden_words(self) -> frozenset[str]:
+        """The words of the call that no report may show, since they may be real data."""
+        if self.sent and self.sent.exchange.may_hold_real_data:
+            return self.sent.exchange.record().hidden_words
+        return frozenset()
+
     @property
     def new_words(self) -> list[str]:
         return [value.word for value in self.values.values() if value.word]
