@@ -56,7 +56,7 @@ class HarderCases:
             for plain in self._to_an_api:
                 telling = {place: _telling(plain, place, value) for place, value in plain.values.items()}
                 await self._call(plain, telling)
-                await self._call_without_prose(plain, telling)
+                await self._call_with_empty_texts(plain, telling)
         return self._kept
 
     def _fullest(self, *roles: Role) -> list[Step]:
@@ -74,12 +74,12 @@ class HarderCases:
             # The same call comes last, so that a tool which overwrites leaves the first values.
             for values in [*_near_misses(plain, same), same]:
                 await self._call(plain, values)
-            await self._call_without_prose(plain, self._harder(plain))
+            await self._call_with_empty_texts(plain, self._harder(plain))
             await self._call_with_spaces(plain)
             await self._create_with_an_odd_name(plain)
 
-    async def _call_without_prose(self, plain: Step, values: Values) -> None:
-        """The texts in a list count too, since an empty one is easily filtered out."""
+    async def _call_with_empty_texts(self, plain: Step, values: Values) -> None:
+        """Empty the prose, and the texts in a list, since an empty one is easily filtered out."""
         texts = (slot for slot in _written_texts(plain, values) if isinstance(slot.place[-1], int))
         prose = (slot for slot in plain.slots if slot.place in values and slot.is_text and _is_prose(slot))
         empty = {slot.place: Value("") for slot in (*texts, *prose)}
@@ -191,20 +191,25 @@ def _richer(slot: Slot, value: Value, ending: str = "") -> Value:
     return richer if slot.admits(richer.example) else value
 
 
+def _richer_with_a_space(slot: Slot, value: Value) -> Value:
+    """Where the schema allows no space at the end, the text is still made richer."""
+    return _richer(slot, _richer(slot, value), " ")
+
+
 def _telling(plain: Step, place: Place, value: Value) -> Value:
     """Return a value that shows in a request whether it is capped, trimmed, put in small letters or dropped as empty."""
     slot = next((slot for slot in plain.slots if slot.place == place), None)
     if slot is None or slot.words[-1] in IDS or takes_a_path(slot):
         return value
     if slot.is_text and slot.words[-1] in PROSE | SEARCHES:
-        return _richer(slot, _richer(slot, value), " ")
+        return _richer_with_a_space(slot, value)
     if value.source or value.is_real:
         return value
     if isinstance(value.value, dict):
         return Value({**value.value, "Zero": 0, "Off": False, "Empty": "", "Spaced": " One  Two "})
     if slot.is_number and slot.admits(_SEVERAL):
         return Value(_SEVERAL)
-    return _richer(slot, _richer(slot, value), " ") if slot.is_text and value.word else value
+    return _richer_with_a_space(slot, value) if slot.is_text and value.word else value
 
 
 def _term_for(written: str) -> str:
